@@ -1,0 +1,144 @@
+package policy
+
+import (
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+type packageRule struct {
+	pattern    Pattern
+	scripts    bool
+	downgrade  bool
+	minAge     *time.Duration
+	evidence   []string
+	repository string
+	builder    string
+}
+
+// Owner returns the source that the policy gives a name, and the pattern by
+// which it does. The most specific pattern wins. Case is ignored, so that
+// changing it does not take a name out of its owner's hands.
+func (p *Policy) Owner(ecosystem, name string) (owner Source, pattern string, found bool) {
+	best := -1
+	for _, source := range p.Sources {
+		for _, owned := range source.Owns {
+			specific := 2 * len(strings.ReplaceAll(owned, "*", ""))
+			if !strings.Contains(owned, "*") {
+				specific++
+			}
+			if source.Ecosystem == ecosystem && specific > best && Glob(strings.ToLower(owned), strings.ToLower(name)) {
+				owner, pattern, best = source, owned, specific
+			}
+		}
+	}
+	return owner, pattern, best >= 0
+}
+
+// AllowsScripts reports whether the package's install scripts may run.
+func (p *Policy) AllowsScripts(purl string) bool {
+	return p.excepts(purl, func(r packageRule) bool { return r.scripts })
+}
+
+// AllowsDowngrade reports whether the package may have less provenance than it last had.
+func (p *Policy) AllowsDowngrade(purl string) bool {
+	return p.excepts(purl, func(r packageRule) bool { return r.downgrade })
+}
+
+func (p *Policy) excepts(purl string, has func(packageRule) bool) bool {
+	id := Identify(purl)
+	for _, rule := range p.packages {
+		if has(rule) && rule.pattern.names(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// Judge returns the reason why the policy refuses a package, if it does.
+func (p *Policy) Judge(pkg manifest.Package, now time.Time) error {
+	id := Identify(pkg.PURL)
+	owner, pattern, owned := p.Owner(id.Ecosystem, id.Name)
+	// A default source ("*") says where registry packages come from, and leaves commits and URLs alone.
+	if owned && pkg.Source != owner.URL && (pkg.Source != "" || (pattern != "*" && !strings.HasPrefix(pkg.URL, "file:"))) {
+		return problem.Refuse("%s: source %q (%s) owns %s, but this one comes from %s", pkg, owner.Name, owner.URL, pattern, pkg.URL).
+			Hint("lock it from its owner, then: provgate approve")
+	}
+	for _, rule := range p.packages {
+		if rule.pattern.Covers(id) {
+			if err := rule.judge(pkg); err != nil {
+				return err
+			}
+		}
+	}
+	return p.JudgeAge(pkg, now)
+}
+
+// JudgeAge refuses a release that is younger than min_age. A commit, URL or
+// file was chosen by its content, is no release, and has no age.
+func (p *Policy) JudgeAge(pkg manifest.Package, now time.Time) error {
+	id := Identify(pkg.PURL)
+	minAge := p.Approval.MinAge
+	if owner, _, owned := p.Owner(id.Ecosystem, id.Name); owned && owner.minAge != nil {
+		minAge = *owner.minAge
+	}
+	for _, rule := range p.packages { // the last match wins, and allow appends
+		if rule.minAge != nil && rule.pattern.names(id) {
+			minAge = *rule.minAge
+		}
+	}
+	age := now.Sub(pkg.Published)
+	if pkg.Source == "" || minAge == 0 || (age >= minAge && !pkg.Published.IsZero()) {
+		return nil
+	}
+	event := "it was published"
+	if pkg.FirstSeen {
+		event = "its source gives no publish time, and it was first seen"
+	}
+	return problem.Refuse("%s: %s %s ago, and min_age is %s", pkg, event, brief(max(age, 0)), brief(minAge)).
+		Hint("it is old enough from %s", pkg.Published.Add(minAge).UTC().Format("2006-01-02 15:04 UTC")).
+		Allow("young:" + id.String())
+}
+
+// brief writes 24h for 24h0m0s.
+func brief(d time.Duration) string {
+	if d < time.Minute {
+		return d.Round(time.Second).String()
+	}
+	return strings.Replace(strings.TrimSuffix(d.Round(time.Minute).String(), "0s"), "h0m", "h", 1)
+}
+
+func (r packageRule) judge(pkg manifest.Package) error {
+	refuse := func(format string, args ...any) error {
+		return problem.Refuse("%s: the policy for %s requires %w", pkg, r.pattern, problem.Fail(format, args...)).
+			Hint("choose a version that meets it, or change the rule: provgate policy edit")
+	}
+	for _, kind := range r.evidence {
+		if _, ok := pkg.Find(kind); !ok {
+			return refuse("%s evidence, and it is only %s", kind, strings.Join(EvidenceKinds(pkg), ", "))
+		}
+	}
+	provenance, attested := pkg.Find(manifest.Attested)
+	switch {
+	case r.repository == "" && r.builder == "":
+	case !attested:
+		return refuse("provenance, and it has none")
+	case r.repository != "" && !Glob(strings.ToLower(r.repository), strings.ToLower(provenance.Repository)):
+		return refuse("the repository %s, and it was built from %s", r.repository, provenance.Repository)
+	// The builder named inside an attestation is the signer's own claim, so the certificate decides.
+	case r.builder != "" && !Glob(r.builder, provenance.Signer) && !Glob(r.builder+"@*", provenance.Signer):
+		return refuse("the builder %s, and it was signed by %s", r.builder, provenance.Signer)
+	}
+	return nil
+}
+
+// EvidenceKinds lists what is known about a package, weakest first.
+func EvidenceKinds(pkg manifest.Package) []string {
+	kinds := []string{manifest.Pinned}
+	for _, e := range pkg.Evidence {
+		kinds = append(kinds, e.Kind)
+	}
+	return kinds
+}

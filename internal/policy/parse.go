@@ -1,0 +1,263 @@
+package policy
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Parse reads a policy. Each mistake is reported with its file, line and a hint.
+func Parse(filename string, text []byte) (*Policy, error) {
+	p, err := parse("built-in policy", []byte(BuiltIn), &Policy{
+		Limits: DefaultLimits, Hosts: map[string]Host{}, profiles: map[string]Profile{}, plugins: map[string]Profile{},
+	})
+	if err != nil || string(text) == BuiltIn {
+		return p, err
+	}
+	return parse(filename, text, p)
+}
+
+func parse(filename string, text []byte, p *Policy) (*Policy, error) {
+	top, err := syntax(filename, text)
+	if err != nil {
+		return nil, err
+	}
+	top.unique("source", []string{"ECOSYSTEM", "NAME"}, p.readSource)
+	top.unique("approval", nil, p.readApproval)
+	top.unique("limits", nil, p.readLimits)
+	top.blocks("package", []string{"PURL"}, p.readPackage)
+	top.unique("host", []string{"NAME"}, p.readHost)
+	top.unique("profile", []string{"NAME"}, func(b *block) { p.profiles[b.labels[0]] = readProfile(b) })
+	top.unique("plugin", []string{"NAME"}, func(b *block) { p.plugins[b.labels[0]] = readProfile(b) })
+	top.blocks("project", []string{"/FOLDER", "PROFILE"}, p.readProject)
+	top.done()
+	if err := top.report(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func syntax(filename string, text []byte) (*block, error) {
+	if len(text) > MaxSize {
+		return nil, problem.Refuse("%s: it is larger than the limit of 4 MiB for a policy", filename)
+	}
+	top := &block{at: hcl.Range{Filename: filename, Start: hcl.InitialPos}, mistakes: new([]mistake)}
+	// HCL's parser recurses, so depth is bounded before it runs.
+	tokens, _ := hclsyntax.LexConfig(text, filename, hcl.InitialPos)
+	if at, tooDeep := nesting(tokens); tooDeep {
+		top.fail(at, errors.New("this is nested too deeply"))
+		return nil, top.report()
+	}
+	file, diagnostics := hclsyntax.ParseConfig(text, filename, hcl.InitialPos)
+	if diagnostics.HasErrors() {
+		top.failDiagnostics(diagnostics[:1]) // the rest usually follow from the first
+		return nil, top.report()
+	}
+	top.body = file.Body.(*hclsyntax.Body)
+	return top, nil
+}
+
+func nesting(tokens hclsyntax.Tokens) (at hcl.Range, tooDeep bool) {
+	const maxDepth = 64
+	depth := 0
+	for _, token := range tokens {
+		switch token.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl,
+			hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
+			depth++
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			depth = max(depth-1, 0)
+		}
+		if depth > maxDepth {
+			return token.Range, true
+		}
+	}
+	return at, false
+}
+
+func (b *block) report() error {
+	slices.SortStableFunc(*b.mistakes, func(x, y mistake) int { return x.at.Start.Byte - y.at.Start.Byte })
+	var all problem.List
+	for _, m := range *b.mistakes {
+		all = append(all, fmt.Errorf("%s:%d: %w", m.at.Filename, m.at.Start.Line, m.err))
+	}
+	return all.Err()
+}
+
+func (p *Policy) readSource(b *block) {
+	source := Source{Ecosystem: strings.ToLower(b.labels[0]), Name: b.labels[1], minAge: b.duration("min_age")}
+	b.require("url", "owns")
+	b.text("url", func(s string) (err error) {
+		source.URL, err = SourceURL(s)
+		return err
+	})
+	b.list("owns", func(pattern string) error {
+		if pattern == "" || strings.ContainsAny(pattern, " \t") {
+			return problem.Fail("%q is not a package name or pattern", pattern).Hint(`write it like "@acme/*" or "acme-*"`)
+		}
+		for _, other := range p.Sources {
+			if other.Ecosystem == source.Ecosystem && slices.Contains(other.Owns, pattern) {
+				return problem.Fail("source %q already owns %q", other.Name, pattern).Hint("a name has exactly one source")
+			}
+		}
+		source.Owns = append(source.Owns, pattern)
+		return nil
+	})
+	p.Sources = append(p.Sources, source)
+}
+
+// SourceURL returns a registry's base URL in the one spelling by which sources are compared.
+func SourceURL(s string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(s))
+	if err != nil || (u.Scheme != "https" && u.Scheme != "http") || u.Hostname() == "" {
+		return "", problem.Fail("a registry's address must be an http or https URL").Hint(`write it like "https://npm.acme.test"`)
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Host), fmt.Sprintf(":%d", defaultPorts[u.Scheme]))
+	return u.Scheme + "://" + host + strings.TrimRight(u.EscapedPath(), "/"), nil
+}
+
+func (p *Policy) readApproval(b *block) {
+	for key, into := range map[string]*time.Duration{"min_age": &p.Approval.MinAge, "valid_for": &p.Approval.ValidFor} {
+		if d := b.duration(key); d != nil {
+			*into = *d
+		}
+	}
+}
+
+func (p *Policy) readLimits(b *block) {
+	b.size("document", &p.Limits.Document)
+	b.count("packages", &p.Limits.Packages)
+	b.size("artifact", &p.Limits.Artifact)
+	b.size("unpacked", &p.Limits.Unpacked)
+	b.count("entries", &p.Limits.Entries)
+	b.count("ratio", &p.Limits.Ratio)
+}
+
+func (p *Policy) readPackage(b *block) {
+	pattern, err := ParsePattern(b.labels[0])
+	if err != nil {
+		b.fail(b.at, err)
+	}
+	rule := packageRule{pattern: pattern, scripts: b.flag("scripts"), downgrade: b.flag("downgrade"), minAge: b.duration("min_age")}
+	b.list("evidence", func(kind string) error {
+		kinds := []string{manifest.Pinned, manifest.Registry, manifest.Attested}
+		if kind = strings.ToLower(kind); !slices.Contains(kinds, kind) {
+			return unknown("evidence", kind, kinds)
+		}
+		rule.evidence = append(rule.evidence, kind)
+		return nil
+	})
+	b.text("repository", set(&rule.repository))
+	b.text("builder", set(&rule.builder))
+	p.packages = append(p.packages, rule)
+}
+
+func set(into *string) func(string) error {
+	return func(s string) error {
+		*into = s
+		return nil
+	}
+}
+
+func (p *Policy) readHost(b *block) {
+	name, err := parseHost(b.labels[0])
+	if err == nil && strings.Contains(name, "*") {
+		err = problem.Fail("a host block names one host, not a pattern")
+	}
+	if err != nil {
+		b.fail(b.at, err)
+	}
+	var host Host
+	b.text("ca", func(s string) error {
+		if host.CA = []byte(s); !x509.NewCertPool().AppendCertsFromPEM(host.CA) {
+			return problem.Fail("ca holds no PEM certificate").Hint(`write ca = file("ca.pem")`)
+		}
+		return nil
+	})
+	b.unique("credential", nil, func(c *block) {
+		c.require("header", "env")
+		c.text("header", func(s string) error {
+			if host.Header = s; !httpguts.ValidHeaderFieldName(s) {
+				return problem.Fail("%q is not a header name", s).Hint(`write it like "Authorization", and put "Bearer " in prefix`)
+			}
+			return nil
+		})
+		c.text("prefix", set(&host.Prefix))
+		c.text("env", set(&host.Env))
+	})
+	p.Hosts[name] = host
+}
+
+func (p *Policy) readProject(b *block) {
+	dir := path.Clean(b.labels[0])
+	if dir != everyProject && !path.IsAbs(dir) {
+		b.fail(b.at, problem.Fail("%q is a relative path", b.labels[0]).Hint(`give the project's absolute path, or "*" for every project`))
+	}
+	if _, ok := p.profiles[b.labels[1]]; !ok {
+		b.fail(b.at, problem.Fail("there is no profile %q", b.labels[1]))
+	}
+	p.projects = append(p.projects, projectGrants{dir, readGrants(b, b.labels[1])})
+}
+
+func readGrants(b *block, name string) Profile {
+	grants := Profile{Name: name, Capabilities: readCapabilities(b, capabilityKinds)}
+	b.list("filesystem", func(s string) error {
+		grant, err := ParsePathGrant(s)
+		grants.Filesystem = append(grants.Filesystem, grant)
+		return err
+	})
+	return grants
+}
+
+func readCapabilities(b *block, kinds []string) (all []Capability) {
+	b.list("capabilities", func(s string) error {
+		c, err := ParseCapability(s)
+		if err == nil && !slices.Contains(kinds, c.Kind) {
+			err = problem.Fail("a chain cannot narrow %q: it holds for the whole run", c.Kind).Hint("a chain takes %s", strings.Join(kinds, ", "))
+		}
+		all = append(all, c)
+		return err
+	})
+	return all
+}
+
+func readProfile(b *block) Profile {
+	profile := readGrants(b, b.labels[0])
+	b.unique("chain", []string{"PROGRAM"}, func(c *block) {
+		profile.Chains = append(profile.Chains, Chain{c.labels[0], readCapabilities(c, chainKinds)})
+	})
+	if b.list("syscalls", func(name string) error {
+		name = strings.ToLower(name)
+		profile.Syscalls = append(profile.Syscalls, name)
+		return checkSyscall(name)
+	}) && profile.Syscalls == nil {
+		profile.Syscalls = []string{}
+	}
+	b.list("scratch", func(name string) error {
+		if !strings.HasPrefix(name, ".") || strings.Contains(name, "/") || slices.Contains([]string{".", "..", ".bin", ".package-lock.json"}, name) {
+			return problem.Fail("%q cannot be a scratch folder", name).Hint(`name a dot folder directly inside the tree, like ".astro"`)
+		}
+		profile.Scratch = append(profile.Scratch, name)
+		return nil
+	})
+	b.unique("limits", nil, func(l *block) {
+		if d := l.duration("time"); d != nil {
+			profile.Time = *d
+		}
+		l.size("memory", &profile.Memory)
+		l.count("processes", &profile.Processes)
+	})
+	return profile
+}

@@ -1,0 +1,83 @@
+package policy
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// Glob reports whether s matches pattern, in which * stands for any text, slashes included.
+func Glob(pattern, s string) bool {
+	parts := strings.Split(pattern, "*")
+	rest, ok := strings.CutPrefix(s, parts[0])
+	if !ok || len(parts) == 1 {
+		return ok && rest == ""
+	}
+	for _, part := range parts[1 : len(parts)-1] {
+		if _, rest, ok = strings.Cut(rest, part); !ok {
+			return false
+		}
+	}
+	return strings.HasSuffix(rest, parts[len(parts)-1])
+}
+
+// A Pattern is a purl as people type it: the scope's @ need not be escaped, the
+// version is optional, and both name and version may hold *.
+type Pattern struct {
+	Ecosystem, Name, Version string
+	// Address holds the qualifiers of a package that comes from no registry.
+	Address string
+}
+
+// ParsePattern reads a purl or a pattern.
+func ParsePattern(s string) (p Pattern, err error) {
+	bad := problem.Fail("%q is not a purl", s).Hint(`write it like "pkg:npm/left-pad", "pkg:npm/left-pad@1.3.0" or "pkg:npm/@acme/*"`)
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(s), ":")
+	rest, p.Address, _ = strings.Cut(rest, "?")
+	ecosystem, name, _ := strings.Cut(rest, "/")
+	version := ""
+	if at := strings.LastIndex(name, "@"); at > 0 {
+		if name, version = name[:at], name[at+1:]; version == "" {
+			return p, bad
+		}
+	}
+	p.Ecosystem = strings.ToLower(ecosystem)
+	if p.Name, err = url.PathUnescape(name); err != nil {
+		return p, bad
+	}
+	if p.Version, err = url.PathUnescape(version); err != nil {
+		return p, bad
+	}
+	if !strings.EqualFold(scheme, "pkg") || ecosystem == "" || p.Name == "" || strings.ContainsAny(rest, " \t") {
+		return p, bad
+	}
+	return p, nil
+}
+
+func (p Pattern) String() string {
+	s := "pkg:" + p.Ecosystem + "/" + p.Name
+	if p.Version != "" {
+		s += "@" + p.Version
+	}
+	if p.Address != "" {
+		s += "?" + p.Address
+	}
+	return s
+}
+
+// Covers reports whether purl has this name and version, wherever it comes from. Restrictions match so.
+func (p Pattern) Covers(purl Pattern) bool {
+	return p.Ecosystem == purl.Ecosystem && Glob(p.Name, purl.Name) &&
+		(p.Version == "" || Glob(p.Version, purl.Version)) && (p.Address == "" || p.Address == purl.Address)
+}
+
+// names is Covers for exceptions: a tarball from some URL can call itself
+// anything, and must not inherit what the registry's package was granted.
+func (p Pattern) names(purl Pattern) bool { return p.Covers(purl) && p.Address == purl.Address }
+
+// Identify returns the parts of a purl from a manifest.
+func Identify(purl string) Pattern {
+	p, _ := ParsePattern(purl) // a malformed one matches no exception
+	return p
+}

@@ -1,0 +1,104 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+const (
+	revocationsVersion = 1
+	// ManifestPrefix starts a revocation that names a manifest by its key.
+	ManifestPrefix = "manifest:"
+)
+
+// A Revocation withdraws a purl or pattern, an artifact's digest, or a manifest.
+type Revocation struct {
+	What   string    `json:"what"`
+	Reason string    `json:"reason,omitempty"`
+	Time   time.Time `json:"time"`
+}
+
+// Revocations is the signed list of all revocations.
+type Revocations struct {
+	Version int          `json:"version"`
+	Entries []Revocation `json:"entries"`
+
+	// Feeds list many thousands of packages, so entries are found by exact text or by name.
+	exact  map[string]Revocation
+	byName map[string][]revokedPattern
+}
+
+type revokedPattern struct {
+	Pattern
+	entry Revocation
+}
+
+// anyName indexes the patterns whose name holds a *.
+const anyName = "*"
+
+// ParseRevocations reads what Encode wrote.
+func ParseRevocations(raw []byte) (*Revocations, error) {
+	r := &Revocations{exact: map[string]Revocation{}, byName: map[string][]revokedPattern{}}
+	if err := json.Unmarshal(raw, r); err != nil {
+		return nil, fmt.Errorf("reading revocations: %w", err)
+	}
+	if r.Version != revocationsVersion {
+		return nil, fmt.Errorf("the revocations have format %d, which this provgate does not know: upgrade it", r.Version)
+	}
+	for _, entry := range r.Entries {
+		pattern, err := ParsePattern(entry.What)
+		if err != nil {
+			r.exact[entry.What] = entry
+			continue
+		}
+		name := pattern.Name
+		if strings.Contains(name, "*") {
+			name = anyName
+		}
+		r.byName[name] = append(r.byName[name], revokedPattern{pattern, entry})
+	}
+	return r, nil
+}
+
+// Encode returns the list as it is signed.
+func (r *Revocations) Encode() ([]byte, error) {
+	return json.Marshal(Revocations{Version: revocationsVersion, Entries: append([]Revocation{}, r.Entries...)})
+}
+
+// Package refuses a revoked package.
+func (r *Revocations) Package(pkg manifest.Package) error {
+	if entry, ok := r.exact[string(pkg.Digest)]; ok {
+		return entry.refuse(pkg.String())
+	}
+	id := Identify(pkg.PURL)
+	for _, name := range []string{id.Name, anyName} {
+		for _, revoked := range r.byName[name] {
+			if revoked.Covers(id) {
+				return revoked.entry.refuse(pkg.String())
+			}
+		}
+	}
+	return nil
+}
+
+// Manifest refuses a revoked manifest.
+func (r *Revocations) Manifest(summary manifest.Summary) error {
+	if entry, ok := r.exact[ManifestPrefix+summary.Key]; ok {
+		return entry.refuse("the manifest of " + summary.Name)
+	}
+	return nil
+}
+
+func (e Revocation) refuse(subject string) error {
+	reason := ""
+	if e.Reason != "" {
+		reason = " (" + e.Reason + ")"
+	}
+	return problem.Refuse("%s: %s was revoked on %s%s", subject, e.What, e.Time.UTC().Format(time.DateOnly), reason).
+		Hint("lock another version; if the revocation is a mistake: %s", problem.Command("revoke", "--undo", e.What))
+}

@@ -1,0 +1,79 @@
+// Package problem builds errors that say whether provgate refused or could not
+// check, and what the user can do next.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/provgate/provgate/manifest"
+)
+
+// An Error is an error with hints.
+type Error struct {
+	cause error
+	hints []string
+}
+
+// Refuse returns an error that matches manifest.ErrRefused and reads "refused ...".
+func Refuse(format string, args ...any) *Error {
+	return &Error{cause: fmt.Errorf("%w %w", manifest.ErrRefused, fmt.Errorf(format, args...))}
+}
+
+// Fail returns an error that means "could not check or could not start".
+func Fail(format string, args ...any) *Error {
+	return &Error{cause: fmt.Errorf(format, args...)}
+}
+
+// Hint adds a next step.
+func (e *Error) Hint(format string, args ...any) *Error {
+	e.hints = append(e.hints, fmt.Sprintf(format, args...))
+	return e
+}
+
+// Allow adds the command that would lift the refusal.
+func (e *Error) Allow(grant string) *Error {
+	return e.Hint("to allow it: %s", Command("allow", grant))
+}
+
+func (e *Error) Error() string { return e.cause.Error() }
+
+func (e *Error) Unwrap() error { return e.cause }
+
+// Command returns a provgate command line that is safe to paste into a shell.
+func Command(args ...string) string {
+	return "provgate " + shellescape.QuoteCommand(args)
+}
+
+// Refused reports whether err is a refusal.
+func Refused(err error) bool { return errors.Is(err, manifest.ErrRefused) }
+
+// Hints returns the hints of err and of the errors it wraps, innermost first.
+func Hints(err error) []string {
+	var e *Error
+	if !errors.As(err, &e) {
+		return nil
+	}
+	return slices.Concat(Hints(e.cause), e.hints)
+}
+
+// A List is several independent problems, shown one after another.
+type List []error
+
+// Err returns nil for an empty list, and a single problem as itself.
+func (l List) Err() error {
+	switch len(l) {
+	case 0:
+		return nil
+	case 1:
+		return l[0]
+	}
+	return l
+}
+
+func (l List) Error() string { return fmt.Sprintf("%v (and %d more)", l[0], len(l)-1) }
+
+func (l List) Unwrap() []error { return l }

@@ -1,0 +1,60 @@
+// Package statedir says where provgate keeps its state.
+package statedir
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/provgate/provgate/manifest"
+)
+
+// Dirs are the three state folders. Under $PROVGATE_HOME they are the same one.
+type Dirs struct {
+	Data  string // trust repository and keys: back this up
+	Cache string // store and private homes: can be rebuilt
+	State string // run logs and approval history
+}
+
+// Find returns $PROVGATE_HOME, else the XDG folders.
+func Find() (Dirs, error) {
+	if dir := os.Getenv("PROVGATE_HOME"); dir != "" {
+		dir, err := filepath.Abs(dir)
+		return Dirs{dir, dir, dir}, err
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return Dirs{}, fmt.Errorf("finding the state folder: %w; set PROVGATE_HOME", err)
+	}
+	xdg := func(variable, fallback string) string {
+		if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+			return filepath.Join(dir, "provgate")
+		}
+		return filepath.Join(home, fallback, "provgate")
+	}
+	return Dirs{xdg("XDG_DATA_HOME", ".local/share"), xdg("XDG_CACHE_HOME", ".cache"), xdg("XDG_STATE_HOME", ".local/state")}, nil
+}
+
+// Trust holds the trust repository and its keys.
+func (d Dirs) Trust() string { return filepath.Join(d.Data, "trust") }
+
+// Store holds blobs and snapshots.
+func (d Dirs) Store() string { return filepath.Join(d.Cache, "store") }
+
+// Homes holds each project's private home and scratch folders.
+func (d Dirs) Homes() string { return filepath.Join(d.Cache, "homes") }
+
+// Lookups remembers which manifest key a lockfile's bytes stand for.
+func (d Dirs) Lookups() string { return filepath.Join(d.Cache, "lookups") }
+
+// MountPoints notes the folders that runs have created in projects.
+func (d Dirs) MountPoints() string { return filepath.Join(d.State, "mountpoints") }
+
+// Logs holds the run logs.
+func (d Dirs) Logs() string { return filepath.Join(d.State, "logs") }
+
+// History holds what approvals have seen.
+func (d Dirs) History() string { return filepath.Join(d.State, "history") }
+
+// Name returns a file name that stands for text, such as a project's path.
+func Name(text string) string { return manifest.Sum([]byte(text)).Hex()[:32] }

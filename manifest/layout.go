@@ -1,0 +1,145 @@
+package manifest
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"time"
+
+	intoto "github.com/in-toto/in-toto-golang/in_toto"
+)
+
+const (
+	approveStep = "approve"
+	productName = "manifest.json"
+)
+
+// A Layout is a verified in-toto layout: who may approve, and how many must.
+type Layout struct {
+	signed    intoto.Layout
+	approvers []crypto.PublicKey
+}
+
+// SignLayout returns a layout that requires threshold of the approvers, signed
+// with the policy key. Keys are Ed25519.
+func SignLayout(approvers []crypto.PublicKey, threshold int, expires time.Time, policy crypto.Signer) ([]byte, error) {
+	step := intoto.Step{
+		Type: "step", Threshold: threshold, ExpectedCommand: []string{},
+		SupplyChainItem: intoto.SupplyChainItem{
+			Name:              approveStep,
+			ExpectedMaterials: [][]string{{"DISALLOW", "*"}},
+			ExpectedProducts:  [][]string{{"REQUIRE", productName}, {"CREATE", productName}, {"DISALLOW", "*"}},
+		},
+	}
+	keys := map[string]intoto.Key{}
+	for _, approver := range approvers {
+		key, err := inTotoKey(approver)
+		if err != nil {
+			return nil, err
+		}
+		keys[key.KeyID] = key
+		step.PubKeys = append(step.PubKeys, key.KeyID)
+	}
+	return signBlock(intoto.Layout{
+		Type: "layout", Steps: []intoto.Step{step}, Inspect: []intoto.Inspection{}, Keys: keys,
+		Expires: expires.UTC().Format(intoto.ISO8601DateSchema),
+		Readme:  "A provgate manifest counts once enough approvers have signed its bytes.",
+	}, policy)
+}
+
+// SignLink returns approver's approval of an encoded manifest, as one line of JSON.
+func SignLink(encoded []byte, approver crypto.Signer) ([]byte, error) {
+	return signBlock(intoto.Link{
+		Type: "link", Name: approveStep, Command: []string{},
+		Materials:  map[string]intoto.HashObj{},
+		Products:   map[string]intoto.HashObj{productName: {"sha256": Sum(encoded).Hex()}},
+		ByProducts: map[string]any{}, Environment: map[string]any{},
+	}, approver)
+}
+
+// VerifyLayout checks that every policy key signed raw and that it is usable at now.
+func VerifyLayout(raw []byte, policyKeys []crypto.PublicKey, now time.Time) (*Layout, error) {
+	block, signed, err := readBlock[intoto.Layout](raw)
+	if err != nil {
+		return nil, fmt.Errorf("%w the layout: %w", ErrRefused, err)
+	}
+	keys := map[string]intoto.Key{}
+	for _, public := range policyKeys {
+		key, err := inTotoKey(public)
+		if err != nil {
+			return nil, err
+		}
+		keys[key.KeyID] = key
+	}
+	if err := intoto.VerifyLayoutSignatures(block, keys); err != nil {
+		return nil, fmt.Errorf("%w the layout: the policy key did not sign it: %w", ErrRefused, err)
+	}
+	// An inspection is a command for the verifier to run, and a threshold of 0 approves anything.
+	if len(signed.Inspect) > 0 || len(signed.Steps) != 1 || signed.Steps[0].Name != approveStep || signed.Steps[0].Threshold < 1 {
+		return nil, fmt.Errorf("%w the layout: it must have only the step %q, a threshold, and no inspections", ErrRefused, approveStep)
+	}
+	if expires, err := time.Parse(time.RFC3339, signed.Expires); err != nil || now.After(expires) {
+		return nil, fmt.Errorf("the layout expired at %s", signed.Expires)
+	}
+	layout := &Layout{signed: signed}
+	for _, id := range signed.Steps[0].PubKeys {
+		public, err := hex.DecodeString(signed.Keys[id].KeyVal.Public)
+		if err != nil || len(public) != ed25519.PublicKeySize {
+			return nil, fmt.Errorf("%w the layout: approver %.8s has no Ed25519 key", ErrRefused, id)
+		}
+		layout.approvers = append(layout.approvers, ed25519.PublicKey(public))
+	}
+	return layout, nil
+}
+
+// Approvers returns the keys that may approve and how many of them must.
+func (l *Layout) Approvers() (keys []crypto.PublicKey, threshold int) {
+	return l.approvers, l.signed.Steps[0].Threshold
+}
+
+func inTotoKey(public crypto.PublicKey) (key intoto.Key, err error) {
+	if _, ok := public.(ed25519.PublicKey); !ok {
+		return key, errors.New("policy and approver keys must be Ed25519")
+	}
+	der, err := x509.MarshalPKIXPublicKey(public)
+	if err != nil {
+		return key, err
+	}
+	return key, key.LoadKeyReaderDefaults(bytes.NewReader(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})))
+}
+
+// signBlock signs through crypto.Signer, because Metablock.Sign wants the private key's bytes.
+func signBlock(signed any, signer crypto.Signer) ([]byte, error) {
+	key, err := inTotoKey(signer.Public())
+	if err != nil {
+		return nil, err
+	}
+	block := intoto.Metablock{Signed: signed}
+	canonical, err := block.GetSignableRepresentation()
+	if err != nil {
+		return nil, err
+	}
+	signature, err := signer.Sign(rand.Reader, canonical, crypto.Hash(0))
+	if err != nil {
+		return nil, err
+	}
+	block.Signatures = []intoto.Signature{{KeyID: key.KeyID, Sig: hex.EncodeToString(signature)}}
+	return json.Marshal(block)
+}
+
+// readBlock fixes the payload's type, so a sublayout cannot pose as a link.
+func readBlock[T intoto.Layout | intoto.Link](raw []byte) (*intoto.Metablock, T, error) {
+	var block struct {
+		Signed     T                  `json:"signed"`
+		Signatures []intoto.Signature `json:"signatures"`
+	}
+	err := json.Unmarshal(raw, &block)
+	return &intoto.Metablock{Signed: block.Signed, Signatures: block.Signatures}, block.Signed, err
+}

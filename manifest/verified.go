@@ -1,0 +1,134 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	intoto "github.com/in-toto/in-toto-golang/in_toto"
+)
+
+// ErrExpired matches the refusal of a manifest that needs a new approval.
+var ErrExpired = errors.New("the approval expired")
+
+var errUnverified = fmt.Errorf("%w a manifest that was never verified", ErrRefused)
+
+// Verified is a manifest whose approval has been checked. The zero value approves nothing.
+type Verified struct {
+	summary   Summary
+	digest    Digest
+	approvers []string
+	body      func() (*body, error)
+}
+
+type body struct {
+	predicate
+	pinned map[Digest]bool
+}
+
+// Verify checks an encoded manifest and its links against the layout.
+func Verify(encoded []byte, links [][]byte, layout *Layout, now time.Time) (*Verified, error) {
+	if layout == nil || len(layout.signed.Steps) == 0 {
+		return nil, fmt.Errorf("%w a layout that was never verified", ErrRefused)
+	}
+	encoded = bytes.Clone(encoded) // decoded later, so the caller must not be able to change it
+	digest := Sum(encoded)
+	approvers, err := layout.approversOf(digest, links)
+	if err != nil {
+		return nil, fmt.Errorf("%w manifest %s: %w", ErrRefused, digest.Short(), err)
+	}
+	summary, err := readSummary(encoded)
+	if err != nil {
+		return nil, err
+	}
+	if now.After(summary.Expires) {
+		return nil, fmt.Errorf("%w %s: %w on %s", ErrRefused, summary.Name, ErrExpired, summary.Expires.Format(time.DateOnly))
+	}
+	decode := sync.OnceValues(func() (*body, error) {
+		var s statement
+		if err := json.Unmarshal(encoded, &s); err != nil {
+			return nil, fmt.Errorf("reading manifest %s: %w", digest.Short(), err)
+		}
+		b := &body{s.Predicate, make(map[Digest]bool, len(s.Predicate.Packages))}
+		for _, p := range b.Packages {
+			b.pinned[p.Digest] = true
+		}
+		return b, nil
+	})
+	return &Verified{summary: summary, digest: digest, approvers: approvers, body: decode}, nil
+}
+
+// approversOf runs in-toto's steps one by one: InTotoVerify reads links from
+// disk and would execute inspections.
+func (l *Layout) approversOf(digest Digest, links [][]byte) ([]string, error) {
+	bySigner := map[string]intoto.Metadata{}
+	for _, raw := range links {
+		block, link, err := readBlock[intoto.Link](raw)
+		if err != nil {
+			return nil, err
+		}
+		if link.Name != approveStep || link.Products[productName]["sha256"] != digest.Hex() {
+			return nil, errors.New("its link approves other bytes")
+		}
+		for _, signature := range block.Signatures {
+			bySigner[signature.KeyID] = block
+		}
+	}
+	signed, err := intoto.VerifyLinkSignatureThesholds(l.signed, map[string]map[string]intoto.Metadata{approveStep: bySigner}, nil, nil)
+	if err != nil {
+		return nil, fmt.Errorf("too few approvers signed it: %w", err)
+	}
+	reduced, err := intoto.ReduceStepsMetadata(l.signed, signed)
+	if err != nil {
+		return nil, err
+	}
+	if err := intoto.VerifyArtifacts([]any{l.signed.Steps[0]}, reduced); err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(signed[approveStep])), nil
+}
+
+// Summary returns the manifest's head.
+func (v *Verified) Summary() Summary { return v.summary }
+
+// Digest returns the digest of the approved bytes. It is empty for the zero value.
+func (v *Verified) Digest() Digest { return v.digest }
+
+// Approvers returns the in-toto key IDs of those who signed.
+func (v *Verified) Approvers() []string { return slices.Clone(v.approvers) }
+
+// Packages returns the approved packages.
+func (v *Verified) Packages() ([]Package, error) {
+	b, err := v.decoded()
+	if err != nil {
+		return nil, err
+	}
+	return slices.Clone(b.Packages), nil
+}
+
+// Plan returns [Manifest.Plan].
+func (v *Verified) Plan() ([]byte, error) {
+	b, err := v.decoded()
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(b.Plan), nil
+}
+
+// Pins reports whether the manifest approves an artifact with digest d.
+func (v *Verified) Pins(d Digest) bool {
+	b, err := v.decoded()
+	return err == nil && b.pinned[d]
+}
+
+func (v *Verified) decoded() (*body, error) {
+	if v == nil || v.body == nil {
+		return nil, errUnverified
+	}
+	return v.body()
+}

@@ -1,0 +1,19 @@
+// Package tufrepo opens and publishes a trust repository: a TUF repository that
+// carries the signed policy, the in-toto layout, revocations, and manifests
+// with their approvals.
+//
+// Each role has its own key, and [Open] refuses a repository that shares one:
+//
+//	root      root.json
+//	policy    targets.json: policy, layout, artifact keys, evidence roots
+//	approver  in-toto links, and the "revocations" role
+//	online    timestamp, snapshot, and the hash bins that list manifests
+//	artifact  nothing here; it is listed so that it can be told apart
+//
+// The online key can publish, but it cannot approve or undo a revocation.
+//
+// Renaming timestamp.json commits a change, so readers take no lock and a crash
+// leaves the previous state. The newest root, timestamp and snapshot ever seen
+// are kept beside the repository, and anything older is refused. A repository
+// whose keys are at hand renews itself.
+package tufrepo

@@ -1,0 +1,175 @@
+package tufrepo
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/theupdateframework/go-tuf/v2/metadata"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// An approval is stored as JSON Lines: the manifest, then one link per approver.
+const approvalSuffix = ".jsonl"
+
+func approvalTarget(key string) string { return manifestsRole + "/" + key + approvalSuffix }
+
+// Manifest returns the manifest with the given key, if it is approved and the
+// current policy and revocations accept every package in it.
+func (r *Repository) Manifest(key string) (*manifest.Verified, error) {
+	verified, err := r.verify(key, r.now)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.accept(verified); err != nil {
+		return nil, err
+	}
+	return verified, nil
+}
+
+// Approved returns what was signed under key, whether or not it is still
+// acceptable. It is a record for reports and comparisons, and opens nothing.
+func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
+	verified, err := r.verify(key, time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	packages, err := verified.Packages()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := verified.Plan()
+	s := verified.Summary()
+	return &manifest.Manifest{
+		Key: s.Key, Name: s.Name, Ecosystem: s.Ecosystem, Created: s.Created, Expires: s.Expires,
+		Packages: packages, Plan: plan,
+	}, err
+}
+
+// Keys returns the key of every published manifest, with a digest that changes when it is approved anew.
+func (r *Repository) Keys() (map[string]manifest.Digest, error) {
+	bins, err := r.bins()
+	if err != nil {
+		return nil, err
+	}
+	keys := map[string]manifest.Digest{}
+	for _, name := range bins.GetRoles() {
+		bin, err := r.role(name)
+		if err != nil {
+			return nil, err
+		}
+		for target, listed := range bin.Signed.Targets {
+			keys[strings.TrimSuffix(path.Base(target), approvalSuffix)] = manifest.Digest("sha256:" + listed.Hashes["sha256"].String())
+		}
+	}
+	return keys, nil
+}
+
+// Approve signs m with the approver key and publishes it.
+func (r *Repository) Approve(m *manifest.Manifest) (*Repository, error) {
+	encoded, err := m.Encode()
+	if err != nil {
+		return nil, err
+	}
+	return publish(r.dir, time.Now(), func(d *draft) error {
+		key, err := d.signingKey(approverKey)
+		if err != nil {
+			return err
+		}
+		link, err := manifest.SignLink(encoded, key)
+		if err != nil {
+			return err
+		}
+		bin, err := d.binOf(m.Key)
+		if err != nil {
+			return err
+		}
+		return d.setTarget(bin, approvalTarget(m.Key), slices.Concat(encoded, link, []byte("\n")))
+	})
+}
+
+// Export returns, by file name, what in-toto-verify needs to check an approval
+// independently: the manifest, its links, the layout and the policy key.
+func (r *Repository) Export(key string) (map[string][]byte, error) {
+	encoded, links, err := r.approval(key)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{"manifest.json": encoded}
+	if files[layoutTarget], err = r.target(metadata.TARGETS, layoutTarget); err != nil {
+		return nil, err
+	}
+	for _, link := range links {
+		var block struct{ Signatures []struct{ KeyID string } }
+		if err := json.Unmarshal(link, &block); err != nil {
+			return nil, err
+		}
+		for _, signature := range block.Signatures {
+			files[path.Base(fmt.Sprintf("approve.%.8s.link", signature.KeyID))] = link
+		}
+	}
+	for der, d := range r.duties {
+		if d == policyKey {
+			files["policy.pub"] = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: []byte(der)})
+		}
+	}
+	return files, nil
+}
+
+func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, error) {
+	encoded, links, err := r.approval(key)
+	if err != nil {
+		return nil, err
+	}
+	verified, err := manifest.Verify(encoded, links, r.layout, now)
+	if err != nil {
+		return nil, err
+	}
+	// The online key chooses which file stands under a key, so the approver's word decides.
+	if signed := verified.Summary().Key; signed != key {
+		return nil, problem.Refuse("the manifest published as %s: it was approved as %s", key, signed)
+	}
+	return verified, nil
+}
+
+func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err error) {
+	bin, err := r.binOf(key)
+	if err != nil {
+		return nil, nil, err
+	}
+	raw, err := r.target(bin, approvalTarget(key))
+	if err != nil {
+		return nil, nil, err
+	}
+	lines := slices.Collect(bytes.Lines(raw))
+	if len(lines) == 0 {
+		return nil, nil, problem.Refuse("the manifest published as %s: it is empty", key)
+	}
+	return lines[0], lines[1:], nil
+}
+
+func (r *Repository) bins() (*metadata.SuccinctRoles, error) {
+	role, err := r.role(manifestsRole)
+	if err != nil {
+		return nil, err
+	}
+	if d := role.Signed.Delegations; d != nil && d.SuccinctRoles != nil {
+		return d.SuccinctRoles, nil
+	}
+	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsRole)
+}
+
+func (r *Repository) binOf(key string) (string, error) {
+	bins, err := r.bins()
+	if err != nil {
+		return "", err
+	}
+	return bins.GetRolesForTarget(approvalTarget(key))[0].Name, nil
+}
