@@ -33,6 +33,9 @@ type Package struct {
 	// them with the pinned bytes; they are never contacted.
 	Aliases []string `json:"aliases,omitempty"`
 	Digest  Digest   `json:"digest"`
+	// SHA1 is the hex digest that an old lockfile pinned. It was checked once,
+	// at approval, and is never relied on.
+	SHA1 string `json:"sha1,omitzero"`
 	// Published is when the source released it or, if FirstSeen, when the
 	// approver first saw it.
 	Published time.Time `json:"published,omitzero"`

@@ -1,0 +1,152 @@
+// Package ecosystem is what the rest of provgate knows about a package
+// ecosystem. Each one is a folder below, with a line in package all.
+package ecosystem
+
+import (
+	"context"
+	"io"
+	"io/fs"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// An Ecosystem reads lockfiles, talks to registries, lays out trees and answers clients.
+type Ecosystem interface {
+	// Name is the purl type.
+	Name() string
+	// Lockfiles lists the file names it reads. In one folder, the first that exists counts.
+	Lockfiles() []string
+	// Read returns what a lockfile asks for. It contacts nobody.
+	Read(lock Lockfile) (*Request, error)
+	// Configure reads the user's tool configuration, and what the one in dir wishes for.
+	Configure(dir string) (*Config, error)
+
+	// Resolve asks the source about pins that share a name, and sets their Listed.
+	Resolve(ctx context.Context, client *upstream.Client, pins []*Pin, limits policy.Limits) error
+	// Unpack calls add for each file of an artifact. It charges budget for all that it decompresses.
+	Unpack(archive io.Reader, budget *Budget, add AddFile) error
+	// Inspect checks that an artifact is what pkg says, and returns its install scripts.
+	Inspect(pkg manifest.Package, files *snapshots.Unit) (scripts []string, err error)
+	// Layout reads a manifest's plan for this platform.
+	Layout(plan []byte) (Layout, error)
+	// Scratch names the cache folders that tools expect to write inside a tree.
+	Scratch() []string
+
+	// Route says what a path below a source's base URL asks for.
+	Route(path string) Ask
+	// Index returns a function that writes the index document of approved versions of a name.
+	Index(plan []byte) (func(versions []manifest.Package) (Document, error), error)
+	// Client returns how to set up the ecosystem's tools in a sandbox.
+	Client(config *Config, sources []policy.Source, inside Inside) Setup
+	// Role recognises the ecosystem's tools by their arguments, which the caller chooses.
+	Role(args []string) Role
+	// Script recognises an installer's child as an install script by its environment.
+	Script(env []string, dir string) (Script, bool)
+}
+
+// AddFile receives one file of an artifact.
+type AddFile = func(name string, mode fs.FileMode, content io.Reader) error
+
+// A Lockfile is a project's request, not yet understood.
+type Lockfile struct {
+	Ecosystem Ecosystem
+	Dir, File string
+	Data      []byte
+}
+
+// A Request is what a lockfile asks for.
+type Request struct {
+	Key  string
+	Name string
+	Pins []*Pin
+	// Private lists the project's own package names, which no registry is asked for.
+	Private []string
+	// Notes are things the approver should know that are no reason to refuse.
+	Notes []string
+	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
+	Plan func() ([]byte, error)
+}
+
+// A Pin is one artifact on its way to approval. The lockfile fills in part of Package.
+type Pin struct {
+	manifest.Package
+	// Registry is false for an artifact that is pinned by its address, in Package.URL.
+	Registry bool
+	// Foreign marks an artifact that only other platforms install.
+	Foreign bool
+	// Listed is the source's word on it, if the source has this version.
+	Listed *Listing
+	// Files returns the artifact unpacked, fetching it if need be.
+	Files func() (*snapshots.Unit, error)
+}
+
+// A Listing is what a source's metadata says about one version.
+type Listing struct {
+	manifest.Package
+	// Claims is the ecosystem's own record of signatures, not yet verified.
+	Claims any
+}
+
+// A Config is what tool configuration proposes.
+type Config struct {
+	upstream.Access
+	// User and Project map name patterns to base URLs. User always has "*".
+	User, Project map[string]string
+	// Settings are the user's preferences that hold no secret, for the tools inside.
+	Settings map[string]string
+	// Secrets maps each file that holds credentials to what a sandbox may see of it.
+	Secrets map[string][]byte
+}
+
+// A Layout is where a manifest's packages go on this platform.
+type Layout interface {
+	// Needs reports whether this platform installs the package.
+	Needs(purl string) bool
+	// Compose describes the tree. Each mounted folder gets the scratch folders too.
+	Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit, scratch []string) error
+}
+
+// An Ask is one request to a registry.
+type Ask struct {
+	Name    string // empty if the request is about no package
+	Version string // set for an artifact, empty for the name's index
+}
+
+// A Document is an index as a client receives it.
+type Document struct {
+	ContentType string
+	Body        []byte
+}
+
+// Inside names places in the sandbox.
+type Inside struct {
+	Files    string // where Setup.Files appear, read-only
+	Cache    string // writable, and gone after the run
+	CA       string // the run's CA alone
+	CABundle string // the host's CAs and the run's
+}
+
+// A Setup prepares an ecosystem's tools.
+type Setup struct {
+	Env   []string
+	Files map[string][]byte
+}
+
+// A Role is what a program does with packages.
+type Role int
+
+// The roles. A refused package fails the run of a Fetcher or an Installer.
+const (
+	Bystander Role = iota
+	Fetcher        // fetches packages to run them
+	Installer      // also writes the project's tree
+)
+
+// A Script is an install step that is about to run.
+type Script struct {
+	PURL string // empty for the project's own
+	Step string
+}

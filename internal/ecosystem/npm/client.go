@@ -1,0 +1,101 @@
+package npm
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+)
+
+// Client gives npm the user's registries and preferences, without credentials.
+func (e Ecosystem) Client(config *ecosystem.Config, sources []policy.Source, inside ecosystem.Inside) ecosystem.Setup {
+	owners := maps.Clone(config.User)
+	for _, source := range sources {
+		for _, pattern := range source.Owns {
+			if source.Ecosystem == e.Name() {
+				owners[pattern] = source.URL
+			}
+		}
+	}
+	settings := maps.Clone(config.Settings)
+	for pattern, source := range owners {
+		// npm cannot express other patterns. The gate finds those names under any source.
+		if scope, ok := strings.CutSuffix(pattern, "/*"); ok && validName(scope+"/x") && !strings.Contains(scope, "*") {
+			settings[scope+":registry"] = source + "/"
+		} else if pattern == "*" {
+			settings["registry"] = source + "/"
+		}
+	}
+	var file []byte
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		file = fmt.Appendf(file, "%s=%q\n", key, settings[key])
+	}
+	return ecosystem.Setup{
+		Files: map[string][]byte{"npmrc": file},
+		// In the environment, these outrank a project's .npmrc.
+		Env: []string{
+			"npm_config_userconfig=" + inside.Files + "/npmrc",
+			"npm_config_cache=" + inside.Cache + "/npm",
+			"npm_config_cafile=" + inside.CA,
+			"npm_config_noproxy=*",
+			"npm_config_audit=false",
+			"npm_config_update_notifier=false",
+			"NO_UPDATE_NOTIFIER=1",
+		},
+	}
+}
+
+// Scratch lists the cache folders of babel, webpack, Vite and TypeScript.
+func (Ecosystem) Scratch() []string { return []string{".cache", ".tmp", ".vite", ".vite-temp"} }
+
+var (
+	installCommands = strings.Fields(`install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic
+		install-clean isntall-clean install-test it install-ci-test cit clean-install-test sit uninstall un unlink remove rm r
+		update up upgrade udpate dedupe ddp prune rebuild rb link ln`)
+	fetchCommands = strings.Fields("exec x init create innit")
+	// These take the next word, which is then not the command.
+	valueFlags = strings.Fields("-C --prefix -w --workspace --loglevel --registry --cache --userconfig --omit --include --tag")
+)
+
+// Role recognises "node .../npm COMMAND", the second of the two programs that starting npm runs.
+func (Ecosystem) Role(args []string) ecosystem.Role {
+	if len(args) < 2 || !strings.HasPrefix(path.Base(args[0]), "node") {
+		return ecosystem.Bystander
+	}
+	switch path.Base(args[1]) {
+	case "npx", "npx-cli.js":
+		return ecosystem.Fetcher
+	case "npm", "npm-cli.js":
+		for i := 2; i < len(args); i++ {
+			switch word := args[i]; {
+			case strings.HasPrefix(word, "-") || slices.Contains(valueFlags, args[i-1]):
+			case slices.Contains(installCommands, word):
+				return ecosystem.Installer
+			case slices.Contains(fetchCommands, word):
+				return ecosystem.Fetcher
+			default:
+				return ecosystem.Bystander
+			}
+		}
+	}
+	return ecosystem.Bystander
+}
+
+// Script reads the variables that npm sets for a lifecycle script.
+func (Ecosystem) Script(env []string, dir string) (ecosystem.Script, bool) {
+	values := map[string]string{}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+	}
+	script := ecosystem.Script{Step: values["npm_lifecycle_event"]}
+	// Where it lies names the package: a package chooses the name in its own package.json.
+	if _, installedAs := split(dir); installedAs != "" {
+		script.PURL = purlOf(installedAs, values["npm_package_version"])
+	}
+	return script, slices.Contains(installSteps, script.Step)
+}

@@ -1,0 +1,182 @@
+package npm
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A plan is what a manifest records beside its packages.
+type plan struct {
+	Entries []*entry `json:"entries"`
+}
+
+func readPlan(raw []byte) (*graph, error) {
+	var p plan
+	if len(raw) > 0 {
+		if err := json.Unmarshal(raw, &p, published); err != nil {
+			return nil, fmt.Errorf("reading the manifest's plan: %w", err)
+		}
+	}
+	for _, e := range p.Entries {
+		if err := e.decode(); err != nil {
+			return nil, err
+		}
+	}
+	return newGraph(p.Entries), nil
+}
+
+// plan runs once the artifacts are at hand.
+func (r *request) plan() ([]byte, error) {
+	if r.sparse {
+		if err := r.complete(); err != nil {
+			return nil, err
+		}
+	}
+	var refusals problem.List
+	for _, e := range r.entries {
+		if err := r.checkAlias(e); err != nil {
+			refusals = append(refusals, err)
+		}
+		changes := map[string]any{}
+		if e.Path == "" {
+			changes["name"], changes["version"] = nil, nil
+		}
+		if clean := withoutCredentials(e.Resolved); clean != e.Resolved {
+			changes["resolved"] = clean
+		}
+		if err := e.change(changes); err != nil {
+			return nil, err
+		}
+	}
+	if err := refusals.Err(); err != nil {
+		return nil, err
+	}
+	return json.Marshal(plan{r.entries}, published)
+}
+
+func (e *entry) change(changes map[string]any) (err error) {
+	if len(changes) == 0 {
+		return nil
+	}
+	if e.Raw, err = amend(e.Raw, changes); err != nil {
+		return err
+	}
+	return e.decode()
+}
+
+// describedBy lists the keys that npm copies from a package.json into a lockfile.
+var describedBy = []string{
+	"version", "bin", "cpu", "dependencies", "engines", "funding", "libc", "license",
+	"optionalDependencies", "os", "peerDependencies", "peerDependenciesMeta", "bundleDependencies",
+}
+
+// description returns those keys of a package.json.
+func (p *packageJSON) description() (map[string]any, error) {
+	members, err := membersOf(p.raw)
+	description := map[string]any{}
+	for _, m := range members {
+		if slices.Contains(describedBy, m.name) {
+			description[m.name] = m.value
+		}
+	}
+	return description, err
+}
+
+// complete gives the entries of a version 1 lockfile what later versions record.
+func (r *request) complete() error {
+	folders := []string{""}
+	for _, e := range r.entries {
+		if e.Link && r.at[e.Resolved] == nil && !strings.HasPrefix(e.Resolved, "..") && e.Resolved != "." {
+			folders = append(folders, e.Resolved)
+		}
+	}
+	slices.Sort(folders)
+	for _, folder := range slices.Compact(folders) {
+		r.entries = append(r.entries, &entry{Path: folder, Raw: jsontext.Value("{}")})
+	}
+	r.graph = newGraph(r.entries)
+	for _, e := range r.entries {
+		actual, err := r.actual(e)
+		if err != nil {
+			return err
+		}
+		if actual == nil {
+			continue
+		}
+		description, err := actual.description()
+		if err != nil {
+			return err
+		}
+		if e.isFolder() {
+			description["name"], description["devDependencies"] = actual.Name, actual.DevDependencies
+		}
+		if err := e.change(description); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// actual returns the real package.json at a location, or nil where there is none to read.
+func (r *request) actual(e *entry) (*packageJSON, error) {
+	if e.Link || e.outside() {
+		return nil, nil
+	}
+	if e.isFolder() {
+		return r.project.read(e.Path)
+	}
+	holder := e
+	if bundler := r.bundler(e); bundler != nil {
+		holder = bundler
+	}
+	pin := r.pins[holder.PURL]
+	if pin == nil {
+		return nil, nil
+	}
+	files, err := pin.Files()
+	if err != nil {
+		return nil, err
+	}
+	actual, err := readPackageJSON(files, path.Join(".", strings.TrimPrefix(e.Path, holder.Path), "package.json"))
+	if err != nil && holder != e {
+		return nil, nil // a lockfile can list bundled packages that the tarball lacks
+	}
+	return actual, err
+}
+
+// checkAlias refuses a registry package that sits under another name unless a
+// real package.json asks for that. The lockfile's word is not enough: it could
+// put anything in node_modules/lodash.
+func (r *request) checkAlias(e *entry) error {
+	name := e.installedAs()
+	if pin := r.pins[e.PURL]; pin == nil || !pin.Registry || pin.Name == name {
+		return nil
+	}
+	wanted := "npm:" + e.Name + "@"
+	if r.project.overrides(wanted) {
+		return nil
+	}
+	for _, from := range r.entries {
+		if _, claimed := from.spec(name); (!claimed && !from.isFolder()) || r.resolve(from.Path, name) != e {
+			continue
+		}
+		actual, err := r.actual(from)
+		if err != nil {
+			return err
+		}
+		if actual != nil {
+			if spec, _ := actual.spec(name); strings.HasPrefix(spec+"@", wanted) {
+				return nil
+			}
+		}
+	}
+	return problem.Refuse("%s@%s: the lockfile installs it as %s, and no package.json declares that alias", e.Name, e.Version, name).
+		Hint("find out who changed the lockfile; to write it anew: provgate approve -- npm install")
+}

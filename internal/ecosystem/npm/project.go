@@ -1,0 +1,129 @@
+package npm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+)
+
+// maxPackageJSON bounds a package.json, which is read whole.
+const maxPackageJSON = 16 << 20
+
+// A packageJSON is what a package or project says about itself.
+type packageJSON struct {
+	Name       string `json:"name"`
+	Version    string `json:"version"`
+	Scripts    specs  `json:"scripts"`
+	Gypfile    any    `json:"gypfile"`
+	Workspaces any    `json:"workspaces"`
+	Overrides  any    `json:"overrides"`
+	needs
+
+	raw jsontext.Value
+}
+
+func parsePackageJSON(data []byte) (*packageJSON, error) {
+	p := &packageJSON{raw: ecosystem.TrimBOM(data)}
+	if err := json.Unmarshal(p.raw, p, published); err != nil {
+		return nil, explain(p.raw, err)
+	}
+	return p, nil
+}
+
+// A project is the package.json files of a lockfile's folder. They, not the
+// lockfile, say what is a workspace and what was asked for.
+type project struct {
+	dir        string
+	root       *packageJSON
+	workspaces map[string]*packageJSON // by folder
+}
+
+func readProject(dir string) (*project, error) {
+	p := &project{dir: dir, workspaces: map[string]*packageJSON{}}
+	var err error
+	if p.root, err = p.read(""); err != nil {
+		return nil, err
+	}
+	patterns := p.root.Workspaces
+	if nested, ok := patterns.(map[string]any); ok {
+		patterns = nested["packages"]
+	}
+	list, _ := patterns.([]any)
+	for _, item := range list {
+		text, _ := item.(string)
+		pattern, negated := strings.CutPrefix(text, "!")
+		err := doublestar.GlobWalk(withoutModules{os.DirFS(dir)}, path.Join(pattern, "package.json"), func(file string, _ fs.DirEntry) (err error) {
+			if folder := path.Dir(file); negated || folder == "." {
+				delete(p.workspaces, folder)
+			} else {
+				p.workspaces[folder], err = p.read(folder)
+			}
+			return err
+		}, doublestar.WithNoFollow())
+		if err != nil {
+			return nil, fmt.Errorf("workspace %q: %w", text, err)
+		}
+	}
+	return p, nil
+}
+
+// read returns an empty package.json for a folder that has none.
+func (p *project) read(folder string) (*packageJSON, error) {
+	name := path.Join(folder, "package.json")
+	data, err := ecosystem.ReadProjectFile(p.dir, name, maxPackageJSON)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &packageJSON{raw: jsontext.Value("{}")}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := parsePackageJSON(data)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", name, err)
+	}
+	return parsed, nil
+}
+
+func (p *project) workspaceNames() (names []string) {
+	for _, workspace := range p.workspaces {
+		if workspace.Name != "" {
+			names = append(names, workspace.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// overrides reports whether the project's overrides hold a specification that starts with prefix.
+func (p *project) overrides(prefix string) bool {
+	var holds func(value any) bool
+	holds = func(value any) bool {
+		nested, _ := value.(map[string]any)
+		for _, inner := range nested {
+			if holds(inner) {
+				return true
+			}
+		}
+		text, ok := value.(string)
+		return ok && strings.HasPrefix(text+"@", prefix)
+	}
+	return holds(p.root.Overrides)
+}
+
+// withoutModules keeps workspace globs out of installed packages.
+type withoutModules struct{ fs.FS }
+
+func (w withoutModules) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(w.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == modules || e.Name() == ".git" }), err
+}

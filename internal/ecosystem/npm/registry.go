@@ -1,0 +1,138 @@
+package npm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+)
+
+// A release is one version in a packument.
+type release struct {
+	Scripts specs `json:"scripts"`
+	Dist    dist  `json:"dist"`
+}
+
+type dist struct {
+	Tarball    string `json:"tarball"`
+	Integrity  string `json:"integrity"`
+	Shasum     string `json:"shasum"`
+	Signatures []struct {
+		KeyID string `json:"keyid"`
+		Sig   string `json:"sig"`
+	} `json:"signatures"`
+	Attestations *struct{} `json:"attestations"`
+}
+
+// A packument is a registry's document on one name, cut down to some versions.
+type packument struct {
+	versions []member
+	times    map[string]time.Time
+	tags     specs
+}
+
+// fetchPackument streams the full document, the only one with publish times,
+// and keeps just the wanted versions: it can run to tens of megabytes.
+func fetchPackument(ctx context.Context, client *upstream.Client, source, name string, limits policy.Limits, wanted func(version string) bool) (p packument, err error) {
+	request := upstream.Request{URL: source + "/" + strings.Replace(name, "/", "%2f", 1), Limit: limits.Document, JSON: true}
+	err = client.Get(ctx, request, func(body io.Reader) error {
+		p = packument{times: map[string]time.Time{}}
+		dec := jsontext.NewDecoder(body, published)
+		byVersion := func(keep func(version string, value jsontext.Value)) error {
+			return eachMember(dec, func(version string) error {
+				value, err := dec.ReadValue()
+				if err == nil && wanted(version) {
+					keep(version, value)
+				}
+				return err
+			})
+		}
+		err := eachMember(dec, func(key string) error {
+			switch {
+			case dec.PeekKind() != '{':
+			case key == "versions":
+				return byVersion(func(version string, value jsontext.Value) {
+					p.versions = append(p.versions, member{version, value.Clone()})
+				})
+			case key == "time":
+				return byVersion(func(version string, value jsontext.Value) {
+					if when, err := time.Parse(`"`+time.RFC3339+`"`, string(value)); err == nil {
+						p.times[version] = when.UTC()
+					}
+				})
+			case key == "dist-tags":
+				return json.UnmarshalDecode(dec, &p.tags)
+			}
+			return dec.SkipValue()
+		})
+		if err != nil {
+			return fmt.Errorf("%s sent metadata that is not a packument: %w", source, err)
+		}
+		return nil
+	})
+	return p, err
+}
+
+// Resolve reads one packument for all the locked versions of a name.
+func (Ecosystem) Resolve(ctx context.Context, client *upstream.Client, pins []*ecosystem.Pin, limits policy.Limits) error {
+	find := func(version string) int {
+		return slices.IndexFunc(pins, func(pin *ecosystem.Pin) bool { return pin.Version == version })
+	}
+	p, err := fetchPackument(ctx, client, pins[0].Source, pins[0].Name, limits, func(version string) bool { return find(version) >= 0 })
+	if err != nil {
+		return err
+	}
+	for _, version := range p.versions {
+		pin := pins[find(version.name)]
+		if pin.Listed, err = p.listing(pin, version.value); err != nil {
+			return err
+		}
+		for _, alias := range pin.Aliases {
+			if alias != pin.Listed.URL && !namesPackage(alias, pin.Name, pin.Version) {
+				return problem.Refuse("the lockfile's address for %s: %s is not that package's", pin, alias).
+					Hint("find out who changed the lockfile; %s has it at %s", pin.Source, pin.Listed.URL)
+			}
+		}
+	}
+	return nil
+}
+
+func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *ecosystem.Listing, err error) {
+	var r release
+	if err := json.Unmarshal(raw, &r, published); err != nil {
+		return nil, fmt.Errorf("%s describes %s in a form that npm does not: %w", pin.Source, pin, explain(raw, err))
+	}
+	listing = &ecosystem.Listing{Claims: r.Dist}
+	if listing.Digest, listing.SHA1, err = parseIntegrity(r.Dist.Integrity); err != nil {
+		return nil, fmt.Errorf("%s lists %s, but %w", pin.Source, pin, err)
+	}
+	listing.SHA1 = cmp.Or(listing.SHA1, strings.ToLower(r.Dist.Shasum))
+	listing.Published = p.times[pin.Version]
+	listing.Scripts = (&packageJSON{Scripts: r.Scripts}).installScripts(false)
+
+	// A mirror often repeats its upstream's addresses. Following them would leave the name's one source.
+	listing.URL = withoutCredentials(r.Dist.Tarball)
+	if listing.URL == "" || (!strings.HasPrefix(listing.URL, pin.Source+"/") && namesPackage(listing.URL, pin.Name, pin.Version)) {
+		listing.Aliases = []string{listing.URL}
+		listing.URL = tarballURL(pin.Source, pin.Name, pin.Version)
+	}
+	if !strings.HasPrefix(listing.URL, "https://") && !strings.HasPrefix(listing.URL, "http://") {
+		return nil, problem.Refuse("%s: %s lists it at %s, which is no web address", pin, pin.Source, listing.URL)
+	}
+	return listing, nil
+}
+
+func tarballURL(source, name, version string) string {
+	return source + "/" + name + "/-/" + name[strings.LastIndex(name, "/")+1:] + "-" + version + ".tgz"
+}

@@ -1,0 +1,202 @@
+package npm
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	packageurl "github.com/package-url/packageurl-go"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A request is a lockfile being approved.
+type request struct {
+	*graph
+	sparse  bool
+	project *project
+	pins    map[string]*ecosystem.Pin
+}
+
+// Read turns a lockfile into pins.
+func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
+	broken := func(err error) error {
+		if problem.Refused(err) {
+			return err
+		}
+		return problem.Fail("cannot use %s: %w", file.File, err).Hint("restore it from version control, or write it anew: provgate approve -- npm install")
+	}
+	lock, err := parseLockfile(file.Data)
+	if err != nil {
+		return nil, broken(err)
+	}
+	project, err := readProject(file.Dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &request{graph: newGraph(lock.entries), sparse: lock.sparse, project: project, pins: map[string]*ecosystem.Pin{}}
+	result := &ecosystem.Request{
+		Name: cmp.Or(project.root.Name, lock.name, filepath.Base(file.Dir)), Private: project.workspaceNames(), Plan: r.plan,
+	}
+	skipped := r.skipped(thisPlatform())
+	for _, e := range r.entries {
+		if e.outside() && e.isFolder() {
+			result.Notes = append(result.Notes, e.Path+" lies outside the project: it needs a read grant, and its own dependencies are not mounted")
+		}
+		if e.Link && (e.Resolved == "" || path.IsAbs(e.Resolved)) {
+			return nil, broken(fmt.Errorf("the link %s has no relative target", e.Path))
+		}
+		if e.Link || e.isFolder() || e.Extraneous || e.outside() || r.bundler(e) != nil {
+			continue
+		}
+		pin, err := r.pin(e)
+		if err != nil {
+			return nil, broken(fmt.Errorf("%s: %w", e.Path, err))
+		}
+		if r.pins[pin.PURL] == nil {
+			r.pins[pin.PURL], pin.Foreign = pin, true
+			result.Pins = append(result.Pins, pin)
+		}
+		if err := merge(r.pins[pin.PURL], pin); err != nil {
+			return nil, err
+		}
+		e.PURL = pin.PURL
+		r.pins[pin.PURL].Foreign = r.pins[pin.PURL].Foreign && skipped[e]
+	}
+	result.Notes = append(result.Notes, r.unlocked()...)
+	result.Key = r.key()
+	return result, nil
+}
+
+func (r *request) pin(e *entry) (pin *ecosystem.Pin, err error) {
+	pin = &ecosystem.Pin{}
+	pin.Name, pin.Version = e.packageName(), e.Version
+	if !validName(pin.Name) {
+		return nil, fmt.Errorf("%q is not a package name", pin.Name)
+	}
+	if pin.Digest, pin.SHA1, err = parseIntegrity(e.Integrity); err != nil {
+		return nil, err
+	}
+	address := withoutCredentials(e.Resolved)
+	web := strings.HasPrefix(address, "https://") || strings.HasPrefix(address, "http://")
+	if address == "" || (web && validVersion(e.Version) && !r.wantedByURL(e)) {
+		if !validVersion(e.Version) {
+			return nil, fmt.Errorf("%q is not a version", e.Version)
+		}
+		pin.Registry, pin.PURL = true, purlOf(pin.Name, pin.Version)
+		if address != "" {
+			pin.Aliases = []string{address}
+		}
+		return pin, nil
+	}
+	if e.Version != "" && !validVersion(e.Version) {
+		return nil, fmt.Errorf("%q is not a version", e.Version)
+	}
+	qualifier := "download_url"
+	switch repository, isGit, err := gitAddress(address); {
+	case err != nil:
+		return nil, err
+	case isGit:
+		// npm's digest covers a tarball that it packed itself. The commit is the pin.
+		qualifier, address, pin.Digest, pin.SHA1 = "vcs_url", repository, "", ""
+	case !web && !strings.HasPrefix(address, "file:"):
+		return nil, fmt.Errorf("%q is not an address that npm installs from", address)
+	}
+	pin.URL, pin.PURL = address, purlOf(pin.Name, pin.Version, packageurl.Qualifier{Key: qualifier, Value: address})
+	return pin, nil
+}
+
+// wantedByURL tells a URL dependency from a registry package, whose entries look alike.
+// A registry's addresses name the package; where this one does not, a dependent decides.
+func (r *request) wantedByURL(e *entry) bool {
+	if namesPackage(e.Resolved, e.packageName(), e.Version) {
+		return false
+	}
+	name := e.installedAs()
+	return r.project.overrides(e.Resolved) || slices.ContainsFunc(r.entries, func(from *entry) bool {
+		spec, declared := from.spec(name)
+		return declared && strings.HasPrefix(spec, "http") && r.resolve(from.Path, name) == e
+	})
+}
+
+// namesPackage reports whether address is laid out as a registry's tarball of this version.
+func namesPackage(address, name, version string) bool {
+	u, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	file := path.Base(name) + "-" + version + ".tgz"
+	return slices.ContainsFunc([]string{
+		"/" + name + "/-/" + file,
+		"/" + name + "/-/" + path.Dir(name) + "/" + file, // Artifactory and GitLab repeat the scope
+		"/" + name + "/download/" + file,                 // cnpm mirrors
+		"/" + name + "/download/" + path.Dir(name) + "/" + file,
+	}, func(ending string) bool {
+		base, found := strings.CutSuffix(u.Path, ending)
+		return found && (name[0] == '@' || !strings.HasPrefix(path.Base(base), "@"))
+	})
+}
+
+func (n needs) spec(name string) (string, bool) {
+	for _, list := range []specs{n.OptionalDependencies, n.Dependencies, n.DevDependencies, n.PeerDependencies} {
+		if spec, ok := list[name]; ok {
+			return spec, true
+		}
+	}
+	return "", false
+}
+
+// merge adds what another entry says about the same package.
+func merge(pin, other *ecosystem.Pin) error {
+	if (pin.Digest.Algorithm() == other.Digest.Algorithm() && pin.Digest != other.Digest) ||
+		(pin.SHA1 != "" && other.SHA1 != "" && pin.SHA1 != other.SHA1) {
+		return problem.Refuse("%s: the lockfile pins it to two different digests", pin).Hint("find out who changed the lockfile")
+	}
+	pin.Digest, pin.SHA1 = cmp.Or(pin.Digest, other.Digest), cmp.Or(pin.SHA1, other.SHA1)
+	for _, alias := range other.Aliases {
+		if !slices.Contains(pin.Aliases, alias) {
+			pin.Aliases = append(pin.Aliases, alias)
+		}
+	}
+	return nil
+}
+
+// unlocked names what package.json asks for and the lockfile lacks.
+func (r *request) unlocked() (notes []string) {
+	for _, list := range []specs{r.project.root.Dependencies, r.project.root.DevDependencies} {
+		for name := range list {
+			if r.resolve("", name) == nil {
+				notes = append(notes, "package.json needs "+name+", which the lockfile lacks; to lock it: provgate approve -- npm install")
+			}
+		}
+	}
+	slices.Sort(notes)
+	return notes
+}
+
+// key digests what decides the tree's files, and nothing else: the project's
+// own name and version, formatting and the dev flag can change freely.
+func (r *request) key() string {
+	h := sha256.New()
+	for _, e := range slices.SortedFunc(slices.Values(r.entries), func(a, b *entry) int { return strings.Compare(a.Path, b.Path) }) {
+		var fields []any
+		switch {
+		case e.Path == "":
+			continue
+		case e.isFolder():
+			fields = []any{e.Path, e.bins(e.Name)}
+		default:
+			fields = []any{e.Path, e.bins(e.packageName()), e.packageName(), e.Version, e.Resolved, e.Integrity, e.PURL,
+				e.Link, e.InBundle, e.Optional, e.Extraneous, e.OS, e.CPU, e.Libc}
+		}
+		_ = json.MarshalWrite(h, fields, json.Deterministic(true), published) // plain values, into a hash
+	}
+	return fmt.Sprintf("npm-%x", h.Sum(nil))
+}

@@ -1,0 +1,97 @@
+package npm
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Route reads /NAME and /NAME/-/FILE.tgz. Audit, search and the like are about no package.
+func (Ecosystem) Route(requestPath string) ecosystem.Ask {
+	name, file, isTarball := strings.Cut(strings.Trim(requestPath, "/"), "/-/")
+	if !validName(name) || name == "-" {
+		return ecosystem.Ask{}
+	}
+	if !isTarball {
+		return ecosystem.Ask{Name: name}
+	}
+	version, ok := strings.CutPrefix(strings.TrimSuffix(path.Base(file), ".tgz"), path.Base(name)+"-")
+	if !ok || !validVersion(version) {
+		return ecosystem.Ask{}
+	}
+	return ecosystem.Ask{Name: name, Version: version}
+}
+
+// placement lists the keys of a lockfile entry that describe its place, not the package.
+var placement = []string{"resolved", "integrity", "dev", "optional", "devOptional", "peer", "inBundle", "extraneous"}
+
+// Index writes packuments from the approved lockfile's own entries. So the gate
+// needs no registry, and npm writes back what the lockfile already says.
+func (Ecosystem) Index(plan []byte) (func([]manifest.Package) (ecosystem.Document, error), error) {
+	g, err := readPlan(plan)
+	if err != nil {
+		return nil, err
+	}
+	described := map[string]jsontext.Value{}
+	for _, e := range g.entries {
+		described[e.PURL] = e.Raw
+	}
+	return func(versions []manifest.Package) (ecosystem.Document, error) {
+		p := packument{times: map[string]time.Time{}}
+		for _, pkg := range versions {
+			changes := map[string]any{
+				"name": pkg.Name, "version": pkg.Version,
+				"dist": map[string]string{"tarball": pkg.URL, "integrity": integrityOf(pkg.Digest)},
+			}
+			for _, key := range placement {
+				changes[key] = nil
+			}
+			description := described[pkg.PURL]
+			if description == nil {
+				description = jsontext.Value("{}")
+			}
+			description, err := amend(description, changes)
+			if err != nil {
+				return ecosystem.Document{}, err
+			}
+			p.versions, p.times[pkg.Version] = append(p.versions, member{pkg.Version, description}), pkg.Published
+		}
+		return p.document(versions[0].Name)
+	}, nil
+}
+
+// document writes a packument. Tags of versions that it lacks are dropped, and "latest" always has a version.
+func (p packument) document(name string) (ecosystem.Document, error) {
+	tags := specs{}
+	for tag, version := range p.tags {
+		if slices.ContainsFunc(p.versions, func(m member) bool { return m.name == version }) {
+			tags[tag] = version
+		}
+	}
+	if tags["latest"] == "" && len(p.versions) > 0 {
+		tags["latest"] = p.newest()
+	}
+	body, err := json.Marshal(map[string]any{"name": name, "dist-tags": tags, "time": p.times, "versions": objectOf(p.versions)}, published)
+	return ecosystem.Document{ContentType: "application/json", Body: body}, err
+}
+
+// newest returns the highest stable version, not above the source's own "latest".
+func (p packument) newest() string {
+	ceiling, _ := semver.NewVersion(p.tags["latest"])
+	newest, best := p.versions[len(p.versions)-1].name, (*semver.Version)(nil)
+	for _, m := range p.versions {
+		v, err := semver.NewVersion(m.name)
+		if err == nil && v.Prerelease() == "" && (ceiling == nil || !v.GreaterThan(ceiling)) && (best == nil || v.GreaterThan(best)) {
+			newest, best = m.name, v
+		}
+	}
+	return newest
+}

@@ -1,0 +1,75 @@
+// Package filetree copies folders faithfully.
+package filetree
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Copy fills the existing, empty folder dst with the files, folders and links
+// under src, keeping modes and times. Nobody else may write to dst meanwhile.
+// skip, if not nil, leaves out paths, which it gets relative to src.
+//
+// os.CopyFS would lose modes and times, and npm judges a tree by its times.
+func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error {
+	var files errgroup.Group
+	files.SetLimit(runtime.GOMAXPROCS(0))
+	folders := map[string]fs.FileInfo{}
+	err := fs.WalkDir(os.DirFS(src), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		from, to := filepath.Join(src, path), filepath.Join(dst, path)
+		switch {
+		case path != "." && skip != nil && skip(path, entry):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case entry.IsDir():
+			if folders[to], err = entry.Info(); err == nil && path != "." {
+				err = os.Mkdir(to, 0o700)
+			}
+		case entry.Type() == fs.ModeSymlink:
+			var target string
+			if target, err = os.Readlink(from); err == nil {
+				err = os.Symlink(target, to)
+			}
+		case entry.Type().IsRegular():
+			files.Go(func() error { return copyFile(to, from) })
+		}
+		return err
+	})
+	if err := errors.Join(err, files.Wait()); err != nil {
+		return err
+	}
+	for path, info := range folders {
+		if err := errors.Join(os.Chmod(path, info.Mode().Perm()), os.Chtimes(path, info.ModTime(), info.ModTime())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyFile(to, from string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	info, err := in.Stat()
+	if err != nil {
+		return err
+	}
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Chmod(info.Mode().Perm()), out.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
+}

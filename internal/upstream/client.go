@@ -1,0 +1,241 @@
+// Package upstream is the only client of registries. It adds credentials,
+// follows redirects, retries, and never tries a second source.
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+	"github.com/klauspost/compress/gzhttp"
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// Parallel is how many requests callers should have under way.
+const Parallel = 48
+
+const (
+	attempts     = 4
+	maxRedirects = 10
+	firstBackoff = 200 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+)
+
+// Errors that callers tell apart.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrOffline  = errors.New("--offline forbids connections")
+)
+
+// Access is what the user's tool configuration says about reaching sources.
+type Access struct {
+	// Credentials maps "//host[:port]/path/" to an Authorization header.
+	Credentials map[string]string
+	Proxy       httpproxy.Config
+	// PEM, and files of PEM, trusted on top of the system's roots.
+	CAs     []byte
+	CAFiles []string
+}
+
+// A Client fetches from sources.
+type Client struct {
+	offline bool
+	stall   time.Duration // how long a source may send nothing
+	http    func() *http.Client
+}
+
+// New returns a client. It costs nothing until it is used.
+func New(access Access, offline bool) *Client {
+	return &Client{offline: offline, stall: time.Minute, http: sync.OnceValue(func() *http.Client {
+		return &http.Client{
+			Transport: authorizer{access.Credentials, gzhttp.Transport(access.transport(), gzhttp.TransportEnableZstd(false))},
+			CheckRedirect: func(next *http.Request, via []*http.Request) error {
+				if len(via) >= maxRedirects {
+					return permanent{errors.New("it redirects in a loop")}
+				}
+				if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
+					return permanent{errors.New("it redirects from https to http")}
+				}
+				next.Header.Del("Referer") // it would name the package to another host
+				return nil
+			},
+		}
+	})}
+}
+
+func (a Access) transport() *http.Transport {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(a.CAs)
+	for _, file := range slices.Compact(a.CAFiles) {
+		pem, _ := os.ReadFile(file) // npm and Node ignore a missing one too
+		roots.AppendCertsFromPEM(pem)
+	}
+	proxy := a.Proxy.ProxyFunc()
+	return &http.Transport{
+		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:         (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
+		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout: 15 * time.Second,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: Parallel,
+		// The default of 4 MiB a stream would let parallel downloads fill memory.
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
+	}
+}
+
+// An authorizer picks the credential anew for each hop, so none follows a redirect elsewhere.
+type authorizer struct {
+	credentials map[string]string
+	next        http.RoundTripper
+}
+
+func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
+	address, longest := "//"+strings.ToLower(r.URL.Host)+r.URL.EscapedPath(), ""
+	for prefix := range a.credentials {
+		if strings.HasPrefix(address, prefix) && len(prefix) > len(longest) {
+			longest = prefix
+		}
+	}
+	if longest != "" {
+		r = r.Clone(r.Context())
+		r.Header.Set("Authorization", a.credentials[longest])
+	}
+	return a.next.RoundTrip(r)
+}
+
+// permanent marks a failure that another attempt would only repeat.
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+// A Request asks for at most Limit bytes.
+type Request struct {
+	URL   string
+	Limit int64
+	// JSON asks for a document, compressed in transit. Anything else arrives byte for byte.
+	JSON bool
+}
+
+// Get passes the body to consume, anew for each attempt. An error of consume's own ends the attempts.
+func (c *Client) Get(ctx context.Context, request Request, consume func(io.Reader) error) error {
+	u, err := url.Parse(request.URL)
+	if err != nil || u.Host == "" {
+		return errors.New("its address is not a URL")
+	}
+	if c.offline {
+		return problem.Fail("it must be fetched from %s, and %w", u.Host, ErrOffline).Hint("run this once without --offline")
+	}
+	for attempt := 0; ; attempt++ {
+		response, err := c.try(ctx, request, consume)
+		var final permanent
+		var untrusted *tls.CertificateVerificationError
+		var withURL *url.Error
+		if errors.As(err, &withURL) {
+			err = withURL.Err // a redirect's URL may carry a signature
+		}
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.As(err, &final):
+			return final.error
+		case errors.As(err, &untrusted):
+			return problem.Fail("%s: %w", u.Host, err).Hint("name its CA in your package manager's configuration or in SSL_CERT_FILE")
+		case attempt+1 == attempts:
+			return problem.Fail("%s failed %d times: %w", u.Host, attempts, err).
+				Hint("a name has one source, so no other is tried; try again when it is back")
+		}
+		select {
+		case <-time.After(min(retryablehttp.DefaultBackoff(firstBackoff, maxBackoff, attempt, response), maxBackoff)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Client) try(ctx context.Context, request Request, consume func(io.Reader) error) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(c.stall, func() { cancel(fmt.Errorf("it sent nothing for %s", c.stall)) })
+	defer watchdog.Stop()
+
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, request.URL, nil)
+	if err != nil {
+		return nil, permanent{err}
+	}
+	r.Header.Set("User-Agent", "provgate")
+	if request.JSON {
+		r.Header.Set("Accept", "application/json")
+	} else {
+		r.Header.Set("Accept-Encoding", "identity")
+	}
+	response, err := c.http().Do(r)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+
+	tooLarge := problem.Refuse("the reply of %s: it is over the limit of %d bytes", r.URL.Host, request.Limit).
+		Hint("the limits block of the policy can raise it")
+	switch code := response.StatusCode; {
+	case code == http.StatusNotFound || code == http.StatusGone:
+		return response, permanent{fmt.Errorf("%s: %w", r.URL.Host, ErrNotFound)}
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return response, permanent{problem.Fail("%s denied access (%d)", r.URL.Host, code).
+			Hint("check the credentials for it in your own package manager configuration; a project's are not used")}
+	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
+		return response, fmt.Errorf("it answered %d %s", code, http.StatusText(code))
+	case code != http.StatusOK:
+		return response, permanent{fmt.Errorf("%s answered %d %s", r.URL.Host, code, http.StatusText(code))}
+	case response.ContentLength > request.Limit:
+		return response, permanent{tooLarge}
+	}
+	body := &watchedBody{body: response.Body, left: request.Limit, alive: func() { watchdog.Reset(c.stall) }}
+	err = consume(body)
+	switch {
+	case body.left < 0:
+		return response, permanent{tooLarge}
+	case body.err != nil:
+		return response, body.err
+	case err != nil:
+		return response, permanent{err}
+	}
+	return response, nil
+}
+
+// A watchedBody remembers whether a failure was the source's.
+type watchedBody struct {
+	body  io.Reader
+	left  int64
+	alive func()
+	err   error
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	b.alive()
+	if b.left -= int64(n); b.left < 0 {
+		return 0, errors.New("over the limit")
+	}
+	if err != nil && err != io.EOF {
+		b.err = err
+	}
+	return n, err
+}
