@@ -1,0 +1,195 @@
+//go:build linux
+
+// Package pid1 is the first process of a sandbox: provgate's own binary, started
+// again in new namespaces. It builds the root, starts the command and reaps.
+// It decides nothing and holds no secret.
+//
+// It runs from an init function and never returns. Go initialises a package as
+// soon as its imports allow, so importing only syscall and errors skips the
+// start-up cost of every other library in the binary. A test guards the list.
+package pid1
+
+import (
+	"errors"
+	"syscall"
+	"unsafe"
+)
+
+func init() {
+	if _, marked := syscall.Getenv(Marker); marked && syscall.Getpid() == 1 {
+		serve()
+		syscall.Exit(0)
+	}
+}
+
+type server struct {
+	root     int // of the sandbox, while it is being built
+	writable []string
+	ruleset  int
+	terminal int
+	layer    int
+	args     []string
+	env      []string
+	command  int
+}
+
+// A failure is a system call's error with what was being done.
+type failure struct {
+	doing string
+	err   error
+}
+
+func (f failure) Error() string { return f.doing + ": " + f.err.Error() }
+
+func (f failure) Unwrap() error { return f.err }
+
+func while(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{doing, err}
+}
+
+// serve answers requests until provgate goes away. Returning ends every process in the sandbox.
+func serve() {
+	s := &server{terminal: -1}
+	failed := errors.Join(shield(), while("making the sandbox's root", s.makeRoot()))
+	for {
+		request, _, err := Receive(controlFD)
+		if err != nil {
+			return
+		}
+		if setup := s.setup(request[0]); setup != nil {
+			if failed == nil {
+				failed = setup(request[1:])
+			}
+			continue
+		}
+		attached, err := -1, failed
+		if err == nil {
+			attached, err = s.answer(request[0], request[1:])
+		}
+		reply := []string{"0", ""}
+		if err != nil {
+			errno := syscall.EINVAL
+			errors.As(err, &errno)
+			reply, attached = []string{itoa(int(errno)), err.Error()}, -1
+		}
+		if Send(controlFD, Append(nil, reply...), attached) != nil {
+			return
+		}
+		if attached >= 0 && request[0] != NewLayer {
+			_ = syscall.Close(attached)
+		}
+	}
+}
+
+func (s *server) setup(request string) func([]string) error {
+	switch request {
+	case Bind, InPlace, Fresh, File, Cover, Symlink:
+		return func(args []string) error { return while("mounting "+args[0], s.place(request, args[0], args[1:])) }
+	case Arg:
+		return func(args []string) error { s.args = args; return nil }
+	case Env:
+		return func(args []string) error { s.env = args; return nil }
+	}
+	return nil
+}
+
+func (s *server) answer(request string, args []string) (attached int, err error) {
+	switch request {
+	case Enter:
+		return -1, s.enter(args[0], atoi(args[1]))
+	case Terminal:
+		attached, err = s.openTerminal(args)
+		return attached, while("opening a terminal", err)
+	case Launch:
+		return -1, s.launch(args[0], args[1])
+	case Socket:
+		return syscall.Socket(atoi(args[0]), atoi(args[1])|syscall.SOCK_CLOEXEC, atoi(args[2]))
+	case NewLayer:
+		s.layer, err = newFilesystem("tmpfs", Writable, []string{"mode=755"})
+		return s.layer, err
+	case AddLayer:
+		return -1, while("mounting "+args[0], s.attach(s.layer, args[0]))
+	case Signal:
+		if args[1] == "group" {
+			return -1, syscall.Kill(-s.command, syscall.Signal(atoi(args[0])))
+		}
+		return -1, syscall.Kill(s.command, syscall.Signal(atoi(args[0])))
+	case Foreground:
+		group := int32(s.command)
+		return -1, ioctl(s.terminal, syscall.TIOCSPGRP, unsafe.Pointer(&group))
+	case KillAll:
+		return -1, syscall.Kill(-1, syscall.SIGKILL)
+	}
+	return -1, errors.New("unknown request " + request)
+}
+
+// shield puts this process out of the command's reach.
+func shield() error {
+	// The first process of a namespace does not receive signals that it has no
+	// handler for, and Go installs one for nearly all. SIGURG is its scheduler's.
+	var defaultAction [4]uintptr
+	for signal := uintptr(1); signal <= 64; signal++ {
+		if signal != uintptr(syscall.SIGURG) {
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0)
+		}
+	}
+	// Go raised the limit on open files, and puts it back only for an exec, even one that fails.
+	_ = syscall.Exec("/", nil, nil)
+
+	_, dumpErr := call(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0)
+	_, closeErr := call(sysCloseRange, controlFD, 1<<32-1, closeRangeCloexec)
+	return while("shielding the sandbox's first process", errors.Join(dumpErr, closeErr))
+}
+
+// openTerminal makes a private terminal this session's, and returns its master.
+func (s *server) openTerminal(replace []string) (master int, err error) {
+	if master, err = syscall.Open("/dev/pts/ptmx", syscall.O_RDWR|syscall.O_NOCTTY|syscall.O_CLOEXEC, 0); err != nil {
+		return -1, err
+	}
+	var unlocked int32
+	if err := ioctl(master, syscall.TIOCSPTLCK, unsafe.Pointer(&unlocked)); err != nil {
+		return -1, err
+	}
+	// The first terminal that a session's leader opens becomes the controlling one.
+	if s.terminal, err = syscall.Open("/dev/pts/0", syscall.O_RDWR|syscall.O_CLOEXEC, 0); err != nil {
+		return -1, err
+	}
+	for _, fd := range replace {
+		if err := syscall.Dup3(s.terminal, atoi(fd), 0); err != nil {
+			return -1, err
+		}
+	}
+	// Handing the terminal over from the background would otherwise restart for ever.
+	ignore := [4]uintptr{1}
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(syscall.SIGTTOU), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0)
+	return master, nil
+}
+
+// reap reports the command's stops and, once nothing else is left alive, its end.
+func (s *server) reap(execError *syscall.Errno) {
+	status := 0
+	for {
+		var state syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &state, syscall.WUNTRACED|syscall.WALL, nil)
+		if errors.Is(err, syscall.ECHILD) {
+			break
+		}
+		switch {
+		case pid != s.command:
+		case state.Stopped():
+			_ = Send(eventFD, Append(nil, Stopped, itoa(int(state.StopSignal()))), -1)
+		default:
+			if status = state.ExitStatus(); state.Signaled() {
+				status = 128 + int(state.Signal())
+			}
+			_ = syscall.Kill(-1, syscall.SIGKILL)
+		}
+	}
+	for _, fd := range []int{0, 1, 2, s.terminal} {
+		_ = syscall.Close(fd)
+	}
+	_ = Send(eventFD, Append(nil, Exited, itoa(status), itoa(int(*execError))), -1)
+}

@@ -1,0 +1,23 @@
+package sandbox
+
+import (
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"golang.org/x/sys/unix"
+)
+
+var architecture = arch.X86_64
+
+// replaceCall makes a stopped thread enter another system call, with value as
+// its first argument. Number -1 skips the call, and value is its result.
+func replaceCall(tid int, number, value int64) error {
+	var registers unix.PtraceRegs
+	if err := unix.PtraceGetRegs(tid, &registers); err != nil {
+		return err
+	}
+	if registers.Orig_rax = uint64(number); number < 0 {
+		registers.Rax = uint64(value)
+	} else {
+		registers.Rdi = uint64(value)
+	}
+	return unix.PtraceSetRegs(tid, &registers)
+}

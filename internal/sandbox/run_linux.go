@@ -1,0 +1,168 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/provgate/provgate/internal/sandbox/pid1"
+)
+
+// Run starts the command, relays its terminal and signals, and returns when no process is left.
+func (s *Sandbox) Run() (Result, error) {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH)
+	defer signal.Stop(signals)
+
+	term, err := s.openTerminal()
+	if err != nil {
+		return Result{}, err
+	}
+	ended := false
+	defer func() { term.close(ended) }()
+	stopWatching, err := s.watch()
+	if err != nil {
+		return Result{}, err
+	}
+	defer stopWatching()
+	traced, err := s.start(term)
+	if err != nil {
+		return Result{}, err
+	}
+
+	events := make(chan []string)
+	go func() {
+		defer close(events)
+		for {
+			event, _, err := pid1.Receive(s.events)
+			if err != nil {
+				return
+			}
+			if events <- event; event[0] == pid1.Exited {
+				return
+			}
+		}
+	}()
+	askedToStop := false
+	for {
+		select {
+		case received := <-signals:
+			askedToStop = askedToStop || received == unix.SIGTSTP
+			s.relay(received.(syscall.Signal), term)
+		case event, alive := <-events:
+			if !alive {
+				return Result{}, errors.New("the sandbox's first process was killed")
+			}
+			number, _ := strconv.Atoi(event[1])
+			if ended = event[0] == pid1.Exited; ended {
+				traced()
+				errno, _ := strconv.Atoi(event[2])
+				return s.result(number, syscall.Errno(errno))
+			}
+			// With no terminal and no shell asking, nobody would ever continue provgate.
+			if term != nil || askedToStop {
+				askedToStop = false
+				s.followStop(syscall.Signal(number), term)
+			}
+		}
+	}
+}
+
+// start forks the command, and lets it go once it is traced. The function it
+// returns waits until the chain has heard the last of it.
+func (s *Sandbox) start(term *terminal) (traced func(), err error) {
+	allowed := allowedCalls(s.spec.Syscalls)
+	if _, err := s.request(nil, pid1.Launch, s.spec.Dir, string(compileFilter(s.spec, allowed))); err != nil {
+		return nil, err
+	}
+	pid, err := s.commandPID()
+	if err != nil {
+		return nil, fmt.Errorf("starting the command: %w", err)
+	}
+	traced = func() {}
+	if s.spec.Chain != nil {
+		t := newTracer(s, pid, allowed)
+		s.trace <- t
+		if err := <-t.seized; err != nil {
+			return nil, lacking(tracing(err))
+		}
+		traced = t.finish
+	}
+	term.attach()
+	_, err = unix.Write(s.launch, []byte{1})
+	return traced, err
+}
+
+func (s *Sandbox) commandPID() (int, error) {
+	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
+	_, size, _, _, err := unix.Recvmsg(s.launch, make([]byte, 1), control, 0)
+	if err != nil {
+		return 0, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:size])
+	if err != nil || len(messages) == 0 {
+		return 0, errors.New("it ended before it could be traced")
+	}
+	credentials, err := unix.ParseUnixCredentials(&messages[0])
+	if err != nil {
+		return 0, err
+	}
+	return int(credentials.Pid), nil
+}
+
+func (s *Sandbox) result(status int, errno syscall.Errno) (Result, error) {
+	result := Result{Status: status}
+	select {
+	case reason := <-s.ended:
+		var limit limitReached
+		if !errors.As(reason, &limit) {
+			return result, reason
+		}
+		result.Limit = string(limit)
+	default:
+	}
+	switch {
+	case errno != 0 && status == 125:
+		return result, fmt.Errorf("confining the command: %w", errno)
+	case errno != 0:
+		result.NotStarted = errno
+	}
+	return result, nil
+}
+
+// relay passes a signal on. Those that a terminal sends go to the whole job.
+func (s *Sandbox) relay(received syscall.Signal, term *terminal) {
+	to := "group"
+	switch received { //nolint:exhaustive // the rest go to the group
+	case unix.SIGWINCH:
+		term.resize()
+		return
+	case unix.SIGCONT:
+		term.attach()
+	case unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2:
+		to = "process"
+	}
+	_, _ = s.request(nil, pid1.Signal, strconv.Itoa(int(received)), to) // it may have just ended
+}
+
+// followStop stops provgate because its command has, so that the user's shell sees a stopped job.
+func (s *Sandbox) followStop(cause syscall.Signal, term *terminal) {
+	if term != nil && !term.attached() && (cause == unix.SIGTTIN || cause == unix.SIGTTOU) {
+		if term.wanted = true; term.attach() {
+			s.relay(unix.SIGCONT, term)
+			return
+		}
+	} else {
+		cause = unix.SIGTSTP // unlike SIGSTOP, it is discarded where there is no job control
+	}
+	// In raw mode, Ctrl-Z reached only the sandbox, so the rest of our own job is still running.
+	wholeJob := term.attached()
+	term.detach()
+	stopSelf(cause, wholeJob)
+	s.relay(unix.SIGCONT, term)
+}

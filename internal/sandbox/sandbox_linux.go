@@ -1,0 +1,242 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/provgate/provgate/internal/sandbox/pid1"
+)
+
+// A Sandbox goes through New, Enter, Run and Close.
+type Sandbox struct {
+	stdio   Stdio
+	spec    Spec
+	spawned chan struct{} // closed once pid, the descriptors and spawnErr are set
+	trace   chan *tracer
+
+	spawnErr error
+	pid      int // of PID 1, as the host sees it
+	events   int
+	launch   int
+	root     *os.File
+
+	mu      sync.Mutex // one request at a time
+	control int
+
+	endOnce sync.Once
+	ended   chan error // why provgate ended the run
+
+	owners owners
+	lookup func() (*peerLookup, error)
+}
+
+// New starts an empty sandbox in the background, so that it is ready by the time its contents are known.
+func New(stdio Stdio) *Sandbox {
+	s := &Sandbox{stdio: stdio, spawned: make(chan struct{}), trace: make(chan *tracer, 1), ended: make(chan error, 1), control: -1}
+	s.lookup = sync.OnceValues(s.newPeerLookup)
+	go func() {
+		// Every ptrace call must come from one thread, and that thread waits for
+		// its own children only. It is never unlocked, so it ends with the goroutine.
+		runtime.LockOSThread()
+		s.spawnErr = s.spawn()
+		close(s.spawned)
+		if s.spawnErr != nil {
+			return
+		}
+		if t := <-s.trace; t != nil {
+			t.run()
+		} else {
+			_, _ = unix.Wait4(s.pid, nil, 0, nil)
+		}
+	}()
+	return s
+}
+
+func (s *Sandbox) spawn() error {
+	files := make([]uintptr, 0, 6)
+	for _, f := range s.stdio {
+		if info, err := f.Stat(); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder, which would lead out of the sandbox", f.Name())
+		}
+		files = append(files, f.Fd())
+	}
+	var ours [3]int
+	for i := range ours {
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(pair[1])
+		ours[i], files = pair[0], append(files, uintptr(pair[1]))
+	}
+	s.control, s.events, s.launch = ours[0], ours[1], ours[2]
+	// The kernel then tells us the command's PID as we see it.
+	if err := unix.SetsockoptInt(s.launch, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
+		return err
+	}
+	same := func(id int) []syscall.SysProcIDMap { return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}} }
+	var err error
+	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{"provgate-init"}, &syscall.ProcAttr{
+		Env: []string{pid1.Marker + "=1", "GOMAXPROCS=2"}, Files: files,
+		Sys: &syscall.SysProcAttr{
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
+			UidMappings: same(os.Geteuid()), GidMappings: same(os.Getegid()),
+			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_KILL},
+			Setsid:      true,
+		},
+	})
+	if err != nil {
+		return lacking(namespaces(err))
+	}
+	return nil
+}
+
+// An initError is a failure inside PID 1.
+type initError struct {
+	errno   syscall.Errno
+	message string
+}
+
+func (e initError) Error() string { return e.message }
+
+func (e initError) Unwrap() error { return e.errno }
+
+// request sends any setup batch and one request, and returns the descriptor in the reply, or -1.
+func (s *Sandbox) request(batch []byte, words ...string) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := pid1.Send(s.control, pid1.Append(batch, words...), -1)
+	if err != nil {
+		return -1, fmt.Errorf("the sandbox has gone: %w", err)
+	}
+	reply, fd, err := pid1.Receive(s.control)
+	if err != nil {
+		return -1, fmt.Errorf("the sandbox has gone: %w", err)
+	}
+	if errno, _ := strconv.Atoi(reply[0]); errno != 0 {
+		return -1, initError{syscall.Errno(errno), reply[1]}
+	}
+	return fd, nil
+}
+
+// Enter builds the sandbox's root and loopback. Nothing runs yet.
+func (s *Sandbox) Enter(spec Spec) error {
+	if <-s.spawned; s.spawnErr != nil {
+		return s.spawnErr
+	}
+	abi := landlockABI()
+	if abi < minLandlockABI {
+		return lacking(landlock(abi))
+	}
+	if spec.Chain == nil && spec.Processes > 0 {
+		return errors.New("the limit on processes cannot be enforced without tracing")
+	}
+	s.spec = spec
+	batch := baseMounts()
+	mounts := slices.Clone(spec.Mounts)
+	slices.SortStableFunc(mounts, func(a, b Mount) int { return cmp.Compare(strings.Count(a.Target, "/"), strings.Count(b.Target, "/")) })
+	for _, m := range mounts {
+		batch = m.appendTo(batch)
+	}
+	batch = pid1.Append(batch, append([]string{pid1.Arg}, spec.Args...)...)
+	batch = pid1.Append(batch, append([]string{pid1.Env}, spec.Env...)...)
+	if _, err := s.request(batch, pid1.Enter, hostname, strconv.Itoa(abi)); err != nil {
+		return explainMountFailure(err)
+	}
+	var err error
+	if s.root, err = os.OpenFile(procPath(s.pid, "root"), unix.O_PATH, 0); err != nil {
+		return lacking(tracing(err))
+	}
+	return s.raiseLoopback()
+}
+
+func (m Mount) appendTo(batch []byte) []byte {
+	access := pid1.ReadOnly
+	if m.Writable {
+		access = pid1.Writable
+	}
+	switch m.Kind {
+	case InPlace:
+		return pid1.Append(batch, pid1.InPlace, m.Target, access)
+	case Memory:
+		return pid1.Append(batch, pid1.Fresh, m.Target, access, "tmpfs", "mode=755")
+	case File:
+		return pid1.Append(batch, pid1.File, m.Target, m.Source)
+	case Cover:
+		return pid1.Append(batch, pid1.Cover, m.Target, m.Source)
+	case Symlink:
+		return pid1.Append(batch, pid1.Symlink, m.Target, m.Source)
+	default:
+		return pid1.Append(batch, pid1.Bind, m.Target, access, m.Source)
+	}
+}
+
+// baseMounts are /proc and /dev.
+func baseMounts() (batch []byte) {
+	// Read-only and hidden, or one process could write another's memory through it.
+	batch = pid1.Append(batch, pid1.Fresh, "/proc", pid1.ReadOnly, "proc", "hidepid=ptraceable")
+	batch = pid1.Append(batch, pid1.Fresh, "/dev/pts", pid1.Device, "devpts", "ptmxmode=0666", "mode=0620")
+	batch = pid1.Append(batch, pid1.Fresh, "/dev/shm", pid1.Writable, "tmpfs", "mode=1777")
+	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
+		batch = pid1.Append(batch, pid1.Bind, device, pid1.Device, device)
+	}
+	for link, target := range map[string]string{
+		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
+	} {
+		batch = pid1.Append(batch, pid1.Symlink, "/dev/"+link, target)
+	}
+	return batch
+}
+
+// AddLayer covers target with a writable folder in memory, which fill gets to
+// fill before any process in the sandbox can see it. Calls must not overlap.
+func (s *Sandbox) AddLayer(target string, fill func(dir string) error) error {
+	fd, err := s.request(nil, pid1.NewLayer)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err := fill("/proc/self/fd/" + strconv.Itoa(fd)); err != nil {
+		return err
+	}
+	_, err = s.request(nil, pid1.AddLayer, target)
+	return err
+}
+
+// End kills everything in the sandbox, and makes Run return the reason.
+func (s *Sandbox) End(reason error) {
+	s.endOnce.Do(func() {
+		s.ended <- reason
+		_, _ = s.request(nil, pid1.KillAll) // it fails only if nothing is left
+	})
+}
+
+// Close ends the sandbox. The kernel clears the namespaces away in the background.
+func (s *Sandbox) Close() {
+	<-s.spawned
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.control < 0 {
+		return
+	}
+	close(s.trace)
+	for _, fd := range []int{s.control, s.events, s.launch} {
+		_ = unix.Close(fd)
+	}
+	s.control = -1
+	if s.root != nil {
+		_ = s.root.Close()
+	}
+}
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
