@@ -4,6 +4,7 @@ package ecosystem
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 
@@ -37,8 +38,10 @@ type Ecosystem interface {
 
 	// Route says what a path below a source's base URL asks for.
 	Route(path string) Ask
-	// Index returns a function that writes the index document of approved versions of a name.
-	Index(plan []byte) (func(versions []manifest.Package) (Document, error), error)
+	// Index prepares to write index documents from the plans of approved manifests.
+	Index(plans [][]byte) (Indexer, error)
+	// AddCommand returns the command with which a user would add a package.
+	AddCommand(Ask) []string
 	// Client returns how to set up the ecosystem's tools in a sandbox.
 	Client(config *Config, sources []policy.Source, inside Inside) Setup
 	// Role recognises the ecosystem's tools by their arguments, which the caller chooses.
@@ -46,6 +49,9 @@ type Ecosystem interface {
 	// Script recognises an installer's child as an install script by its environment.
 	Script(env []string, dir string) (Script, bool)
 }
+
+// ImpliedBuild is the install script of a native addon that declares none.
+const ImpliedBuild = "install: node-gyp rebuild"
 
 // AddFile receives one file of an artifact.
 type AddFile = func(name string, mode fs.FileMode, content io.Reader) error
@@ -113,7 +119,16 @@ type Layout interface {
 type Ask struct {
 	Name    string // empty if the request is about no package
 	Version string // set for an artifact, empty for the name's index
+	Address string // set for an artifact that was asked for at its pinned URL
 }
+
+func (a Ask) String() string { return manifest.Package{Name: a.Name, Version: a.Version}.String() }
+
+// An Indexer writes the index of a name's approved versions, of which there may be none.
+type Indexer func(name string, versions []manifest.Package) (Document, error)
+
+// ErrUnknownName is an Indexer's answer for a name that no plan mentions.
+var ErrUnknownName = errors.New("unknown name")
 
 // A Document is an index as a client receives it.
 type Document struct {

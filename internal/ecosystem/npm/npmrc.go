@@ -64,7 +64,7 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 			}
 		}
 	}
-	data, err := ecosystem.ReadProjectFile(dir, ".npmrc", maxPackageJSON)
+	data, err := ecosystem.ReadProjectFile(cmp.Or(dir, "."), ".npmrc", maxPackageJSON)
 	project, err := readNpmrc(filepath.Join(dir, ".npmrc"), data, err, config)
 	if err != nil {
 		return nil, err

@@ -35,16 +35,21 @@ var placement = []string{"resolved", "integrity", "dev", "optional", "devOptiona
 
 // Index writes packuments from the approved lockfile's own entries. So the gate
 // needs no registry, and npm writes back what the lockfile already says.
-func (Ecosystem) Index(plan []byte) (func([]manifest.Package) (ecosystem.Document, error), error) {
-	g, err := readPlan(plan)
-	if err != nil {
-		return nil, err
-	}
+func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 	described := map[string]jsontext.Value{}
-	for _, e := range g.entries {
-		described[e.PURL] = e.Raw
+	for _, plan := range plans {
+		g, err := readPlan(plan)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range g.entries {
+			described[e.PURL] = e.Raw
+		}
 	}
-	return func(versions []manifest.Package) (ecosystem.Document, error) {
+	return func(name string, versions []manifest.Package) (ecosystem.Document, error) {
+		if len(versions) == 0 {
+			return ecosystem.Document{}, ecosystem.ErrUnknownName
+		}
 		p := packument{times: map[string]time.Time{}}
 		for _, pkg := range versions {
 			changes := map[string]any{
@@ -64,7 +69,7 @@ func (Ecosystem) Index(plan []byte) (func([]manifest.Package) (ecosystem.Documen
 			}
 			p.versions, p.times[pkg.Version] = append(p.versions, member{pkg.Version, description}), pkg.Published
 		}
-		return p.document(versions[0].Name)
+		return p.document(name)
 	}, nil
 }
 
@@ -95,3 +100,6 @@ func (p packument) newest() string {
 	}
 	return newest
 }
+
+// AddCommand implements ecosystem.Ecosystem.
+func (Ecosystem) AddCommand(ask ecosystem.Ask) []string { return []string{"npm", "install", ask.String()} }

@@ -1,0 +1,117 @@
+// Package approve takes a request through every check to a manifest that is ready to sign.
+package approve
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// Options are what an approval works with.
+type Options struct {
+	Repo       *tufrepo.Repository
+	Policy     *policy.Policy
+	Store      *snapshots.Store
+	Ecosystem  ecosystem.Ecosystem
+	Config     *ecosystem.Config
+	Dir        string // of the lockfile
+	HistoryDir string
+	Offline    bool
+	Progress   func(done, total int)
+}
+
+// A Checker checks the packages of one ecosystem in one folder.
+type Checker struct {
+	Options
+	now         time.Time
+	fetcher     *fetch.Fetcher
+	history     *history
+	private     []string
+	usualSource func() string
+}
+
+// New reads what has been approved so far.
+func New(o Options) (*Checker, error) {
+	past, err := loadHistory(o.HistoryDir, o.Repo)
+	if err != nil {
+		return nil, err
+	}
+	return &Checker{
+		Options: o, now: time.Now().UTC(), history: past,
+		fetcher: &fetch.Fetcher{
+			Ecosystem: o.Ecosystem, Store: o.Store, Client: upstream.New(o.Config.Access, o.Offline), Limits: o.Policy.Limits, Dir: o.Dir,
+		},
+		usualSource: sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) }),
+	}, nil
+}
+
+// A Proposal is a manifest that has passed every check, and awaits consent.
+type Proposal struct {
+	Manifest *manifest.Manifest
+	Change   Change
+}
+
+// Preview compares a request with its last approval. It contacts nobody, but
+// refuses what can be refused without asking.
+func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
+	c.private = request.Private
+	if _, err := c.assignSources(request.Pins); err != nil {
+		return Change{}, err
+	}
+	return c.describe(request)
+}
+
+// Review checks a request against its sources, the policy, revocations and earlier approvals.
+func (c *Checker) Review(ctx context.Context, request *ecosystem.Request) (*Proposal, error) {
+	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
+		return nil, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).Hint("the limits block of the policy can raise it")
+	}
+	hold, err := c.Store.Hold()
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Close()
+	c.private = request.Private
+	// First-seen clocks must start even though, and because, their packages are refused.
+	err = c.checkAll(ctx, request.Pins)
+	if saveErr := c.history.save(); err == nil {
+		err = saveErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	m := &manifest.Manifest{
+		Key: request.Key, Name: request.Name, Ecosystem: c.Ecosystem.Name(),
+		Created: c.now, Expires: c.now.Add(c.Policy.Approval.ValidFor).Truncate(time.Second),
+	}
+	if m.Plan, err = request.Plan(); err != nil {
+		return nil, err
+	}
+	for _, pin := range request.Pins {
+		m.Packages = append(m.Packages, pin.Package)
+	}
+	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
+	change, err := c.describe(request)
+	return &Proposal{m, change}, err
+}
+
+// Sign approves a proposal and returns the repository's new state.
+func (c *Checker) Sign(p *Proposal) (*tufrepo.Repository, error) {
+	repo, err := c.Repo.Approve(p.Manifest)
+	if err != nil {
+		return nil, err
+	}
+	return repo, durable.WriteFile(c.history.lastKeyPath(c.Dir), []byte(p.Manifest.Key), 0o600)
+}

@@ -1,0 +1,174 @@
+package approve
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/manifest"
+)
+
+// A Change is how a request differs from the last approval of its project.
+type Change struct {
+	Name     string    `json:"name"`
+	Packages int       `json:"packages"`
+	Added    []string  `json:"added"`
+	Removed  []string  `json:"removed"`
+	Changed  []Upgrade `json:"changed"`
+	// Attention lists the few things that deserve a look, the gravest first.
+	Attention []Remark `json:"attention"`
+	// Evidence counts the packages that have each kind.
+	Evidence map[string]int `json:"evidence"`
+	Notes    []string       `json:"notes"`
+}
+
+// An Upgrade is one name at another version.
+type Upgrade struct {
+	Name string `json:"name"`
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// A Remark is a reason to look at a package.
+type Remark struct {
+	Package string `json:"package"`
+	Reason  string `json:"reason"`
+	gravity int
+}
+
+const (
+	gravityHidden = iota
+	gravityLookalike
+	gravityAddress
+	gravityScript
+)
+
+func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
+	change := Change{Name: request.Name, Packages: len(request.Pins), Evidence: map[string]int{}, Notes: request.Notes}
+	gone := map[string]manifest.Package{}
+	if key := c.history.baseline(c.Dir, request.Name); key != "" {
+		baseline, err := c.Repo.Approved(key)
+		if err != nil {
+			return change, err
+		}
+		for _, p := range baseline.Packages {
+			gone[p.PURL] = p
+		}
+	}
+	var fresh []*ecosystem.Pin
+	for _, pin := range request.Pins {
+		for _, kind := range policy.EvidenceKinds(pin.Package) {
+			change.Evidence[kind]++
+		}
+		if before, kept := gone[pin.PURL]; kept && before.Digest == cmp.Or(pin.Digest, before.Digest) {
+			delete(gone, pin.PURL)
+		} else {
+			fresh = append(fresh, pin)
+		}
+	}
+	goneByName := map[string][]manifest.Package{}
+	for _, purl := range slices.Sorted(maps.Keys(gone)) {
+		goneByName[gone[purl].Name] = append(goneByName[gone[purl].Name], gone[purl])
+	}
+	known := c.approvedNames()
+	for _, pin := range fresh {
+		if older := goneByName[pin.Name]; len(older) > 0 {
+			change.Changed = append(change.Changed, Upgrade{pin.Name, older[0].Version, pin.Version})
+			goneByName[pin.Name] = older[1:]
+		} else {
+			change.Added = append(change.Added, pin.String())
+		}
+		change.Attention = append(change.Attention, c.remarks(pin, known)...)
+	}
+	for _, older := range goneByName {
+		for _, p := range older {
+			change.Removed = append(change.Removed, p.String())
+		}
+	}
+	slices.Sort(change.Added)
+	slices.Sort(change.Removed)
+	slices.SortStableFunc(change.Attention, func(a, b Remark) int { return a.gravity - b.gravity })
+	return change, nil
+}
+
+func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks []Remark) {
+	remark := func(gravity int, format string, args ...any) {
+		remarks = append(remarks, Remark{pin.String(), fmt.Sprintf(format, args...), gravity})
+	}
+	if !pin.Registry {
+		remark(gravityAddress, "comes from %s, not from a registry", pin.URL)
+	} else if len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0 {
+		if twin := lookalike(pin.Name, known); twin != "" {
+			remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
+		}
+	}
+	if len(pin.Scripts) == 0 || pin.Foreign {
+		return remarks
+	}
+	fate := "will not run"
+	if c.Policy.AllowsScripts(pin.PURL) {
+		fate = "will run, confined"
+	}
+	// A native addon's build is implied by a file, so metadata need not list it.
+	if pin.Listed != nil && slices.ContainsFunc(pin.Scripts, func(script string) bool {
+		return !slices.Contains(pin.Listed.Scripts, script) && script != ecosystem.ImpliedBuild
+	}) {
+		remark(gravityHidden, "has an install script that the registry's metadata hides (%s); it %s", strings.Join(pin.Scripts, "; "), fate)
+	} else {
+		remark(gravityScript, "has an install script (%s); it %s", strings.Join(pin.Scripts, "; "), fate)
+	}
+	return remarks
+}
+
+// approvedNames indexes each approved name under itself and under every way of
+// dropping one letter from it. Two names within one edit share such a key.
+func (c *Checker) approvedNames() map[string]string {
+	known := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(c.history.byName)) {
+		if name, ours := strings.CutPrefix(key, c.Ecosystem.Name()+"/"); ours {
+			for _, variant := range variants(name) {
+				known[variant] = name
+			}
+		}
+	}
+	return known
+}
+
+var punctuation = strings.NewReplacer("-", "", "_", "", ".", "", "@", "", "/", "")
+
+func variants(name string) []string {
+	const shortest = 5 // below this, most names are one edit from another
+	bare := punctuation.Replace(strings.ToLower(name))
+	all := []string{bare}
+	for i := 0; len(bare) >= shortest && i < len(bare); i++ {
+		all = append(all, bare[:i]+bare[i+1:])
+	}
+	return all
+}
+
+func lookalike(name string, known map[string]string) string {
+	scope, _, scoped := strings.Cut(name, "/")
+	for _, variant := range variants(name) {
+		twin := known[variant]
+		// Whoever owns a scope may name its packages alike.
+		if twin == "" || (scoped && strings.HasPrefix(twin, scope+"/")) {
+			continue
+		}
+		a, b := variants(name)[0], variants(twin)[0]
+		if distance := levenshtein.Distance(a, b, nil); distance <= 1 || sameLetters(a, b) {
+			return twin
+		}
+	}
+	return ""
+}
+
+// sameLetters tells two swapped letters from two changed ones.
+func sameLetters(a, b string) bool {
+	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
+}

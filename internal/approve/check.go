@@ -1,0 +1,220 @@
+package approve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// assignSources gives each pin its owner, without asking anybody, and groups the pins by name.
+func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pin, err error) {
+	var refusals problem.List
+	refuse := func(err error) {
+		if !slices.ContainsFunc(refusals, func(other error) bool { return other.Error() == err.Error() }) {
+			refusals = append(refusals, err)
+		}
+	}
+	groupOf := map[string]int{}
+	for _, pin := range pins {
+		if !pin.Registry {
+			if err := c.Repo.Check(pin.Package); err != nil {
+				refuse(err)
+			}
+			groups = append(groups, []*ecosystem.Pin{pin})
+			continue
+		}
+		source, specific, err := c.SourceOf(pin.Name)
+		if err != nil {
+			refuse(err)
+			continue
+		}
+		pin.Source = source
+		// For the default source a foreign host is usually a colleague's mirror, and is simply not used.
+		for _, alias := range pin.Aliases {
+			if specific && hostOf(alias) != hostOf(source) {
+				refuse(problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", pin, source, alias).
+					Hint("this is what dependency confusion looks like; %s was not asked", hostOf(alias)).
+					Hint("find out who changed the lockfile, remove the entry, and lock it again: provgate approve -- npm install"))
+			}
+		}
+		if i, exists := groupOf[pin.Name]; exists {
+			groups[i] = append(groups[i], pin)
+		} else {
+			groupOf[pin.Name], groups = len(groups), append(groups, []*ecosystem.Pin{pin})
+		}
+	}
+	return groups, refusals.Err()
+}
+
+func hostOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	return strings.TrimSuffix(strings.ToLower(u.Host), ":443")
+}
+
+// checkAll gathers every refusal, so that one attempt shows them all. Being unable to check ends it at once.
+func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin) error {
+	groups, err := c.assignSources(pins)
+	if err != nil {
+		return err
+	}
+	var mu sync.Mutex
+	var refusals problem.List
+	done := 0
+	workers, workCtx := errgroup.WithContext(ctx)
+	workers.SetLimit(upstream.Parallel)
+	for _, group := range groups {
+		for _, pin := range group {
+			pin.Files = sync.OnceValues(func() (*snapshots.Unit, error) {
+				unit, scripts, err := c.fetcher.Unpack(ctx, pin.Package)
+				pin.Scripts = scripts
+				return unit, err
+			})
+		}
+		workers.Go(func() error {
+			for _, err := range c.checkGroup(workCtx, group) {
+				if !problem.Refused(err) {
+					return err
+				}
+				mu.Lock()
+				refusals = append(refusals, err)
+				mu.Unlock()
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if done += len(group); c.Progress != nil {
+				c.Progress(done, len(pins))
+			}
+			return nil
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		return err
+	}
+	slices.SortFunc(refusals, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return refusals.Err()
+}
+
+func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (problems []error) {
+	if err := ctx.Err(); err != nil {
+		return []error{err}
+	}
+	unknown := slices.DeleteFunc(slices.Clone(group), c.recall)
+	if len(unknown) > 0 && unknown[0].Registry {
+		err := c.Ecosystem.Resolve(ctx, c.fetcher.Client, unknown, c.Policy.Limits)
+		if err != nil && !errors.Is(err, upstream.ErrNotFound) {
+			return []error{fetch.About(unknown[0].Package, err)}
+		}
+	}
+	for _, pin := range group {
+		var err error
+		if slices.Contains(unknown, pin) {
+			err = c.establish(ctx, pin)
+		}
+		if err == nil {
+			err = c.Repo.Check(pin.Package)
+		}
+		if err != nil {
+			problems = append(problems, err)
+		}
+	}
+	return problems
+}
+
+// recall takes the facts of an earlier approval of the same bytes from the same source.
+func (c *Checker) recall(pin *ecosystem.Pin) bool {
+	past, known := c.history.Packages[pin.PURL]
+	if !known || past.Source != pin.Source || strings.HasPrefix(pin.URL, "file:") ||
+		cmp.Or(pin.Digest, past.Digest) != past.Digest || cmp.Or(pin.SHA1, past.SHA1) != past.SHA1 {
+		return false
+	}
+	for _, alias := range pin.Aliases {
+		if alias != past.URL && !slices.Contains(past.Aliases, alias) {
+			return false
+		}
+	}
+	pin.Package = past.Package
+	return true
+}
+
+// establish finds out the facts about a pin that was never approved.
+func (c *Checker) establish(ctx context.Context, pin *ecosystem.Pin) (err error) {
+	// Bytes in the store may have come from anywhere, so they stand in for a download only where the source vouches for their digest.
+	vouched := false
+	if pin.Registry {
+		if vouched, err = c.adoptListing(pin); err != nil {
+			return err
+		}
+	}
+	if !vouched {
+		if pin.Digest, err = c.fetcher.Download(ctx, pin.Package); err != nil {
+			return err
+		}
+	}
+	if pin.Registry && pin.Published.IsZero() {
+		pin.Published, pin.FirstSeen = c.history.firstSeen(pin.Digest, c.now), true
+	}
+	if err := c.sameBytesAsBefore(pin); err != nil {
+		return err
+	}
+	if !pin.Foreign {
+		if _, err = pin.Files(); err != nil {
+			return err
+		}
+	}
+	return c.weighEvidence(ctx, pin)
+}
+
+// adoptListing compares the lockfile with the source's word, and reports whether that has a strong digest for it.
+func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
+	refuse := func(format string, args ...any) error {
+		refusal := problem.Refuse("%s: %w", pin, problem.Fail(format, args...))
+		if len(pin.Aliases) > 0 && hostOf(pin.Aliases[0]) != hostOf(pin.Source) {
+			return refusal.Hint("the lockfile points at %s, which was not asked", pin.Aliases[0]).
+				Hint("if that registry owns the name: %s", problem.Command("allow", "source:"+c.Ecosystem.Name()+":"+pin.Name+"=URL"))
+		}
+		return refusal.Hint("find out who changed the lockfile, or why the registry changed")
+	}
+	listed := pin.Listed
+	switch {
+	case listed == nil:
+		return false, refuse("its source, %s, does not have that version", pin.Source)
+	case pin.Digest != "" && pin.Digest.Algorithm() == listed.Digest.Algorithm() && pin.Digest != listed.Digest:
+		return false, refuse("the lockfile pins %s, but its source, %s, lists %s", pin.Digest.Short(), pin.Source, listed.Digest.Short())
+	case pin.SHA1 != "" && listed.SHA1 != "" && pin.SHA1 != listed.SHA1:
+		return false, refuse("the lockfile pins sha1:%.12s, but its source, %s, lists sha1:%.12s", pin.SHA1, pin.Source, listed.SHA1)
+	}
+	// A SHA-1 pin is checked against the bytes: the source's word for it would make the lockfile worthless.
+	vouched = listed.Digest != "" && (pin.Digest == listed.Digest || (pin.Digest == "" && pin.SHA1 == ""))
+	if pin.Digest = cmp.Or(pin.Digest, listed.Digest); pin.Digest == "" {
+		pin.SHA1 = cmp.Or(pin.SHA1, listed.SHA1)
+	}
+	pin.URL, pin.Published, pin.Scripts = listed.URL, listed.Published, listed.Scripts
+	pin.Aliases = slices.DeleteFunc(slices.Concat(pin.Aliases, listed.Aliases), func(alias string) bool { return alias == pin.URL || alias == "" })
+	return vouched, nil
+}
+
+// sameBytesAsBefore catches a source that changed a release together with its metadata.
+func (c *Checker) sameBytesAsBefore(pin *ecosystem.Pin) error {
+	past, known := c.history.Packages[pin.PURL]
+	if !known || !pin.Registry || past.Source != pin.Source || past.Digest == pin.Digest ||
+		past.Digest.Algorithm() != pin.Digest.Algorithm() || c.Repo.Check(past.Package) != nil {
+		return nil
+	}
+	return problem.Refuse("%s: it was approved as %s, and is now %s", pin, past.Digest.Short(), pin.Digest.Short()).
+		Hint("a release never changes; if this one was replaced on purpose: %s", problem.Command("revoke", string(past.Digest)))
+}

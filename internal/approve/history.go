@@ -1,0 +1,147 @@
+package approve
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/statedir"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+const historyVersion = 1
+
+// A history is all that has been approved, folded into one file so that an
+// approval need not read every manifest. Only FirstSeen cannot be rebuilt from
+// the trust repository.
+type history struct {
+	Version   int                         `json:"version"`
+	Manifests map[string]pastManifest     `json:"manifests"` // by key
+	Packages  map[string]pastPackage      `json:"packages"`  // by purl, as last approved
+	FirstSeen map[manifest.Digest]time.Time `json:"firstSeen"`
+
+	dir    string
+	mu     sync.Mutex // guards FirstSeen and dirty
+	dirty  bool
+	byName map[string][]pastPackage
+}
+
+type pastManifest struct {
+	Digest  manifest.Digest `json:"digest"`
+	Name    string          `json:"name"`
+	Created time.Time       `json:"created"`
+}
+
+type pastPackage struct {
+	manifest.Package
+	Ecosystem string    `json:"ecosystem"`
+	Approved  time.Time `json:"approved"`
+}
+
+func (h *history) path() string { return filepath.Join(h.dir, "approved.json") }
+
+func loadHistory(dir string, repo *tufrepo.Repository) (*history, error) {
+	h := &history{dir: dir}
+	raw, err := os.ReadFile(h.path())
+	if err == nil {
+		err = json.Unmarshal(raw, h)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("reading %s: %w; deleting it loses only first-seen times", h.path(), err)
+	}
+	if h.Version > historyVersion {
+		return nil, fmt.Errorf("%s has format %d, which this provgate does not know: upgrade it", h.path(), h.Version)
+	}
+	keys, err := repo.Keys()
+	if err != nil {
+		return nil, err
+	}
+	// A manifest that is gone means another trust repository, whose approvals these are not.
+	foreign := h.Manifests == nil
+	for key := range h.Manifests {
+		foreign = foreign || keys[key] == ""
+	}
+	if foreign {
+		h.Version, h.Manifests, h.Packages = historyVersion, map[string]pastManifest{}, map[string]pastPackage{}
+	}
+	if h.FirstSeen == nil {
+		h.FirstSeen = map[manifest.Digest]time.Time{}
+	}
+	for key, digest := range keys {
+		if h.Manifests[key].Digest == digest {
+			continue
+		}
+		m, err := repo.Approved(key)
+		if err != nil {
+			return nil, err
+		}
+		h.Manifests[key], h.dirty = pastManifest{digest, m.Name, m.Created}, true
+		for _, p := range m.Packages {
+			if !h.Packages[p.PURL].Approved.After(m.Created) {
+				h.Packages[p.PURL] = pastPackage{p, m.Ecosystem, m.Created}
+			}
+		}
+	}
+	h.byName = map[string][]pastPackage{}
+	for p := range maps.Values(h.Packages) {
+		if p.Source != "" {
+			h.byName[p.Ecosystem+"/"+p.Name] = append(h.byName[p.Ecosystem+"/"+p.Name], p)
+		}
+	}
+	return h, nil
+}
+
+// save may overwrite a concurrent approval's, which at worst restarts a first-seen clock.
+func (h *history) save() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.dirty {
+		return nil
+	}
+	raw, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	h.dirty = false
+	return durable.WriteFile(h.path(), raw, 0o600)
+}
+
+// versions returns the approved registry releases of a name.
+func (h *history) versions(ecosystem, name string) []pastPackage { return h.byName[ecosystem+"/"+name] }
+
+// firstSeen starts the clock for bytes that it has not seen.
+func (h *history) firstSeen(d manifest.Digest, now time.Time) time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, seen := h.FirstSeen[d]; !seen {
+		h.FirstSeen[d], h.dirty = now, true
+	}
+	return h.FirstSeen[d]
+}
+
+func (h *history) lastKeyPath(lockDir string) string {
+	return filepath.Join(h.dir, "last", statedir.Name(lockDir))
+}
+
+// baseline returns the key of the manifest that a request is a change to: the
+// last one approved in its folder, else the newest with its name.
+func (h *history) baseline(lockDir, name string) (key string) {
+	if last, err := os.ReadFile(h.lastKeyPath(lockDir)); err == nil && h.Manifests[string(last)].Digest != "" {
+		return string(last)
+	}
+	for candidate, m := range h.Manifests {
+		if m.Name == name && m.Created.After(h.Manifests[key].Created) {
+			key = candidate
+		}
+	}
+	return key
+}

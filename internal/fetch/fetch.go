@@ -1,0 +1,116 @@
+// Package fetch brings one artifact into the store and unpacks it. Approval and
+// materialization share it, so both hold bytes to the same checks.
+package fetch
+
+import (
+	"context"
+	"crypto/sha1" //nolint:gosec // only to check what an old lockfile pinned
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"runtime"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// unpackRules changes when an ecosystem's unpacking does, so that old units are not reused.
+const unpackRules = "1"
+
+// Unpacking is bound by the processor, unlike the downloads that feed it.
+var unpackers = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
+
+// A Fetcher fetches the artifacts of one lockfile.
+type Fetcher struct {
+	Ecosystem ecosystem.Ecosystem
+	Store     *snapshots.Store
+	Client    *upstream.Client
+	Limits    policy.Limits
+	Dir       string // of the lockfile, for file: addresses
+}
+
+// Blob makes sure that the store has the artifact, and returns its digest. If
+// pkg has no digest yet, it is whatever the address gives and the SHA-1 allows.
+func (f *Fetcher) Blob(ctx context.Context, pkg manifest.Package) (manifest.Digest, error) {
+	if pkg.Digest != "" && f.Store.Has(pkg.Digest) {
+		return pkg.Digest, nil
+	}
+	return f.Download(ctx, pkg)
+}
+
+// Download is Blob without the shortcut, so it proves that the address has these bytes.
+func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest manifest.Digest, err error) {
+	store := func(r io.Reader) (err error) {
+		weak := sha1.New() //nolint:gosec // see the import
+		if pkg.SHA1 != "" {
+			r = io.TeeReader(r, weak)
+		}
+		digest, err = f.Store.Put(r, pkg.Digest)
+		if got := hex.EncodeToString(weak.Sum(nil)); err == nil && pkg.SHA1 != "" && got != pkg.SHA1 {
+			return &snapshots.MismatchError{Want: manifest.Digest("sha1:" + pkg.SHA1), Got: manifest.Digest("sha1:" + got)}
+		}
+		return err
+	}
+	if name, local := strings.CutPrefix(pkg.URL, "file:"); local {
+		err = f.readFile(name, store)
+	} else if strings.HasPrefix(pkg.URL, "git+") {
+		err = f.Client.Commit(ctx, pkg.URL, f.Limits.Artifact, store)
+	} else {
+		err = f.Client.Get(ctx, upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact}, store)
+	}
+	var mismatch *snapshots.MismatchError
+	if errors.As(err, &mismatch) {
+		return "", problem.Refuse("%s: %v", pkg, mismatch).Hint("nothing was mounted; find out why the copy at %s differs before pinning it again", pkg.URL)
+	}
+	return digest, About(pkg, err)
+}
+
+func (f *Fetcher) readFile(name string, consume func(io.Reader) error) error {
+	file, size, err := ecosystem.OpenProjectFile(f.Dir, name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if size > f.Limits.Artifact {
+		return problem.Refuse("the file: it is over the limit of %d bytes", f.Limits.Artifact)
+	}
+	return consume(file)
+}
+
+// Unpack fetches a pinned artifact if need be, and returns its files and its install scripts.
+func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*snapshots.Unit, []string, error) {
+	unpack := func() (*snapshots.Unit, error) {
+		unpackers <- struct{}{}
+		defer func() { <-unpackers }()
+		return f.Store.Unpack(pkg.Digest, f.Ecosystem.Name()+unpackRules, func(archive io.Reader, size int64, add ecosystem.AddFile) error {
+			return f.Ecosystem.Unpack(archive, ecosystem.NewBudget(f.Limits, size), add)
+		})
+	}
+	unit, err := unpack()
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err = f.Download(ctx, pkg); err != nil {
+			return nil, nil, err
+		}
+		unit, err = unpack()
+	}
+	if err != nil {
+		return nil, nil, About(pkg, err)
+	}
+	scripts, err := f.Ecosystem.Inspect(pkg, unit)
+	return unit, scripts, About(pkg, err)
+}
+
+// About names the package that an error concerns.
+func About(pkg manifest.Package, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", pkg, err)
+}

@@ -1,0 +1,129 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// A Catalog is the packages that a gate may hand out.
+type Catalog interface {
+	// Sources returns the base URLs of the registries that they come from.
+	Sources() []string
+	// At returns the artifact that is pinned at a URL.
+	At(address string) (ecosystem.Ask, bool)
+	Index(ctx context.Context, name string) (ecosystem.Document, error)
+	Artifact(ctx context.Context, ask ecosystem.Ask) (purl string, blob *os.File, err error)
+}
+
+// An Approval is a verified manifest with the means to fetch what the store lacks of it.
+type Approval struct {
+	Manifest *manifest.Verified
+	Fetcher  *fetch.Fetcher
+}
+
+// Approved is the catalog of verified manifests.
+type Approved struct {
+	byName    map[string][]approvedPackage
+	byAddress map[string]approvedPackage
+	sources   []string
+	index     func() (ecosystem.Indexer, error)
+	check     func(*manifest.Verified, manifest.Package) error
+	hint      func(ecosystem.Ask) string
+}
+
+type approvedPackage struct {
+	manifest.Package
+	Approval
+}
+
+// NewApproved indexes the manifests of one ecosystem. check is asked again at
+// each request, so that a revocation reaches a gate that is already running.
+// hint returns the command that would approve a package.
+func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*manifest.Verified, manifest.Package) error, hint func(ecosystem.Ask) string) (*Approved, error) {
+	a := &Approved{byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, hint: hint}
+	var plans [][]byte
+	for _, approval := range approvals {
+		packages, packagesErr := approval.Manifest.Packages()
+		plan, planErr := approval.Manifest.Plan()
+		if err := errors.Join(packagesErr, planErr); err != nil {
+			return nil, err
+		}
+		plans = append(plans, plan)
+		for _, p := range packages {
+			for _, address := range append([]string{p.URL}, p.Aliases...) {
+				a.byAddress[address] = approvedPackage{p, approval}
+			}
+			if p.Source == "" || slices.ContainsFunc(a.byName[p.Name], func(other approvedPackage) bool { return other.PURL == p.PURL }) {
+				continue
+			}
+			a.byName[p.Name] = append(a.byName[p.Name], approvedPackage{p, approval})
+			if !slices.Contains(a.sources, p.Source) {
+				a.sources = append(a.sources, p.Source)
+			}
+		}
+	}
+	a.index = sync.OnceValues(func() (ecosystem.Indexer, error) { return eco.Index(plans) })
+	return a, nil
+}
+
+// Sources implements Catalog.
+func (a *Approved) Sources() []string { return a.sources }
+
+// At implements Catalog.
+func (a *Approved) At(address string) (ecosystem.Ask, bool) {
+	p, pinned := a.byAddress[address]
+	return ecosystem.Ask{Name: p.Name, Version: p.Version, Address: address}, pinned
+}
+
+// Index lists the approved versions of a name, and no others.
+func (a *Approved) Index(_ context.Context, name string) (ecosystem.Document, error) {
+	index, err := a.index()
+	if err != nil {
+		return ecosystem.Document{}, err
+	}
+	var versions []manifest.Package
+	for _, p := range a.byName[name] {
+		versions = append(versions, p.Package)
+	}
+	document, err := index(name, versions)
+	if errors.Is(err, ecosystem.ErrUnknownName) {
+		err = a.unapproved(ecosystem.Ask{Name: name})
+	}
+	return document, err
+}
+
+// Artifact opens approved bytes.
+func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os.File, error) {
+	p, found := a.byAddress[ask.Address]
+	for _, candidate := range a.byName[ask.Name] {
+		if !found && candidate.Version == ask.Version {
+			p, found = candidate, true
+		}
+	}
+	if !found {
+		return "", nil, a.unapproved(ask)
+	}
+	if err := a.check(p.Manifest, p.Package); err != nil {
+		return "", nil, err
+	}
+	blob, err := p.Fetcher.Store.Blob(p.Manifest, p.Digest)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err = p.Fetcher.Download(ctx, p.Package); err == nil {
+			blob, err = p.Fetcher.Store.Blob(p.Manifest, p.Digest)
+		}
+	}
+	return p.PURL, blob, err
+}
+
+func (a *Approved) unapproved(ask ecosystem.Ask) error {
+	return problem.Refuse("%s: no approved manifest pins it", ask).Hint("to approve it: %s", a.hint(ask))
+}

@@ -1,0 +1,227 @@
+package gate
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// Outside is how the gate reaches granted hosts. A nil function is the host's own.
+type Outside struct {
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, address netip.AddrPort) (net.Conn, error)
+}
+
+var dialer = net.Dialer{Timeout: 15 * time.Second}
+
+// Ranges that reach the user's own networks although netip does not call them private.
+var internalRanges = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.0.0/24"),
+	netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("240.0.0.0/4"),
+	netip.MustParsePrefix("64:ff9b:1::/48"), netip.MustParsePrefix("fec0::/10"),
+}
+
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+func isPublic(address netip.Addr) bool {
+	if address = address.Unmap().WithZone(""); nat64.Contains(address) {
+		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
+	}
+	return address.IsGlobalUnicast() && !address.IsPrivate() &&
+		!slices.ContainsFunc(internalRanges, func(r netip.Prefix) bool { return r.Contains(address) })
+}
+
+func (o Outside) resolve(ctx context.Context, to policy.Endpoint, private bool) (addresses []netip.Addr, err error) {
+	if o.Resolve != nil {
+		addresses, err = o.Resolve(ctx, to.Host)
+	} else {
+		addresses, err = net.DefaultResolver.LookupNetIP(ctx, "ip", to.Host)
+	}
+	for _, address := range addresses {
+		if !private && !isPublic(address) {
+			return nil, problem.Refuse("%s: it resolves to the private address %s", to, address.Unmap()).Allow(policy.PrivateNet + ":" + to.String())
+		}
+	}
+	return addresses, err
+}
+
+// connect dials the very addresses that it checked, so a second answer from DNS changes nothing.
+func (o Outside) connect(ctx context.Context, to policy.Endpoint, private bool) (conn net.Conn, err error) {
+	addresses, err := o.resolve(ctx, to, private)
+	if err == nil && len(addresses) == 0 {
+		err = fmt.Errorf("%s has no address", to.Host)
+	}
+	for _, address := range addresses {
+		if target := netip.AddrPortFrom(address.Unmap(), to.Port); o.Dial != nil {
+			conn, err = o.Dial(ctx, target)
+		} else {
+			conn, err = dialer.DialContext(ctx, "tcp", target.String())
+		}
+		if err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// A connection that one caller may open is never reused for a caller with less.
+type transportKey struct {
+	to      policy.Endpoint
+	private bool
+}
+
+func (g *Gate) transport(to policy.Endpoint, private bool) *http.Transport {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	key := transportKey{to, private}
+	if t := g.transports[key]; t != nil {
+		return t
+	}
+	secure := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca := g.Hosts[to.Host].CA; ca != nil {
+		secure.RootCAs = x509.NewCertPool()
+		secure.RootCAs.AppendCertsFromPEM(ca)
+	}
+	proxy, proxyErr := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: to.Scheme, Host: to.Address()}})
+	t := &http.Transport{
+		TLSClientConfig: secure, TLSHandshakeTimeout: dialer.Timeout, DisableCompression: true, IdleConnTimeout: time.Minute,
+		Proxy: func(*http.Request) (*url.URL, error) { return proxy, proxyErr },
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if proxy == nil {
+				return g.Outside.connect(ctx, to, private)
+			}
+			// Behind a proxy the host may have no DNS, and then only the proxy can judge the address.
+			if _, err := g.Outside.resolve(ctx, to, private); problem.Refused(err) {
+				return nil, err
+			}
+			return dialer.DialContext(ctx, network, address)
+		},
+	}
+	g.transports[key] = t
+	return t
+}
+
+// forward carries one request to a granted host, upgrades and streams included.
+func (g *Gate) forward(w http.ResponseWriter, r *http.Request, caller Caller, to policy.Endpoint, private bool) {
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1.1 supports it
+	proxy := &httputil.ReverseProxy{
+		Transport: g.transport(to, private), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			_, p.Out.Host, _ = strings.Cut(to.String(), "://")
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = to.Scheme, p.Out.Host, p.In.URL.RawQuery
+			// TRACE would echo the credential back.
+			if host := g.Hosts[to.Host]; host.Header != "" && to.Scheme == "https" && r.Method != http.MethodTrace && os.Getenv(host.Env) != "" {
+				p.Out.Header.Set(host.Header, host.Prefix+os.Getenv(host.Env))
+			}
+		},
+		ModifyResponse: func(*http.Response) error {
+			caller.Connected(to.String())
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			var untrusted *tls.CertificateVerificationError
+			if errors.As(err, &untrusted) {
+				err = problem.Refuse("%s: %w", to, untrusted).Hint("if its CA is right, name it in a host block: provgate policy edit")
+			}
+			if !problem.Refused(err) {
+				http.Error(w, fmt.Sprintf("provgate: cannot reach %s: %v", to, err), http.StatusBadGateway)
+				return
+			}
+			caller.RefusedConnection(to.String(), err)
+			refuse(w, err)
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// carry joins a raw TCP connection to its granted host.
+func (g *Gate) carry(conn net.Conn, caller Caller, to policy.Endpoint) {
+	defer conn.Close()
+	if private, err := g.admit(caller, to); err == nil {
+		g.join(conn, caller, to, private)
+	}
+}
+
+// carryToHost joins a connection to the same port of the host's loopback.
+func (g *Gate) carryToHost(conn net.Conn, caller Caller, port uint16) {
+	defer conn.Close()
+	if err := caller.HostPort(port); err != nil {
+		caller.RefusedConnection("localhost:"+strconv.Itoa(int(port)), err)
+		return
+	}
+	g.join(conn, caller, policy.Endpoint{Scheme: "tcp", Host: "localhost", Port: port}, true)
+}
+
+func (g *Gate) join(conn net.Conn, caller Caller, to policy.Endpoint, private bool) {
+	far, err := g.Outside.connect(g.ctx, to, private)
+	if problem.Refused(err) {
+		caller.RefusedConnection(to.String(), err)
+	}
+	if err == nil {
+		caller.Connected(to.String())
+		g.splice(conn, far)
+	}
+}
+
+// splice copies both ways, passing on each side's end of input, and closes both.
+func (g *Gate) splice(a, b net.Conn) {
+	var copies sync.WaitGroup
+	for _, pair := range [][2]net.Conn{{a, b}, {b, a}} {
+		defer pair[0].Close()
+		defer g.closeWithGate(pair[0])()
+		copies.Go(func() {
+			_, err := io.Copy(pair[0], pair[1])
+			if half, ok := pair[0].(*net.TCPConn); ok && err == nil {
+				_ = half.CloseWrite()
+			} else {
+				_ = pair[0].Close()
+			}
+		})
+	}
+	copies.Wait()
+}
+
+// Publish opens a port on the host's loopback and joins it to the same port inside.
+func (g *Gate) Publish(port uint16, dialInside func(netip.AddrPort) (net.Conn, error)) error {
+	for _, address := range []netip.Addr{loopback4, loopback6} {
+		listener, err := new(net.ListenConfig).Listen(g.ctx, "tcp", netip.AddrPortFrom(address, port).String())
+		if err != nil && address == loopback4 {
+			return problem.Fail("cannot publish port %d: %w", port, err)
+		}
+		if err != nil {
+			continue // the host may have no IPv6
+		}
+		g.closeWithGate(listener)
+		go accept(listener, func(conn net.Conn) {
+			// Servers differ in which of the two "localhost" means.
+			near, err := dialInside(netip.AddrPortFrom(loopback4, port))
+			if err != nil {
+				near, err = dialInside(netip.AddrPortFrom(loopback6, port))
+			}
+			if err != nil {
+				_ = conn.Close()
+				return
+			}
+			g.splice(conn, near)
+		})
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package gate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+)
+
+func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	from := r.Context().Value(arrivalKey{}).(*arrival)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	to, err := policy.ParseEndpoint(from.scheme + "://" + net.JoinHostPort(host, strconv.Itoa(int(from.port))))
+	if err == nil && from.scheme == "https" && to.Host != from.serverName {
+		err = errors.New("the name in TLS is " + from.serverName)
+	}
+	if err != nil {
+		refusal := problem.Refuse("a request for %s: %w", r.Host, err)
+		from.caller.RefusedConnection(r.Host, refusal)
+		refuse(w, refusal)
+		return
+	}
+	for _, registry := range g.Registries {
+		if handled, err := servePackage(w, r, registry, to, from.caller); err != nil {
+			refuse(w, err)
+			return
+		} else if handled {
+			return
+		}
+	}
+	private, err := g.admit(from.caller, to)
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	g.forward(w, r, from.caller, to, private)
+}
+
+// servePackage answers a request if it is for a pinned address or goes to one of the registry's sources.
+func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to policy.Endpoint, caller Caller) (handled bool, err error) {
+	catalog, err := registry.Catalog()
+	if err != nil {
+		return true, err
+	}
+	fail := func(subject string, err error) (bool, error) {
+		if errors.Is(err, upstream.ErrNotFound) {
+			http.Error(w, `{"error":"Not found"}`, http.StatusNotFound)
+			return true, nil
+		}
+		caller.RefusedPackage(subject, err)
+		return true, err
+	}
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	ask, pinned := catalog.At(to.String() + r.URL.RequestURI())
+	if !pinned || !reads {
+		rest, underSource := below(slices.Concat(registry.Sources, catalog.Sources()), to.String()+r.URL.Path)
+		if !underSource {
+			return false, nil
+		}
+		// Audit and search get no invented answer, which would read as "no vulnerabilities".
+		if ask = registry.Ecosystem.Route(rest); ask.Name == "" {
+			return fail("", upstream.ErrNotFound)
+		}
+		if !reads {
+			return fail(ask.Name, problem.Refuse("%s %s: the gate only hands packages out", r.Method, ask.Name).Hint("publish from outside the sandbox"))
+		}
+	}
+	if ask.Version == "" && ask.Address == "" {
+		document, err := catalog.Index(r.Context(), ask.Name)
+		if err != nil {
+			return fail(ask.Name, err)
+		}
+		w.Header().Set("Content-Type", document.ContentType)
+		_, _ = w.Write(document.Body) // a client that left needs no answer
+		return true, nil
+	}
+	purl, blob, err := catalog.Artifact(r.Context(), ask)
+	if err != nil {
+		return fail(ask.String(), err)
+	}
+	defer blob.Close()
+	caller.Fetched(purl)
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", time.Time{}, blob)
+	return true, nil
+}
+
+// below returns what follows the longest of the base URLs that address starts with.
+func below(bases []string, address string) (rest string, found bool) {
+	for _, base := range bases {
+		if after, ok := strings.CutPrefix(address, base+"/"); ok && (!found || len(after) < len(rest)) {
+			rest, found = after, true
+		}
+	}
+	return "/" + rest, found
+}
+
+// isSource goes by the host alone, except on loopback, where each port is another service.
+func (g *Gate) isSource(to policy.Endpoint) bool {
+	local := func(host string) bool {
+		address, _ := netip.ParseAddr(host)
+		return host == "localhost" || address.IsLoopback()
+	}
+	for _, registry := range g.Registries {
+		sources := registry.Sources
+		if catalog, err := registry.Catalog(); err == nil {
+			sources = slices.Concat(sources, catalog.Sources())
+		}
+		for _, source := range sources {
+			e, err := endpointOf(source)
+			if err == nil && ((e.Host == to.Host && !local(e.Host)) || (local(e.Host) && local(to.Host) && e.Port == to.Port)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// admit decides on a connection that is not for a package, and notes a refusal.
+func (g *Gate) admit(caller Caller, to policy.Endpoint) (private bool, err error) {
+	if g.isSource(to) {
+		err = problem.Refuse("%s: it is a package source, which no grant opens", to).Hint("only approved packages come from there")
+	} else if private, err = caller.Reach(to); err == nil && g.Offline {
+		err = problem.Refuse("%s: %w", to, upstream.ErrOffline)
+	}
+	if err != nil {
+		caller.RefusedConnection(to.String(), err)
+	}
+	return private, err
+}
+
+// refuse puts the reason wherever some client shows it: the reason phrase, npm's
+// header and the body. It is always 403, because clients retry a 5xx.
+func refuse(w http.ResponseWriter, reason error) {
+	message := strings.Join(append([]string{"provgate: " + reason.Error()}, problem.Hints(reason)...), "; ")
+	line := strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, message)
+	body, _ := json.Marshal(map[string]string{"error": line}) // a map of strings always encodes
+	// net/http writes only the standard phrase.
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		http.Error(w, string(body), http.StatusForbidden)
+		return
+	}
+	defer conn.Close()
+	_, _ = fmt.Fprintf(conn, "HTTP/1.1 403 %.400s\r\nnpm-notice: %.2000s\r\nContent-Type: application/json\r\nCache-Control: no-store\r\n"+
+		"Connection: close\r\nContent-Length: %d\r\n\r\n%s\n", line, line, len(body)+1, body)
+}

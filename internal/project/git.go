@@ -1,0 +1,79 @@
+package project
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gopkg.in/ini.v1"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+)
+
+const maxGitFile = 1 << 20
+
+func isWorkTree(dir string) bool {
+	info, err := os.Lstat(filepath.Join(dir, ".git"))
+	return err == nil && (info.IsDir() || commonDir(dir) != "")
+}
+
+// commonDir returns the repository of a linked work tree. A .git file can name
+// any folder, so it counts only if the repository names this work tree back.
+func commonDir(root string) string {
+	pointer, err := ecosystem.ReadProjectFile(root, ".git", maxGitFile)
+	target, ok := strings.CutPrefix(string(pointer), "gitdir:")
+	if err != nil || !ok {
+		return ""
+	}
+	own := resolve(root, target)
+	back, err := ecosystem.ReadProjectFile(own, "gitdir", maxGitFile)
+	if err != nil || resolve(own, string(back)) != filepath.Join(root, ".git") || filepath.Base(filepath.Dir(own)) != "worktrees" {
+		return ""
+	}
+	return filepath.Dir(filepath.Dir(own))
+}
+
+// resolve returns the real path that name means from dir, or "" if there is none.
+func resolve(dir, name string) string {
+	if name = strings.TrimSpace(name); !filepath.IsAbs(name) {
+		name = filepath.Join(dir, name)
+	}
+	real, _ := filepath.EvalSymlinks(name)
+	return real
+}
+
+// Git names the places through which a command could make the host's git run its code.
+type Git struct {
+	// Entry is the project's .git, and Common the repository of a linked work tree. Either may be empty.
+	Entry, Common string
+	// Hooks is the configured hooks folder, if it exists.
+	Hooks string
+}
+
+// Git reads the project's git layout.
+func (p Project) Git() (g Git) {
+	entry := filepath.Join(p.Root, ".git")
+	if _, err := os.Lstat(entry); err != nil {
+		return g
+	}
+	g.Entry, g.Common = entry, commonDir(p.Root)
+	repository := g.Common
+	if repository == "" {
+		repository = entry
+	}
+	// The last file wins, as in git. One that cannot be read sets no hooks path for git either.
+	for _, file := range []string{p.Home + "/.config/git/config", p.Home + "/.gitconfig", repository + "/config"} {
+		data, err := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file), maxGitFile)
+		if err != nil || !strings.Contains(strings.ToLower(string(data)), "hookspath") {
+			continue
+		}
+		config, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, AllowBooleanKeys: true, SkipUnrecognizableLines: true}, data)
+		if err != nil {
+			continue
+		}
+		if hooks := config.Section("core").Key("hookspath").String(); hooks != "" {
+			g.Hooks = resolve(p.Root, hooks)
+		}
+	}
+	return g
+}

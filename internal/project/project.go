@@ -1,0 +1,95 @@
+// Package project finds the project that a folder belongs to. All that it reads is untrusted.
+package project
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+)
+
+// A Project is the top of a git work tree, else the nearest folder with a lockfile, else the folder itself.
+type Project struct {
+	Root string
+	Dir  string // where the command was given; like Root and Home, it has no links in it
+	Home string // the user's
+}
+
+// Find never takes the home folder or anything above it for a project's root, unless dir is that folder.
+func Find(dir string) (p Project, err error) {
+	if p.Dir, err = filepath.Abs(dir); err == nil {
+		p.Dir, err = filepath.EvalSymlinks(p.Dir)
+	}
+	if err != nil {
+		return p, err
+	}
+	p.Home = "/home/provgate"
+	if home, err := filepath.EvalSymlinks(os.Getenv("HOME")); err == nil && filepath.IsAbs(home) && home != "/" {
+		p.Home = home
+	}
+	for dir := p.Dir; p.mayBeRoot(dir); dir = filepath.Dir(dir) {
+		if isWorkTree(dir) {
+			p.Root = dir
+			break
+		}
+		if p.Root == "" && len(lockfilesIn(dir)) > 0 {
+			p.Root = dir
+		}
+	}
+	if p.Root == "" {
+		p.Root = p.Dir
+	}
+	return p, nil
+}
+
+// mayBeRoot also rules out folders like /tmp, where anyone can plant a .git.
+func (p Project) mayBeRoot(dir string) bool {
+	info, err := os.Stat(dir)
+	return err == nil && info.Mode()&fs.ModeSticky == 0 && !p.HoldsHome(dir)
+}
+
+// HoldsHome reports whether dir is the home folder or lies above it.
+func (p Project) HoldsHome(dir string) bool {
+	below, err := filepath.Rel(dir, p.Home)
+	return err == nil && filepath.IsLocal(below)
+}
+
+// Lockfiles reads the lockfiles from the root down to the folder where the command was given.
+func (p Project) Lockfiles(limit int64) (lockfiles []ecosystem.Lockfile, err error) {
+	for dir := p.Dir; ; dir = filepath.Dir(dir) {
+		for _, lock := range lockfilesIn(dir) {
+			lock.Data, err = ecosystem.ReadProjectFile(dir, lock.File, limit)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", dir, err)
+			}
+			lockfiles = append(lockfiles, lock)
+		}
+		if dir == p.Root {
+			slices.Reverse(lockfiles)
+			return lockfiles, nil
+		}
+	}
+}
+
+func lockfilesIn(dir string) (found []ecosystem.Lockfile) {
+	for _, eco := range all.Ecosystems {
+		for _, name := range eco.Lockfiles() {
+			if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+				found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name})
+				break
+			}
+		}
+	}
+	return found
+}
+
+// Relative returns a path below the root as a user would name it.
+func (p Project) Relative(elem ...string) string {
+	relative, _ := filepath.Rel(p.Root, filepath.Join(elem...)) // both are absolute
+	return relative
+}

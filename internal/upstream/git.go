@@ -1,0 +1,83 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+const gitTimeout = 10 * time.Minute
+
+// Commit passes the files of git+URL#COMMIT to consume, as a tar archive below
+// package/. It uses the user's git and its credentials. Nothing is checked out,
+// so no hook or filter of the repository runs.
+func (c *Client) Commit(ctx context.Context, address string, limit int64, consume func(io.Reader) error) error {
+	repository, commit, _ := strings.Cut(strings.TrimPrefix(address, "git+"), "#")
+	if c.offline {
+		return problem.Fail("it must be fetched from %s, and %w", repository, ErrOffline).Hint("run this once without --offline")
+	}
+	dir, err := os.MkdirTemp("", "provgate-git-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	var complaint bytes.Buffer
+	git := func(args ...string) *exec.Cmd {
+		complaint.Reset()
+		cmd := exec.CommandContext(ctx, "git", append([]string{"--git-dir", dir, "-c", "tar.umask=022", "-c", "core.autocrlf=false"}, args...)...)
+		cmd.Env = append(os.Environ(), "GIT_ALLOW_PROTOCOL=https:http:ssh:git", "GIT_TERMINAL_PROMPT=0")
+		cmd.Dir, cmd.Stderr = dir, &complaint
+		return cmd
+	}
+	failed := func(err error) error {
+		return problem.Fail("git could not fetch commit %.12s of %s (%w): %s", commit, repository, err, strings.TrimSpace(complaint.String()))
+	}
+	if err := git("init", "--bare", "--quiet", "--template=").Run(); err != nil {
+		return failed(err)
+	}
+	// Attributes in the repository could otherwise drop or rewrite files in the archive, or name a filter.
+	if err := errors.Join(os.MkdirAll(dir+"/info", 0o700), os.WriteFile(dir+"/info/attributes", []byte("* -export-subst -export-ignore -filter -text\n"), 0o600)); err != nil {
+		return err
+	}
+	for _, remote := range remotes(repository) {
+		// Not every server hands out a single commit.
+		if err = git("fetch", "--quiet", "--depth=1", "--", remote, commit).Run(); err != nil {
+			err = git("fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
+		}
+		if err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return failed(err)
+	}
+	archive := git("archive", "--format=tar", "--prefix=package/", commit+"^{commit}")
+	reader, writer := io.Pipe()
+	archive.Stdout = writer
+	go func() {
+		if err := archive.Run(); err != nil {
+			writer.CloseWithError(failed(err))
+		}
+		_ = writer.Close()
+	}()
+	defer reader.Close()
+	return consume(&watchedBody{body: reader, left: limit, alive: func() {}})
+}
+
+// remotes tries https before ssh: npm writes ssh addresses for public repositories too.
+func remotes(repository string) []string {
+	if u, err := url.Parse(repository); err == nil && u.Scheme == "ssh" && u.Port() == "" {
+		return []string{"https://" + u.Host + u.Path, repository}
+	}
+	return []string{repository}
+}

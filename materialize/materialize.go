@@ -1,0 +1,133 @@
+// Package materialize turns a verified manifest into a snapshot.
+//
+// Each artifact that this platform installs is fetched from the address that
+// was approved, hashed as it arrives, and unpacked only once it matches its pin.
+// Credentials and proxies come from the user's own tool configuration.
+//
+// An archive is refused if an entry's path has "..", if it calls itself by
+// another name or version, or if it passes a limit. By default those are 8 GiB
+// as fetched, and 16 GiB, 1,000,000 entries or (past 64 MiB) 500 times its size
+// when unpacked. No code of any package runs.
+package materialize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// layoutRules changes when an ecosystem's layout does, so that old trees are not reused.
+const layoutRules = 1
+
+// Options are the circumstances of a materialization. The zero value works.
+type Options struct {
+	// Dir is the lockfile's folder, where artifacts pinned as files lie.
+	Dir string
+	// Policy is the signed policy, whose limits then replace the default ones.
+	Policy []byte
+	// Scratch names cache folders to add to each mounted folder, beside the ecosystem's own.
+	Scratch []string
+	// Offline forbids all connections.
+	Offline bool
+	// Rehash checks an existing snapshot, and rebuilds it if it is damaged.
+	Rehash bool
+	// Progress and Damage, if set, hear of each package that is ready and of what Rehash found.
+	Progress func(done, total int)
+	Damage   func(what string)
+}
+
+// Snapshot returns the tree of a manifest for this platform, composing it if the store lacks it.
+func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified, o Options) (*snapshots.Snapshot, error) {
+	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", o.Scratch)
+	snapshot, err := store.Find(m, variant)
+	if err == nil && o.Rehash {
+		if damage := snapshot.Verify(); damage != nil {
+			if o.Damage != nil {
+				o.Damage(damage.Error())
+			}
+			// The damaged file is shared with its unit, and perhaps with other trees.
+			if _, err := store.Check(); err != nil {
+				return nil, errors.Join(err, snapshot.Close())
+			}
+			_ = snapshot.Close()
+			err = fs.ErrNotExist
+		}
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return snapshot, err
+	}
+	return store.Compose(m, variant, func(tree *snapshots.Tree) error { return compose(ctx, store, m, o, tree) })
+}
+
+func compose(ctx context.Context, store *snapshots.Store, m *manifest.Verified, o Options, tree *snapshots.Tree) error {
+	eco, err := all.Named(m.Summary().Ecosystem)
+	if err != nil {
+		return err
+	}
+	plan, err := m.Plan()
+	if err != nil {
+		return err
+	}
+	layout, err := eco.Layout(plan)
+	if err != nil {
+		return err
+	}
+	packages, err := m.Packages()
+	if err != nil {
+		return err
+	}
+	packages = slices.DeleteFunc(packages, func(p manifest.Package) bool { return !layout.Needs(p.PURL) })
+	fetcher, err := newFetcher(eco, store, o)
+	if err != nil {
+		return err
+	}
+
+	var mu sync.Mutex
+	units := make(map[string]*snapshots.Unit, len(packages))
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(upstream.Parallel)
+	for _, pkg := range packages {
+		workers.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			unit, _, err := fetcher.Unpack(ctx, pkg)
+			mu.Lock()
+			defer mu.Unlock()
+			if units[pkg.PURL] = unit; err == nil && o.Progress != nil {
+				o.Progress(len(units), len(packages))
+			}
+			return err
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		return err
+	}
+	return layout.Compose(tree, units, slices.Concat(eco.Scratch(), o.Scratch))
+}
+
+func newFetcher(eco ecosystem.Ecosystem, store *snapshots.Store, o Options) (*fetch.Fetcher, error) {
+	signed, err := policy.Parse("the policy", o.Policy)
+	if err != nil {
+		return nil, err
+	}
+	config, err := eco.Configure(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	return &fetch.Fetcher{Ecosystem: eco, Store: store, Client: upstream.New(config.Access, o.Offline), Limits: signed.Limits, Dir: o.Dir}, nil
+}
