@@ -102,9 +102,13 @@ func (s *Store) openBlob(d manifest.Digest) (*os.File, error) {
 func (s *Store) blobPath(d manifest.Digest) string { return s.path(blobsDir, fileName(d)) }
 
 // fileName never yields a path, whatever d holds.
-func fileName(d manifest.Digest) string { return strings.NewReplacer(":", "-", "/", "").Replace(string(d)) }
+func fileName(d manifest.Digest) string {
+	return strings.NewReplacer(":", "-", "/", "").Replace(string(d))
+}
 
-func digestOf(name string) manifest.Digest { return manifest.Digest(strings.Replace(name, "-", ":", 1)) }
+func digestOf(name string) manifest.Digest {
+	return manifest.Digest(strings.Replace(name, "-", ":", 1))
+}
 
 var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 

@@ -29,7 +29,6 @@ type Options struct {
 	Dir        string // of the lockfile
 	HistoryDir string
 	Offline    bool
-	Progress   func(done, total int)
 }
 
 // A Checker checks the packages of one ecosystem in one folder.
@@ -70,11 +69,13 @@ func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
 	if _, err := c.assignSources(request.Pins); err != nil {
 		return Change{}, err
 	}
-	return c.describe(request)
+	change, err := c.describe(request)
+	change.Evidence = nil // not looked at yet
+	return change, err
 }
 
 // Review checks a request against its sources, the policy, revocations and earlier approvals.
-func (c *Checker) Review(ctx context.Context, request *ecosystem.Request) (*Proposal, error) {
+func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progress func(done, total int)) (*Proposal, error) {
 	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
 		return nil, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).Hint("the limits block of the policy can raise it")
 	}
@@ -85,7 +86,7 @@ func (c *Checker) Review(ctx context.Context, request *ecosystem.Request) (*Prop
 	defer hold.Close()
 	c.private = request.Private
 	// First-seen clocks must start even though, and because, their packages are refused.
-	err = c.checkAll(ctx, request.Pins)
+	err = c.checkAll(ctx, request.Pins, progress)
 	if saveErr := c.history.save(); err == nil {
 		err = saveErr
 	}

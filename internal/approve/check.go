@@ -67,7 +67,7 @@ func hostOf(address string) string {
 }
 
 // checkAll gathers every refusal, so that one attempt shows them all. Being unable to check ends it at once.
-func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin) error {
+func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress func(done, total int)) error {
 	groups, err := c.assignSources(pins)
 	if err != nil {
 		return err
@@ -96,9 +96,8 @@ func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin) error {
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if done += len(group); c.Progress != nil {
-				c.Progress(done, len(pins))
-			}
+			done += len(group)
+			progress(done, len(pins))
 			return nil
 		})
 	}
@@ -141,6 +140,9 @@ func (c *Checker) recall(pin *ecosystem.Pin) bool {
 	if !known || past.Source != pin.Source || strings.HasPrefix(pin.URL, "file:") ||
 		cmp.Or(pin.Digest, past.Digest) != past.Digest || cmp.Or(pin.SHA1, past.SHA1) != past.SHA1 {
 		return false
+	}
+	if c.Repo.Check(past.Package) != nil {
+		return false // the source may have the evidence that the policy now wants
 	}
 	for _, alias := range pin.Aliases {
 		if alias != past.URL && !slices.Contains(past.Aliases, alias) {

@@ -24,9 +24,9 @@ const historyVersion = 1
 // approval need not read every manifest. Only FirstSeen cannot be rebuilt from
 // the trust repository.
 type history struct {
-	Version   int                         `json:"version"`
-	Manifests map[string]pastManifest     `json:"manifests"` // by key
-	Packages  map[string]pastPackage      `json:"packages"`  // by purl, as last approved
+	Version   int                           `json:"version"`
+	Manifests map[string]pastManifest       `json:"manifests"` // by key
+	Packages  map[string]pastPackage        `json:"packages"`  // by purl, as last approved
 	FirstSeen map[manifest.Digest]time.Time `json:"firstSeen"`
 
 	dir    string

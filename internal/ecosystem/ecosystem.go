@@ -35,6 +35,8 @@ type Ecosystem interface {
 	Layout(plan []byte) (Layout, error)
 	// Scratch names the cache folders that tools expect to write inside a tree.
 	Scratch() []string
+	// BinDir is where a tree has the commands of its packages.
+	BinDir() string
 
 	// Route says what a path below a source's base URL asks for.
 	Route(path string) Ask

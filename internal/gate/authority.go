@@ -38,7 +38,9 @@ func validForRun(c *x509.Certificate) *x509.Certificate {
 }
 
 // PEM returns the CA's certificate.
-func (a *Authority) PEM() []byte { return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root}) }
+func (a *Authority) PEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root})
+}
 
 // certificate is made anew for each connection: it costs less than the handshake, and a cache could be flooded.
 func (a *Authority) certificate(host string) (*tls.Certificate, error) {

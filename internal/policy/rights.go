@@ -103,7 +103,9 @@ func (r Rights) Reach(to Endpoint) (denial *Denial, private bool) {
 }
 
 // Covers reports whether the grant e opens to.
-func (e Endpoint) Covers(to Endpoint) bool { return e.Scheme == to.Scheme && e.Port == to.Port && e.CoversHost(to.Host) }
+func (e Endpoint) Covers(to Endpoint) bool {
+	return e.Scheme == to.Scheme && e.Port == to.Port && e.CoversHost(to.Host)
+}
 
 // CoversHost reports whether the grant e names host. A wildcard never covers an address.
 func (e Endpoint) CoversHost(host string) bool {

@@ -16,6 +16,7 @@ import (
 type Error struct {
 	cause error
 	hints []string
+	grant string
 }
 
 // Refuse returns an error that matches manifest.ErrRefused and reads "refused ...".
@@ -36,6 +37,7 @@ func (e *Error) Hint(format string, args ...any) *Error {
 
 // Allow adds the command that would lift the refusal.
 func (e *Error) Allow(grant string) *Error {
+	e.grant = grant
 	return e.Hint("to allow it: %s", Command("allow", grant))
 }
 
@@ -58,6 +60,16 @@ func Hints(err error) []string {
 		return nil
 	}
 	return slices.Concat(Hints(e.cause), e.hints)
+}
+
+// Grants returns the distinct grants that would lift the refusals in a list.
+func Grants(problems List) (grants []string) {
+	for _, err := range problems {
+		if e := (*Error)(nil); errors.As(err, &e) && e.grant != "" && !slices.Contains(grants, e.grant) {
+			grants = append(grants, e.grant)
+		}
+	}
+	return grants
 }
 
 // A List is several independent problems, shown one after another.

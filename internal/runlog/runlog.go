@@ -71,7 +71,7 @@ const (
 	Fetch   = "fetch"
 	Connect = "connect"
 	Refusal = "refusal"
-	Skip    = "skip" // an install script that did not run
+	Skip    = "skip"   // an install script that did not run
 	Change  = "change" // a file that the host might execute
 )
 
@@ -174,6 +174,13 @@ func (r *Recorder) Note(kind string, p *Process, subject string, reason error) {
 		}
 	}
 	r.seen[key], r.run.Events = e, append(r.run.Events, e)
+}
+
+// Refused reports whether anything has been refused.
+func (r *Recorder) Refused() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusals > 0
 }
 
 // Finish writes the log and returns it.

@@ -35,7 +35,7 @@ func (s *Sandbox) running(pid int) Program {
 	if script, err := s.openAs(pid, unix.AT_FDCWD, p.Path); err == nil {
 		defer script.Close()
 		if id := identify(script); id != loaded {
-			p.Files = s.scriptFiles(id, loaded)
+			p.Files, p.Interpreter = s.scriptFiles(id, loaded), p.Executable
 		}
 	}
 	return p
@@ -58,7 +58,8 @@ func (s *Sandbox) requested(tid int, call systemCall) (p Program, exists bool) {
 	}
 	p.Executable, _ = os.Readlink(reopened(f))
 	p.Files = []FileID{identify(f)}
-	if interpreter, err := s.openAs(tid, unix.AT_FDCWD, interpreterOf(f)); err == nil {
+	p.Interpreter = interpreterOf(f)
+	if interpreter, err := s.openAs(tid, unix.AT_FDCWD, p.Interpreter); err == nil {
 		defer interpreter.Close()
 		p.Files = s.scriptFiles(p.Files[0], identify(interpreter))
 	}
@@ -132,6 +133,30 @@ func (s *Sandbox) open(name string) (*os.File, error) {
 	}
 }
 
+// Glob returns the paths in the sandbox that match a pattern, which has wildcards only in its last part.
+func (s *Sandbox) Glob(pattern string) (paths []string) {
+	dir, base := path.Split(pattern)
+	f, err := s.open(pattern)
+	if err == nil {
+		_ = f.Close()
+		return []string{pattern}
+	}
+	if !strings.ContainsAny(base, "*?[") {
+		return nil
+	}
+	if f, err = s.open(dir); err != nil {
+		return nil
+	}
+	defer f.Close()
+	entries, _ := os.ReadDir(reopened(f))
+	for _, entry := range entries {
+		if matches, _ := path.Match(base, entry.Name()); matches {
+			paths = append(paths, dir+entry.Name())
+		}
+	}
+	return paths
+}
+
 // Identify returns the identity of the file at a path in the sandbox. It fails
 // unless both the path's folder and the file are read-only there: otherwise the
 // command could make the path mean another program.
@@ -190,7 +215,9 @@ func readProc(pid int, name string, limit int) []byte {
 	return buffer[:max(n, 0)]
 }
 
-func splitNul(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00") }
+func splitNul(data []byte) []string {
+	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
+}
 
 // Surroundings returns the environment and folder of a program, while Chain.Exec holds it.
 func (p Program) Surroundings() (env []string, dir string) {

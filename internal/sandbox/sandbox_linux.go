@@ -84,7 +84,9 @@ func (s *Sandbox) spawn() error {
 	if err := unix.SetsockoptInt(s.launch, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		return err
 	}
-	same := func(id int) []syscall.SysProcIDMap { return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}} }
+	same := func(id int) []syscall.SysProcIDMap {
+		return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
+	}
 	var err error
 	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{"provgate-init"}, &syscall.ProcAttr{
 		Env: []string{pid1.Marker + "=1", "GOMAXPROCS=2"}, Files: files,

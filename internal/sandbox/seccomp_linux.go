@@ -103,7 +103,9 @@ func compileFilter(spec Spec, allowed map[uint32]bool) []byte {
 	return encoded
 }
 
-func load(offset uint32) program { return program{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}} }
+func load(offset uint32) program {
+	return program{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}}
+}
 
 func answer(action uint32) program { return program{{Code: unix.BPF_RET | unix.BPF_K, K: action}} }
 

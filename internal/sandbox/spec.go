@@ -78,7 +78,9 @@ type Program struct {
 	// Args, they are the caller's choice: they may narrow rights, never grant them.
 	Path       string
 	Executable string
-	Args       []string
+	// Interpreter is set for a script.
+	Interpreter string
+	Args        []string
 	// Files holds a script and its interpreter, or a binary. It is filled in
 	// only for Permits. The zero FileID stands for a file that cannot be identified.
 	Files []FileID

@@ -44,6 +44,9 @@ func (d Dirs) Store() string { return filepath.Join(d.Cache, "store") }
 // Homes holds each project's private home and scratch folders.
 func (d Dirs) Homes() string { return filepath.Join(d.Cache, "homes") }
 
+// Throwaway holds the folders that last for one run.
+func (d Dirs) Throwaway() string { return filepath.Join(d.Cache, "throwaway") }
+
 // Lookups remembers which manifest key a lockfile's bytes stand for.
 func (d Dirs) Lookups() string { return filepath.Join(d.Cache, "lookups") }
 

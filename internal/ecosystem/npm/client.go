@@ -52,6 +52,9 @@ func (e Ecosystem) Client(config *ecosystem.Config, sources []policy.Source, ins
 // Scratch lists the cache folders of babel, webpack, Vite and TypeScript.
 func (Ecosystem) Scratch() []string { return []string{".cache", ".tmp", ".vite", ".vite-temp"} }
 
+// BinDir implements ecosystem.Ecosystem.
+func (Ecosystem) BinDir() string { return modules + "/.bin" }
+
 var (
 	installCommands = strings.Fields(`install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic
 		install-clean isntall-clean install-test it install-ci-test cit clean-install-test sit uninstall un unlink remove rm r

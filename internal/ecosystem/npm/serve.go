@@ -102,4 +102,6 @@ func (p packument) newest() string {
 }
 
 // AddCommand implements ecosystem.Ecosystem.
-func (Ecosystem) AddCommand(ask ecosystem.Ask) []string { return []string{"npm", "install", ask.String()} }
+func (Ecosystem) AddCommand(ask ecosystem.Ask) []string {
+	return []string{"npm", "install", ask.String()}
+}

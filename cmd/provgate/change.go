@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/manifest"
+)
+
+// ShowChange implements session.UI. It shows a change, not a wall: what deserves a look comes first.
+func (u *ui) ShowChange(c approve.Change) {
+	var changed, counts []string
+	for _, upgrade := range c.Changed {
+		changed = append(changed, fmt.Sprintf("%s %s → %s", upgrade.Name, upgrade.From, upgrade.To))
+	}
+	lists := []struct {
+		mark, label string
+		items       []string
+	}{{"+", "new", c.Added}, {"~", "changed", changed}, {"-", "removed", c.Removed}}
+	for _, list := range lists {
+		if len(list.items) > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", len(list.items), list.label))
+		}
+	}
+	if len(counts) == 0 {
+		counts = []string{"the same versions as last time"}
+	}
+	u.line("%s has %s to approve: %s.", c.Name, text.Count(c.Packages, "package"), strings.Join(counts, ", "))
+	for _, remark := range c.Attention {
+		u.line("  ! %s %s", remark.Package, remark.Reason)
+	}
+	for _, note := range c.Notes {
+		u.line("  ! %s", note)
+	}
+	for _, list := range lists {
+		// A first approval's list would be the whole lockfile.
+		if len(list.items) > 0 && (len(list.items) < c.Packages || c.Packages <= mostShown) {
+			u.line("  %s %s", list.mark, text.Few(list.items, mostShown))
+		}
+	}
+	if c.Evidence[manifest.Pinned] > 0 {
+		u.line("  evidence: %s", evidenceCounts(c.Evidence))
+	}
+}
+
+func evidenceCounts(evidence map[string]int) string {
+	return fmt.Sprintf("%d pinned, %d signed by the registry, %d attested", evidence[manifest.Pinned], evidence[manifest.Registry], evidence[manifest.Attested])
+}

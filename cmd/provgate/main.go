@@ -1,0 +1,123 @@
+// Command provgate runs a command in a sandbox whose only packages are the approved ones.
+package main
+
+import (
+	"errors"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/session"
+)
+
+const statusUsage = 2
+
+// An app holds the flags that every command has.
+type app struct {
+	dir     string
+	offline bool
+	json    bool
+	ui      *ui
+	// started tells a command's own errors from mistakes in the command line.
+	started bool
+}
+
+// exitStatus ends provgate with a status and no further message.
+type exitStatus int
+
+func (exitStatus) Error() string { return "" }
+
+// usageError is a mistake in the command line that only the command can see.
+type usageError struct{ error }
+
+func (u usageError) Unwrap() error { return u.error }
+
+func main() {
+	// A warm run allocates a few megabytes and ends. Collecting them would only delay it.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(128 << 20)
+	os.Exit(execute())
+}
+
+func execute() int {
+	a := &app{ui: &ui{}}
+	command, err := a.root().ExecuteC()
+	var status exitStatus
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &status):
+		return int(status)
+	case !a.started || errors.As(err, new(usageError)):
+		a.ui.Error(problem.Fail("%w", err).Hint("for help: %s --help", command.CommandPath()))
+		return statusUsage
+	}
+	if a.ui.Error(err); a.json {
+		a.printError(err)
+	}
+	if problem.Refused(err) {
+		return run.StatusRefused
+	}
+	return run.StatusFailed
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "provgate",
+		Short: "Run a project in a sandbox whose only packages are the approved ones",
+		Long: `provgate verifies a project's lockfile, mounts its packages as an immutable
+snapshot, and runs a command in a sandbox whose only network is a gate.
+
+Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the command's own.`,
+		Example:       "  provgate run --approve -- npm test",
+		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.dir, "directory", "C", ".", "act as if started in `DIR`")
+	flags.BoolVar(&a.offline, "offline", false, "make no connections")
+	flags.BoolVar(&a.json, "json", false, "report as JSON on standard output")
+	root.AddCommand(
+		a.runCommand(), a.approveCommand(), a.statusCommand(), a.materializeCommand(), a.storeCommand(),
+		a.doctorCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+// group returns a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use: use, Short: short, Args: cobra.NoArgs, Example: commands[0].Example,
+		RunE: func(*cobra.Command, []string) error { return usageError{errors.New(use + " needs a subcommand")} },
+	}
+	parent.AddCommand(commands...)
+	return parent
+}
+
+func (a *app) options() session.Options {
+	return session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui}
+}
+
+type action func(cmd *cobra.Command, s *session.Session, args []string) error
+
+// looking gives an action a session that creates nothing, and signing one that has a trust repository.
+func (a *app) looking(do action) func(*cobra.Command, []string) error {
+	return a.with(session.Look, do)
+}
+
+func (a *app) signing(do action) func(*cobra.Command, []string) error {
+	return a.with(session.Open, do)
+}
+
+func (a *app) with(open func(session.Options) (*session.Session, error), do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := open(a.options())
+		if err != nil {
+			return err
+		}
+		return do(cmd, s, args)
+	}
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
+)
+
+// jsonVersion is in every report. Fields may be added under it, never changed or removed.
+const jsonVersion = 1
+
+func printJSON(report any) error {
+	encoded, err := json.Marshal(report, jsontext.WithIndent("  "), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		_, err = os.Stdout.Write(append(encoded, '\n'))
+	}
+	return err
+}
+
+// report prints value as JSON under a name, or calls plain.
+func (a *app) report(name string, value any, plain func()) error {
+	if a.json {
+		return printJSON(map[string]any{"version": jsonVersion, name: value})
+	}
+	plain()
+	return nil
+}
+
+// say prints one line of a report, with outside text escaped.
+func say(format string, args ...any) { fmt.Println(text.Line(fmt.Sprintf(format, args...))) }
+
+func (a *app) printError(err error) {
+	type entry struct {
+		Refused bool     `json:"refused"`
+		Message string   `json:"message"`
+		Hints   []string `json:"hints"`
+	}
+	problems := problem.List{err}
+	errors.As(err, &problems)
+	var entries []entry
+	for _, p := range problems {
+		entries = append(entries, entry{problem.Refused(p), p.Error(), problem.Hints(p)})
+	}
+	_ = a.report("errors", entries, nil) // the exit status already says that it failed
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/text"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var o run.Options
+	var ports []uint
+	command := &cobra.Command{
+		Use:   "run [flags] [-- COMMAND...]",
+		Short: "Run a command in the sandbox, with the project's approved packages",
+		Long:  "Run a command in the sandbox, with the project's approved packages. With no command, start your shell.",
+		Example: `  provgate run --approve -- npm test
+  provgate run --port 5173 -- npm run dev`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			for _, port := range ports {
+				if port == 0 || port > math.MaxUint16 {
+					return usageError{fmt.Errorf("%d is not a port", port)}
+				}
+				o.Ports = append(o.Ports, uint16(port))
+			}
+			o.Args, a.json = args, false // standard output is the command's
+			outcome, err := run.Run(cmd.Context(), a.options(), o)
+			if err != nil {
+				return err
+			}
+			a.ui.Summarize(outcome)
+			return exitStatus(outcome.Status)
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.BoolVar(&o.Approve, "approve", false, "approve new packages without asking; every check still applies")
+	flags.StringVar(&o.Manifest, "manifest", "", "also serve the packages recorded under `NAME`")
+	flags.StringVar(&o.Profile, "profile", policy.DefaultProfile, "use this `PROFILE` of the signed policy")
+	flags.UintSliceVar(&ports, "port", nil, "open port `N` of the sandbox on the host's loopback")
+	flags.BoolVar(&o.Fresh, "fresh", false, "use an empty home and empty caches for this run")
+	flags.BoolVar(&o.Rehash, "rehash", false, "hash every file of the snapshot first, and rebuild it if it is damaged")
+	flags.BoolVar(&o.Strict, "strict", false, "exit with 77 if anything at all was refused")
+	flags.BoolVar(&o.Untraced, "untraced", false, "do not trace processes, so that debuggers and sanitizers work")
+	return command
+}
+
+// Summarize says what went wrong or deserves a look. After an uneventful run it says nothing.
+func (u *ui) Summarize(o *run.Outcome) {
+	switch {
+	case errors.Is(o.NotStarted, fs.ErrNotExist):
+		u.Notice("error: %s: command not found", o.Log.Command[0])
+	case o.NotStarted != nil:
+		u.Notice("error: %s: %v", o.Log.Command[0], o.NotStarted)
+	case o.Limit != "":
+		u.Notice("error: the run was ended at its %s", o.Limit)
+	}
+	var said []string
+	list := func(events []*runlog.Event, most int) {
+		shown := 0
+		for _, e := range events {
+			if slices.Contains(said, e.Reason) {
+				continue
+			}
+			if said, shown = append(said, e.Reason), shown+1; shown > most {
+				continue
+			}
+			if asker := o.Log.Asker(e); asker != "" && e.Kind == runlog.Refusal {
+				u.Notice("%s (asked by: %s)", e.Reason, asker)
+			} else {
+				u.Notice("%s", e.Reason)
+			}
+			for _, hint := range e.Hints {
+				u.Notice("hint: %s", hint)
+			}
+		}
+		if shown > most {
+			u.Notice("and %d more: provgate log %s", shown-most, o.Log.ID)
+		}
+	}
+	list(o.Log.Of(runlog.Refusal), 5)
+	// A snapshot's skipped scripts are old news, until a failure makes them a suspect.
+	list(slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.Installed }), 3)
+	var changed []string
+	for _, e := range o.Log.Of(runlog.Change) {
+		changed = append(changed, e.Subject)
+	}
+	if len(changed) > 0 {
+		u.Notice("the run changed files that the host might execute; review them: %s", text.Few(changed, mostShown))
+	}
+}

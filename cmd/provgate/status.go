@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var export string
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Say whether the project's lockfiles are approved",
+		Long:  "Say whether the project's lockfiles are approved. It contacts nobody, and exits with 77 if one is not.",
+		Example: `  provgate status
+  provgate status --export approval`,
+		Args: cobra.NoArgs,
+		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
+			lockfiles, err := s.Status()
+			if err != nil {
+				return err
+			}
+			if err := a.report("lockfiles", lockfiles, func() { a.showStatus(s, lockfiles) }); err != nil {
+				return err
+			}
+			for _, lock := range lockfiles {
+				if lock.Problem != nil {
+					return exitStatus(run.StatusRefused)
+				}
+			}
+			if export == "" {
+				return nil
+			}
+			if len(lockfiles) == 0 {
+				return noLockfile(s)
+			}
+			files, err := s.Repo.Export(lockfiles[len(lockfiles)-1].Key)
+			for name, content := range files {
+				err = errors.Join(err, os.MkdirAll(export, 0o755), os.WriteFile(filepath.Join(export, name), content, 0o644))
+			}
+			return err
+		}),
+	}
+	command.Flags().StringVar(&export, "export", "", "write the nearest lockfile's manifest, links, layout and policy key to `DIR`, for in-toto-verify")
+	return command
+}
+
+func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus) {
+	say("project  %s", s.Project.Root)
+	if s.Repo == nil {
+		say("trust    none yet; the first approval creates it in %s", s.Dirs.Trust())
+	} else {
+		say("trust    personal, in %s", s.Dirs.Trust())
+	}
+	if len(lockfiles) == 0 {
+		say("no lockfile: a run is a plain sandbox whose gate approves nothing")
+	}
+	for _, lock := range lockfiles {
+		if lock.State != session.Approved {
+			if say("%s: %s", lock.Path, lock.State); lock.Change != nil {
+				a.ui.ShowChange(*lock.Change)
+			}
+			a.ui.Error(lock.Problem)
+			continue
+		}
+		say("%s: approved until %s, %s", lock.Path, lock.Expires.Format(time.DateOnly), text.Count(lock.Packages, "package"))
+		say("  manifest  %s (%s)", lock.Manifest.Short(), lock.Key)
+		say("  evidence  %s", evidenceCounts(lock.Evidence))
+		for _, purl := range lock.SkippedScripts {
+			say("  skipped   the install script of %s", policy.Identify(purl))
+		}
+	}
+}

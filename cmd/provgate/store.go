@@ -1,0 +1,100 @@
+package main
+
+import (
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/manifest"
+)
+
+func (a *app) storeCommand() *cobra.Command {
+	return group("store", "Find, check and clean the store of packages", a.storePath(), a.storeCheck(), a.storeGC())
+}
+
+func (a *app) storePath() *cobra.Command {
+	return &cobra.Command{
+		Use:     "path",
+		Short:   "Print where the project's snapshot lies; mount it read-only",
+		Example: `  docker run -v "$(provgate store path)":/app/node_modules:ro IMAGE`,
+		Args:    cobra.NoArgs,
+		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
+			type entry struct {
+				Snapshot manifest.Digest `json:"snapshot"`
+				Path     string          `json:"path"`
+				Target   string          `json:"target"`
+			}
+			var entries []entry
+			err := eachTree(cmd.Context(), s, false, func(approval session.Approval, tree *run.Tree) error {
+				for _, mount := range tree.Mounts() {
+					entries = append(entries, entry{tree.Digest(), filepath.Join(tree.Dir(), mount), filepath.Join(approval.Dir, mount)})
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			return a.report("mounts", entries, func() {
+				for _, e := range entries {
+					say("%s", e.Path)
+				}
+			})
+		}),
+	}
+}
+
+func (a *app) storeCheck() *cobra.Command {
+	return &cobra.Command{
+		Use:     "check",
+		Short:   "Hash everything in the store, and take out what is damaged",
+		Long:    "Hash everything in the store. What is damaged is named and taken out, to be rebuilt when next needed, and the exit status is 77.",
+		Example: "  provgate store check",
+		Args:    cobra.NoArgs,
+		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
+			report, err := s.Store.Check()
+			if err == nil {
+				err = a.report("check", report, func() {
+					for _, damage := range report.Damage {
+						say("damaged, and taken out: %s", damage)
+					}
+					say("checked %s and %s: %d damaged", text.Count(report.Blobs, "artifact"), text.Count(report.Trees, "snapshot"), len(report.Damage))
+				})
+			}
+			if err == nil && len(report.Damage) > 0 {
+				return exitStatus(run.StatusRefused)
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) storeGC() *cobra.Command {
+	var unusedFor string
+	command := &cobra.Command{
+		Use:   "gc",
+		Short: "Remove the snapshots, artifacts and private homes that are no longer used",
+		Example: `  provgate store gc
+  provgate store gc --unused-for 0s`,
+		Args: cobra.NoArgs,
+		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
+			age, err := policy.ParseDuration(unusedFor)
+			if err != nil {
+				return usageError{err}
+			}
+			removed, err := s.Collect(age)
+			if err != nil {
+				return err
+			}
+			return a.report("removed", removed, func() {
+				say("removed %s, %s and %s; kept %d in use", text.Count(removed.Trees, "snapshot"), text.Count(removed.Blobs, "artifact"),
+					text.Count(removed.Homes, "private home"), removed.InUse)
+			})
+		}),
+	}
+	command.Flags().StringVar(&unusedFor, "unused-for", "30d", "keep what was used within this `TIME`; what a run is using always stays")
+	return command
+}

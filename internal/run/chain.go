@@ -1,0 +1,186 @@
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/sandbox"
+)
+
+// A chain is a program with the rights that its ancestors left it. It answers
+// both the sandbox's supervisor and the gate, and never changes.
+type chain struct {
+	job     *job
+	rights  policy.Rights
+	process *runlog.Process
+	// role is the strongest on the way here, and tool is set for the package manager itself.
+	role ecosystem.Role
+	tool ecosystem.Ecosystem
+	// unknown marks a connection that could not be traced to a program.
+	unknown bool
+}
+
+func (c *chain) note(kind, subject string, reason error) {
+	c.job.log.Note(kind, c.process, subject, reason)
+}
+
+// Permits implements sandbox.Chain.
+func (c *chain) Permits(p sandbox.Program) bool {
+	for i, file := range p.Files {
+		denial := c.rights.Start(func(grant string) bool { return slices.Contains(c.job.programs[grant], file) })
+		if denial == nil {
+			continue
+		}
+		name := cmp.Or(p.Path, p.Executable)
+		if i > 0 {
+			name = p.Interpreter
+		}
+		grant := name
+		if !path.IsAbs(name) || strings.HasPrefix(name, "/proc/") {
+			grant = p.Executable
+		}
+		c.note(runlog.Refusal, name, c.job.denied("to start "+name, denial, policy.Command+":"+grant))
+		return false
+	}
+	return true
+}
+
+// Exec implements sandbox.Chain. Roles go by arguments, which the caller chooses: so a role only ever takes rights away.
+func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
+	next := &chain{job: c.job, role: c.role, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
+	next.process = c.job.log.Exec(c.process, p.Args, next.rights.Chains())
+	if c.tool != nil {
+		if script, is := c.tool.Script(p.Surroundings()); is && !c.job.mayRun(script) {
+			next.note(runlog.Skip, script.PURL, c.job.skipReason(script))
+			return next, true
+		}
+	}
+	for _, eco := range all.Ecosystems {
+		role := eco.Role(p.Args)
+		if role == ecosystem.Bystander {
+			continue
+		}
+		if next.role, next.tool = max(next.role, role), eco; role == ecosystem.Installer {
+			c.job.addLayers()
+		}
+	}
+	return next, false
+}
+
+// Exit implements sandbox.Chain.
+func (c *chain) Exit(status int) { c.job.log.Exit(c.process, status) }
+
+// Connect implements sandbox.Chain.
+func (c *chain) Connect(to netip.AddrPort) { c.job.gate.Missed(c, to) }
+
+// DeniedCall implements sandbox.Chain.
+func (c *chain) DeniedCall(name string) {
+	c.note(runlog.Refusal, name, problem.Refuse("the system call %s: the syscalls of profile %q do not list it", name, c.job.profile.Name).
+		Hint("to allow it: %s", problem.Command("allow", "--profile", c.job.profile.Name, "syscall:"+name)))
+}
+
+// withoutGrants returns why this chain has no network but the gate's packages, if that is so.
+func (c *chain) withoutGrants(subject string) error {
+	switch {
+	case c.unknown:
+		return problem.Refuse("%s: the connection could not be traced to a program", subject).Hint("provgate doctor says whether this host can")
+	case c.role == ecosystem.Installer:
+		return problem.Refuse("%s: an installer and what it starts get approved packages, and no other network", subject)
+	}
+	return nil
+}
+
+// Reach implements gate.Caller.
+func (c *chain) Reach(to policy.Endpoint) (private bool, err error) {
+	if err := c.withoutGrants(to.String()); err != nil {
+		return false, err
+	}
+	denial, private := c.rights.Reach(to)
+	if denial != nil {
+		return false, c.job.denied(to.String(), denial, policy.Net+":"+to.String())
+	}
+	return private, nil
+}
+
+// HostPort implements gate.Caller.
+func (c *chain) HostPort(port uint16) error {
+	subject := fmt.Sprintf("port %d of the host", port)
+	if err := c.withoutGrants(subject); err != nil {
+		return err
+	}
+	if denial := c.rights.HostPort(port); denial != nil {
+		return c.job.denied(subject, denial, fmt.Sprintf("%s:%d", policy.HostPort, port))
+	}
+	return nil
+}
+
+// Fetched implements gate.Caller.
+func (c *chain) Fetched(purl string) { c.note(runlog.Fetch, purl, nil) }
+
+// Connected implements gate.Caller.
+func (c *chain) Connected(to string) { c.note(runlog.Connect, to, nil) }
+
+// RefusedConnection implements gate.Caller.
+func (c *chain) RefusedConnection(to string, reason error) { c.note(runlog.Refusal, to, reason) }
+
+// RefusedPackage implements gate.Caller.
+func (c *chain) RefusedPackage(subject string, reason error) {
+	c.note(runlog.Refusal, subject, reason)
+	if c.role != ecosystem.Bystander || c.unknown || c.job.untraced {
+		c.job.packageFailed(reason)
+	}
+}
+
+// addLayers lets a real installer work: each tree is covered by a copy that lasts until the run ends.
+func (j *job) addLayers() {
+	if j.layered {
+		return
+	}
+	j.layered = true
+	for _, t := range j.trees {
+		for _, mount := range t.mounted {
+			err := j.box.AddLayer(filepath.Join(t.dir, mount), func(dir string) error {
+				return filetree.Copy(dir, filepath.Join(t.Dir(), mount), nil)
+			})
+			if err != nil {
+				j.box.End(fmt.Errorf("making %s writable for the installer: %w", mount, err))
+			}
+		}
+	}
+}
+
+// mayRun judges a script that a real installer is about to run.
+func (j *job) mayRun(script ecosystem.Script) bool {
+	if j.noScripts || script.PURL == "" {
+		return !j.noScripts
+	}
+	found := policy.Identify(script.PURL)
+	for _, a := range j.approvals {
+		allowed, _ := j.Scripts(a.Manifest)
+		if slices.ContainsFunc(allowed, func(purl string) bool {
+			approved := policy.Identify(purl)
+			return approved.Name == found.Name && cmp.Or(approved.Version, found.Version) == found.Version
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *job) skipReason(script ecosystem.Script) error {
+	if j.noScripts {
+		return problem.Fail("the %s script of %s did not run: none does while recording", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project"))
+	}
+	return skippedScript(script.PURL).reason
+}

@@ -1,0 +1,227 @@
+package run
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sandbox"
+)
+
+// addGrants mounts what the profile's filesystem list names, each at its own path.
+func (v *view) addGrants() error {
+	if v.standIn != "" {
+		v.mounts = append(v.mounts, sandbox.Mount{Source: v.standIn, Target: v.Project.Root, Writable: true})
+		return nil
+	}
+	writable := map[string]bool{}
+	var paths []string
+	for _, grant := range v.profile.Filesystem {
+		if strings.HasPrefix(grant.Path, "${project}") && v.Project.HoldsHome(v.Project.Root) {
+			return problem.Fail("%s is no project folder: granting it would open your whole home", v.Project.Root).Hint("change to a project's folder, or name one with -C")
+		}
+		for _, path := range v.matches(grant) {
+			if path == "/" {
+				return problem.Fail("the grant %s would replace the sandbox's root", grant).Hint("grant the folders that are needed")
+			}
+			writable[path], paths = writable[path] || grant.Write, append(paths, path)
+		}
+	}
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	for _, path := range slices.Compact(paths) {
+		v.show(path, writable[path])
+	}
+	if _, shown := v.shownAs(v.dir); !shown {
+		v.dir = v.Project.Home
+	}
+	return nil
+}
+
+func (v *view) matches(grant policy.PathGrant) []string {
+	path := policy.Expand(grant.Path, v.Project.Root, v.Project.Home)
+	if _, err := os.Lstat(path); err == nil {
+		return []string{path}
+	}
+	escape := strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`).Replace
+	pattern := strings.TrimSuffix(policy.Expand(grant.Path, escape(v.Project.Root), escape(v.Project.Home)), "/**")
+	found, _ := doublestar.FilepathGlob(pattern, doublestar.WithNoFollow()) // a grant for what is not there grants nothing
+	return found
+}
+
+// shownAs returns the innermost mount of the user's files that holds path.
+func (v *view) shownAs(path string) (holder sandbox.Mount, found bool) {
+	for _, m := range v.shown {
+		if sandbox.Within(path, m.Target) && len(m.Target) >= len(holder.Target) {
+			holder, found = m, true
+		}
+	}
+	return holder, found
+}
+
+// show mounts a host path. Beneath another grant it is taken from there, following
+// no links: an earlier run could have turned it into a link to anything.
+func (v *view) show(path string, writable bool) {
+	m := sandbox.Mount{Target: path, Writable: writable}
+	holder, held := v.shownAs(path)
+	real, err := filepath.EvalSymlinks(path)
+	switch {
+	case err != nil:
+		return
+	case held && holder.Writable == writable:
+		return
+	case held && !writable:
+		v.protect(path)
+		return
+	case held || sandbox.Within(path, v.Project.Root):
+		if real != path {
+			v.UI.Notice("%s is not granted: it is, or lies behind, a symbolic link", path)
+			return
+		}
+	case sandbox.IsSystem(real) && !writable:
+		return
+	}
+	m.Source = real
+	v.mounts, v.shown = append(v.mounts, m), append(v.shown, m)
+}
+
+// protect makes a path beneath a writable grant read-only. The folders above it
+// are pinned, or the command could rename them and put its own in their place.
+func (v *view) protect(path string) {
+	if v.pinParents(path) {
+		v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.InPlace, Target: path, Guarded: true})
+	}
+}
+
+func (v *view) pinParents(path string) (writable bool) {
+	holder, held := v.shownAs(path)
+	if !held || !holder.Writable {
+		return false
+	}
+	for dir := filepath.Dir(path); len(dir) > len(holder.Target); dir = filepath.Dir(dir) {
+		covered := slices.ContainsFunc(v.mounts, func(m sandbox.Mount) bool {
+			return m.Kind == sandbox.InPlace && (m.Target == dir || (!m.Writable && sandbox.Within(dir, m.Target)))
+		})
+		if !covered {
+			v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.InPlace, Target: dir, Writable: true})
+		}
+	}
+	return true
+}
+
+// grantsWriting reports whether the profile names exactly this path as writable.
+func (v *view) grantsWriting(path string) bool {
+	return slices.ContainsFunc(v.profile.Filesystem, func(grant policy.PathGrant) bool {
+		return grant.Write && policy.Expand(grant.Path, v.Project.Root, v.Project.Home) == path
+	})
+}
+
+// protectGit keeps the command from planting hooks or configuration that the host's git would run.
+func (v *view) protectGit() error {
+	if _, shown := v.shownAs(v.Project.Root); !shown {
+		return nil
+	}
+	git := v.Project.Git()
+	if git.Entry == "" {
+		return nil
+	}
+	granted := v.grantsWriting(git.Entry)
+	if !granted {
+		v.protect(git.Entry)
+	}
+	if git.Common != "" {
+		v.show(git.Common, granted)
+	}
+	if git.Hooks != "" && git.Hooks != v.Project.Root && !sandbox.Within(git.Hooks, git.Entry) && !v.grantsWriting(git.Hooks) {
+		v.protect(git.Hooks)
+	}
+	return nil
+}
+
+// placesOf returns every path at which the sandbox would see a host file.
+func (v *view) placesOf(hostPath string) (places []string) {
+	real, err := filepath.EvalSymlinks(hostPath)
+	if err != nil {
+		return nil
+	}
+	if sandbox.IsSystem(real) {
+		places = append(places, real)
+	}
+	for _, m := range v.shown {
+		if sandbox.Within(real, m.Source) {
+			places = append(places, m.Target+strings.TrimPrefix(real, m.Source))
+		}
+	}
+	slices.Sort(places)
+	return slices.Compact(places)
+}
+
+// hideState covers provgate's own folders wherever a grant would show them.
+func (v *view) hideState() error {
+	for _, dir := range slices.Compact([]string{v.Dirs.Data, v.Dirs.Cache, v.Dirs.State}) {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+		real, err := filepath.EvalSymlinks(dir)
+		if err != nil {
+			return err
+		}
+		for _, m := range v.shown {
+			if sandbox.Within(m.Source, real) {
+				return problem.Refuse("%s: it lies in provgate's state folder, which no sandbox may see", m.Target).Hint("move it, or set PROVGATE_HOME elsewhere")
+			}
+		}
+		// The command could point such a link at keys and a policy of its own making.
+		for link := dir; link != "/"; link = filepath.Dir(link) {
+			parent, _ := filepath.EvalSymlinks(filepath.Dir(link))
+			if holder, _ := v.shownAs(parent); holder.Writable && isLink(link) {
+				return problem.Refuse("the state folder %s: the sandbox could replace the link %s", dir, link).Hint("set PROVGATE_HOME to %s", real)
+			}
+		}
+		for _, place := range v.placesOf(dir) {
+			v.pinParents(place)
+			v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: place, Guarded: true})
+		}
+	}
+	return nil
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+// hideCredentials covers each configuration file that holds credentials with a copy that does not.
+func (v *view) hideCredentials(eco ecosystem.Ecosystem) error {
+	dirs := []string{v.Project.Root, v.Project.Dir}
+	for _, a := range v.approvals {
+		dirs = append(dirs, a.Dir)
+	}
+	slices.Sort(dirs)
+	covered := map[string]bool{}
+	for _, dir := range slices.Compact(dirs) {
+		config, err := v.Config(eco, dir)
+		if err != nil {
+			return err
+		}
+		for file, harmless := range config.Secrets {
+			places := v.placesOf(file)
+			if _, err := os.Lstat(filepath.Join(v.standIn, v.Project.Relative(file))); err == nil && v.standIn != "" && sandbox.Within(file, v.Project.Root) {
+				places = append(places, file)
+			}
+			for _, place := range places {
+				if !covered[place] {
+					covered[place] = true
+					v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Cover, Target: place, Source: string(harmless), Guarded: true})
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package run
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
+)
+
+// A job is one sandbox: a user's command, a recording, or install scripts.
+type job struct {
+	*session.Session
+	box       *sandbox.Sandbox
+	args      []string
+	dir       string
+	profile   policy.Profile
+	approvals []session.Approval
+	trees     []*Tree
+	ports     []uint16
+	fresh     bool
+	untraced  bool
+	strict    bool
+
+	// A grantless job sees a stand-in at the project's path, and nothing else of the user's.
+	grantless bool
+	standIn   string
+	env       []string
+	// catalog, if set, wraps the catalog of approved packages.
+	catalog func(ecosystem.Ecosystem, gate.Catalog) gate.Catalog
+	// noScripts skips even the install scripts that the policy allows.
+	noScripts bool
+
+	cleanups []func()
+	log      *runlog.Recorder
+	gate     *gate.Gate
+	programs map[string][]sandbox.FileID // by command grant
+	layered  bool
+	// packageStatus is the exit status owed for a package that an installer did not get.
+	packageStatus atomic.Int32
+}
+
+// packageFailed lets a refusal outrank a failure to fetch.
+func (j *job) packageFailed(reason error) {
+	if problem.Refused(reason) {
+		j.packageStatus.Store(StatusRefused)
+	} else {
+		j.packageStatus.CompareAndSwap(0, StatusFailed)
+	}
+}
+
+func (j *job) later(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }
+
+func (j *job) execute() (*Outcome, error) {
+	defer func() {
+		j.box.Close() // first: a mount point must not go while a process is left
+		for _, cleanup := range j.cleanups {
+			cleanup()
+		}
+	}()
+	authority, err := gate.NewAuthority()
+	if err != nil {
+		return nil, err
+	}
+	view, err := j.view(authority)
+	if err != nil {
+		return nil, err
+	}
+	root := &chain{job: j, rights: j.profile.Rights()}
+	spec := sandbox.Spec{
+		Args: j.args, Env: view.env, Dir: view.dir, Mounts: view.mounts, Chain: root, LimitsPrograms: j.profile.LimitsPrograms(),
+		Syscalls: j.profile.Syscalls, Time: j.profile.Time, Memory: j.profile.Memory, Processes: j.profile.Processes,
+	}
+	if j.untraced {
+		spec.Chain = nil
+	}
+	if err := j.box.Enter(spec); err != nil {
+		return nil, err
+	}
+	j.identifyPrograms(view)
+	if err := j.openGate(authority, root); err != nil {
+		return nil, err
+	}
+	defer j.gate.Close()
+	if j.log, err = runlog.Start(j.Dirs.Logs(), j.header(), view.secrets); err != nil {
+		return nil, err
+	}
+
+	before := j.hostExecutables()
+	result, runErr := j.box.Run()
+	j.noteChanges(before)
+	for _, t := range j.trees {
+		for _, skipped := range t.skipped {
+			j.log.Note(runlog.Skip, nil, skipped.subject, skipped.reason)
+		}
+	}
+	switch {
+	case runErr != nil:
+		result.Status = StatusFailed
+	// npm drops a refused optional package and exits 0.
+	case j.packageStatus.Load() != 0:
+		result.Status = int(j.packageStatus.Load())
+	case j.strict && j.log.Refused():
+		result.Status = StatusRefused
+	}
+	log, logErr := j.log.Finish(result.Status)
+	if logErr != nil { // the command has run, so its status stands
+		j.UI.Notice("%v", logErr)
+	}
+	if runErr != nil {
+		return nil, runErr
+	}
+	if errors.Is(result.NotStarted, os.ErrNotExist) && j.programHidden() {
+		j.UI.Notice("%s exists on the host, but not in the sandbox; grant its folder with: provgate allow read:FOLDER", j.args[0])
+	}
+	return &Outcome{Result: result, Log: log}, nil
+}
+
+func (j *job) header() runlog.Run {
+	header := runlog.Run{
+		Project: j.Project.Root, Profile: j.profile.Name, Command: j.args,
+		Policy: string(manifest.Sum(j.Repo.Policy())), Gaps: sandbox.Gaps(),
+	}
+	if j.untraced {
+		header.Gaps = append(header.Gaps, "untraced: no process tree, and installers are not told from other programs")
+	}
+	for i, a := range j.approvals {
+		summary := a.Manifest.Summary()
+		used := runlog.Manifest{Name: summary.Name, Key: summary.Key, Digest: string(a.Manifest.Digest()), Packages: summary.Count}
+		if i < len(j.trees) {
+			used.Snapshot = string(j.trees[i].Digest())
+		}
+		header.Manifests = append(header.Manifests, used)
+	}
+	return header
+}

@@ -1,0 +1,94 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/statedir"
+)
+
+// addTrees mounts each snapshot's folders read-only, with writable scratch folders inside them.
+func (v *view) addTrees() error {
+	for _, t := range v.trees {
+		t.mounted = nil
+		for _, mount := range t.Mounts() {
+			target := filepath.Join(t.dir, mount)
+			present, err := v.holdMountPoint(target)
+			if err != nil {
+				return err
+			}
+			if !present {
+				continue
+			}
+			t.mounted = append(t.mounted, mount)
+			v.mounts = append(v.mounts, sandbox.Mount{Source: filepath.Join(t.Dir(), mount), Target: target, Guarded: true})
+			for _, name := range slices.Concat(t.eco.Scratch(), v.profile.Scratch) {
+				if err := v.addPrivate(filepath.Join("scratch", statedir.Name(target)+name), filepath.Join(target, name)); err != nil {
+					return err
+				}
+			}
+		}
+		// Last, so that no package can shadow a system program.
+		v.path = append(v.path, filepath.Join(t.dir, t.eco.BinDir()))
+	}
+	return nil
+}
+
+// holdMountPoint makes sure that a folder exists until the run ends, and then
+// removes it if a run made it. Every run holds a shared lock on it, because
+// removing a mount point detaches the mount even in other namespaces.
+func (v *view) holdMountPoint(target string) (present bool, err error) {
+	base := v.standIn
+	if base == "" {
+		if _, shown := v.shownAs(target); !shown {
+			return true, nil // the sandbox makes it in its own root
+		}
+		base = v.Project.Root
+	}
+	root, err := os.OpenRoot(base)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	name := v.Project.Relative(target)
+	path := filepath.Join(base, name)
+	for {
+		err := root.Mkdir(name, 0o755)
+		made := err == nil
+		if errors.Is(err, fs.ErrNotExist) {
+			return false, nil // a workspace that is not checked out
+		}
+		if !made && !errors.Is(err, fs.ErrExist) {
+			return false, fmt.Errorf("making the mount point %s: %w", name, err)
+		}
+		if info, err := root.Lstat(name); err == nil && !info.IsDir() {
+			return false, problem.Fail("cannot mount packages at %s: it is a symbolic link or a file", target).Hint("remove it; provgate needs a folder there, or nothing")
+		}
+		lock, err := durable.Lock(path, durable.Shared)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // another run has just removed it
+		}
+		if err != nil {
+			return false, err
+		}
+		// The note outlives a crash, so that the next run cleans up.
+		note := filepath.Join(v.Dirs.MountPoints(), statedir.Name(path))
+		v.later(func() {
+			if durable.Relock(lock, durable.Exclusive|durable.NoWait) == nil && os.Remove(note) == nil {
+				_ = os.Remove(path) // if somebody has filled it, it is theirs now
+			}
+			_ = lock.Close()
+		})
+		if made {
+			return true, errors.Join(os.MkdirAll(v.Dirs.MountPoints(), 0o700), os.WriteFile(note, nil, 0o600))
+		}
+		return true, nil
+	}
+}

@@ -1,0 +1,123 @@
+// Package run joins approvals, snapshots, the sandbox, the gate and the log for one command.
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// provgate's own exit statuses.
+const (
+	StatusRefused = 77
+	StatusFailed  = 125 // could not check, or could not start
+)
+
+// Options are the arguments of provgate run.
+type Options struct {
+	Args     []string
+	Profile  string
+	Manifest string
+	Ports    []uint16
+	Approve  bool
+	Fresh    bool
+	Rehash   bool
+	Strict   bool
+	Untraced bool
+}
+
+// An Outcome is how a sandboxed command ended.
+type Outcome struct {
+	sandbox.Result
+	Log *runlog.Run
+	// Installed says that a snapshot was approved just now.
+	Installed bool
+}
+
+// Failed reports whether the command itself failed, rather than being refused, interrupted or never started.
+func (o *Outcome) Failed() bool {
+	return o.Status != 0 && o.Status != StatusRefused && o.Status < StatusFailed
+}
+
+// Run runs a command with the project's approved packages.
+func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
+	// The namespaces are made while the approvals are verified.
+	box := sandbox.New(sandbox.Stdio{os.Stdin, os.Stdout, os.Stderr})
+	defer box.Close()
+
+	s, err := session.Open(so)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{Session: s, box: box, args: o.Args, dir: s.Project.Dir, ports: o.Ports, fresh: o.Fresh, untraced: o.Untraced}
+	if len(j.args) == 0 {
+		j.args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+	}
+	if j.profile, err = s.Policy.Profile(o.Profile, s.Project.Root); err != nil {
+		return nil, err
+	}
+	if err := j.checkOptions(); err != nil {
+		return nil, err
+	}
+	if j.approvals, err = s.Approvals(ctx, o.Approve); err != nil {
+		return nil, err
+	}
+	installed := false
+	for _, a := range j.approvals {
+		t, err := Prepare(ctx, s, a, j.profile, o.Rehash)
+		if err != nil {
+			return nil, err
+		}
+		defer t.Close()
+		j.trees, installed = append(j.trees, t), installed || a.Change != nil
+	}
+	if o.Manifest != "" {
+		named, err := s.Named(o.Manifest)
+		if err != nil {
+			return nil, err
+		}
+		j.approvals = append(j.approvals, named)
+	}
+	j.strict = o.Strict
+	outcome, err := j.execute()
+	if outcome != nil {
+		outcome.Installed = installed
+	}
+	return outcome, err
+}
+
+func (j *job) checkOptions() error {
+	if j.untraced && (j.profile.LimitsPrograms() || j.profile.Processes > 0) {
+		return problem.Refuse("--untraced: profile %q limits commands, chains or processes, and that takes tracing", j.profile.Name).
+			Hint("debug under a profile with \"command: *\" and no chain blocks")
+	}
+	for _, port := range j.ports {
+		if number := strconv.Itoa(int(port)); !j.profile.Grants(policy.Listen, number) {
+			return j.denied(fmt.Sprintf("--port %d", port), &policy.Denial{}, policy.Listen+":"+number)
+		}
+	}
+	return nil
+}
+
+// denied words a refusal by the profile or a chain block, with the command that would lift it.
+func (j *job) denied(subject string, by *policy.Denial, grant string) error {
+	rule, command := fmt.Sprintf("profile %q", j.profile.Name), []string{"allow"}
+	if j.profile.Name != policy.DefaultProfile {
+		command = append(command, "--profile", j.profile.Name)
+	}
+	if by.Chain != "" {
+		rule, command = fmt.Sprintf("chain %q", by.Chain), append(command, "--chain", by.Chain)
+	}
+	if j.grantless {
+		return problem.Refuse("%s: nothing is granted while packages are installed", subject)
+	}
+	return problem.Refuse("%s: %s does not grant it", subject, rule).Hint("to allow it: %s", problem.Command(append(command, grant)...))
+}

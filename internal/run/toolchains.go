@@ -1,0 +1,109 @@
+package run
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/sandbox"
+)
+
+// Beside bin, one of these marks a folder that was installed as a whole. Any
+// other bin is shown alone: its parent may be a home, a cache or someone's project.
+var prefixMarks = []string{"include/node", "lib/node_modules", "pkg/tool", "conda-meta", "pyvenv.cfg", "lib/jvm.cfg", "Cellar", "lib/rustlib"}
+
+// Version managers keep their toolchains beside their shims. Each finds them by a variable.
+var managerVariables = []string{"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VOLTA_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME"}
+
+// addToolchains shows the programs on the user's PATH, read-only, and builds the PATH inside.
+func (v *view) addToolchains() error {
+	for _, entry := range filepath.SplitList(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")) {
+		dir, err := filepath.EvalSymlinks(entry)
+		// An earlier run could have linked a folder of the project to anywhere.
+		if holder, _ := v.shownAs(entry); !filepath.IsAbs(entry) || holder.Writable || sandbox.Within(entry, v.Project.Root) {
+			dir = entry
+		} else if err != nil || !v.showToolchain(dir) {
+			continue
+		}
+		if !slices.Contains(v.path, dir) {
+			v.path = append(v.path, dir)
+		}
+	}
+	// A folder like ~/.local/bin holds links to programs that are installed elsewhere.
+	for _, program := range []string{"node", v.args[0]} {
+		found, err := exec.LookPath(program)
+		if holder, _ := v.shownAs(found); err != nil || strings.Contains(program, "/") || holder.Writable || sandbox.Within(found, v.Project.Root) {
+			continue
+		}
+		if real, err := filepath.EvalSymlinks(found); err == nil && !v.showPrefix(filepath.Dir(real)) {
+			v.showReadOnly(real)
+		}
+	}
+	for _, name := range managerVariables {
+		if value := os.Getenv(name); value != "" {
+			v.variables[name] = value
+		}
+	}
+	return nil
+}
+
+// showToolchain reports whether the folder of programs can be seen inside.
+func (v *view) showToolchain(dir string) bool {
+	if sandbox.IsSystem(dir) {
+		return true
+	}
+	parent := filepath.Dir(dir)
+	switch {
+	case filepath.Base(dir) == "shims":
+		v.showReadOnly(parent)
+		if filepath.Base(parent) == "mise" {
+			v.showReadOnly(filepath.Join(v.Project.Home, ".config/mise/config.toml"))
+		}
+	case exists(dir + "/rustup"):
+		v.showReadOnly(cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(v.Project.Home, ".rustup")))
+	case exists(dir + "/volta-shim"):
+		v.showReadOnly(parent + "/tools")
+	default:
+		v.showPrefix(dir)
+	}
+	return v.showReadOnly(dir)
+}
+
+// showPrefix shows the installation that a folder of programs belongs to, if there is one.
+func (v *view) showPrefix(dir string) bool {
+	// Globally installed npm packages lie in lib/node_modules.
+	if before, _, found := strings.Cut(dir, "/lib/node_modules/"); found {
+		return v.showReadOnly(before + "/lib/node_modules")
+	}
+	parent := filepath.Dir(dir)
+	if filepath.Base(dir) != "bin" || sandbox.IsSystem(dir) {
+		return false
+	}
+	if parent == filepath.Join(v.Project.Home, ".local") || v.Project.HoldsHome(parent) {
+		v.showReadOnly(parent + "/lib")
+		return false
+	}
+	python, _ := filepath.Glob(parent + "/lib/python3*/os.py")
+	return (len(python) > 0 || slices.ContainsFunc(prefixMarks, func(mark string) bool { return exists(parent + "/" + mark) })) && v.showReadOnly(parent)
+}
+
+// showReadOnly never shows a folder that holds the home or the project, or one that everybody writes to.
+func (v *view) showReadOnly(path string) bool {
+	if _, shown := v.shownAs(path); shown {
+		return true
+	}
+	info, err := os.Stat(path)
+	if err != nil || info.Mode()&os.ModeSticky != 0 || v.Project.HoldsHome(path) || sandbox.Within(v.Project.Root, path) {
+		return false
+	}
+	v.show(path, false)
+	return true
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

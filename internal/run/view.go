@@ -1,0 +1,178 @@
+package run
+
+import (
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/statedir"
+)
+
+var inside = ecosystem.Inside{
+	Files: "/run/provgate", Cache: "/run/provgate/cache", CA: "/run/provgate/ca.pem", CABundle: "/run/provgate/ca-bundle.pem",
+}
+
+// Variables that describe the terminal and the locale, and hold nothing else.
+var harmlessVariables = []string{"TERM", "TERM_PROGRAM", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "LANG", "LANGUAGE", "LC_*", "TZ", "SHELL"}
+
+// placeholder stands in for a credential that the gate adds, since many clients will not start without one.
+const placeholder = "added-by-provgate"
+
+// A view is all that a job's command can see.
+type view struct {
+	*job
+	mounts []sandbox.Mount
+	// shown are the mounts of the user's own files, beneath which secrets may lie.
+	shown     []sandbox.Mount
+	variables map[string]string
+	path      []string
+	env       []string
+	dir       string
+	private   string // the folder that holds the private home and scratch folders
+	secrets   []string
+}
+
+func (j *job) view(authority *gate.Authority) (*view, error) {
+	user := cmp.Or(strings.Map(func(r rune) rune {
+		if r == ':' || r <= ' ' {
+			return -1
+		}
+		return r
+	}, os.Getenv("USER")), "user")
+	v := &view{
+		job: j, dir: j.dir, mounts: sandbox.System(user, j.Project.Home, gate.NameServer),
+		variables: map[string]string{"HOME": j.Project.Home, "USER": user, "LOGNAME": user, "PROVGATE": "1"},
+	}
+	for _, step := range []func() error{v.addHome, v.addGrants, v.addToolchains, v.addTrees, v.protectGit, v.hideState} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	if err := v.addClients(authority); err != nil {
+		return nil, err
+	}
+	v.addVariables()
+	return v, nil
+}
+
+// addHome mounts a private home at the real one's path, so that toolchains are where they expect to be.
+// It persists with /tmp, because compilers and test runners keep their caches there.
+func (v *view) addHome() error {
+	v.private = filepath.Join(v.Dirs.Homes(), statedir.Name(v.Project.Root+"\x00"+v.profile.Name))
+	if v.fresh {
+		v.private = filepath.Join(v.Dirs.Throwaway(), rand.Text())
+		v.later(func() { _ = durable.RemoveAll(v.private) }) // store gc sweeps what is left
+	}
+	lock, err := durable.LockDir(v.private, durable.Shared)
+	if err != nil {
+		return err
+	}
+	v.later(func() { _ = lock.Close() })
+	_ = os.Chtimes(v.private, time.Now(), time.Now()) // at worst it is collected early
+	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: inside.Cache, Writable: true})
+	if err := v.addPrivate("tmp", "/tmp"); err != nil {
+		return err
+	}
+	return v.addPrivate("home", v.Project.Home)
+}
+
+func (v *view) addPrivate(name, target string) error {
+	source := filepath.Join(v.private, name)
+	v.mounts = append(v.mounts, sandbox.Mount{Source: source, Target: target, Writable: true})
+	return os.MkdirAll(source, 0o700)
+}
+
+func (v *view) addFile(target string, content []byte) {
+	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.File, Target: target, Source: string(content)})
+}
+
+// addClients sets up package managers and TLS clients for the gate.
+func (v *view) addClients(authority *gate.Authority) error {
+	v.addFile(inside.CA, authority.PEM())
+	v.addFile(inside.CABundle, slices.Concat(hostRoots(), []byte("\n"), authority.PEM()))
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"} {
+		v.variables[name] = inside.CABundle
+	}
+	// With this set, every start of Node parses all its root certificates, which takes longer than provgate's own start.
+	if len(v.profile.Endpoints()) > 0 || v.grantless {
+		v.variables["NODE_EXTRA_CA_CERTS"] = inside.CA
+	}
+	for _, eco := range all.Ecosystems {
+		config, err := v.Config(eco, v.toolDir(eco))
+		if err != nil {
+			return err
+		}
+		setup := eco.Client(config, v.Policy.Sources, inside)
+		for name, content := range setup.Files {
+			v.addFile(inside.Files+"/"+name, content)
+		}
+		v.set(setup.Env)
+		for _, header := range config.Credentials {
+			_, credential, _ := strings.Cut(header, " ")
+			v.secrets = append(v.secrets, credential)
+		}
+		if err := v.hideCredentials(eco); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hostRoots matter only to tcp:// grants, where TLS runs from end to end.
+func hostRoots() []byte {
+	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+		if roots, err := os.ReadFile(file); err == nil {
+			return roots
+		}
+	}
+	return nil
+}
+
+func (v *view) set(variables []string) {
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		v.variables[name] = value
+	}
+}
+
+// addVariables comes last. What provgate sets outranks a grant, and a credential is never passed.
+func (v *view) addVariables() {
+	v.set(v.job.env)
+	v.variables["PATH"], v.variables["PWD"] = strings.Join(v.path, ":"), v.dir
+	for name, host := range v.Policy.Hosts {
+		value := os.Getenv(host.Env)
+		if value == "" {
+			continue
+		}
+		v.secrets = append(v.secrets, value)
+		if slices.ContainsFunc(v.profile.Endpoints(), func(e policy.Endpoint) bool { return e.CoversHost(name) }) || v.profile.Grants(policy.Env, host.Env) {
+			v.variables[host.Env] = placeholder
+		}
+	}
+	withheld := slices.Clone(v.secrets)
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if _, taken := v.variables[name]; taken || slices.Contains(withheld, value) {
+			continue
+		}
+		if slices.ContainsFunc(harmlessVariables, func(pattern string) bool { return policy.Glob(pattern, name) }) {
+			v.variables[name] = value
+		} else if v.profile.Grants(policy.Env, name) {
+			v.variables[name], v.secrets = value, append(v.secrets, value)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.variables)) {
+		v.env = append(v.env, name+"="+v.variables[name])
+	}
+}

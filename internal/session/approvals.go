@@ -1,0 +1,152 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// An Approval is a verified manifest with the lockfile that asked for it.
+type Approval struct {
+	ecosystem.Lockfile
+	Manifest *manifest.Verified
+	// Change is set if it was approved just now.
+	Change *approve.Change
+}
+
+// Lockfiles reads the project's lockfiles.
+func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
+	return s.Project.Lockfiles(s.Policy.Limits.Document)
+}
+
+// Approvals returns a verified manifest for each of the project's lockfiles. One
+// that is not approved yet is approved if consent is given here or on the terminal.
+func (s *Session) Approvals(ctx context.Context, consent bool) (approvals []Approval, err error) {
+	lockfiles, err := s.Lockfiles()
+	if err != nil {
+		return nil, err
+	}
+	for _, lock := range lockfiles {
+		a := Approval{Lockfile: lock}
+		var key string
+		if key, a.Manifest, err = s.Lookup(lock); s.needsApproval(key, err, consent) {
+			a, err = s.approve(ctx, lock, consent)
+		}
+		if err != nil {
+			return nil, err
+		}
+		approvals = append(approvals, a)
+	}
+	return approvals, nil
+}
+
+// needsApproval is false for a manifest that fails its signatures: approving again would bury that.
+func (s *Session) needsApproval(key string, lookup error, consent bool) bool {
+	if errors.Is(lookup, tufrepo.ErrNotFound) || errors.Is(lookup, manifest.ErrExpired) {
+		return true
+	}
+	if !consent || key == "" || !problem.Refused(lookup) {
+		return false
+	}
+	_, err := s.Repo.Approved(key)
+	return err == nil
+}
+
+// Lookup returns the key of a lockfile, and its manifest if that is approved and acceptable.
+func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifest.Verified, err error) {
+	if s.Repo != nil {
+		// Hashing a lockfile takes a small part of the time that parsing it does.
+		if remembered, err := os.ReadFile(s.lookupPath(lock)); err == nil {
+			if verified, err := s.Repo.Manifest(string(remembered)); err == nil {
+				return string(remembered), verified, nil
+			}
+		}
+	}
+	request, err := lock.Ecosystem.Read(lock)
+	if err != nil {
+		return "", nil, err
+	}
+	if s.Repo == nil {
+		return request.Key, nil, tufrepo.ErrNotFound
+	}
+	if verified, err = s.Repo.Manifest(request.Key); err == nil {
+		s.remember(lock, request.Key)
+	}
+	return request.Key, verified, err
+}
+
+func (s *Session) lookupPath(lock ecosystem.Lockfile) string {
+	return filepath.Join(s.Dirs.Lookups(), lock.Ecosystem.Name()+"-"+manifest.Sum(lock.Data).Hex())
+}
+
+func (s *Session) remember(lock ecosystem.Lockfile, key string) {
+	_ = durable.WriteFile(s.lookupPath(lock), []byte(key), 0o600) // without it, the next run parses again
+}
+
+// Checker returns the approval checks for a folder.
+func (s *Session) Checker(eco ecosystem.Ecosystem, dir string) (*approve.Checker, error) {
+	config, err := s.Config(eco, dir)
+	if err != nil {
+		return nil, err
+	}
+	return approve.New(approve.Options{
+		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: eco, Config: config,
+		Dir: dir, HistoryDir: s.Dirs.History(), Offline: s.Offline,
+	})
+}
+
+func (s *Session) approve(ctx context.Context, lock ecosystem.Lockfile, consent bool) (a Approval, err error) {
+	request, err := lock.Ecosystem.Read(lock)
+	if err != nil {
+		return a, err
+	}
+	checker, err := s.Checker(lock.Ecosystem, lock.Dir)
+	if err != nil {
+		return a, err
+	}
+	// Where nobody can be asked, nothing is downloaded.
+	if !consent && !s.UI.Interactive() {
+		change, err := checker.Preview(request)
+		if err != nil {
+			return a, err
+		}
+		s.UI.ShowChange(change)
+		return a, problem.Refuse("%s: it is not approved", s.Project.Relative(lock.Dir, lock.File)).
+			Hint("to review it: provgate approve; to approve it unasked: provgate approve --yes, or run with --approve")
+	}
+	a, err = s.Decide(ctx, checker, request, consent)
+	if a.Lockfile = lock; err == nil {
+		s.remember(lock, request.Key)
+	}
+	return a, err
+}
+
+// Decide checks a request, shows what it changes, and signs it given consent.
+func (s *Session) Decide(ctx context.Context, checker *approve.Checker, request *ecosystem.Request, consent bool) (a Approval, err error) {
+	report, finish := s.UI.Progress("checking")
+	proposal, err := checker.Review(ctx, request, report)
+	if finish(); err != nil {
+		return a, err
+	}
+	s.UI.ShowChange(proposal.Change)
+	if !consent && !s.UI.Interactive() {
+		return a, problem.Refuse("%s: there is no terminal to ask on", request.Name).Hint("to approve it unasked, add --yes")
+	}
+	if !consent && !s.UI.Confirm("Approve?") {
+		return a, problem.Refuse("%s: you did not approve it", request.Name)
+	}
+	if err := s.adopt(checker.Sign(proposal)); err != nil {
+		return a, err
+	}
+	a.Change = &proposal.Change
+	a.Manifest, err = s.Repo.Manifest(request.Key)
+	return a, err
+}

@@ -1,0 +1,52 @@
+package session
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// Collected counts what Collect removed.
+type Collected struct {
+	snapshots.CollectReport
+	Homes int `json:"homes"`
+}
+
+// Collect removes the snapshots, artifacts and private homes that no run has used for the given time.
+func (s *Session) Collect(unusedFor time.Duration) (c Collected, err error) {
+	if c.CollectReport, err = s.Store.Collect(unusedFor); err != nil {
+		return c, err
+	}
+	if c.Homes, err = removeIdle(s.Dirs.Homes(), unusedFor); err != nil {
+		return c, err
+	}
+	if _, err = removeIdle(s.Dirs.Throwaway(), 0); err != nil {
+		return c, err
+	}
+	_, err = removeIdle(s.Dirs.Lookups(), unusedFor)
+	return c, err
+}
+
+// removeIdle spares what a run has locked.
+func removeIdle(dir string, unusedFor time.Duration) (removed int, err error) {
+	entries, _ := os.ReadDir(dir) // it may never have been needed
+	for _, entry := range entries {
+		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < unusedFor {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		lock, err := durable.Lock(path, durable.Exclusive|durable.NoWait)
+		if err != nil {
+			continue
+		}
+		if err := errors.Join(durable.RemoveAll(path), lock.Close()); err != nil {
+			return removed, err
+		}
+		removed++
+	}
+	return removed, nil
+}

@@ -1,0 +1,128 @@
+// Package session joins a project with the user's state: what is approved for
+// it, under which policy, and in which store.
+package session
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/project"
+	"github.com/provgate/provgate/internal/statedir"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/materialize"
+	"github.com/provgate/provgate/snapshots"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// A UI is how a session talks to the person behind it.
+type UI interface {
+	Notice(format string, args ...any)
+	// Progress returns a function to report to, and one that clears the display.
+	Progress(label string) (report func(done, total int), finish func())
+	ShowChange(approve.Change)
+	Interactive() bool
+	Confirm(question string) bool
+}
+
+// Options are what every command is given.
+type Options struct {
+	Dir     string
+	Offline bool
+	UI      UI
+}
+
+// A Session is one command's view of the world.
+type Session struct {
+	Options
+	Dirs    statedir.Dirs
+	Project project.Project
+	Store   *snapshots.Store
+	// Repo is nil if there is none yet and the command only looks. Policy is then the built-in one.
+	Repo   *tufrepo.Repository
+	Policy *policy.Policy
+
+	configs sync.Map // by ecosystem and folder
+}
+
+// Look opens a session for a command that signs nothing.
+func Look(o Options) (s *Session, err error) {
+	s = &Session{Options: o}
+	if s.Dirs, err = statedir.Find(); err != nil {
+		return nil, err
+	}
+	if s.Project, err = project.Find(o.Dir); err != nil {
+		return nil, err
+	}
+	if s.Store, err = snapshots.Open(s.Dirs.Store()); err != nil {
+		return nil, err
+	}
+	repo, err := tufrepo.Open(s.Dirs.Trust())
+	if errors.Is(err, tufrepo.ErrNotFound) {
+		s.Policy, err = policy.Parse("sandbox.hcl", []byte(policy.BuiltIn))
+		return s, err
+	}
+	return s, s.adopt(repo, err)
+}
+
+// Open is Look, and creates the personal trust repository if there is none.
+func Open(o Options) (*Session, error) {
+	s, err := Look(o)
+	if err != nil || s.Repo != nil {
+		return s, err
+	}
+	repo, err := tufrepo.Create(s.Dirs.Trust())
+	if errors.Is(err, fs.ErrExist) {
+		repo, err = tufrepo.Open(s.Dirs.Trust()) // a concurrent run was first
+	} else if err == nil {
+		s.UI.Notice("created your trust repository, with new keys and the built-in policy, in %s", s.Dirs.Trust())
+	}
+	return s, s.adopt(repo, err)
+}
+
+// adopt moves the session to the state that opening or publishing returned.
+func (s *Session) adopt(repo *tufrepo.Repository, err error) error {
+	if err != nil {
+		return err
+	}
+	s.Repo = repo
+	s.Policy, err = policy.Parse("sandbox.hcl", repo.Policy())
+	return err
+}
+
+// Config returns an ecosystem's tool configuration as seen from a folder.
+func (s *Session) Config(eco ecosystem.Ecosystem, dir string) (*ecosystem.Config, error) {
+	key := [2]string{eco.Name(), dir}
+	if config, known := s.configs.Load(key); known {
+		return config.(*ecosystem.Config), nil
+	}
+	config, err := eco.Configure(dir)
+	if err == nil {
+		s.configs.Store(key, config)
+	}
+	return config, err
+}
+
+// Fetcher returns the means to fetch the approved artifacts of a folder.
+func (s *Session) Fetcher(eco ecosystem.Ecosystem, dir string) (*fetch.Fetcher, error) {
+	config, err := s.Config(eco, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &fetch.Fetcher{Ecosystem: eco, Store: s.Store, Client: upstream.New(config.Access, s.Offline), Limits: s.Policy.Limits, Dir: dir}, nil
+}
+
+// Snapshot returns an approval's tree as its packages were published, before any install script.
+func (s *Session) Snapshot(ctx context.Context, a Approval, scratch []string, rehash bool) (*snapshots.Snapshot, error) {
+	report, finish := s.UI.Progress("installing")
+	defer finish()
+	return materialize.Snapshot(ctx, s.Store, a.Manifest, materialize.Options{
+		Dir: a.Dir, Policy: s.Repo.Policy(), Scratch: scratch, Offline: s.Offline, Rehash: rehash, Progress: report,
+		Damage: func(what string) { s.UI.Notice("the snapshot was damaged (%s); rebuilding it", what) },
+	})
+}

@@ -1,0 +1,111 @@
+package session
+
+import (
+	"errors"
+	"time"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// The states of a lockfile.
+const (
+	Approved   = "approved"
+	Unapproved = "unapproved"
+	Refused    = "refused"
+)
+
+// A LockfileStatus says whether a lockfile would run.
+type LockfileStatus struct {
+	Path  string `json:"path"`
+	Key   string `json:"key"`
+	State string `json:"state"`
+
+	Packages  int             `json:"packages"`
+	Manifest  manifest.Digest `json:"manifest,omitzero"`
+	Approvers []string        `json:"approvers,omitempty"`
+	Expires   time.Time       `json:"expires,omitzero"`
+	Evidence  map[string]int  `json:"evidence,omitempty"`
+	// SkippedScripts lists the purls whose install scripts do not run.
+	SkippedScripts []string `json:"skippedScripts,omitempty"`
+
+	Change *approve.Change `json:"change,omitzero"`
+	Reason string          `json:"reason,omitzero"`
+	// Problem is nil only if the state is Approved.
+	Problem error `json:"-"`
+}
+
+// Status reports on each of the project's lockfiles. It contacts nobody and signs nothing.
+func (s *Session) Status() (all []LockfileStatus, err error) {
+	lockfiles, err := s.Lockfiles()
+	if err != nil {
+		return nil, err
+	}
+	for _, lock := range lockfiles {
+		status := LockfileStatus{Path: s.Project.Relative(lock.Dir, lock.File), State: Approved}
+		var verified *manifest.Verified
+		switch status.Key, verified, err = s.Lookup(lock); {
+		case err == nil:
+			err = s.describeApproved(&status, verified)
+		case errors.Is(err, tufrepo.ErrNotFound):
+			err = s.describeUnapproved(&status, lock)
+		}
+		if problem.Refused(err) {
+			status.State, status.Reason, status.Problem = Refused, err.Error(), err
+		} else if err != nil {
+			return nil, err
+		}
+		all = append(all, status)
+	}
+	return all, nil
+}
+
+func (s *Session) describeApproved(status *LockfileStatus, verified *manifest.Verified) error {
+	packages, err := verified.Packages()
+	status.Packages, status.Manifest, status.Approvers = len(packages), verified.Digest(), verified.Approvers()
+	status.Expires, status.Evidence = verified.Summary().Expires, map[string]int{}
+	for _, p := range packages {
+		for _, kind := range policy.EvidenceKinds(p) {
+			status.Evidence[kind]++
+		}
+	}
+	_, status.SkippedScripts = s.Scripts(verified)
+	return err
+}
+
+func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lockfile) error {
+	request, err := lock.Ecosystem.Read(lock)
+	if err != nil {
+		return err
+	}
+	status.State, status.Packages = Unapproved, len(request.Pins)
+	status.Problem = problem.Refuse("%s: it is not approved", status.Path).Hint("to review it: provgate approve")
+	if s.Repo == nil {
+		return nil
+	}
+	checker, err := s.Checker(lock.Ecosystem, lock.Dir)
+	if err != nil {
+		return err
+	}
+	change, err := checker.Preview(request)
+	if err == nil {
+		status.Change = &change
+	}
+	return err
+}
+
+// Scripts sorts the purls that have install scripts by whether the policy lets them run.
+func (s *Session) Scripts(verified *manifest.Verified) (allowed, skipped []string) {
+	for _, purl := range verified.Summary().Scripted {
+		if s.Policy.AllowsScripts(purl) {
+			allowed = append(allowed, purl)
+		} else {
+			skipped = append(skipped, purl)
+		}
+	}
+	return allowed, skipped
+}
