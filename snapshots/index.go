@@ -132,7 +132,7 @@ func measure(location, path string) (entry, error) {
 func inParallel(n int, do func(i int) error) error {
 	const batch = 256
 	var workers errgroup.Group
-	workers.SetLimit(runtime.GOMAXPROCS(0))
+	workers.SetLimit(runtime.NumCPU())
 	for start := 0; start < n; start += batch {
 		workers.Go(func() error {
 			for i := start; i < min(start+batch, n); i++ {

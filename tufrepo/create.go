@@ -47,7 +47,7 @@ func Create(dir string) (*Repository, error) {
 }
 
 func initialize(dir string, now time.Time) error {
-	r := &Repository{dir: dir, duties: map[string]duty{}}
+	r := &state{dir: dir, duties: map[string]duty{}, read: map[string]manifest.Digest{}}
 	private, listed, ids := map[duty]ed25519.PrivateKey{}, map[duty]*metadata.Key{}, map[duty]string{}
 	for _, d := range []duty{rootKey, policyKey, approverKey, onlineKey, artifactKey} {
 		key, err := generateKey(dir, d)
@@ -104,5 +104,6 @@ func initialize(dir string, now time.Time) error {
 	if err := d.commit(now); err != nil {
 		return err
 	}
-	return seen{Root: d.files[metadataPath(dir, versioned(1, metadata.ROOT))]}.write(dir)
+	r.seen.Root = d.files[metadataPath(dir, versioned(1, metadata.ROOT))]
+	return r.record()
 }

@@ -50,7 +50,7 @@ func generateKey(dir string, d duty) (ed25519.PrivateKey, error) {
 }
 
 // signingKey loads the key for d, and checks that the repository gives it that duty.
-func (r *Repository) signingKey(d duty) (ed25519.PrivateKey, error) {
+func (r *state) signingKey(d duty) (ed25519.PrivateKey, error) {
 	path := keyPath(r.dir, d)
 	raw, err := os.ReadFile(path)
 	if err != nil {
@@ -92,7 +92,7 @@ func publicKeys(keys map[string]*metadata.Key, ids []string) ([]crypto.PublicKey
 }
 
 // assignDuties maps every key that the repository names to its one duty.
-func (r *Repository) assignDuties() error {
+func (r *state) assignDuties() error {
 	r.duties = map[string]duty{}
 	assign := func(d duty, publics ...crypto.PublicKey) error {
 		for _, public := range publics {

@@ -55,13 +55,17 @@ func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
 
 // Keys returns the key of every published manifest, with a digest that changes when it is approved anew.
 func (r *Repository) Keys() (map[string]manifest.Digest, error) {
-	bins, err := r.bins()
+	s, err := r.state()
+	if err != nil {
+		return nil, err
+	}
+	bins, err := s.bins()
 	if err != nil {
 		return nil, err
 	}
 	keys := map[string]manifest.Digest{}
 	for _, name := range bins.GetRoles() {
-		bin, err := r.role(name)
+		bin, err := s.role(name)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +82,7 @@ func (r *Repository) Approve(m *manifest.Manifest) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	return publish(r.dir, time.Now(), func(d *draft) error {
+	return r.publish(func(d *draft) error {
 		key, err := d.signingKey(approverKey)
 		if err != nil {
 			return err
@@ -102,8 +106,12 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	s, err := r.state()
+	if err != nil {
+		return nil, err
+	}
 	files := map[string][]byte{"manifest.json": encoded}
-	if files[layoutTarget], err = r.target(metadata.TARGETS, layoutTarget); err != nil {
+	if files[layoutTarget], err = s.target(metadata.TARGETS, layoutTarget); err != nil {
 		return nil, err
 	}
 	for _, link := range links {
@@ -115,7 +123,7 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 			files[path.Base(fmt.Sprintf("approve.%.8s.link", signature.KeyID))] = link
 		}
 	}
-	for der, d := range r.duties {
+	for der, d := range s.duties {
 		if d == policyKey {
 			files["policy.pub"] = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: []byte(der)})
 		}
@@ -140,11 +148,7 @@ func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, erro
 }
 
 func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err error) {
-	bin, err := r.binOf(key)
-	if err != nil {
-		return nil, nil, err
-	}
-	raw, err := r.target(bin, approvalTarget(key))
+	raw, err := r.approvalBytes(key)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -155,7 +159,40 @@ func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err e
 	return lines[0], lines[1:], nil
 }
 
-func (r *Repository) bins() (*metadata.SuccinctRoles, error) {
+func (r *Repository) approvalBytes(key string) ([]byte, error) {
+	name := approvalTarget(key)
+	if paid, targets, ok := redeem(r.dir, key, r.now); ok && paid.Files[timestampFile] == r.timestamp && targets[name] != nil {
+		return targets[name], nil
+	}
+	s, err := r.state()
+	if err != nil {
+		return nil, err
+	}
+	binName, err := s.binOf(key)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := s.target(binName, name)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readMu.Lock()
+	defer s.readMu.Unlock()
+	parent, bin := s.trusted.Targets[manifestsRole].Signed, s.trusted.Targets[binName].Signed
+	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
+	paid.Targets[name] = targetPath("", name, bin.Targets[name])
+	for _, file := range []string{
+		timestampFile, metadataPath("", versioned(parent.Version, manifestsRole)), metadataPath("", versioned(bin.Version, binName)), paid.Targets[name],
+	} {
+		paid.Files[file] = s.read[file]
+	}
+	paid.write(r.dir, path.Base(key))
+	return raw, nil
+}
+
+func (r *state) bins() (*metadata.SuccinctRoles, error) {
 	role, err := r.role(manifestsRole)
 	if err != nil {
 		return nil, err
@@ -166,7 +203,7 @@ func (r *Repository) bins() (*metadata.SuccinctRoles, error) {
 	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsRole)
 }
 
-func (r *Repository) binOf(key string) (string, error) {
+func (r *state) binOf(key string) (string, error) {
 	bins, err := r.bins()
 	if err != nil {
 		return "", err

@@ -1,37 +1,21 @@
 package tufrepo
 
 import (
-	"bytes"
-	"encoding/json"
+	"crypto"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
-	"path"
-	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
-	"github.com/theupdateframework/go-tuf/v2/metadata/trustedmetadata"
 
 	"github.com/provgate/provgate/internal/durable"
-	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
-)
-
-const (
-	formatVersion = 1
-
-	revocationsRole = "revocations"
-	manifestsRole   = "manifests"
-
-	policyTarget       = "sandbox.hcl"
-	layoutTarget       = "root.layout"
-	artifactKeysTarget = "artifact-keys.json"
-	revocationsTarget  = "revocations.json"
-
-	seenFile = "seen.json"
 )
 
 // ErrNotFound means that there is no such repository, manifest or evidence root.
@@ -40,23 +24,17 @@ var ErrNotFound = errors.New("not found")
 // A Repository is one verified state of a trust repository. Its methods may be
 // called concurrently. Those that publish return the new state.
 type Repository struct {
-	dir    string
-	now    time.Time
-	seen   seen
-	duties map[string]duty
-	layout *manifest.Layout
-	rules  *rules
-
-	mu      sync.Mutex // guards trusted.Targets, which fills as bins are read
-	trusted *trustedmetadata.TrustedMetadata
+	dir       string
+	now       time.Time
+	expires   time.Time
+	timestamp manifest.Digest
+	layout    *manifest.Layout
+	rules     *rules
+	// state is loaded only when no receipt answers.
+	state func() (*state, error)
 }
 
-// seen is the newest metadata that has been verified here.
-type seen struct {
-	Root      []byte `json:"root"`
-	Timestamp []byte `json:"timestamp"`
-	Snapshot  []byte `json:"snapshot"`
-}
+var timestampFile = metadataPath("", "timestamp.json")
 
 // Open verifies the trust repository in dir, renewing it if it has expired and its keys are there.
 func Open(dir string) (*Repository, error) { return open(dir, time.Now()) }
@@ -68,16 +46,35 @@ func open(dir string, now time.Time) (*Repository, error) {
 	if err := durable.Format(dir, formatVersion); err != nil {
 		return nil, err
 	}
-	r, advanced, err := load(dir, now)
+	paid, targets, ok := redeem(dir, authorityReceipt, now)
+	if !ok {
+		return opened(verifyCurrent(dir, now))
+	}
+	var policyKeys []crypto.PublicKey
+	for _, key := range paid.PolicyKeys {
+		policyKeys = append(policyKeys, ed25519.PublicKey(key))
+	}
+	layout, err := manifest.VerifyLayout(targets[layoutTarget], policyKeys, now)
+	if err != nil {
+		return nil, err
+	}
+	return &Repository{
+		dir: dir, now: now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: layout,
+		rules: newRules(targets[policyTarget], targets[revocationsTarget]),
+		state: sync.OnceValues(func() (*state, error) { return verifyCurrent(dir, now) }),
+	}, nil
+}
+
+func verifyCurrent(dir string, now time.Time) (*state, error) {
+	s, advanced, err := load(dir, now)
 	if errors.Is(err, &metadata.ErrExpiredMetadata{}) {
-		renewed, renewErr := publish(dir, now, func(*draft) error { return nil })
-		if renewErr != nil {
-			return nil, fmt.Errorf("the trust repository has expired and cannot be renewed: %w", renewErr)
+		if s, err = commitChange(dir, now, func(*draft) error { return nil }); err != nil {
+			return nil, fmt.Errorf("the trust repository has expired and cannot be renewed: %w", err)
 		}
-		return renewed, nil
+		return s, nil
 	}
 	if err != nil || !advanced {
-		return r, err
+		return s, err
 	}
 	// Loading again under the lock keeps a slow reader from recording an older state.
 	lock, err := durable.Lock(dir, durable.Exclusive)
@@ -88,223 +85,39 @@ func open(dir string, now time.Time) (*Repository, error) {
 	return loadAndRecord(dir, now)
 }
 
+// opened wraps a state that has just been loaded, and leaves a receipt for it.
+func opened(s *state, err error) (*Repository, error) {
+	if err != nil {
+		return nil, err
+	}
+	expiries := []time.Time{s.trusted.Root.Signed.Expires, s.trusted.Timestamp.Signed.Expires, s.trusted.Snapshot.Signed.Expires}
+	for _, role := range s.trusted.Targets {
+		expiries = append(expiries, role.Signed.Expires)
+	}
+	paid := newReceipt(slices.MinFunc(expiries, time.Time.Compare))
+	paid.Files, paid.NextRoot = maps.Clone(s.read), metadataPath("", versioned(s.trusted.Root.Signed.Version+1, metadata.ROOT))
+	for target, role := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsRole} {
+		paid.Targets[target] = targetPath("", target, s.trusted.Targets[role].Signed.Targets[target])
+	}
+	for _, key := range s.policyKeys {
+		paid.PolicyKeys = append(paid.PolicyKeys, key.(ed25519.PublicKey)) // VerifyLayout took no other kind
+	}
+	paid.write(s.dir, authorityReceipt)
+	return &Repository{
+		dir: s.dir, now: s.now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: s.layout, rules: s.rules,
+		state: func() (*state, error) { return s, nil },
+	}, nil
+}
+
 // Refresh returns the repository's current state, which is r if nothing changed.
 func (r *Repository) Refresh() (*Repository, error) {
-	timestamp, err := r.read("timestamp.json")
-	if err == nil && bytes.Equal(timestamp, r.seen.Timestamp) && !r.trusted.Timestamp.Signed.IsExpired(time.Now()) {
+	timestamp, err := os.ReadFile(metadataPath(r.dir, "timestamp.json"))
+	if err == nil && manifest.Sum(timestamp) == r.timestamp && time.Now().Before(r.expires) {
 		return r, nil
 	}
 	return Open(r.dir)
 }
 
-func loadAndRecord(dir string, now time.Time) (*Repository, error) {
-	r, _, err := load(dir, now)
-	if err != nil {
-		return nil, err
-	}
-	return r, r.seen.write(dir)
-}
-
-func (s seen) write(dir string) error {
-	raw, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(filepath.Join(dir, seenFile), raw, 0o600)
-}
-
-// load follows TUF's client workflow. At the zero time nothing has expired.
-func load(dir string, now time.Time) (r *Repository, advanced bool, err error) {
-	// Read before the repository, so that a concurrent publisher never looks like a rollback.
-	var before seen
-	raw, err := os.ReadFile(filepath.Join(dir, seenFile))
-	if err == nil {
-		err = json.Unmarshal(raw, &before)
-	}
-	if err != nil {
-		return nil, false, damaged(problem.Fail("cannot read the trusted root in %s: %w", seenFile, err), dir)
-	}
-	r = &Repository{dir: dir, now: now}
-	if err := r.loadRoot(before.Root); err != nil {
-		return nil, false, err
-	}
-	if err := r.loadSnapshot(before); err != nil {
-		return nil, false, err
-	}
-	if err := r.loadAuthority(); err != nil {
-		return nil, false, err
-	}
-	return r, !bytes.Equal(before.Timestamp, r.seen.Timestamp) || !bytes.Equal(before.Root, r.seen.Root), nil
-}
-
-func (r *Repository) loadRoot(pinned []byte) (err error) {
-	if r.trusted, err = trustedmetadata.New(pinned); err != nil {
-		return r.rejected(seenFile, err)
-	}
-	r.seen.Root = pinned
-	name := versioned(r.trusted.Root.Signed.Version, metadata.ROOT)
-	published, err := r.read(name)
-	if err != nil {
-		return err
-	}
-	if !bytes.Equal(published, pinned) {
-		return r.rejected(name, errors.New("it differs from the trusted root"))
-	}
-	for {
-		name := versioned(r.trusted.Root.Signed.Version+1, metadata.ROOT)
-		next, err := r.read(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if _, err := r.trusted.UpdateRoot(next); err != nil {
-			return r.rejected(name, err)
-		}
-		r.seen.Root = next
-	}
-}
-
-func (r *Repository) loadSnapshot(before seen) (err error) {
-	if r.seen.Timestamp, err = r.read("timestamp.json"); err != nil {
-		return err
-	}
-	// go-tuf compares versions with what it loaded first. The old files may have
-	// expired, or been signed by a key since rotated out, which resets the comparison.
-	changed := !bytes.Equal(before.Timestamp, r.seen.Timestamp)
-	if changed {
-		r.trusted.RefTime = time.Time{}
-		_, _ = r.trusted.UpdateTimestamp(before.Timestamp)
-	}
-	r.trusted.RefTime = r.now
-	if _, err := r.trusted.UpdateTimestamp(r.seen.Timestamp); err != nil {
-		return r.rejected("timestamp.json", err)
-	}
-	name := versioned(r.trusted.Timestamp.Signed.Meta["snapshot.json"].Version, metadata.SNAPSHOT)
-	if r.seen.Snapshot, err = r.read(name); err != nil {
-		return err
-	}
-	if changed {
-		_, _ = r.trusted.UpdateSnapshot(before.Snapshot, true)
-	}
-	if _, err := r.trusted.UpdateSnapshot(r.seen.Snapshot, false); err != nil {
-		return r.rejected(name, err)
-	}
-	return nil
-}
-
-// loadAuthority reads what every use needs: layout, policy and revocations.
-func (r *Repository) loadAuthority() error {
-	rawLayout, err := r.target(metadata.TARGETS, layoutTarget)
-	if err != nil {
-		return err
-	}
-	root := r.trusted.Root.Signed
-	policyKeys, err := publicKeys(root.Keys, root.Roles[metadata.TARGETS].KeyIDs)
-	if err != nil {
-		return err
-	}
-	if r.layout, err = manifest.VerifyLayout(rawLayout, policyKeys, r.now); err != nil {
-		return err
-	}
-	policyText, err := r.target(metadata.TARGETS, policyTarget)
-	if err != nil {
-		return err
-	}
-	revocations, err := r.target(revocationsRole, revocationsTarget)
-	if err != nil {
-		return err
-	}
-	r.rules = newRules(policyText, revocations)
-	return r.assignDuties()
-}
-
-// role returns a targets role, verifying it and its delegators on first use.
-func (r *Repository) role(name string) (*metadata.Metadata[metadata.TargetsType], error) {
-	delegator := manifestsRole
-	switch name {
-	case metadata.TARGETS:
-		delegator = metadata.ROOT
-	case revocationsRole, manifestsRole:
-		delegator = metadata.TARGETS
-	}
-	if delegator != metadata.ROOT {
-		if _, err := r.role(delegator); err != nil {
-			return nil, err
-		}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if role := r.trusted.Targets[name]; role != nil {
-		return role, nil
-	}
-	listed := r.trusted.Snapshot.Signed.Meta[name+".json"]
-	if listed == nil {
-		return nil, r.rejected("snapshot.json", fmt.Errorf("it does not list the role %s", name))
-	}
-	file := versioned(listed.Version, name)
-	raw, err := r.read(file)
-	if err != nil {
-		return nil, err
-	}
-	role, err := r.trusted.UpdateDelegatedTargets(raw, name, delegator)
-	if err != nil {
-		return nil, r.rejected(file, err)
-	}
-	return role, nil
-}
-
-// target returns the verified bytes of a file that the role lists.
-func (r *Repository) target(roleName, name string) ([]byte, error) {
-	role, err := r.role(roleName)
-	if err != nil {
-		return nil, err
-	}
-	listed := role.Signed.Targets[name]
-	if listed == nil {
-		return nil, fmt.Errorf("%s: %w", name, ErrNotFound)
-	}
-	raw, err := os.ReadFile(targetPath(r.dir, name, listed))
-	if err != nil {
-		return nil, damaged(problem.Fail("cannot read the trust file %s: %w", name, err), r.dir)
-	}
-	if err := listed.VerifyLengthHashes(raw); err != nil {
-		return nil, r.rejected(name, err)
-	}
-	return raw, nil
-}
-
-func (r *Repository) read(name string) ([]byte, error) {
-	raw, err := os.ReadFile(metadataPath(r.dir, name))
-	if err != nil {
-		return nil, damaged(problem.Fail("cannot read the trust file %s: %w", name, err), r.dir)
-	}
-	return raw, nil
-}
-
-// rejected sorts go-tuf's verdicts into "expired", which renewal can cure, and refusals.
-func (r *Repository) rejected(name string, err error) error {
-	var expired *metadata.ErrExpiredMetadata
-	var older *metadata.ErrBadVersionNumber
-	switch {
-	case errors.As(err, &expired):
-		return fmt.Errorf("the trust file %s: %w", name, err)
-	case errors.As(err, &older):
-		return damaged(problem.Refuse("the trust file %s: it was rolled back (%s)", name, older.Msg), r.dir)
-	}
-	return damaged(problem.Refuse("the trust file %s: it is not what was signed (%s)", name, err.Error()), r.dir)
-}
-
-func damaged(e *problem.Error, dir string) error {
-	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", dir)
-}
-
-func versioned(version int64, role string) string { return fmt.Sprintf("%d.%s.json", version, role) }
-
-func metadataPath(dir, name string) string { return filepath.Join(dir, "repository", "metadata", name) }
-
-func targetPath(dir, name string, listed *metadata.TargetFiles) string {
-	folder, base := path.Split(name)
-	return filepath.Join(dir, "repository", "targets", folder, listed.Hashes["sha256"].String()+"."+base)
+func (r *Repository) publish(change func(*draft) error) (*Repository, error) {
+	return opened(commitChange(r.dir, time.Now(), change))
 }

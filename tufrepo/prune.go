@@ -43,4 +43,5 @@ func (d *draft) prune() {
 	}
 	_ = filepath.WalkDir(filepath.Join(d.dir, "repository"), sweep)
 	_ = filepath.WalkDir(filepath.Join(d.dir, acceptedDir), sweep)
+	_ = filepath.WalkDir(filepath.Join(d.dir, receiptsDir), sweep)
 }

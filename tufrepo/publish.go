@@ -28,17 +28,17 @@ type targetsRole = metadata.Metadata[metadata.TargetsType]
 
 // A draft is the next state of a repository.
 type draft struct {
-	*Repository
+	*state
 	changed map[string]*targetsRole
 	files   map[string][]byte // by path; all are written before the timestamp
 }
 
-func newDraft(r *Repository) *draft {
-	return &draft{Repository: r, changed: map[string]*targetsRole{}, files: map[string][]byte{}}
+func newDraft(r *state) *draft {
+	return &draft{state: r, changed: map[string]*targetsRole{}, files: map[string][]byte{}}
 }
 
-// publish applies change to the current state, renews what is due, and commits.
-func publish(dir string, now time.Time, change func(*draft) error) (*Repository, error) {
+// commitChange applies change to the current state, renews what is due, and commits.
+func commitChange(dir string, now time.Time, change func(*draft) error) (*state, error) {
 	lock, err := durable.Lock(dir, durable.Exclusive)
 	if err != nil {
 		return nil, err

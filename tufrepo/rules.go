@@ -6,10 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
+	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
@@ -41,8 +41,8 @@ func (r *Repository) Policy() []byte { return bytes.Clone(r.rules.policyText) }
 // EditPolicy signs and publishes what edit makes of the current policy. No
 // other publisher runs in between.
 func (r *Repository) EditPolicy(edit func(current []byte) ([]byte, error)) (*Repository, error) {
-	return publish(r.dir, time.Now(), func(d *draft) error {
-		text, err := edit(d.Policy())
+	return r.publish(func(d *draft) error {
+		text, err := edit(bytes.Clone(d.rules.policyText))
 		if err != nil {
 			return err
 		}
@@ -95,8 +95,8 @@ func (r *Repository) accept(verified *manifest.Verified) error {
 			refusals = append(refusals, err)
 		}
 	}
-	if len(refusals) == 0 && os.MkdirAll(filepath.Dir(verdict), 0o700) == nil {
-		_ = os.WriteFile(verdict, nil, 0o600) // without it, the next run just checks again
+	if len(refusals) == 0 {
+		durable.Remember(verdict, nil)
 	}
 	return refusals.Err()
 }

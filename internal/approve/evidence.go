@@ -2,9 +2,10 @@ package approve
 
 import (
 	"context"
+	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
+	"golang.org/x/mod/semver"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
@@ -38,26 +39,12 @@ func (c *Checker) continuity(pkg manifest.Package) error {
 // that is not above it, else the lowest of its own major line. An old line is
 // thus never held to what a newer one has.
 func predecessor(approved []pastPackage, version string) (found pastPackage, ok bool) {
-	wanted, err := semver.NewVersion(version)
-	var below, above *semver.Version
-	var nearestAbove pastPackage
+	approved = slices.SortedFunc(slices.Values(approved), func(a, b pastPackage) int { return semver.Compare("v"+a.Version, "v"+b.Version) })
+	sameLine := func(p pastPackage) bool { return semver.Major("v"+p.Version) == semver.Major("v"+version) }
 	for _, past := range approved {
-		v, pastErr := semver.NewVersion(past.Version)
-		switch {
-		case err != nil || pastErr != nil:
-			if below == nil && past.Approved.After(found.Approved) {
-				found, ok = past, true
-			}
-		case !v.GreaterThan(wanted):
-			if below == nil || v.GreaterThan(below) {
-				found, ok, below = past, true, v
-			}
-		case v.Major() == wanted.Major() && (above == nil || v.LessThan(above)):
-			nearestAbove, above = past, v
+		if semver.Compare("v"+past.Version, "v"+version) <= 0 || (sameLine(past) && (!ok || !sameLine(found))) {
+			found, ok = past, true
 		}
-	}
-	if above != nil && (below == nil || below.Major() != wanted.Major()) {
-		return nearestAbove, true
 	}
 	return found, ok
 }

@@ -27,6 +27,13 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 	return SyncDir(dir)
 }
 
+// Remember writes a shortcut. Its reader must treat a torn or missing one as absent, so it is not synced and cannot fail.
+func Remember(path string, data []byte) {
+	if os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+		_ = os.WriteFile(path, data, 0o600)
+	}
+}
+
 // SyncDir makes the renames in dir durable.
 func SyncDir(dir string) error {
 	f, err := os.Open(dir)

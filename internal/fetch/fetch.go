@@ -25,7 +25,7 @@ import (
 const unpackRules = "1"
 
 // Unpacking is bound by the processor, unlike the downloads that feed it.
-var unpackers = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
+var unpackers = make(chan struct{}, runtime.NumCPU()+1)
 
 // A Fetcher fetches the artifacts of one lockfile.
 type Fetcher struct {

@@ -19,7 +19,7 @@ import (
 // os.CopyFS would lose modes and times, and npm judges a tree by its times.
 func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error {
 	var files errgroup.Group
-	files.SetLimit(runtime.GOMAXPROCS(0))
+	files.SetLimit(runtime.NumCPU())
 	folders := map[string]fs.FileInfo{}
 	err := fs.WalkDir(os.DirFS(src), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {

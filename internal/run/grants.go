@@ -28,8 +28,8 @@ func (v *view) addGrants() error {
 			return problem.Fail("%s is no project folder: granting it would open your whole home", v.Project.Root).Hint("change to a project's folder, or name one with -C")
 		}
 		for _, path := range v.matches(grant) {
-			if path == "/" {
-				return problem.Fail("the grant %s would replace the sandbox's root", grant).Hint("grant the folders that are needed")
+			if slices.Contains([]string{"/", "/etc", "/run", "/dev"}, path) || sandbox.Within(path, "/proc") {
+				return problem.Fail("the grant %s would replace a folder that the sandbox has its own of", grant).Hint("grant the folders that are needed")
 			}
 			writable[path], paths = writable[path] || grant.Write, append(paths, path)
 		}

@@ -8,6 +8,8 @@ import (
 	"os"
 	"strconv"
 
+	"github.com/git-pkgs/purl"
+
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/runlog"
@@ -52,6 +54,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	// The namespaces are made while the approvals are verified.
 	box := sandbox.New(sandbox.Stdio{os.Stdin, os.Stdout, os.Stderr})
 	defer box.Close()
+	go purl.DefaultRegistry("") // it parses a table on first use
 
 	s, err := session.Open(so)
 	if err != nil {

@@ -51,7 +51,7 @@ func (j *job) view(authority *gate.Authority) (*view, error) {
 		return r
 	}, os.Getenv("USER")), "user")
 	v := &view{
-		job: j, dir: j.dir, mounts: sandbox.System(user, j.Project.Home, gate.NameServer),
+		job: j, dir: j.dir, mounts: sandbox.Identity(user, j.Project.Home, gate.NameServer),
 		variables: map[string]string{"HOME": j.Project.Home, "USER": user, "LOGNAME": user, "PROVGATE": "1"},
 	}
 	for _, step := range []func() error{v.addHome, v.addGrants, v.addToolchains, v.addTrees, v.protectGit, v.hideState} {
@@ -100,7 +100,7 @@ func (v *view) addFile(target string, content []byte) {
 // addClients sets up package managers and TLS clients for the gate.
 func (v *view) addClients(authority *gate.Authority) error {
 	v.addFile(inside.CA, authority.PEM())
-	v.addFile(inside.CABundle, slices.Concat(hostRoots(), []byte("\n"), authority.PEM()))
+	v.addFile(inside.CABundle, slices.Concat(v.hostRoots(), authority.PEM()))
 	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"} {
 		v.variables[name] = inside.CABundle
 	}
@@ -130,10 +130,13 @@ func (v *view) addClients(authority *gate.Authority) error {
 }
 
 // hostRoots matter only to tcp:// grants, where TLS runs from end to end.
-func hostRoots() []byte {
+func (v *view) hostRoots() []byte {
+	if !slices.ContainsFunc(v.profile.Endpoints(), func(e policy.Endpoint) bool { return e.Scheme == "tcp" }) {
+		return nil
+	}
 	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
 		if roots, err := os.ReadFile(file); err == nil {
-			return roots
+			return append(roots, '\n')
 		}
 	}
 	return nil

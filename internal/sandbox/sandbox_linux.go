@@ -40,8 +40,13 @@ type Sandbox struct {
 	lookup func() (*peerLookup, error)
 }
 
+// A goroutine that blocks in a system call keeps its processor until the runtime
+// notices, which can take 10 ms. A sandbox has four that do little else.
+var spareProcessors = sync.OnceFunc(func() { runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 4) })
+
 // New starts an empty sandbox in the background, so that it is ready by the time its contents are known.
 func New(stdio Stdio) *Sandbox {
+	spareProcessors()
 	s := &Sandbox{stdio: stdio, spawned: make(chan struct{}), trace: make(chan *tracer, 1), ended: make(chan error, 1), control: -1}
 	s.lookup = sync.OnceValues(s.newPeerLookup)
 	go func() {
@@ -100,7 +105,7 @@ func (s *Sandbox) spawn() error {
 	if err != nil {
 		return lacking(namespaces(err))
 	}
-	return nil
+	return pid1.Send(s.control, baseMounts(), -1)
 }
 
 // An initError is a failure inside PID 1.
@@ -144,7 +149,7 @@ func (s *Sandbox) Enter(spec Spec) error {
 		return errors.New("the limit on processes cannot be enforced without tracing")
 	}
 	s.spec = spec
-	batch := baseMounts()
+	var batch []byte
 	mounts := slices.Clone(spec.Mounts)
 	slices.SortStableFunc(mounts, func(a, b Mount) int { return cmp.Compare(strings.Count(a.Target, "/"), strings.Count(b.Target, "/")) })
 	for _, m := range mounts {
@@ -183,8 +188,11 @@ func (m Mount) appendTo(batch []byte) []byte {
 	}
 }
 
-// baseMounts are /proc and /dev.
+// baseMounts are the system, /proc and /dev.
 func baseMounts() (batch []byte) {
+	for _, m := range systemMounts() {
+		batch = m.appendTo(batch)
+	}
 	// Read-only and hidden, or one process could write another's memory through it.
 	batch = pid1.Append(batch, pid1.Fresh, "/proc", pid1.ReadOnly, "proc", "hidepid=ptraceable")
 	batch = pid1.Append(batch, pid1.Fresh, "/dev/pts", pid1.Device, "devpts", "ptmxmode=0666", "mode=0620")

@@ -24,9 +24,8 @@ var sharedConfiguration = []string{
 
 var sharedBelowEtc = []string{"/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust"}
 
-// System returns the host's system folders, read-only, and an /etc that knows
-// one user and one name server.
-func System(user, home string, nameServer netip.Addr) (mounts []Mount) {
+// systemMounts are the host's system folders, read-only. Every sandbox has them.
+func systemMounts() (mounts []Mount) {
 	paths := slices.Concat(systemFolders, sharedBelowEtc)
 	entries, _ := os.ReadDir("/etc") // what is missing is left out
 	for _, entry := range entries {
@@ -54,6 +53,11 @@ func System(user, home string, nameServer netip.Addr) (mounts []Mount) {
 		}
 		mounts = append(mounts, Mount{Kind: Bind, Target: name, Source: name})
 	}
+	return append(mounts, Mount{Kind: Symlink, Target: "/var/tmp", Source: "/tmp"})
+}
+
+// Identity returns the files of an /etc that knows one user and one name server.
+func Identity(user, home string, nameServer netip.Addr) (mounts []Mount) {
 	for name, content := range map[string]string{
 		"passwd":        fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n", user, os.Geteuid(), os.Getegid(), home),
 		"group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:65534:\n", user, os.Getegid()),
@@ -64,7 +68,7 @@ func System(user, home string, nameServer netip.Addr) (mounts []Mount) {
 	} {
 		mounts = append(mounts, Mount{Kind: File, Target: "/etc/" + name, Source: content})
 	}
-	return append(mounts, Mount{Kind: Symlink, Target: "/var/tmp", Source: "/tmp"})
+	return mounts
 }
 
 // IsSystem reports whether a path with no links in it lies in a system folder.

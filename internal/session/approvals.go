@@ -88,7 +88,7 @@ func (s *Session) lookupPath(lock ecosystem.Lockfile) string {
 }
 
 func (s *Session) remember(lock ecosystem.Lockfile, key string) {
-	_ = durable.WriteFile(s.lookupPath(lock), []byte(key), 0o600) // without it, the next run parses again
+	durable.Remember(s.lookupPath(lock), []byte(key))
 }
 
 // Checker returns the approval checks for a folder.

@@ -1,14 +1,15 @@
 package npm
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/mod/semver"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/manifest"
@@ -90,15 +91,14 @@ func (p packument) document(name string) (ecosystem.Document, error) {
 
 // newest returns the highest stable version, not above the source's own "latest".
 func (p packument) newest() string {
-	ceiling, _ := semver.NewVersion(p.tags["latest"])
-	newest, best := p.versions[len(p.versions)-1].name, (*semver.Version)(nil)
+	ceiling, best := "v"+p.tags["latest"], ""
 	for _, m := range p.versions {
-		v, err := semver.NewVersion(m.name)
-		if err == nil && v.Prerelease() == "" && (ceiling == nil || !v.GreaterThan(ceiling)) && (best == nil || v.GreaterThan(best)) {
-			newest, best = m.name, v
+		v := "v" + m.name
+		if semver.Prerelease(v) == "" && (!semver.IsValid(ceiling) || semver.Compare(v, ceiling) <= 0) && semver.Compare(v, best) > 0 {
+			best = v
 		}
 	}
-	return newest
+	return cmp.Or(strings.TrimPrefix(best, "v"), p.versions[len(p.versions)-1].name)
 }
 
 // AddCommand implements ecosystem.Ecosystem.
