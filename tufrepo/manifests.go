@@ -2,6 +2,8 @@ package tufrepo
 
 import (
 	"bytes"
+	"crypto/ed25519"
+	"encoding/hex"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -123,12 +125,14 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 			files[path.Base(fmt.Sprintf("approve.%.8s.link", signature.KeyID))] = link
 		}
 	}
-	for der, d := range s.duties {
-		if d == policyKey {
-			files["policy.pub"] = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: []byte(der)})
-		}
-	}
-	return files, nil
+	// in-toto reads PEM from version 2 on, and before that only its own form.
+	public := s.policyKeys[0].(ed25519.PublicKey)
+	files["policy.pub"] = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: []byte(fingerprint(public))})
+	files["policy.json"], err = json.Marshal(map[string]any{
+		"keytype": "ed25519", "scheme": "ed25519", "keyid_hash_algorithms": []string{"sha256", "sha512"},
+		"keyval": map[string]string{"public": hex.EncodeToString(public)},
+	})
+	return files, err
 }
 
 func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, error) {

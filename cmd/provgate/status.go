@@ -42,6 +42,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if len(lockfiles) == 0 {
 				return noLockfile(s)
 			}
+			export = a.path(export)
 			files, err := s.Repo.Export(lockfiles[len(lockfiles)-1].Key)
 			for name, content := range files {
 				err = errors.Join(err, os.MkdirAll(export, 0o755), os.WriteFile(filepath.Join(export, name), content, 0o644))

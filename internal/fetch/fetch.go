@@ -4,7 +4,7 @@ package fetch
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // only to check what an old lockfile pinned
+	"crypto/sha1"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -48,7 +48,7 @@ func (f *Fetcher) Blob(ctx context.Context, pkg manifest.Package) (manifest.Dige
 // Download is Blob without the shortcut, so it proves that the address has these bytes.
 func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest manifest.Digest, err error) {
 	store := func(r io.Reader) (err error) {
-		weak := sha1.New() //nolint:gosec // see the import
+		weak := sha1.New()
 		if pkg.SHA1 != "" {
 			r = io.TeeReader(r, weak)
 		}

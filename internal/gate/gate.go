@@ -24,6 +24,8 @@ type Network interface {
 	AddAddresses(netip.Prefix) error
 	Listen(netip.AddrPort) (net.Listener, error)
 	ListenPacket(netip.AddrPort) (net.PacketConn, error)
+	// Serves reports whether anything listens on a port of loopback.
+	Serves(port uint16) bool
 }
 
 // A Caller is the program behind a connection.
@@ -32,6 +34,7 @@ type Caller interface {
 	Reach(policy.Endpoint) (private bool, err error)
 	// HostPort returns why it may not use a port of the host's loopback.
 	HostPort(port uint16) error
+	Listed(name string)
 	Fetched(purl string)
 	Connected(to string)
 	RefusedPackage(subject string, reason error)

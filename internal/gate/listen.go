@@ -97,18 +97,23 @@ func (g *Gate) hostAt(to netip.AddrPort) string {
 	if name, given := g.names[to.Addr()]; given {
 		return name
 	}
-	if to.Addr().IsLoopback() && slices.Contains(g.Grants, policy.Endpoint{Scheme: "tcp", Host: "localhost", Port: to.Port()}) {
+	if to.Addr().IsLoopback() && !slices.Contains(g.Grants, policy.Endpoint{Scheme: "tcp", Host: to.Addr().String(), Port: to.Port()}) {
 		return "localhost"
 	}
 	return to.Addr().String()
 }
 
-// Missed reports a connection to a place outside where the gate does not even listen.
+// Missed reports a connection to a place where the gate does not even listen.
+// Loopback is the sandbox's own, so there it counts only if the profile reaches
+// the host's loopback at all, and no server inside has the port.
 func (g *Gate) Missed(caller Caller, to netip.AddrPort) {
 	g.mu.Lock()
 	listening := g.listening[to]
 	g.mu.Unlock()
-	if listening || to.Addr().IsLoopback() || to.Addr().IsUnspecified() || to.Addr() == NameServer {
+	if listening || to.Addr().IsUnspecified() || to.Addr() == NameServer {
+		return
+	}
+	if to.Addr().IsLoopback() && (!slices.ContainsFunc(g.Grants, isLocal) || g.Network.Serves(to.Port())) {
 		return
 	}
 	endpoint := policy.Endpoint{Scheme: "tcp", Host: g.hostAt(to), Port: to.Port()}
@@ -143,7 +148,7 @@ func (g *Gate) receive(conn net.Conn, at netip.AddrPort) {
 	method, _, _ := strings.Cut(string(head), " ")
 	switch {
 	case err == nil && head[0] == tlsHandshake:
-		if err = g.handshake(a, raw.Host); err != nil {
+		if err = g.handshake(a, at.Addr().String()); err != nil {
 			_ = conn.Close()
 			return
 		}

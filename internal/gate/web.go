@@ -81,6 +81,7 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 		if err != nil {
 			return fail(ask.Name, err)
 		}
+		caller.Listed(ask.Name)
 		w.Header().Set("Content-Type", document.ContentType)
 		_, _ = w.Write(document.Body) // a client that left needs no answer
 		return true, nil
@@ -106,12 +107,13 @@ func below(bases []string, address string) (rest string, found bool) {
 	return "/" + rest, found
 }
 
+func isLocal(e policy.Endpoint) bool {
+	address, _ := netip.ParseAddr(e.Host)
+	return e.Host == "localhost" || address.IsLoopback()
+}
+
 // isSource goes by the host alone, except on loopback, where each port is another service.
 func (g *Gate) isSource(to policy.Endpoint) bool {
-	local := func(host string) bool {
-		address, _ := netip.ParseAddr(host)
-		return host == "localhost" || address.IsLoopback()
-	}
 	for _, registry := range g.Registries {
 		sources := registry.Sources
 		if catalog, err := registry.Catalog(); err == nil {
@@ -119,7 +121,7 @@ func (g *Gate) isSource(to policy.Endpoint) bool {
 		}
 		for _, source := range sources {
 			e, err := endpointOf(source)
-			if err == nil && ((e.Host == to.Host && !local(e.Host)) || (local(e.Host) && local(to.Host) && e.Port == to.Port)) {
+			if err == nil && ((e.Host == to.Host && !isLocal(e)) || (isLocal(e) && isLocal(to) && e.Port == to.Port)) {
 				return true
 			}
 		}

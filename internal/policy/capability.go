@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"path"
@@ -22,11 +23,17 @@ const (
 	HostPort   = "host_port"
 	Env        = "env"
 	Listen     = "listen"
+	// Scripts, with the value OwnScripts, lets the project's own install scripts shape its snapshot.
+	Scripts     = "scripts"
+	ScriptInput = "script_input" // more files that those scripts may read
 )
+
+// OwnScripts is the only value of a Scripts capability. A package's scripts are allowed by its package block.
+const OwnScripts = "project"
 
 var (
 	chainKinds      = []string{Command, Net, PrivateNet, HostPort}
-	capabilityKinds = append(slices.Clone(chainKinds), Env, Listen)
+	capabilityKinds = append(slices.Clone(chainKinds), Env, Listen, Scripts, ScriptInput)
 	defaultPorts    = map[string]uint16{"https": 443, "http": 80}
 )
 
@@ -76,6 +83,14 @@ func ParseCapability(s string) (c Capability, err error) {
 	case Env:
 		if strings.ContainsAny(c.Value, "= \t") {
 			err = problem.Fail("%q is not a variable's name", c.Value).Hint(`write "env: CI"; the value comes from the environment of provgate`)
+		}
+	case Scripts:
+		if c.Value != OwnScripts {
+			err = problem.Fail("%q is not a capability", s).Hint(`write "scripts: project", or allow a package with: package "PURL" { scripts = true }`)
+		}
+	case ScriptInput:
+		if c.Value = path.Clean(c.Value); !fs.ValidPath(c.Value) || c.Value == "." {
+			err = problem.Fail("%q is not inside the lockfile's folder", c.Value).Hint(`write it like "script_input: db/schema.prisma"`)
 		}
 	case Command:
 		if strings.Contains(c.Value, "/") {

@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/runlog"
@@ -26,7 +24,7 @@ type chain struct {
 	process *runlog.Process
 	// role is the strongest on the way here, and tool is set for the package manager itself.
 	role ecosystem.Role
-	tool ecosystem.Ecosystem
+	tool *tool
 	// unknown marks a connection that could not be traced to a program.
 	unknown bool
 }
@@ -61,7 +59,7 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 	next := &chain{job: c.job, role: c.role, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
 	next.process = c.job.log.Exec(c.process, p.Args, next.rights.Chains())
 	if c.tool != nil {
-		if script, is := c.tool.Script(p.Surroundings()); is && !c.job.mayRun(script) {
+		if script, is := c.tool.eco.Script(p.Surroundings()); is && !c.job.mayRun(script) {
 			next.note(runlog.Skip, script.PURL, c.job.skipReason(script))
 			return next, true
 		}
@@ -71,7 +69,7 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 		if role == ecosystem.Bystander {
 			continue
 		}
-		if next.role, next.tool = max(next.role, role), eco; role == ecosystem.Installer {
+		if next.role, next.tool = max(next.role, role), (&tool{eco: eco, args: p.Args}); role == ecosystem.Installer {
 			c.job.addLayers()
 		}
 	}
@@ -79,7 +77,15 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 }
 
 // Exit implements sandbox.Chain.
-func (c *chain) Exit(status int) { c.job.log.Exit(c.process, status) }
+func (c *chain) Exit(status int) {
+	c.job.log.Exit(c.process, status)
+	if c.tool == nil || status == 0 || c.job.grantless {
+		return
+	}
+	for _, ask := range c.tool.unsatisfied() {
+		c.RefusedPackage(ask.String(), problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.job.approveHint(c.tool.eco)(ask)))
+	}
+}
 
 // Connect implements sandbox.Chain.
 func (c *chain) Connect(to netip.AddrPort) { c.job.gate.Missed(c, to) }
@@ -126,7 +132,18 @@ func (c *chain) HostPort(port uint16) error {
 }
 
 // Fetched implements gate.Caller.
-func (c *chain) Fetched(purl string) { c.note(runlog.Fetch, purl, nil) }
+func (c *chain) Fetched(purl string) {
+	if c.note(runlog.Fetch, purl, nil); c.tool != nil {
+		c.tool.waiting.Delete(policy.Identify(purl).Name)
+	}
+}
+
+// Listed implements gate.Caller.
+func (c *chain) Listed(name string) {
+	if c.tool != nil {
+		c.tool.waiting.Store(name, true)
+	}
+}
 
 // Connected implements gate.Caller.
 func (c *chain) Connected(to string) { c.note(runlog.Connect, to, nil) }
@@ -140,47 +157,4 @@ func (c *chain) RefusedPackage(subject string, reason error) {
 	if c.role != ecosystem.Bystander || c.unknown || c.job.untraced {
 		c.job.packageFailed(reason)
 	}
-}
-
-// addLayers lets a real installer work: each tree is covered by a copy that lasts until the run ends.
-func (j *job) addLayers() {
-	if j.layered {
-		return
-	}
-	j.layered = true
-	for _, t := range j.trees {
-		for _, mount := range t.mounted {
-			err := j.box.AddLayer(filepath.Join(t.dir, mount), func(dir string) error {
-				return filetree.Copy(dir, filepath.Join(t.Dir(), mount), nil)
-			})
-			if err != nil {
-				j.box.End(fmt.Errorf("making %s writable for the installer: %w", mount, err))
-			}
-		}
-	}
-}
-
-// mayRun judges a script that a real installer is about to run.
-func (j *job) mayRun(script ecosystem.Script) bool {
-	if j.noScripts || script.PURL == "" {
-		return !j.noScripts
-	}
-	found := policy.Identify(script.PURL)
-	for _, a := range j.approvals {
-		allowed, _ := j.Scripts(a.Manifest)
-		if slices.ContainsFunc(allowed, func(purl string) bool {
-			approved := policy.Identify(purl)
-			return approved.Name == found.Name && cmp.Or(approved.Version, found.Version) == found.Version
-		}) {
-			return true
-		}
-	}
-	return false
-}
-
-func (j *job) skipReason(script ecosystem.Script) error {
-	if j.noScripts {
-		return problem.Fail("the %s script of %s did not run: none does while recording", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project"))
-	}
-	return skippedScript(script.PURL).reason
 }

@@ -205,8 +205,9 @@ const secretWord = `(?i:token|secret|passw(?:or)?d|api[-_]?key|authorization|cre
 var (
 	// What looks like a secret, whoever's it is: NAME=value, "Name: Bearer value", "--name value", user:password@.
 	secretValue = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(` + secretWord + `[\w-]*(?:=|: *)(?:(?i:bearer|basic|token) +)?|--[\w-]*` + secretWord + ` +|://[^/\s:@]*:)[^\s@&]+`)
+		return regexp.MustCompile(`(` + secretWord + `[\w-]*(?:=|: *)(?:(?i:bearer|basic|token) +)?|--[\w-]*` + secretWord + ` +)[^\s&]+`)
 	})
+	userInfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s@]+@`) })
 	secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(--[\w-]*` + secretWord + `|--user)$`) })
 )
 
@@ -220,7 +221,7 @@ func (r *Recorder) clean(s string) string {
 		s = s[:maxText] + "..."
 	}
 	if strings.ContainsAny(s, "=: ") {
-		s = secretValue().ReplaceAllString(s, "${1}"+blank)
+		s = secretValue().ReplaceAllString(userInfo().ReplaceAllString(s, "://"+blank+"@"), "${1}"+blank)
 	}
 	return strings.ToValidUTF8(s, "?")
 }

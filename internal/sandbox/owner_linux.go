@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -93,6 +94,20 @@ func (s *Sandbox) Owner(conn net.Conn) Chain {
 		return nil
 	}
 	return s.owners.of(cookie)
+}
+
+// Serves reports whether anything in the sandbox listens on a TCP port of loopback.
+func (s *Sandbox) Serves(port uint16) bool {
+	lookup, err := s.lookup()
+	if err != nil {
+		return true
+	}
+	// Asked about a peer that does not exist, the kernel finds the listener.
+	return slices.ContainsFunc([]string{"127.0.0.1", "::1"}, func(loopback string) bool {
+		address := netip.MustParseAddr(loopback)
+		_, err := lookup.cookie(netip.AddrPortFrom(address, port), netip.AddrPortFrom(address, 0))
+		return err == nil
+	})
 }
 
 // A peerLookup asks the sandbox's network stack, through sock_diag, for a socket's cookie.

@@ -25,6 +25,7 @@ func (*Sandbox) ListenPacket(netip.AddrPort) (net.PacketConn, error) { return ni
 func (*Sandbox) Dial(netip.AddrPort) (net.Conn, error)               { return nil, errNeedsLinux }
 func (*Sandbox) Identify(string) (FileID, string, error)             { return FileID{}, "", errNeedsLinux }
 func (*Sandbox) Glob(string) []string                                { return nil }
+func (*Sandbox) Serves(uint16) bool                                  { return false }
 func (*Sandbox) Owner(net.Conn) Chain                                { return nil }
 func (Program) Surroundings() ([]string, string)                     { return nil, "" }
 func Gaps() []string                                                 { return nil }

@@ -86,7 +86,8 @@ func (l *layout) Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit,
 	return err
 }
 
-// keeps drops the packages in a tarball's node_modules that the lockfile does not list as bundled.
+// keeps drops a package in a tarball's node_modules if the lockfile puts another
+// there, or if the tarball bundles packages and this is not one of them.
 func (l *layout) keeps(e *entry, file string) bool {
 	for location := e.Path; ; {
 		rest, nested := strings.CutPrefix(file, modules+"/")
@@ -102,7 +103,7 @@ func (l *layout) keeps(e *entry, file string) bool {
 			return true // a loose file, not a package
 		}
 		location, file = location+"/"+modules+"/"+path.Join(parts[:depth-1]...), parts[depth-1]
-		if inner := l.at[location]; inner == nil || l.bundler(inner) != e {
+		if inner := l.at[location]; (inner == nil && e.Bundles != nil) || (inner != nil && l.bundler(inner) != e) {
 			return false
 		}
 	}

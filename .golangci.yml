@@ -1,0 +1,59 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - errorlint
+    - exhaustive
+    - misspell
+    - nilerr
+    - nolintlint
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    errcheck:
+      # Deferred on what was only read, or is being thrown away.
+      exclude-functions:
+        - (io.Closer).Close
+        - (io.ReadCloser).Close
+        - (io/fs.File).Close
+        - (*io.PipeReader).Close
+        - (*os.File).Close
+        - (*os.Root).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
+        - (*github.com/provgate/provgate/snapshots.Snapshot).Close
+        - os.Remove
+        - os.RemoveAll
+        - syscall.Close
+        - golang.org/x/sys/unix.Close
+    exhaustive:
+      default-signifies-exhaustive: true
+    depguard:
+      rules:
+        manifest-is-the-base:
+          files: ["**/manifest/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/provgate/provgate, desc: manifest imports nothing of provgate's }
+        sandbox-knows-no-packages:
+          files: ["**/internal/sandbox/**", "!$test"]
+          deny:
+            - { pkg: github.com/provgate/provgate/internal/ecosystem, desc: the sandbox knows no packages }
+            - { pkg: github.com/provgate/provgate/internal/policy, desc: the sandbox decides nothing }
+            - { pkg: github.com/provgate/provgate/snapshots, desc: the sandbox knows no packages }
+        only-upstream-and-the-gate-speak-http:
+          files: ["!**/internal/upstream/**", "!**/internal/gate/**", "!**/internal/testregistry/**", "!$test"]
+          deny:
+            - { pkg: net/http$, desc: reach registries through internal/upstream }
+  exclusions:
+    rules:
+      # A test's helper that fails shows up in the assertion that follows.
+      - { path: _test\.go, linters: [errcheck] }
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,27 @@
+export CGO_ENABLED := 0
+PREFIX ?= $(HOME)/.local
+
+.PHONY: build install demo test lint bench
+
+build:
+	go build -trimpath -ldflags='-s -w' -o bin/provgate ./cmd/provgate
+
+install: build
+	install -D bin/provgate $(PREFIX)/bin/provgate
+
+demo: build
+	go run ./examples/demo
+
+# As root, the end-to-end tests run a second time as an unprivileged user.
+test:
+	go test -timeout 25m ./...
+	if [ "$$(id -u)" = 0 ]; then PROVGATE_TEST_UID=65534 go test -count=1 -timeout 25m ./e2e; fi
+
+lint:
+	go vet ./...
+	GOOS=darwin go vet ./cmd/provgate
+	GOARCH=arm64 go vet ./internal/sandbox/...
+	golangci-lint run
+
+bench: build
+	go run ./bench $(ROWS)

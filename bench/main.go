@@ -1,0 +1,142 @@
+//go:build linux
+
+// Command bench measures provgate beside its peers on bench/web-app, and prints
+// a Markdown table. Name rows as arguments to run only those. It needs the npm
+// registry, and runs from the repository's root after make build.
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/provgate/provgate/internal/durable"
+)
+
+// A contender is one way to do a row's work.
+type contender struct {
+	name    string
+	dir     string
+	prepare string // a shell command that is not timed
+	command []string
+	// reportsTime means that the command prints its own duration in milliseconds, without its sandbox's start.
+	reportsTime bool
+}
+
+// A row compares contenders. The first is the one that the others are divided by.
+type row struct {
+	name       string
+	rounds     int
+	contenders []contender
+}
+
+func main() {
+	dir, err := os.MkdirTemp("", "provgate-bench-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := errors.Join(run(dir, os.Args[1:]), durable.RemoveAll(dir)); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(dir string, only []string) error {
+	rows, err := setUp(dir)
+	if err != nil {
+		return err
+	}
+	fmt.Println("| Work | With | Median | Fastest | Against the first | Peak memory |\n|---|---|--:|--:|--:|--:|")
+	for _, r := range rows {
+		if len(only) > 0 && !slices.Contains(only, r.name) {
+			continue
+		}
+		if err := r.measure(); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+	}
+	return nil
+}
+
+// measure lets the contenders take turns, so that a noisy moment hits them all. The first round only warms up.
+func (r row) measure() error {
+	contenders := slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool {
+		_, err := exec.LookPath(c.command[0])
+		if err != nil {
+			fmt.Printf("| %s | %s | not installed | | | |\n", r.name, c.name)
+		}
+		return err != nil
+	})
+	times, peaks := make([][]time.Duration, len(contenders)), make([]int64, len(contenders))
+	for round := range r.rounds + 1 {
+		for i, c := range contenders {
+			took, peak, err := c.once()
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			if round > 0 {
+				times[i], peaks[i] = append(times[i], took), max(peaks[i], peak)
+			}
+		}
+	}
+	for i, c := range contenders {
+		slices.Sort(times[i])
+		median := times[i][r.rounds/2]
+		fmt.Printf("| %s | %s | %s | %s | %.2fx | %d MB |\n", r.name, c.name, show(median), show(times[i][0]),
+			float64(median)/float64(times[0][r.rounds/2]), peaks[i]/1000)
+	}
+	return nil
+}
+
+func show(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+	}
+	return fmt.Sprintf("%.2f s", d.Seconds())
+}
+
+func (c contender) once() (took time.Duration, peakKB int64, err error) {
+	if c.prepare != "" {
+		// The sync keeps one contender's writes from slowing the next.
+		if err := shell(c.dir, c.prepare+"; sync"); err != nil {
+			return 0, 0, err
+		}
+	}
+	cmd := exec.Command(c.command[0], c.command[1:]...)
+	var stdout, stderr bytes.Buffer
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, &stdout, &stderr
+	started := time.Now()
+	if err := cmd.Run(); err != nil {
+		return 0, 0, fmt.Errorf("%w\n%s%s", err, &stdout, &stderr)
+	}
+	if took = time.Since(started); c.reportsTime {
+		took, err = time.ParseDuration(strings.TrimSpace(stdout.String()) + "ms")
+	}
+	return took, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss, err
+}
+
+func shell(dir, script string) error {
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", script, err, output)
+	}
+	return nil
+}
+
+func prependPath(dirs ...string) error {
+	for i := range dirs {
+		var err error
+		if dirs[i], err = filepath.Abs(dirs[i]); err != nil {
+			return err
+		}
+	}
+	return os.Setenv("PATH", strings.Join(append(dirs, os.Getenv("PATH")), ":"))
+}

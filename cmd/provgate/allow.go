@@ -1,0 +1,50 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/session"
+)
+
+func (a *app) allowCommand() *cobra.Command {
+	var scope policy.Scope
+	var global bool
+	command := &cobra.Command{
+		Use:   "allow [flags] GRANT...",
+		Short: "Add a grant to the policy and sign it",
+		Long: `Add a grant to the policy and sign it.
+
+For this project, or with --global for all:
+  net:https://HOST[:PORT]  net:tcp://HOST:PORT  private_net:...  host_port:N  listen:N
+  read:PATH  write:PATH  env:NAME  command:PROGRAM  scripts:project  script_input:PATH
+
+Always for every project:
+  scripts:PURL  young:PURL  downgrade:PURL  source:ECOSYSTEM:PATTERN=URL  syscall:NAME`,
+		Example: `  provgate allow net:https://api.acme.test
+  provgate allow scripts:pkg:npm/better-sqlite3
+  provgate allow 'source:npm:@acme/*=https://npm.acme.test'`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: a.signing(func(_ *cobra.Command, s *session.Session, grants []string) error {
+			for i := range grants {
+				grants[i] = s.Anchor(grants[i])
+				if err := policy.CheckGrant(grants[i]); err != nil {
+					return usageError{err}
+				}
+			}
+			if !global {
+				scope.Project = s.Project.Root
+			}
+			differences, err := s.Allow(grants, scope)
+			if err != nil {
+				return err
+			}
+			return a.reportDifferences(differences, "signed the policy")
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVar(&global, "global", false, "grant it to every project")
+	flags.StringVar(&scope.Profile, "profile", policy.DefaultProfile, "grant it under this `PROFILE`")
+	flags.StringVar(&scope.Chain, "chain", "", "let the profile's chain block with this `PATTERN` keep it")
+	return command
+}

@@ -1,0 +1,5 @@
+import ms from "ms";
+
+export function greet(waited: number): string {
+  return `Ready in ${ms(waited)}`;
+}

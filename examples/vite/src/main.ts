@@ -1,0 +1,3 @@
+import { greet } from "./greet";
+
+document.querySelector("#greeting")!.textContent = greet(20);

@@ -1,0 +1,129 @@
+package policy
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A Scope says whom a grant is for. Exceptions for packages and sources hold
+// everywhere, because a manifest belongs to no project.
+type Scope struct {
+	Project string // a folder, or "" for every project
+	Profile string
+	Chain   string
+}
+
+var exceptions = map[string]string{"scripts": "scripts = true", "young": `min_age = "0s"`, "downgrade": "downgrade = true"}
+
+// Allow returns the policy's text with one grant added.
+func Allow(text []byte, grant string, scope Scope) ([]byte, error) {
+	before, err := Parse("sandbox.hcl", text)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := before.Profile(scope.Profile, scope.Project); err != nil {
+		return nil, err
+	}
+	edited, err := before.add(text, grant, scope)
+	if err != nil {
+		return nil, err
+	}
+	after, err := Parse("sandbox.hcl", edited)
+	if err != nil {
+		return nil, err
+	}
+	if len(Compare(before, after)) == 0 {
+		return text, nil
+	}
+	return edited, nil
+}
+
+// CheckGrant reports a grant that is malformed, whatever the policy.
+func CheckGrant(grant string) error {
+	_, err := (&Policy{profiles: map[string]Profile{"": {Syscalls: []string{}}}}).add([]byte(`profile "" {}`), grant, Scope{})
+	return err
+}
+
+func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
+	kind, value, _ := strings.Cut(grant, ":")
+	kind, value = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(value)
+	switch {
+	case exceptions[kind] != "" && value != OwnScripts:
+		pattern, err := ParsePattern(value)
+		return appendBlock(text, blockName{"package", pattern.String()}, exceptions[kind]), err
+	case kind == "source":
+		return p.addSource(text, value)
+	case kind == "syscall":
+		if err := checkSyscall(value); err != nil || p.profiles[scope.Profile].Syscalls == nil {
+			return text, err
+		}
+		edited, _, err := addToList(text, []blockName{{"profile", scope.Profile}}, "syscalls", value)
+		return edited, err
+	case kind == "read" || kind == "write":
+		parsed, err := ParsePathGrant(grant)
+		if err != nil {
+			return nil, err
+		}
+		return addGrant(text, scope, "filesystem", parsed.String())
+	case !slices.Contains(capabilityKinds, kind):
+		return nil, unknown("grant", kind, slices.Concat(capabilityKinds, []string{"read", "write", "syscall", "young", "downgrade", "source"}))
+	}
+	parsed, err := ParseCapability(grant)
+	if err != nil {
+		return nil, err
+	}
+	return addGrant(text, scope, "capabilities", parsed.String())
+}
+
+func addGrant(text []byte, scope Scope, key, item string) ([]byte, error) {
+	if scope.Chain != "" {
+		edited, found, err := addToList(text, []blockName{{"profile", scope.Profile}, {"chain", scope.Chain}}, key, item)
+		if err == nil && !found {
+			err = problem.Fail("profile %q has no chain %q", scope.Profile, scope.Chain)
+		}
+		return edited, err
+	}
+	name := blockName{"project", scope.Project, scope.Profile}
+	if scope.Project == "" {
+		name[1] = everyProject
+	}
+	edited, found, err := addToList(text, []blockName{name}, key, item)
+	if err != nil || found {
+		return edited, err
+	}
+	return appendBlock(text, name, fmt.Sprintf("%s = [%s]", key, quote(item))), nil
+}
+
+func (p *Policy) addSource(text []byte, value string) ([]byte, error) {
+	ecosystem, rest, _ := strings.Cut(value, ":")
+	pattern, address, ok := strings.Cut(rest, "=")
+	if !ok || pattern == "" {
+		return nil, problem.Fail("%q does not name a source", value).Hint("write it like source:npm:@acme/*=https://npm.acme.test")
+	}
+	address, err := SourceURL(address)
+	if err != nil {
+		return nil, err
+	}
+	u, _ := url.Parse(address) // SourceURL has parsed it
+	name := u.Host + u.Path
+	for _, source := range p.Sources {
+		switch {
+		case source.Ecosystem != ecosystem:
+		case slices.Contains(source.Owns, pattern) && source.URL == address:
+			return text, nil
+		case slices.Contains(source.Owns, pattern):
+			return nil, problem.Fail("source %q already owns %s", source.Name, pattern).Hint("a name has one source; to move it: provgate policy edit")
+		case source.URL == address:
+			name = source.Name
+		}
+	}
+	edited, found, err := addToList(text, []blockName{{"source", ecosystem, name}}, "owns", pattern)
+	if err != nil || found {
+		return edited, err
+	}
+	return appendBlock(text, blockName{"source", ecosystem, name}, "url  = "+quote(address), "owns = ["+quote(pattern)+"]"), nil
+}

@@ -1,0 +1,57 @@
+// Package testenv tells tests what this machine has.
+package testenv
+
+import (
+	"encoding/csv"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Missing skips a test for want of something. In CI that is a failure, since a skip looks like a pass.
+func Missing(t *testing.T, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("%s is missing", what)
+	}
+	t.Skipf("%s is missing", what)
+}
+
+// Need skips a test unless the programs are on PATH.
+func Need(t *testing.T, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			Missing(t, program)
+		}
+	}
+}
+
+// A Case is one row of a corpus: a path, and the result that is recorded for it.
+type Case struct{ Name, Path, Expected string }
+
+// Corpus returns the cases of one folder of the public data in $PROVGATE_CORPUS.
+// The data is optional, and the project's own tests cover the same ground.
+func Corpus(t *testing.T, folder string) (cases []Case) {
+	t.Helper()
+	root := os.Getenv("PROVGATE_CORPUS")
+	if root == "" {
+		t.Skip("PROVGATE_CORPUS names no folder of public test data")
+	}
+	index, err := os.Open(filepath.Join(root, folder, "cases.tsv"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer index.Close()
+	reader := csv.NewReader(index)
+	reader.Comma, reader.LazyQuotes = '\t', true
+	rows, err := reader.ReadAll()
+	if err != nil || len(rows) < 2 {
+		t.Fatalf("%s has no cases: %v", index.Name(), err)
+	}
+	for _, row := range rows[1:] {
+		cases = append(cases, Case{row[0], filepath.Join(root, folder, row[0]), row[len(row)-1]})
+	}
+	return cases
+}
