@@ -14,8 +14,8 @@ type Manifest struct {
 	Created   time.Time
 	Expires   time.Time
 	Packages  []Package
-	// Plan is the ecosystem's JSON description of where the packages are
-	// installed. A recorded command has none.
+	// Plan is the ecosystem's JSON description of the packages and
+	// where they are installed.
 	Plan []byte
 }
 
@@ -41,7 +41,9 @@ type Package struct {
 	Published time.Time `json:"published,omitzero"`
 	FirstSeen bool      `json:"firstSeen,omitzero"`
 	// Scripts names the steps that the package runs when it is installed.
-	Scripts  []string   `json:"scripts,omitempty"`
+	Scripts []string `json:"scripts,omitempty"`
+	// Bundles lists the purls of packages that come inside this one.
+	Bundles  []string   `json:"bundles,omitempty"`
 	Evidence []Evidence `json:"evidence,omitempty"`
 }
 

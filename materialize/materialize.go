@@ -15,8 +15,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -55,17 +58,7 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", o.Scratch)
 	snapshot, err := store.Find(m, variant)
 	if err == nil && o.Rehash {
-		if damage := snapshot.Verify(); damage != nil {
-			if o.Damage != nil {
-				o.Damage(damage.Error())
-			}
-			// The damaged file is shared with its unit, and perhaps with other trees.
-			if _, err := store.Check(); err != nil {
-				return nil, errors.Join(err, snapshot.Close())
-			}
-			_ = snapshot.Close()
-			err = fs.ErrNotExist
-		}
+		snapshot, err = store.Rehash(snapshot, o.Damage)
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return snapshot, err
@@ -117,7 +110,23 @@ func compose(ctx context.Context, store *snapshots.Store, m *manifest.Verified, 
 	if err := workers.Wait(); err != nil {
 		return err
 	}
+	var scripted []string
+	for _, pkg := range packages {
+		if len(pkg.Scripts) > 0 {
+			scripted = append(scripted, pkg.PURL)
+		}
+	}
+	tree.Write(scriptedFile, []byte(strings.Join(scripted, "\n")))
 	return layout.Compose(tree, units, slices.Concat(eco.Scratch(), o.Scratch))
+}
+
+// scriptedFile lies beside a tree's mounted folders, so that a warm run need not read the manifest's packages.
+const scriptedFile = ".scripted"
+
+// Scripted returns the purls of a snapshot's packages that have install scripts, none of which has run.
+func Scripted(snapshot *snapshots.Snapshot) ([]string, error) {
+	list, err := os.ReadFile(filepath.Join(snapshot.Dir(), scriptedFile))
+	return strings.Fields(string(list)), err
 }
 
 func newFetcher(eco ecosystem.Ecosystem, store *snapshots.Store, o Options) (*fetch.Fetcher, error) {

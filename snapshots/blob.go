@@ -60,12 +60,6 @@ func (s *Store) Put(r io.Reader, want manifest.Digest) (manifest.Digest, error) 
 	return got, nil
 }
 
-// Has reports whether the store holds the blob.
-func (s *Store) Has(d manifest.Digest) bool {
-	_, err := os.Stat(s.blobPath(d))
-	return err == nil
-}
-
 // Blob opens an artifact that m pins, after hashing it again. A missing one
 // matches fs.ErrNotExist; a damaged one is removed and then is missing too.
 func (s *Store) Blob(m *manifest.Verified, d manifest.Digest) (*os.File, error) {

@@ -32,8 +32,22 @@ func (s *Store) Check() (CheckReport, error) {
 	return s.check(time.Time{})
 }
 
-// Verify rehashes the snapshot, and names the first file that is not as it was composed.
-func (s *Snapshot) Verify() error { return checkTree(s.dir) }
+// Rehash returns the snapshot if it is whole. Otherwise it closes it, tells
+// damaged (if not nil) what differs, runs Check, and returns fs.ErrNotExist.
+func (s *Store) Rehash(snapshot *Snapshot, damaged func(what string)) (*Snapshot, error) {
+	damage := checkTree(snapshot.dir)
+	if damage == nil {
+		return snapshot, nil
+	}
+	if _ = snapshot.Close(); damaged != nil {
+		damaged(damage.Error())
+	}
+	// The damaged file is shared with its unit, and perhaps with other trees.
+	if _, err := s.Check(); err != nil {
+		return nil, err
+	}
+	return nil, fs.ErrNotExist
+}
 
 // check looks at what was written after since. The caller holds the store alone.
 func (s *Store) check(since time.Time) (report CheckReport, err error) {

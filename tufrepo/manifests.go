@@ -55,6 +55,15 @@ func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
 	}, err
 }
 
+// Approvers returns the in-toto key IDs of those who signed what Approved returns.
+func (r *Repository) Approvers(key string) ([]string, error) {
+	verified, err := r.verify(key, time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	return verified.Approvers(), nil
+}
+
 // Keys returns the key of every published manifest, with a digest that changes when it is approved anew.
 func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 	s, err := r.state()

@@ -55,11 +55,7 @@ func (r *Repository) EditPolicy(edit func(current []byte) ([]byte, error)) (*Rep
 
 // Check returns the reason why the policy or a revocation refuses p, if one does.
 func (r *Repository) Check(p manifest.Package) error {
-	revocations, err := r.rules.revocations()
-	if err != nil {
-		return err
-	}
-	if err := revocations.Package(p); err != nil {
+	if err := r.Revoked(p); err != nil {
 		return err
 	}
 	signed, err := r.rules.policy()
@@ -82,7 +78,7 @@ func (r *Repository) accept(verified *manifest.Verified) error {
 	if err != nil {
 		return err
 	}
-	if err := revocations.Manifest(verified.Summary()); err != nil {
+	if err := revocations.Manifest(verified); err != nil {
 		return err
 	}
 	packages, err := verified.Packages()

@@ -1,39 +1,67 @@
 package main
 
 import (
+	"errors"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/approve"
-	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
 func (a *app) approveCommand() *cobra.Command {
-	var yes bool
+	o := run.RecordOptions{Stdout: os.Stdout, Ran: a.ui.Summarize}
+	var download string
 	command := &cobra.Command{
-		Use:     "approve [flags]",
-		Short:   "Check the project's packages and sign their manifest",
-		Example: `  provgate approve`,
-		Args:    cobra.NoArgs,
-		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
-			approvals, err := s.Approvals(cmd.Context(), yes)
+		Use:   "approve [flags] [-- COMMAND...]",
+		Short: "Check the project's packages and sign their manifest",
+		Long: `Check the project's packages and sign their manifest.
+
+With a command, run it first on a throwaway copy of the project, with no grants.
+Only lockfiles and the files that declare dependencies come back.`,
+		Example: `  provgate approve
+  provgate approve -- npm install zod
+  provgate approve --manifest prettier -- npx --yes prettier --version`,
+		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, args []string) (err error) {
+			var approvals []session.Approval
+			switch {
+			case download != "" && (len(args) > 0 || o.Manifest != ""):
+				return usageError{errors.New("--download stands alone")}
+			case download != "":
+				approvals = make([]session.Approval, 1)
+				approvals[0], err = s.ApproveDownload(cmd.Context(), download, o.Consent)
+			case len(args) > 0:
+				if o.Args = args; a.json {
+					o.Stdout = os.Stderr
+				}
+				var outcome *run.Outcome
+				if outcome, approvals, err = run.Record(cmd.Context(), s, o); err == nil && outcome.Status != 0 {
+					a.ui.Notice("nothing was approved, and the project is unchanged")
+					return exitStatus(outcome.Status)
+				}
+			case o.Manifest != "":
+				return usageError{errors.New("--manifest needs a command to record")}
+			default:
+				if approvals, err = s.Approvals(cmd.Context(), o.Consent); err == nil && len(approvals) == 0 {
+					err = s.NoLockfile()
+				}
+			}
 			if err != nil {
 				return err
-			}
-			if len(approvals) == 0 {
-				return noLockfile(s)
 			}
 			return a.reportApprovals(approvals)
 		}),
 	}
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking; every check still applies")
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.BoolVarP(&o.Consent, "yes", "y", false, "approve without asking; every check still applies")
+	flags.StringVar(&o.Manifest, "manifest", "", "approve what the command fetches under `NAME`, for run --manifest")
+	flags.StringVar(&download, "download", "", "pin what is at `URL`, for allowed install scripts to download")
 	return command
-}
-
-func noLockfile(s *session.Session) error {
-	return problem.Fail("there is no lockfile in %s", s.Project.Dir).Hint("to write and approve one: provgate approve -- npm install")
 }
 
 func (a *app) reportApprovals(approvals []session.Approval) error {

@@ -82,7 +82,8 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	flags.BoolVar(&a.json, "json", false, "report as JSON on standard output")
 	root.AddCommand(
 		a.runCommand(), a.approveCommand(), a.statusCommand(), a.materializeCommand(), a.storeCommand(),
-		a.allowCommand(), a.policyCommand(), a.logCommand(), a.doctorCommand(), a.versionCommand(),
+		a.allowCommand(), a.policyCommand(), a.logCommand(), a.whyCommand(), a.revokeCommand(), a.sbomCommand(), a.verifyCommand(),
+		a.doctorCommand(), a.versionCommand(),
 	)
 	return root
 }

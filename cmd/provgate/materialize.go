@@ -58,7 +58,7 @@ func eachTree(ctx context.Context, s *session.Session, rehash bool, use func(ses
 		return err
 	}
 	if len(approvals) == 0 {
-		return noLockfile(s)
+		return s.NoLockfile()
 	}
 	for _, approval := range approvals {
 		tree, err := run.Prepare(ctx, s, approval, profile, rehash)

@@ -40,7 +40,7 @@ func (a *app) statusCommand() *cobra.Command {
 				return nil
 			}
 			if len(lockfiles) == 0 {
-				return noLockfile(s)
+				return s.NoLockfile()
 			}
 			export = a.path(export)
 			files, err := s.Repo.Export(lockfiles[len(lockfiles)-1].Key)

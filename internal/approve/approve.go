@@ -13,6 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/snapshots"
@@ -21,14 +22,15 @@ import (
 
 // Options are what an approval works with.
 type Options struct {
-	Repo       *tufrepo.Repository
-	Policy     *policy.Policy
-	Store      *snapshots.Store
-	Ecosystem  ecosystem.Ecosystem
-	Config     *ecosystem.Config
-	Dir        string // of the lockfile
-	HistoryDir string
-	Offline    bool
+	Repo      *tufrepo.Repository
+	Policy    *policy.Policy
+	Store     *snapshots.Store
+	Ecosystem ecosystem.Ecosystem
+	Config    *ecosystem.Config
+	// Dir is the lockfile's folder. Its files are read from FilesDir, which is a copy while recording.
+	Dir, FilesDir string
+	HistoryDir    string
+	Offline       bool
 }
 
 // A Checker checks the packages of one ecosystem in one folder.
@@ -39,6 +41,9 @@ type Checker struct {
 	history     *history
 	private     []string
 	usualSource func() string
+	verifier    *provenance.Verifier
+	// admitted holds the pins that were checked one by one while recording, by purl.
+	admitted sync.Map
 }
 
 // New reads what has been approved so far.
@@ -47,10 +52,15 @@ func New(o Options) (*Checker, error) {
 	if err != nil {
 		return nil, err
 	}
+	private, err := o.Ecosystem.LocalNames(o.FilesDir)
+	if err != nil {
+		return nil, err
+	}
 	return &Checker{
-		Options: o, now: time.Now().UTC(), history: past,
+		Options: o, now: time.Now().UTC(), history: past, private: private,
+		verifier: NewVerifier(o.Repo, o.Policy, upstream.New(o.Config.Access, o.Offline)),
 		fetcher: &fetch.Fetcher{
-			Ecosystem: o.Ecosystem, Store: o.Store, Client: upstream.New(o.Config.Access, o.Offline), Limits: o.Policy.Limits, Dir: o.Dir,
+			Ecosystem: o.Ecosystem, Store: o.Store, Client: upstream.New(o.Config.Access, o.Offline), Limits: o.Policy.Limits, Dir: o.FilesDir,
 		},
 		usualSource: sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) }),
 	}, nil
@@ -65,7 +75,6 @@ type Proposal struct {
 // Preview compares a request with its last approval. It contacts nobody, but
 // refuses what can be refused without asking.
 func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
-	c.private = request.Private
 	if _, err := c.assignSources(request.Pins); err != nil {
 		return Change{}, err
 	}
@@ -84,7 +93,6 @@ func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progre
 		return nil, err
 	}
 	defer hold.Close()
-	c.private = request.Private
 	// First-seen clocks must start even though, and because, their packages are refused.
 	err = c.checkAll(ctx, request.Pins, progress)
 	if saveErr := c.history.save(); err == nil {
@@ -113,6 +121,9 @@ func (c *Checker) Sign(p *Proposal) (*tufrepo.Repository, error) {
 	repo, err := c.Repo.Approve(p.Manifest)
 	if err != nil {
 		return nil, err
+	}
+	if IsNamed(p.Manifest.Key) {
+		return repo, nil
 	}
 	return repo, durable.WriteFile(c.history.lastKeyPath(c.Dir), []byte(p.Manifest.Key), 0o600)
 }

@@ -52,7 +52,7 @@ const (
 func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 	change := Change{Name: request.Name, Packages: len(request.Pins), Evidence: map[string]int{}, Notes: request.Notes}
 	gone := map[string]manifest.Package{}
-	if key := c.history.baseline(c.Dir, request.Name); key != "" {
+	if key := c.history.baseline(c.Dir, request); key != "" {
 		baseline, err := c.Repo.Approved(key)
 		if err != nil {
 			return change, err

@@ -137,6 +137,9 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 // recall takes the facts of an earlier approval of the same bytes from the same source.
 func (c *Checker) recall(pin *ecosystem.Pin) bool {
 	past, known := c.history.Packages[pin.PURL]
+	if admitted, ok := c.admitted.Load(pin.PURL); ok {
+		past.Package, pin.Listed, known = admitted.(*ecosystem.Pin).Package, admitted.(*ecosystem.Pin).Listed, true
+	}
 	if !known || past.Source != pin.Source || strings.HasPrefix(pin.URL, "file:") ||
 		cmp.Or(pin.Digest, past.Digest) != past.Digest || cmp.Or(pin.SHA1, past.SHA1) != past.SHA1 {
 		return false
@@ -149,6 +152,7 @@ func (c *Checker) recall(pin *ecosystem.Pin) bool {
 			return false
 		}
 	}
+	past.Bundles = pin.Bundles // the lockfile's word, not the source's
 	pin.Package = past.Package
 	return true
 }

@@ -8,13 +8,20 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 )
 
-// weighEvidence refuses a package that has less provenance than it had.
-func (c *Checker) weighEvidence(_ context.Context, pin *ecosystem.Pin) error {
+// weighEvidence verifies what the source claims, and refuses a package that has less provenance than it had.
+func (c *Checker) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err error) {
+	if !pin.Registry {
+		return nil
+	}
+	if pin.Evidence, err = c.Ecosystem.Attest(ctx, c.fetcher.Client, c.verifier, pin); err != nil {
+		return fetch.About(pin.Package, err)
+	}
 	return c.continuity(pin.Package)
 }
 

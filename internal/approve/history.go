@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/tufrepo"
@@ -132,14 +133,20 @@ func (h *history) lastKeyPath(lockDir string) string {
 	return filepath.Join(h.dir, "last", statedir.Name(lockDir))
 }
 
-// baseline returns the key of the manifest that a request is a change to: the
-// last one approved in its folder, else the newest with its name.
-func (h *history) baseline(lockDir, name string) (key string) {
+// baseline returns the key of the manifest that a request is a change to: its
+// own, else the last one approved in its folder, else the newest with its name.
+func (h *history) baseline(lockDir string, request *ecosystem.Request) (key string) {
+	if h.Manifests[request.Key].Digest != "" {
+		return request.Key
+	}
+	if IsNamed(request.Key) {
+		return ""
+	}
 	if last, err := os.ReadFile(h.lastKeyPath(lockDir)); err == nil && h.Manifests[string(last)].Digest != "" {
 		return string(last)
 	}
 	for candidate, m := range h.Manifests {
-		if m.Name == name && m.Created.After(h.Manifests[key].Created) {
+		if m.Name == request.Name && !IsNamed(candidate) && m.Created.After(h.Manifests[key].Created) {
 			key = candidate
 		}
 	}

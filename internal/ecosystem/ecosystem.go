@@ -9,44 +9,83 @@ import (
 	"io/fs"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/snapshots"
 )
 
-// An Ecosystem reads lockfiles, talks to registries, lays out trees and answers clients.
+// An Ecosystem reads projects, talks to registries, lays out trees and answers clients.
 type Ecosystem interface {
 	// Name is the purl type.
 	Name() string
+	Projects
+	Registries
+	Trees
+	Clients
+}
+
+// Projects reads a project's files, and contacts nobody.
+type Projects interface {
 	// Lockfiles lists the file names it reads. In one folder, the first that exists counts.
 	Lockfiles() []string
-	// Read returns what a lockfile asks for. It contacts nobody.
+	// Declares reports whether a file of this name says what a project depends on.
+	Declares(file string) bool
+	// Read returns what a lockfile asks for.
 	Read(lock Lockfile) (*Request, error)
+	// LocalNames lists the project's own package names, which no registry is asked for.
+	LocalNames(dir string) ([]string, error)
+	// OwnScripts returns nil for a project with no install scripts of its own.
+	OwnScripts(dir string) (*OwnScripts, error)
 	// Configure reads the user's tool configuration, and what the one in dir wishes for.
 	Configure(dir string) (*Config, error)
+}
 
+// Registries asks sources about packages.
+type Registries interface {
+	// Pin returns a registry's package, of which nothing is known yet.
+	Pin(name, version string) *Pin
 	// Resolve asks the source about pins that share a name, and sets their Listed.
 	Resolve(ctx context.Context, client *upstream.Client, pins []*Pin, limits policy.Limits) error
+	// Attest verifies what a pin's listing claims. Absent evidence is no error; wrong evidence is.
+	Attest(ctx context.Context, client *upstream.Client, verifier *provenance.Verifier, pin *Pin) ([]manifest.Evidence, error)
+	// Offer returns the source's index of a name, without the versions that judge refuses.
+	Offer(ctx context.Context, client *upstream.Client, source, name string, limits policy.Limits, judge func(manifest.Package) error) (*Offer, error)
+	// Recorded returns the plan for what a command fetched, and for the other names it looked up.
+	Recorded(pins []*Pin, consulted []string) ([]byte, error)
+}
+
+// Trees turns artifacts into what is mounted.
+type Trees interface {
 	// Unpack calls add for each file of an artifact. It charges budget for all that it decompresses.
 	Unpack(archive io.Reader, budget *Budget, add AddFile) error
 	// Inspect checks that an artifact is what pkg says, and returns its install scripts.
 	Inspect(pkg manifest.Package, files *snapshots.Unit) (scripts []string, err error)
 	// Layout reads a manifest's plan for this platform.
 	Layout(plan []byte) (Layout, error)
+	// Dependencies maps each purl of a plan, and "" for the project, to the purls that it needs.
+	Dependencies(plan []byte) (map[string][]string, error)
 	// Scratch names the cache folders that tools expect to write inside a tree.
 	Scratch() []string
 	// BinDir is where a tree has the commands of its packages.
 	BinDir() string
+	// Rebuild returns the command that runs the install scripts in a copy of a tree.
+	Rebuild() Command
+	// Toolchain identifies what those scripts build for.
+	Toolchain() string
+}
 
+// Clients serves and recognises the ecosystem's tools.
+type Clients interface {
 	// Route says what a path below a source's base URL asks for.
 	Route(path string) Ask
 	// Index prepares to write index documents from the plans of approved manifests.
 	Index(plans [][]byte) (Indexer, error)
 	// AddCommand returns the command with which a user would add a package.
 	AddCommand(Ask) []string
-	// Client returns how to set up the ecosystem's tools in a sandbox.
+	// Client returns how to set up the tools in a sandbox.
 	Client(config *Config, sources []policy.Source, inside Inside) Setup
-	// Role recognises the ecosystem's tools by their arguments, which the caller chooses.
+	// Role recognises the tools by their arguments, which the caller chooses.
 	Role(args []string) Role
 	// Script recognises an installer's child as an install script by its environment.
 	Script(env []string, dir string) (Script, bool)
@@ -70,8 +109,6 @@ type Request struct {
 	Key  string
 	Name string
 	Pins []*Pin
-	// Private lists the project's own package names, which no registry is asked for.
-	Private []string
 	// Notes are things the approver should know that are no reason to refuse.
 	Notes []string
 	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
@@ -166,4 +203,25 @@ const (
 type Script struct {
 	PURL string // empty for the project's own
 	Step string
+}
+
+// A Command runs in a sandbox, in the lockfile's folder.
+type Command struct{ Args, Env []string }
+
+// OwnScripts are a project's own install scripts.
+type OwnScripts struct {
+	Steps   []string
+	Command Command
+	// Inputs are patterns for the project's files that they are likely to read.
+	Inputs []string
+}
+
+// An Offer is a name's index while a command is recorded.
+type Offer struct {
+	Document
+	// Latest is the source's newest version, and Withheld says why a version is left out.
+	Latest   string
+	Withheld map[string]error
+	// Addresses maps each URL in the index that Route would not recognise to its version.
+	Addresses map[string]string
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"runtime"
 	"strings"
 
@@ -36,16 +37,20 @@ type Fetcher struct {
 	Dir       string // of the lockfile, for file: addresses
 }
 
-// Blob makes sure that the store has the artifact, and returns its digest. If
-// pkg has no digest yet, it is whatever the address gives and the SHA-1 allows.
-func (f *Fetcher) Blob(ctx context.Context, pkg manifest.Package) (manifest.Digest, error) {
-	if pkg.Digest != "" && f.Store.Has(pkg.Digest) {
-		return pkg.Digest, nil
+// Open returns an artifact that m pins, fetching it if the store lacks it.
+func (f *Fetcher) Open(ctx context.Context, m *manifest.Verified, pkg manifest.Package) (*os.File, error) {
+	blob, err := f.Store.Blob(m, pkg.Digest)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return blob, err
 	}
-	return f.Download(ctx, pkg)
+	if _, err := f.Download(ctx, pkg); err != nil {
+		return nil, err
+	}
+	return f.Store.Blob(m, pkg.Digest)
 }
 
-// Download is Blob without the shortcut, so it proves that the address has these bytes.
+// Download stores an artifact and returns its digest. If pkg has none yet, it
+// is that of whatever the address gives and the SHA-1 allows.
 func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest manifest.Digest, err error) {
 	store := func(r io.Reader) (err error) {
 		weak := sha1.New()

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"sync"
@@ -115,12 +114,7 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os
 	if err := a.check(p.Manifest, p.Package); err != nil {
 		return "", nil, err
 	}
-	blob, err := p.Fetcher.Store.Blob(p.Manifest, p.Digest)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, err = p.Fetcher.Download(ctx, p.Package); err == nil {
-			blob, err = p.Fetcher.Store.Blob(p.Manifest, p.Digest)
-		}
-	}
+	blob, err := p.Fetcher.Open(ctx, p.Manifest, p.Package)
 	return p.PURL, blob, err
 }
 

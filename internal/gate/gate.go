@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -62,7 +63,9 @@ type Config struct {
 	HostPorts []uint16
 	Hosts     map[string]policy.Host
 	Caller    func(net.Conn) Caller
-	Offline   bool
+	// Download, if set, is asked about other GET requests. It returns upstream.ErrNotFound to leave one to the grants.
+	Download func(ctx context.Context, address string) (purl string, blob *os.File, err error)
+	Offline  bool
 	// Outside replaces the host's resolver and dialer.
 	Outside Outside
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,19 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+	if g.Download != nil && isRead(r) && !g.isSource(to) {
+		address := to.String() + r.URL.RequestURI()
+		purl, blob, err := g.Download(r.Context(), address)
+		if err == nil {
+			sendBlob(w, r, from.caller, purl, blob)
+			return
+		}
+		if !errors.Is(err, upstream.ErrNotFound) {
+			from.caller.RefusedConnection(address, err)
+			refuse(w, err)
+			return
+		}
+	}
 	private, err := g.admit(from.caller, to)
 	if err != nil {
 		refuse(w, err)
@@ -61,7 +75,7 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 		caller.RefusedPackage(subject, err)
 		return true, err
 	}
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	reads := isRead(r)
 	ask, pinned := catalog.At(to.String() + r.URL.RequestURI())
 	if !pinned || !reads {
 		rest, underSource := below(slices.Concat(registry.Sources, catalog.Sources()), to.String()+r.URL.Path)
@@ -90,11 +104,17 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 	if err != nil {
 		return fail(ask.String(), err)
 	}
+	sendBlob(w, r, caller, purl, blob)
+	return true, nil
+}
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+func sendBlob(w http.ResponseWriter, r *http.Request, caller Caller, purl string, blob *os.File) {
 	defer blob.Close()
 	caller.Fetched(purl)
 	w.Header().Set("Content-Type", "application/octet-stream")
 	http.ServeContent(w, r, "", time.Time{}, blob)
-	return true, nil
 }
 
 // below returns what follows the longest of the base URLs that address starts with.

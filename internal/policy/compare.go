@@ -98,6 +98,13 @@ func (p *Policy) facts() facts {
 	for _, rule := range p.packages {
 		rule.describe(f, p.Approval.MinAge)
 	}
+	for name, value := range map[string]string{
+		"trusted_root": p.Sigstore.TrustedRoot, "registry_keys": p.Sigstore.RegistryKeys, "tuf_root": p.Sigstore.TUFRoot, "tuf_url": p.Sigstore.TUFURL,
+	} {
+		if value != "" {
+			f.permit("evidence is checked with the %s %s", name, manifest.Sum([]byte(value)).Short())
+		}
+	}
 	for name, host := range p.Hosts {
 		if host.CA != nil {
 			f.permit("%s may be certified by CA %s", name, manifest.Sum(host.CA).Short())

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -37,6 +38,7 @@ func parse(filename string, text []byte, p *Policy) (*Policy, error) {
 	top.unique("source", []string{"ECOSYSTEM", "NAME"}, p.readSource)
 	top.unique("approval", nil, p.readApproval)
 	top.unique("limits", nil, p.readLimits)
+	top.unique("sigstore", nil, p.readSigstore)
 	top.blocks("package", []string{"PURL"}, p.readPackage)
 	top.unique("host", []string{"NAME"}, p.readHost)
 	top.unique("profile", []string{"NAME"}, func(b *block) { p.profiles[b.labels[0]] = readProfile(b) })
@@ -143,6 +145,21 @@ func (p *Policy) readLimits(b *block) {
 	b.size("unpacked", &p.Limits.Unpacked)
 	b.count("entries", &p.Limits.Entries)
 	b.count("ratio", &p.Limits.Ratio)
+}
+
+func (p *Policy) readSigstore(b *block) {
+	for key, into := range map[string]*string{"trusted_root": &p.Sigstore.TrustedRoot, "registry_keys": &p.Sigstore.RegistryKeys, "tuf_root": &p.Sigstore.TUFRoot} {
+		b.text(key, func(s string) error {
+			if *into = strings.TrimPrefix(s, "\ufeff"); !json.Valid([]byte(*into)) {
+				return problem.Fail("%s is not JSON", key).Hint(`write %s = file("NAME.json")`, key)
+			}
+			return nil
+		})
+	}
+	b.text("tuf_url", func(s string) (err error) {
+		p.Sigstore.TUFURL, err = SourceURL(s)
+		return err
+	})
 }
 
 func (p *Policy) readPackage(b *block) {

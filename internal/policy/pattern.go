@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"strings"
 
+	"golang.org/x/mod/semver"
+
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -23,7 +25,8 @@ func Glob(pattern, s string) bool {
 }
 
 // A Pattern is a purl as people type it: the scope's @ need not be escaped, the
-// version is optional, and both name and version may hold *.
+// version is optional, and both name and version may hold *. The version may
+// also be a range, like ">=1.2.0,<1.3.0".
 type Pattern struct {
 	Ecosystem, Name, Version string
 	// Address holds the qualifiers of a package that comes from no registry.
@@ -69,7 +72,21 @@ func (p Pattern) String() string {
 // Covers reports whether purl has this name and version, wherever it comes from. Restrictions match so.
 func (p Pattern) Covers(purl Pattern) bool {
 	return p.Ecosystem == purl.Ecosystem && Glob(p.Name, purl.Name) &&
-		(p.Version == "" || Glob(p.Version, purl.Version)) && (p.Address == "" || p.Address == purl.Address)
+		p.coversVersion(purl.Version) && (p.Address == "" || p.Address == purl.Address)
+}
+
+func (p Pattern) coversVersion(version string) bool {
+	if !strings.HasPrefix(p.Version, ">") && !strings.HasPrefix(p.Version, "<") {
+		return p.Version == "" || Glob(p.Version, version)
+	}
+	for bound := range strings.SplitSeq(p.Version, ",") {
+		limit := strings.TrimLeft(bound, "<>=")
+		sign := []string{"<", "=", ">"}[1+semver.Compare("v"+version, "v"+limit)]
+		if !strings.Contains(strings.TrimSuffix(bound, limit), sign) {
+			return false
+		}
+	}
+	return true
 }
 
 // names is Covers for exceptions: a tarball from some URL can call itself

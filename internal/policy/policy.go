@@ -25,6 +25,7 @@ type Policy struct {
 	Sources  []Source
 	Approval Approval
 	Limits   Limits
+	Sigstore Sigstore
 	Hosts    map[string]Host
 	packages []packageRule
 	profiles map[string]Profile
@@ -45,6 +46,12 @@ type Source struct {
 type Approval struct {
 	MinAge   time.Duration
 	ValidFor time.Duration
+}
+
+// Sigstore says what evidence is checked against. Whatever is empty comes from Sigstore's public TUF repository.
+type Sigstore struct {
+	TrustedRoot, RegistryKeys string
+	TUFURL, TUFRoot           string
 }
 
 // Limits bound what outside input may cost.

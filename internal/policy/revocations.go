@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,21 +76,27 @@ func (r *Revocations) Package(pkg manifest.Package) error {
 	if entry, ok := r.exact[string(pkg.Digest)]; ok {
 		return entry.refuse(pkg.String())
 	}
-	id := Identify(pkg.PURL)
-	for _, name := range []string{id.Name, anyName} {
-		for _, revoked := range r.byName[name] {
-			if revoked.Covers(id) {
-				return revoked.entry.refuse(pkg.String())
+	for _, purl := range append([]string{pkg.PURL}, pkg.Bundles...) {
+		id := Identify(purl)
+		for _, revoked := range slices.Concat(r.byName[id.Name], r.byName[anyName]) {
+			if !revoked.Covers(id) {
+				continue
 			}
+			if purl != pkg.PURL {
+				return revoked.entry.refuse(fmt.Sprintf("%s, which bundles %s@%s", pkg, id.Name, id.Version))
+			}
+			return revoked.entry.refuse(pkg.String())
 		}
 	}
 	return nil
 }
 
-// Manifest refuses a revoked manifest.
-func (r *Revocations) Manifest(summary manifest.Summary) error {
-	if entry, ok := r.exact[ManifestPrefix+summary.Key]; ok {
-		return entry.refuse("the manifest of " + summary.Name)
+// Manifest refuses a manifest that was revoked by its key or by its digest.
+func (r *Revocations) Manifest(m *manifest.Verified) error {
+	for _, what := range []string{ManifestPrefix + m.Summary().Key, string(m.Digest())} {
+		if entry, ok := r.exact[what]; ok {
+			return entry.refuse("the manifest of " + m.Summary().Name)
+		}
 	}
 	return nil
 }

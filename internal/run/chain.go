@@ -79,11 +79,17 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 // Exit implements sandbox.Chain.
 func (c *chain) Exit(status int) {
 	c.job.log.Exit(c.process, status)
-	if c.tool == nil || status == 0 || c.job.grantless {
+	if c.tool == nil || status == 0 {
 		return
 	}
 	for _, ask := range c.tool.unsatisfied() {
-		c.RefusedPackage(ask.String(), problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.job.approveHint(c.tool.eco)(ask)))
+		var reason error = problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.job.approveHint(c.tool.eco)(ask))
+		if c.job.explain != nil {
+			reason = c.job.explain(ask)
+		}
+		if reason != nil {
+			c.RefusedPackage(ask.String(), reason)
+		}
 	}
 }
 

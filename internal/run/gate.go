@@ -30,6 +30,9 @@ func (j *job) openGate(authority *gate.Authority, root *chain) (err error) {
 			return &chain{job: j, unknown: true}
 		},
 	}
+	if j.sealing || slices.ContainsFunc(j.trees, func(t *Tree) bool { return t.sealed }) {
+		config.Download = j.download
+	}
 	for _, value := range j.profile.Values(policy.HostPort) {
 		port, _ := strconv.ParseUint(value, 10, 16) // checked when the policy was parsed
 		config.HostPorts = append(config.HostPorts, uint16(port))

@@ -3,6 +3,7 @@ package run
 import (
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -35,6 +36,11 @@ type job struct {
 	env       []string
 	// catalog, if set, wraps the catalog of approved packages.
 	catalog func(ecosystem.Ecosystem, gate.Catalog) gate.Catalog
+	// explain, if set, says why a package manager found no version that fits.
+	explain func(ecosystem.Ask) error
+	// A job that is sealing runs install scripts, and notes in downloads what they fetched.
+	sealing   bool
+	downloads sync.Map
 	// noScripts skips even the install scripts that the policy allows.
 	noScripts bool
 

@@ -2,7 +2,6 @@ package run
 
 import (
 	"cmp"
-	"crypto/rand"
 	"maps"
 	"os"
 	"path/filepath"
@@ -69,16 +68,21 @@ func (j *job) view(authority *gate.Authority) (*view, error) {
 // addHome mounts a private home at the real one's path, so that toolchains are where they expect to be.
 // It persists with /tmp, because compilers and test runners keep their caches there.
 func (v *view) addHome() error {
-	v.private = filepath.Join(v.Dirs.Homes(), statedir.Name(v.Project.Root+"\x00"+v.profile.Name))
 	if v.fresh {
-		v.private = filepath.Join(v.Dirs.Throwaway(), rand.Text())
-		v.later(func() { _ = durable.RemoveAll(v.private) }) // store gc sweeps what is left
+		dir, discard, err := throwaway(v.Session)
+		if err != nil {
+			return err
+		}
+		v.private = dir
+		v.later(discard)
+	} else {
+		v.private = filepath.Join(v.Dirs.Homes(), statedir.Name(v.Project.Root+"\x00"+v.profile.Name))
+		lock, err := durable.LockDir(v.private, durable.Shared)
+		if err != nil {
+			return err
+		}
+		v.later(func() { _ = lock.Close() })
 	}
-	lock, err := durable.LockDir(v.private, durable.Shared)
-	if err != nil {
-		return err
-	}
-	v.later(func() { _ = lock.Close() })
 	_ = os.Chtimes(v.private, time.Now(), time.Now()) // at worst it is collected early
 	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: inside.Cache, Writable: true})
 	if err := v.addPrivate("tmp", "/tmp"); err != nil {

@@ -207,7 +207,7 @@ var (
 	secretValue = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(` + secretWord + `[\w-]*(?:=|: *)(?:(?i:bearer|basic|token) +)?|--[\w-]*` + secretWord + ` +)[^\s&]+`)
 	})
-	userInfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s@]+@`) })
+	userInfo   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s@]+@`) })
 	secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(--[\w-]*` + secretWord + `|--user)$`) })
 )
 

@@ -91,15 +91,15 @@ func (s *Session) remember(lock ecosystem.Lockfile, key string) {
 	durable.Remember(s.lookupPath(lock), []byte(key))
 }
 
-// Checker returns the approval checks for a folder.
-func (s *Session) Checker(eco ecosystem.Ecosystem, dir string) (*approve.Checker, error) {
+// Checker returns the approval checks for a folder, whose files are those in filesDir.
+func (s *Session) Checker(eco ecosystem.Ecosystem, dir, filesDir string) (*approve.Checker, error) {
 	config, err := s.Config(eco, dir)
 	if err != nil {
 		return nil, err
 	}
 	return approve.New(approve.Options{
 		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: eco, Config: config,
-		Dir: dir, HistoryDir: s.Dirs.History(), Offline: s.Offline,
+		Dir: dir, FilesDir: filesDir, HistoryDir: s.Dirs.History(), Offline: s.Offline,
 	})
 }
 
@@ -108,7 +108,7 @@ func (s *Session) approve(ctx context.Context, lock ecosystem.Lockfile, consent 
 	if err != nil {
 		return a, err
 	}
-	checker, err := s.Checker(lock.Ecosystem, lock.Dir)
+	checker, err := s.Checker(lock.Ecosystem, lock.Dir, lock.Dir)
 	if err != nil {
 		return a, err
 	}
@@ -136,12 +136,8 @@ func (s *Session) Decide(ctx context.Context, checker *approve.Checker, request 
 	if finish(); err != nil {
 		return a, err
 	}
-	s.UI.ShowChange(proposal.Change)
-	if !consent && !s.UI.Interactive() {
-		return a, problem.Refuse("%s: there is no terminal to ask on", request.Name).Hint("to approve it unasked, add --yes")
-	}
-	if !consent && !s.UI.Confirm("Approve?") {
-		return a, problem.Refuse("%s: you did not approve it", request.Name)
+	if err := s.ask(proposal.Change, consent); err != nil {
+		return a, err
 	}
 	if err := s.adopt(checker.Sign(proposal)); err != nil {
 		return a, err
@@ -149,4 +145,16 @@ func (s *Session) Decide(ctx context.Context, checker *approve.Checker, request 
 	a.Change = &proposal.Change
 	a.Manifest, err = s.Repo.Manifest(request.Key)
 	return a, err
+}
+
+func (s *Session) ask(change approve.Change, consent bool) error {
+	s.UI.ShowChange(change)
+	switch {
+	case consent:
+	case !s.UI.Interactive():
+		return problem.Refuse("%s: there is no terminal to ask on", change.Name).Hint("to approve it unasked, add --yes")
+	case !s.UI.Confirm("Approve?"):
+		return problem.Refuse("%s: you did not approve it", change.Name)
+	}
+	return nil
 }

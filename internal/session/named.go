@@ -3,19 +3,16 @@ package session
 import (
 	"errors"
 
+	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/tufrepo"
 )
 
-// NameKey returns the key of the manifest that is recorded under a name.
-func NameKey(name string) string { return "name-" + manifest.Sum([]byte(name)).Hex() }
-
 // Named returns the manifest that was recorded under a name.
 func (s *Session) Named(name string) (Approval, error) {
-	verified, err := s.Repo.Manifest(NameKey(name))
+	verified, err := s.Repo.Manifest(approve.NameKey(name))
 	if errors.Is(err, tufrepo.ErrNotFound) {
 		return Approval{}, problem.Refuse("the manifest %q: none is approved under that name", name).
 			Hint("to record one: %s -- COMMAND", problem.Command("approve", "--manifest", name))

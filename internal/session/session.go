@@ -123,6 +123,11 @@ func (s *Session) Snapshot(ctx context.Context, a Approval, scratch []string, re
 	defer finish()
 	return materialize.Snapshot(ctx, s.Store, a.Manifest, materialize.Options{
 		Dir: a.Dir, Policy: s.Repo.Policy(), Scratch: scratch, Offline: s.Offline, Rehash: rehash, Progress: report,
-		Damage: func(what string) { s.UI.Notice("the snapshot was damaged (%s); rebuilding it", what) },
+		Damage: s.Damaged,
 	})
+}
+
+// Damaged tells the user what a rehash found.
+func (s *Session) Damaged(what string) {
+	s.UI.Notice("the snapshot was damaged (%s); rebuilding it", what)
 }

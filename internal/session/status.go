@@ -87,7 +87,7 @@ func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lock
 	if s.Repo == nil {
 		return nil
 	}
-	checker, err := s.Checker(lock.Ecosystem, lock.Dir)
+	checker, err := s.Checker(lock.Ecosystem, lock.Dir, lock.Dir)
 	if err != nil {
 		return err
 	}

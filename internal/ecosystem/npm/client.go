@@ -45,6 +45,7 @@ func (e Ecosystem) Client(config *ecosystem.Config, sources []policy.Source, ins
 			"npm_config_audit=false",
 			"npm_config_update_notifier=false",
 			"NO_UPDATE_NOTIFIER=1",
+			"npm_package_config_node_gyp_nodedir=" + nodeHeaders(),
 		},
 	}
 }

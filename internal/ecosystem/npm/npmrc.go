@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -159,9 +158,7 @@ func expand(value, home string) string {
 
 // prefix is npm's global prefix: by default, the folder above node's.
 func (rc npmrc) prefix() string {
-	node, _ := exec.LookPath("node")
-	node, _ = filepath.EvalSymlinks(node)
-	return cmp.Or(rc["prefix"], os.Getenv("PREFIX"), filepath.Join("/", node, "..", ".."))
+	return cmp.Or(rc["prefix"], os.Getenv("PREFIX"), filepath.Join("/", nodeBinary(), "..", ".."))
 }
 
 func (rc npmrc) address(key string) string {

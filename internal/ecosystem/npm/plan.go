@@ -14,15 +14,24 @@ import (
 
 // A plan is what a manifest records beside its packages.
 type plan struct {
-	Entries []*entry `json:"entries"`
+	Entries []*entry `json:"entries,omitempty"`
+	// A recorded command has no entries, but a description of each purl.
+	Described map[string]jsontext.Value `json:"described,omitempty"`
+	// Consulted lists the names that it looked up and did not fetch, such as other platforms' binaries.
+	Consulted []string `json:"consulted,omitempty"`
+}
+
+func parsePlan(raw []byte) (p plan, err error) {
+	if err := json.Unmarshal(raw, &p, published); err != nil {
+		return p, fmt.Errorf("reading the manifest's plan: %w", err)
+	}
+	return p, nil
 }
 
 func readPlan(raw []byte) (*graph, error) {
-	var p plan
-	if len(raw) > 0 {
-		if err := json.Unmarshal(raw, &p, published); err != nil {
-			return nil, fmt.Errorf("reading the manifest's plan: %w", err)
-		}
+	p, err := parsePlan(raw)
+	if err != nil {
+		return nil, err
 	}
 	for _, e := range p.Entries {
 		if err := e.decode(); err != nil {
@@ -58,7 +67,7 @@ func (r *request) plan() ([]byte, error) {
 	if err := refusals.Err(); err != nil {
 		return nil, err
 	}
-	return json.Marshal(plan{r.entries}, published)
+	return json.Marshal(plan{Entries: r.entries}, published)
 }
 
 func (e *entry) change(changes map[string]any) (err error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/upstream"
 )
 
@@ -25,14 +26,11 @@ type release struct {
 }
 
 type dist struct {
-	Tarball    string `json:"tarball"`
-	Integrity  string `json:"integrity"`
-	Shasum     string `json:"shasum"`
-	Signatures []struct {
-		KeyID string `json:"keyid"`
-		Sig   string `json:"sig"`
-	} `json:"signatures"`
-	Attestations *struct{} `json:"attestations"`
+	Tarball      string                         `json:"tarball"`
+	Integrity    string                         `json:"integrity"`
+	Shasum       string                         `json:"shasum"`
+	Signatures   []provenance.RegistrySignature `json:"signatures"`
+	Attestations *struct{}                      `json:"attestations"`
 }
 
 // A packument is a registry's document on one name, cut down to some versions.
@@ -40,6 +38,9 @@ type packument struct {
 	versions []member
 	times    map[string]time.Time
 	tags     specs
+	// When only a withheld version fits, npm shows the reason.
+	withheld []member
+	reason   string
 }
 
 // fetchPackument streams the full document, the only one with publish times,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"path/filepath"
@@ -43,7 +44,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	r := &request{graph: newGraph(lock.entries), sparse: lock.sparse, project: project, pins: map[string]*ecosystem.Pin{}}
 	result := &ecosystem.Request{
-		Name: cmp.Or(project.root.Name, lock.name, filepath.Base(file.Dir)), Private: project.workspaceNames(), Plan: r.plan,
+		Name: cmp.Or(project.root.Name, lock.name, filepath.Base(file.Dir)), Plan: r.plan,
 	}
 	skipped := r.skipped(thisPlatform())
 	for _, e := range r.entries {
@@ -69,6 +70,18 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 		e.PURL = pin.PURL
 		r.pins[pin.PURL].Foreign = r.pins[pin.PURL].Foreign && skipped[e]
+	}
+	for _, e := range r.entries {
+		if bundler := r.bundler(e); bundler != nil && r.pins[bundler.PURL] != nil {
+			if pin, purl := r.pins[bundler.PURL], purlOf(e.packageName(), e.Version); !slices.Contains(pin.Bundles, purl) {
+				pin.Bundles = append(pin.Bundles, purl)
+			}
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(project.workspaces)) {
+		if scripts := project.workspaces[folder].installScripts(false); len(scripts) > 0 {
+			result.Notes = append(result.Notes, fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
+		}
 	}
 	result.Notes = append(result.Notes, r.unlocked()...)
 	result.Key = r.key()

@@ -2,6 +2,7 @@ package npm
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -38,16 +40,22 @@ var placement = []string{"resolved", "integrity", "dev", "optional", "devOptiona
 // needs no registry, and npm writes back what the lockfile already says.
 func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 	described := map[string]jsontext.Value{}
-	for _, plan := range plans {
-		g, err := readPlan(plan)
+	var consulted []string
+	for _, raw := range plans {
+		p, err := parsePlan(raw)
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range g.entries {
+		for _, e := range p.Entries {
 			described[e.PURL] = e.Raw
 		}
+		maps.Copy(described, p.Described)
+		consulted = append(consulted, p.Consulted...)
 	}
 	return func(name string, versions []manifest.Package) (ecosystem.Document, error) {
+		if len(versions) == 0 && slices.Contains(consulted, name) {
+			return ecosystem.Document{}, upstream.ErrNotFound
+		}
 		if len(versions) == 0 {
 			return ecosystem.Document{}, ecosystem.ErrUnknownName
 		}
@@ -85,7 +93,11 @@ func (p packument) document(name string) (ecosystem.Document, error) {
 	if tags["latest"] == "" && len(p.versions) > 0 {
 		tags["latest"] = p.newest()
 	}
-	body, err := json.Marshal(map[string]any{"name": name, "dist-tags": tags, "time": p.times, "versions": objectOf(p.versions)}, published)
+	document := map[string]any{"name": name, "dist-tags": tags, "time": p.times, "versions": objectOf(p.versions)}
+	if len(p.withheld) > 0 {
+		document["policyRestrictions"] = map[string]any{"message": p.reason, "versions": objectOf(p.withheld)}
+	}
+	body, err := json.Marshal(document, published)
 	return ecosystem.Document{ContentType: "application/json", Body: body}, err
 }
 

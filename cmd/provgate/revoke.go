@@ -1,0 +1,74 @@
+package main
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
+)
+
+func (a *app) revokeCommand() *cobra.Command {
+	var reason string
+	var undo, list bool
+	command := &cobra.Command{
+		Use:   "revoke [flags] WHAT...",
+		Short: "Withdraw a package, an artifact or a manifest from every project",
+		Long: `Withdraw a package, an artifact or a manifest from every project, warm caches and running gates included.
+
+WHAT is a purl (with or without a version), a digest, manifest:KEY or manifest:NAME,
+or a file, folder or zip of OSV records of malicious packages.`,
+		Example: `  provgate revoke --reason "stolen token" pkg:npm/left-pad@1.3.1
+  provgate revoke MAL-2026-1.json`,
+		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {
+			if list != (len(args) == 0) {
+				return usageError{errors.New("name what to revoke, or give --list alone")}
+			}
+			if list {
+				return a.listRevocations(s)
+			}
+			revocations := map[string]string{}
+			for _, what := range args {
+				more, err := s.Revocations(what, reason)
+				if err != nil {
+					return err
+				}
+				maps.Copy(revocations, more)
+			}
+			result, err := s.Revoke(revocations, undo)
+			if err != nil {
+				return err
+			}
+			return a.report("revocation", result, func() {
+				switch what := text.Few(result.Entries, 3); {
+				case undo:
+					a.ui.Notice("lifted the revocation of %s", what)
+				case len(result.Refused) == 0:
+					a.ui.Notice("revoked %s; no usable approval has that", what)
+				default:
+					a.ui.Notice("revoked %s, which ends %s: %s", what, text.Count(len(result.Refused), "approval"), text.Few(slices.Compact(result.Refused), mostShown))
+				}
+			})
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&reason, "reason", "", "show this `TEXT` with each refusal")
+	flags.BoolVar(&undo, "undo", false, "lift the revocation")
+	flags.BoolVar(&list, "list", false, "list what is revoked")
+	return command
+}
+
+func (a *app) listRevocations(s *session.Session) error {
+	reasons, err := s.Repo.Revocations()
+	if err != nil {
+		return err
+	}
+	return a.report("revoked", reasons, func() {
+		for _, what := range slices.Sorted(maps.Keys(reasons)) {
+			say("%s  %s", what, reasons[what])
+		}
+	})
+}

@@ -1,0 +1,52 @@
+package approve
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/url"
+
+	"github.com/git-pkgs/purl"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/provenance"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// NewVerifier checks evidence against the roots in the policy, else those in the
+// trust repository, which get there from Sigstore's TUF repository when first needed.
+func NewVerifier(repo *tufrepo.Repository, signed *policy.Policy, client *upstream.Client) *provenance.Verifier {
+	s := signed.Sigstore
+	return provenance.New(func(ctx context.Context, name string, fresh bool) ([]byte, error) {
+		given, key, target := s.TrustedRoot, "trusted_root", name
+		if name == provenance.RegistryKeys {
+			public, _ := url.Parse(purl.DefaultRegistry("npm"))
+			given, key, target = s.RegistryKeys, "registry_keys", public.Host+"/keys.json"
+		}
+		if given != "" {
+			return []byte(given), nil
+		}
+		mirror := provenance.Mirror{URL: s.TUFURL, Fetch: client.ForTUF(ctx)}
+		// What one Sigstore instance said must not outlive the policy that chose it.
+		if s.TUFRoot != "" {
+			mirror.Root = []byte(s.TUFRoot)
+			name = manifest.Sum(mirror.Root).Hex()[:16] + "-" + name
+		}
+		stored, err := repo.EvidenceRoot(name)
+		if !errors.Is(err, tufrepo.ErrNotFound) && (err != nil || !fresh) {
+			return stored, err
+		}
+		document, err := mirror.Target(target)
+		if err != nil {
+			return nil, problem.Fail("cannot check its evidence, because Sigstore's TUF repository did not give %s: %w", target, err).
+				Hint(`where that is out of reach, put a copy in the policy: sigstore { %s = file("...") }`, key)
+		}
+		if !bytes.Equal(document, stored) {
+			_, err = repo.SetEvidenceRoot(name, document)
+		}
+		return document, err
+	})
+}

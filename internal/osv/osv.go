@@ -1,0 +1,153 @@
+// Package osv reads OSV records of malicious packages.
+package osv
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/policy"
+)
+
+type record struct {
+	ID, Withdrawn    string
+	Aliases          []string
+	Affected         []affected
+	DatabaseSpecific struct {
+		CWEs []string `json:"cwe_ids"`
+	} `json:"database_specific"`
+	// Vulns holds the records in a reply of OSV's API.
+	Vulns []record
+}
+
+type affected struct {
+	Package  struct{ Ecosystem, Name string }
+	Versions []string
+	Ranges   []struct {
+		Type   string
+		Events []map[string]string
+	}
+}
+
+// purlTypes lists the ecosystems whose OSV name is not their purl type.
+var purlTypes = map[string]string{"go": "golang", "crates.io": "cargo", "rubygems": "gem", "packagist": "composer"}
+
+// Read returns a purl pattern for each malicious release, with its record's ID.
+// name is a JSON file, or a folder or zip of them. skipped counts the other records.
+func Read(name string, limit int64) (malicious map[string]string, skipped int, err error) {
+	files, root := os.DirFS(filepath.Dir(name)), filepath.Base(name)
+	if strings.EqualFold(filepath.Ext(name), ".zip") {
+		archive, err := zip.OpenReader(name)
+		if err != nil {
+			return nil, 0, fmt.Errorf("%s: %w", name, err)
+		}
+		defer archive.Close() //nolint:errcheck // it was only read
+		files, root = archive, "."
+	}
+	malicious = map[string]string{}
+	err = fs.WalkDir(files, root, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || (file != root && !strings.EqualFold(path.Ext(file), ".json")) {
+			return err
+		}
+		records, err := readFile(files, file, limit)
+		if err != nil {
+			return fmt.Errorf("%s is not OSV: %w", file, err)
+		}
+		for _, r := range records {
+			if !r.malicious() {
+				skipped++
+				continue
+			}
+			for _, a := range r.Affected {
+				for _, pattern := range a.patterns() {
+					if _, err := policy.ParsePattern(pattern); err != nil {
+						return fmt.Errorf("%s, record %s: %w", file, r.ID, err)
+					}
+					malicious[pattern] = r.ID
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil && len(malicious) == 0 {
+		err = fmt.Errorf("%s has no record of a malicious package", name)
+	}
+	return malicious, skipped, err
+}
+
+func readFile(files fs.FS, name string, limit int64) (records []record, err error) {
+	f, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit))
+	if err != nil {
+		return nil, err
+	}
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); bytes.HasPrefix(data, []byte("[")) {
+		return records, json.Unmarshal(data, &records)
+	}
+	for values := json.NewDecoder(bytes.NewReader(data)); values.More(); {
+		var r record
+		if err := values.Decode(&r); err != nil {
+			return nil, err
+		}
+		if records = append(records, r.Vulns...); r.ID != "" {
+			records = append(records, r)
+		}
+	}
+	return records, nil
+}
+
+func (r record) malicious() bool {
+	const embeddedMaliciousCode = "CWE-506"
+	return r.Withdrawn == "" && (slices.Contains(r.DatabaseSpecific.CWEs, embeddedMaliciousCode) ||
+		slices.ContainsFunc(append(r.Aliases, r.ID), func(id string) bool { return strings.HasPrefix(id, "MAL-") }))
+}
+
+func (a affected) patterns() (patterns []string) {
+	ecosystem := strings.ToLower(a.Package.Ecosystem)
+	add := func(version string) {
+		patterns = append(patterns, policy.Pattern{Ecosystem: cmp.Or(purlTypes[ecosystem], ecosystem), Name: a.Package.Name, Version: version}.String())
+	}
+	for _, version := range a.Versions {
+		add(version)
+	}
+	for _, r := range a.Ranges {
+		if r.Type == "GIT" {
+			continue
+		}
+		var bounds []string
+		open := false
+		for _, event := range r.Events {
+			if from, ok := event["introduced"]; ok && !open {
+				if bounds, open = nil, true; from != "0" {
+					bounds = []string{">=" + from}
+				}
+			}
+			for key, sign := range map[string]string{"fixed": "<", "last_affected": "<="} {
+				if to, ok := event[key]; ok && open {
+					add(strings.Join(append(bounds, sign+to), ","))
+					open = false
+				}
+			}
+		}
+		if open {
+			add(strings.Join(bounds, ","))
+		}
+	}
+	if len(patterns) == 0 {
+		add("")
+	}
+	return patterns
+}

@@ -1,0 +1,158 @@
+package provenance
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/sigstore/sigstore-go/pkg/bundle"
+	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
+	"github.com/sigstore/sigstore-go/pkg/root"
+	"github.com/sigstore/sigstore-go/pkg/verify"
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
+	"github.com/sigstore/sigstore/pkg/signature"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// An Artifact is what a signature must be about: its content if that is at hand, else a digest.
+type Artifact struct {
+	Content           io.ReadSeeker
+	Algorithm, Digest string
+}
+
+// A Signer is who must have signed: the holder of Key, or a certificate's
+// subject. Identity, Issuer and Repository may hold *. The zero Signer is
+// anybody, and leaves the judgement of the result to the caller.
+type Signer struct {
+	Key                          []byte // PEM
+	Identity, Issuer, Repository string
+}
+
+// A Result is what a signature proves.
+type Result struct {
+	manifest.Evidence `json:",inline"`
+	// PredicateType and Subjects are empty for a plain signature.
+	PredicateType string   `json:"predicateType,omitzero"`
+	Subjects      []string `json:"subjects,omitempty"` // the names under which the statement has this artifact
+}
+
+func wrong(format string, args ...any) error {
+	return problem.Refuse("the signature: "+format, args...)
+}
+
+// Bundle verifies one Sigstore bundle.
+func (v *Verifier) Bundle(ctx context.Context, raw []byte, artifact Artifact, signer Signer) (result *Result, err error) {
+	var b bundle.Bundle
+	if err := b.UnmarshalJSON(raw); err != nil {
+		return nil, wrong("its bundle is malformed: %v", err)
+	}
+	logged := len(b.GetVerificationMaterial().GetTlogEntries()) > 0
+	if signer.Key != nil && !logged {
+		return verifyBundle(&b, &root.BaseTrustedMaterial{}, artifact, signer, verify.WithNoObserverTimestamps())
+	}
+	err = v.sigstore.check(ctx, func(trusted *root.TrustedRoot) (err error) {
+		options := []verify.VerifierOption{verify.WithTransparencyLog(1), verify.WithObserverTimestamps(1)}
+		// A private Sigstore may run no certificate log.
+		if signer.Key == nil && len(trusted.CTLogs()) > 0 {
+			options = append(options, verify.WithSignedCertificateTimestamps(1))
+		}
+		result, err = verifyBundle(&b, trusted, artifact, signer, options...)
+		return err
+	})
+	return result, err
+}
+
+func verifyBundle(b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artifact, signer Signer, options ...verify.VerifierOption) (*Result, error) {
+	// The identity is compared afterwards, where a mismatch can be worded.
+	who := verify.WithoutIdentitiesUnsafe()
+	if signer.Key != nil {
+		key, err := signer.verifier()
+		if err != nil {
+			return nil, err
+		}
+		who, trusted = verify.WithKey(), root.TrustedMaterialCollection{
+			root.NewTrustedPublicKeyMaterial(func(string) (root.TimeConstrainedVerifier, error) {
+				return root.NewExpiringKey(key, time.Time{}, time.Time{}), nil
+			}), trusted,
+		}
+	}
+	what, err := artifact.option()
+	if err != nil {
+		return nil, err
+	}
+	verifier, err := verify.NewVerifier(trusted, options...)
+	if err != nil {
+		return nil, err
+	}
+	verified, err := verifier.Verify(b, verify.NewPolicy(what, who))
+	if err != nil {
+		return nil, wrong("%v", err)
+	}
+
+	result := &Result{}
+	if signer.Key != nil {
+		result.Signer = "key " + manifest.Sum(signer.Key).Short()
+	} else if verified.Signature == nil || verified.Signature.Certificate == nil {
+		return nil, wrong("it was made with a key, not a certificate")
+	} else {
+		result.Evidence = evidenceOf(verified.Signature.Certificate)
+	}
+	if envelope := b.GetDsseEnvelope(); envelope != nil {
+		if err := result.readStatement(envelope.GetPayload(), artifact); err != nil {
+			return nil, err
+		}
+	}
+	return result, signer.match(result)
+}
+
+func (a Artifact) option() (verify.ArtifactPolicyOption, error) {
+	if a.Content != nil {
+		_, err := a.Content.Seek(0, io.SeekStart)
+		return verify.WithArtifact(a.Content), err
+	}
+	sum, err := hex.DecodeString(a.Digest)
+	if err != nil {
+		return nil, fmt.Errorf("the digest %q is not hex", a.Digest)
+	}
+	return verify.WithArtifactDigest(a.Algorithm, sum), nil
+}
+
+// evidenceOf reads the certificate, whose fields the identity provider vouches for, unlike a statement's.
+func evidenceOf(c *certificate.Summary) manifest.Evidence {
+	e := manifest.Evidence{
+		Signer: c.SubjectAlternativeName, Issuer: c.Issuer,
+		Repository: c.SourceRepositoryURI, Commit: c.SourceRepositoryDigest, Workflow: c.BuildConfigURI,
+	}
+	// Certificates from before spring 2023 have only GitHub's own fields.
+	if e.Repository == "" && c.GithubWorkflowRepository != "" {
+		e.Repository, e.Commit, e.Workflow = "https://github.com/"+c.GithubWorkflowRepository, c.GithubWorkflowSHA, c.SubjectAlternativeName
+	}
+	return e
+}
+
+func (s Signer) verifier() (signature.Verifier, error) {
+	public, err := cryptoutils.UnmarshalPEMToPublicKey(s.Key)
+	if err != nil {
+		return nil, fmt.Errorf("the key is not a public key in PEM: %w", err)
+	}
+	return signature.LoadDefaultVerifier(public)
+}
+
+func (s Signer) match(r *Result) error {
+	for _, field := range []struct{ name, want, got string }{
+		{"identity", s.Identity, r.Signer}, {"issuer", s.Issuer, r.Issuer},
+		{"source repository", strings.ToLower(s.Repository), strings.ToLower(r.Repository)},
+	} {
+		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(field.want), `\*`, ".*") + "$"
+		if matches, _ := regexp.MatchString(pattern, field.got); field.want != "" && (!matches || field.got == "") {
+			return wrong("its %s is %q, not %q", field.name, field.got, field.want)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package provenance
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/secure-systems-lab/go-securesystemslib/dsse"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// An Attestations document is what an npm registry sends.
+type Attestations struct {
+	Attestations []struct {
+		PredicateType string          `json:"predicateType"`
+		Bundle        json.RawMessage `json:"bundle"`
+	} `json:"attestations"`
+}
+
+// File verifies an artifact against a file of signatures: a Sigstore bundle, a
+// DSSE envelope, several of those one after another, or npm's list of them. One
+// that holds is enough.
+func (v *Verifier) File(ctx context.Context, file []byte, artifact Artifact, signer Signer) (*Result, error) {
+	if signer.Key == nil && (signer.Issuer == "" || (signer.Identity == "" && signer.Repository == "")) {
+		return nil, errors.New("anybody can sign, so a key is needed, or an issuer with an identity or a repository")
+	}
+	var candidates []json.RawMessage
+	for values := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(file, []byte("\ufeff")))); ; {
+		var value json.RawMessage
+		if err := values.Decode(&value); err == io.EOF {
+			break
+		} else if err != nil {
+			return nil, wrong("its file is not valid JSON: %v", err)
+		}
+		var list Attestations
+		if json.Unmarshal(value, &list) != nil || list.Attestations == nil {
+			candidates = append(candidates, value)
+		}
+		for _, attestation := range list.Attestations {
+			candidates = append(candidates, attestation.Bundle)
+		}
+	}
+	if len(candidates) == 0 {
+		return nil, wrong("its file is empty")
+	}
+	var failures problem.List
+	for _, candidate := range candidates {
+		result, err := v.one(ctx, candidate, artifact, signer)
+		if err == nil {
+			return result, nil
+		}
+		failures = append(failures, err)
+	}
+	return nil, failures.Err()
+}
+
+func (v *Verifier) one(ctx context.Context, raw []byte, artifact Artifact, signer Signer) (*Result, error) {
+	var envelope dsse.Envelope
+	if json.Unmarshal(raw, &envelope) != nil || envelope.PayloadType == "" {
+		return v.Bundle(ctx, raw, artifact, signer)
+	}
+	if signer.Key == nil {
+		return nil, problem.Fail("cannot check a bare DSSE envelope by identity: it has no log entry or timestamp, so nothing shows that its certificate was valid when it signed").
+			Hint("ask its publisher for a Sigstore bundle, or give the signer's key")
+	}
+	key, err := signer.verifier()
+	if err != nil {
+		return nil, err
+	}
+	payload, err := envelope.DecodeB64Payload()
+	if err != nil || envelope.PayloadType != "application/vnd.in-toto+json" {
+		return nil, wrong("its envelope holds no in-toto statement")
+	}
+	for _, s := range envelope.Signatures {
+		// Decoded as the payload is, in either alphabet that DSSE allows.
+		signature, err := (&dsse.Envelope{Payload: s.Sig}).DecodeB64Payload()
+		if err == nil && key.VerifySignature(bytes.NewReader(signature), bytes.NewReader(dsse.PAE(envelope.PayloadType, payload))) == nil {
+			result := &Result{Evidence: manifest.Evidence{Signer: "key " + manifest.Sum(signer.Key).Short()}}
+			if err := result.readStatement(payload, artifact); err != nil {
+				return nil, err
+			}
+			return result, signer.match(result)
+		}
+	}
+	return nil, wrong("that key did not make it")
+}

@@ -1,0 +1,97 @@
+package provenance
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sigstore/sigstore/pkg/signature"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A RegistrySignature is one entry of a release's dist.signatures.
+type RegistrySignature struct {
+	KeyID     string `json:"keyid"`
+	Signature string `json:"sig"`
+}
+
+// ErrUnknownKeys means that no signature is by a known key, so they prove nothing either way.
+var ErrUnknownKeys = errors.New("signed only with unknown keys")
+
+type registryKey struct {
+	id       string
+	verifier signature.Verifier
+	expires  time.Time
+}
+
+// parseRegistryKeys reads Sigstore's TUF target, and a registry's own /-/npm/v1/keys.
+func parseRegistryKeys(raw []byte) (keys []registryKey, err error) {
+	var file struct {
+		Keys []struct {
+			KeyID, KeyUsage string
+			Key             []byte
+			Expires         time.Time
+			PublicKey       struct {
+				RawBytes []byte
+				ValidFor struct{ End time.Time }
+			}
+		}
+	}
+	if err := json.Unmarshal(raw, &file); err != nil {
+		return nil, err
+	}
+	for _, k := range file.Keys {
+		if k.KeyUsage != "" && k.KeyUsage != "npm:signatures" {
+			continue
+		}
+		if k.Key == nil {
+			k.Key, k.Expires = k.PublicKey.RawBytes, k.PublicKey.ValidFor.End
+		}
+		public, err := x509.ParsePKIXPublicKey(k.Key)
+		if err != nil {
+			return nil, fmt.Errorf("key %s: %w", k.KeyID, err)
+		}
+		verifier, err := signature.LoadDefaultVerifier(public)
+		if err != nil {
+			return nil, fmt.Errorf("key %s: %w", k.KeyID, err)
+		}
+		keys = append(keys, registryKey{k.KeyID, verifier, k.Expires})
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("it lists no signing key")
+	}
+	return keys, nil
+}
+
+// Registry checks a registry's signatures over message, and returns the ID of a key that vouches for it.
+// A key does not vouch for what was published after it expired. published may be zero.
+func (v *Verifier) Registry(ctx context.Context, message string, signatures []RegistrySignature, published time.Time) (keyID string, err error) {
+	err = v.registry.check(ctx, func(keys []registryKey) error {
+		verdict := ErrUnknownKeys
+		for _, s := range signatures {
+			for _, key := range keys {
+				if key.id != s.KeyID {
+					continue
+				}
+				decoded, err := base64.StdEncoding.DecodeString(s.Signature)
+				switch {
+				case err != nil || key.verifier.VerifySignature(bytes.NewReader(decoded), strings.NewReader(message)) != nil:
+					return problem.Refuse("the registry's signature: key %s did not sign this name, version and digest", key.id)
+				case key.expires.IsZero() || !published.After(key.expires):
+					keyID, verdict = key.id, nil
+				case verdict != nil:
+					verdict = problem.Refuse("the registry's signature: key %s expired on %s, before this was published", key.id, key.expires.Format(time.DateOnly))
+				}
+			}
+		}
+		return verdict
+	})
+	return keyID, err
+}

@@ -1,0 +1,36 @@
+package run
+
+import (
+	"crypto/rand"
+	"path/filepath"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// throwaway makes a folder that lasts until discard is called. After a crash, store gc removes it.
+func throwaway(s *session.Session) (dir string, discard func(), err error) {
+	dir = filepath.Join(s.Dirs.Throwaway(), rand.Text())
+	lock, err := durable.LockDir(dir, durable.Shared)
+	if err != nil {
+		return "", nil, err
+	}
+	return dir, func() { _, _ = durable.RemoveAll(dir), lock.Close() }, nil
+}
+
+// grantlessJob returns a job that sees standIn in place of the project, and has no grant but to start programs.
+func grantlessJob(s *session.Session, purpose, standIn string, stdio sandbox.Stdio) *job {
+	return &job{
+		Session: s, box: sandbox.New(stdio), dir: s.Project.Dir, standIn: standIn, grantless: true, fresh: true,
+		profile: policy.Profile{Name: purpose, Capabilities: []policy.Capability{{Kind: policy.Command, Value: "*"}}},
+	}
+}
+
+// linkFree reports whether a folder below a stand-in is still reached without following a link.
+func linkFree(standIn, below string) bool {
+	root, rootErr := filepath.EvalSymlinks(standIn)
+	real, err := filepath.EvalSymlinks(filepath.Join(standIn, below))
+	return rootErr == nil && err == nil && real == filepath.Join(root, below)
+}

@@ -1,0 +1,78 @@
+// Package sbom writes approved packages as CycloneDX.
+package sbom
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	cdx "github.com/CycloneDX/cyclonedx-go"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
+)
+
+const projectRef = "project"
+
+// Write writes one document for the inventories. The same approvals give the same bytes.
+func Write(w io.Writer, inventories []session.Inventory, release string) error {
+	components, needs := map[string]cdx.Component{}, map[string][]string{}
+	var approved time.Time
+	for _, inventory := range inventories {
+		if inventory.Created.After(approved) {
+			approved = inventory.Created
+		}
+		for _, p := range inventory.Packages {
+			components[p.PURL] = component(p)
+			for _, purl := range p.Bundles {
+				if _, listed := components[purl]; !listed {
+					id := policy.Identify(purl)
+					components[purl] = cdx.Component{BOMRef: purl, Type: cdx.ComponentTypeLibrary, Name: id.Name, Version: id.Version, PackageURL: purl}
+				}
+			}
+		}
+		for from, to := range inventory.Dependencies {
+			if from == "" {
+				from = projectRef
+			}
+			needs[from] = append(needs[from], to...)
+		}
+	}
+
+	bom := cdx.NewBOM()
+	bom.Metadata = &cdx.Metadata{
+		Timestamp: approved.Format(time.RFC3339),
+		Tools:     &cdx.ToolsChoice{Components: &[]cdx.Component{{Type: cdx.ComponentTypeApplication, Name: "provgate", Version: release}}},
+		Component: &cdx.Component{BOMRef: projectRef, Type: cdx.ComponentTypeApplication, Name: inventories[0].Name},
+	}
+	bom.Components, bom.Dependencies = &[]cdx.Component{}, &[]cdx.Dependency{}
+	for _, ref := range append([]string{projectRef}, slices.Sorted(maps.Keys(components))...) {
+		if ref != projectRef {
+			*bom.Components = append(*bom.Components, components[ref])
+		}
+		on := append([]string{}, slices.Compact(slices.Sorted(slices.Values(needs[ref])))...)
+		*bom.Dependencies = append(*bom.Dependencies, cdx.Dependency{Ref: ref, Dependencies: &on})
+	}
+	return cdx.NewBOMEncoder(w, cdx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false).EncodeVersion(bom, cdx.SpecVersion1_6)
+}
+
+func component(p manifest.Package) cdx.Component {
+	algorithm := map[string]cdx.HashAlgorithm{"sha256": cdx.HashAlgoSHA256, "sha512": cdx.HashAlgoSHA512}[p.Digest.Algorithm()]
+	references := []cdx.ExternalReference{{Type: cdx.ERTypeDistribution, URL: p.URL}}
+	if provenance, attested := p.Find(manifest.Attested); attested {
+		references = append(references, cdx.ExternalReference{Type: cdx.ERTypeVCS, URL: provenance.Repository, Comment: "attested, at commit " + provenance.Commit})
+	}
+	var properties []cdx.Property
+	for _, kind := range policy.EvidenceKinds(p) {
+		properties = append(properties, cdx.Property{Name: "provgate:evidence", Value: kind})
+	}
+	for _, script := range p.Scripts {
+		properties = append(properties, cdx.Property{Name: "provgate:install-script", Value: script})
+	}
+	return cdx.Component{
+		BOMRef: p.PURL, Type: cdx.ComponentTypeLibrary, Name: p.Name, Version: p.Version, PackageURL: p.PURL,
+		Hashes: &[]cdx.Hash{{Algorithm: algorithm, Value: p.Digest.Hex()}}, ExternalReferences: &references, Properties: &properties,
+	}
+}

@@ -1,0 +1,148 @@
+package session
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// An Inventory is what was approved for one lockfile or name. It may have been
+// revoked since, which is just when people ask what is in it.
+type Inventory struct {
+	*manifest.Manifest
+	// Dependencies maps each purl, and "" for the project, to those it needs.
+	Dependencies map[string][]string
+}
+
+// Inventories returns those of the project's lockfiles, or that of a recorded name.
+func (s *Session) Inventories(name string) (inventories []Inventory, err error) {
+	keys := []string{approve.NameKey(name)}
+	if name == "" {
+		if keys, err = s.lockfileKeys(); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range keys {
+		var inventory Inventory
+		if err = tufrepo.ErrNotFound; s.Repo != nil {
+			inventory.Manifest, err = s.Repo.Approved(key)
+		}
+		if errors.Is(err, tufrepo.ErrNotFound) {
+			return nil, problem.Refuse("to report on packages that are not approved").Hint("to review them: provgate approve")
+		}
+		if err != nil {
+			return nil, err
+		}
+		eco, err := all.Named(inventory.Ecosystem)
+		if err == nil {
+			inventory.Dependencies, err = eco.Dependencies(inventory.Plan)
+		}
+		if err != nil {
+			return nil, err
+		}
+		inventories = append(inventories, inventory)
+	}
+	return inventories, nil
+}
+
+func (s *Session) lockfileKeys() (keys []string, err error) {
+	lockfiles, err := s.Lockfiles()
+	if err == nil && len(lockfiles) == 0 {
+		err = s.NoLockfile()
+	}
+	for _, lock := range lockfiles {
+		request, err := lock.Ecosystem.Read(lock)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, request.Key)
+	}
+	return keys, err
+}
+
+// NoLockfile is the error of a command that needs one.
+func (s *Session) NoLockfile() error {
+	return problem.Fail("there is no lockfile in %s", s.Project.Dir).Hint("to write and approve one: provgate approve -- npm install")
+}
+
+// An Explanation is all that is known about one approved package.
+type Explanation struct {
+	manifest.Package `json:",inline"`
+	Manifest         string   `json:"manifest"`
+	Approved         string   `json:"approved"`
+	Approvers        []string `json:"approvers"`
+	ScriptsAllowed   bool     `json:"scriptsAllowed"`
+	// Refusal says why it can no longer be used.
+	Refusal string `json:"refusal,omitzero"`
+	// Dependents are the purls that need it, with "" for the project. Path is a shortest way to it.
+	Dependents []string `json:"dependents"`
+	Path       []string `json:"path"`
+}
+
+// Why explains each approved package that a name, name@version or purl stands for, or that bundles one.
+func (s *Session) Why(query, name string) (found []Explanation, err error) {
+	inventories, err := s.Inventories(name)
+	if err != nil {
+		return nil, err
+	}
+	for _, inventory := range inventories {
+		purl := query
+		if !strings.HasPrefix(query, "pkg:") {
+			purl = "pkg:" + inventory.Ecosystem + "/" + query
+		}
+		wanted, err := policy.ParsePattern(purl)
+		if err != nil {
+			return nil, err
+		}
+		approvers, err := s.Repo.Approvers(inventory.Key)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range inventory.Packages {
+			if !slices.ContainsFunc(append([]string{p.PURL}, p.Bundles...), func(purl string) bool { return wanted.Covers(policy.Identify(purl)) }) {
+				continue
+			}
+			e := Explanation{
+				Package: p, Manifest: inventory.Name, Approved: inventory.Created.Format("2006-01-02 15:04 UTC"), Approvers: approvers,
+				ScriptsAllowed: s.Policy.AllowsScripts(p.PURL), Path: inventory.pathTo(p.PURL),
+			}
+			if err := s.Repo.Check(p); err != nil {
+				e.Refusal = err.Error()
+			}
+			for _, from := range slices.Sorted(maps.Keys(inventory.Dependencies)) {
+				if slices.Contains(inventory.Dependencies[from], p.PURL) {
+					e.Dependents = append(e.Dependents, from)
+				}
+			}
+			found = append(found, e)
+		}
+	}
+	if len(found) == 0 {
+		return nil, problem.Refuse("%s: no approved manifest here has it", query)
+	}
+	return found, nil
+}
+
+func (i Inventory) pathTo(purl string) (path []string) {
+	reachedFrom := map[string]string{}
+	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+		for _, next := range i.Dependencies[queue[0]] {
+			if _, reached := reachedFrom[next]; !reached {
+				reachedFrom[next], queue = queue[0], append(queue, next)
+			}
+		}
+	}
+	for _, reached := reachedFrom[purl]; reached && purl != ""; purl = reachedFrom[purl] {
+		path = append(path, purl)
+	}
+	slices.Reverse(path)
+	return path
+}

@@ -1,0 +1,98 @@
+package session
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/osv"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// Revoked says what a revocation did.
+type Revoked struct {
+	Entries []string `json:"entries"`
+	// Refused names the approved manifests that can no longer be used.
+	Refused []string `json:"refused"`
+}
+
+// Revocations reads what a user typed: a purl, a digest, a manifest, or a file, folder or zip of OSV records.
+func (s *Session) Revocations(what, reason string) (map[string]string, error) {
+	file := s.locate(what)
+	if pattern, err := policy.ParsePattern(what); err == nil {
+		return map[string]string{pattern.String(): reason}, nil
+	}
+	if name, ok := strings.CutPrefix(what, policy.ManifestPrefix); ok {
+		return s.manifestRevocation(name, reason)
+	}
+	// A lockfile writes the same digest as sha512-BASE64.
+	if algorithm, encoded, ok := strings.Cut(what, "-"); ok {
+		if sum, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			what = fmt.Sprintf("%s:%x", algorithm, sum)
+		}
+	}
+	if digest, err := manifest.ParseDigest(what); err == nil {
+		return map[string]string{string(digest): reason}, nil
+	}
+	if _, err := os.Stat(file); err != nil {
+		return nil, problem.Fail("%q is no purl, whole digest, manifest or file", what).
+			Hint("write it like pkg:npm/left-pad@1.3.0, sha512:HEX, manifest:KEY, or the path of OSV records")
+	}
+	malicious, skipped, err := osv.Read(file, s.Policy.Limits.Document)
+	if skipped > 0 {
+		s.UI.Notice("left out %d of the records, which are withdrawn or not about malware", skipped)
+	}
+	return malicious, err
+}
+
+// manifestRevocation takes a key, or a recorded name. A name is revoked by digest, so that it can be recorded again.
+func (s *Session) manifestRevocation(name, reason string) (map[string]string, error) {
+	if _, err := s.Repo.Approved(name); !errors.Is(err, tufrepo.ErrNotFound) {
+		return map[string]string{policy.ManifestPrefix + name: reason}, err
+	}
+	files, err := s.Repo.Export(approve.NameKey(name))
+	if errors.Is(err, tufrepo.ErrNotFound) {
+		return nil, problem.Fail("no manifest has the key or name %q", name).Hint("provgate status shows a lockfile's key")
+	}
+	return map[string]string{string(manifest.Sum(files["manifest.json"])): reason}, err
+}
+
+// Revoke signs revocations, or lifts them.
+func (s *Session) Revoke(revocations map[string]string, undo bool) (result Revoked, err error) {
+	result.Entries = slices.Sorted(maps.Keys(revocations))
+	if undo {
+		current, err := s.Repo.Revocations()
+		if err != nil {
+			return result, err
+		}
+		for _, what := range result.Entries {
+			if _, revoked := current[what]; !revoked {
+				return result, problem.Fail("%s is not revoked", what).Hint("to see what is: provgate revoke --list")
+			}
+		}
+		return result, s.adopt(s.Repo.Revoke(nil, result.Entries))
+	}
+	before := s.Repo
+	if err := s.adopt(s.Repo.Revoke(revocations, nil)); err != nil {
+		return result, err
+	}
+	keys, err := s.Repo.Keys()
+	for key := range keys {
+		if _, err := s.Repo.Manifest(key); !problem.Refused(err) {
+			continue
+		}
+		if verified, err := before.Manifest(key); err == nil {
+			result.Refused = append(result.Refused, verified.Summary().Name)
+		}
+	}
+	slices.Sort(result.Refused)
+	return result, err
+}

@@ -1,0 +1,79 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/provenance"
+)
+
+// VerifyOptions are the flags of provgate verify. Bundle, Key and TrustedRoot are paths.
+type VerifyOptions struct {
+	Bundle, Key, TrustedRoot                    string
+	Identity, Issuer, Repository, PredicateType string
+}
+
+var signatureEndings = []string{".sigstore.json", ".sigstore", ".intoto.jsonl", ".build.slsa", ".bundle"}
+
+// Verify checks a file, or ALGORITHM:DIGEST, against its signature.
+func (s *Session) Verify(ctx context.Context, subject string, o VerifyOptions) (*provenance.Result, error) {
+	var artifact provenance.Artifact
+	file, err := os.Open(s.locate(subject))
+	if algorithm, digest, isDigest := strings.Cut(subject, ":"); errors.Is(err, fs.ErrNotExist) && isDigest && digest != "" {
+		artifact.Algorithm, artifact.Digest = algorithm, digest
+	} else if err != nil {
+		return nil, err
+	} else {
+		defer file.Close()
+		artifact.Content = file
+	}
+	for _, ending := range signatureEndings {
+		if _, err := os.Stat(s.locate(subject + ending)); o.Bundle == "" && err == nil {
+			o.Bundle = subject + ending
+		}
+	}
+	if o.Bundle == "" {
+		return nil, problem.Refuse("%s: there is no signature beside it", subject).Hint("name one with --bundle")
+	}
+	signatures, err := s.readDocument(o.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	signer := provenance.Signer{Identity: o.Identity, Issuer: o.Issuer, Repository: o.Repository}
+	if o.Key != "" {
+		if signer.Key, err = s.readDocument(o.Key); err != nil {
+			return nil, err
+		}
+	}
+	verifier := approve.NewVerifier(s.Repo, s.Policy, s.Client())
+	if o.TrustedRoot != "" {
+		verifier = provenance.New(func(context.Context, string, bool) ([]byte, error) { return s.readDocument(o.TrustedRoot) })
+	}
+	result, err := verifier.File(ctx, signatures, artifact, signer)
+	if err == nil && o.PredicateType != "" && result.PredicateType != o.PredicateType {
+		return nil, problem.Refuse("the signature: its predicate type is %q, not %q", result.PredicateType, o.PredicateType)
+	}
+	return result, err
+}
+
+func (s *Session) locate(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(s.Project.Dir, name)
+}
+
+func (s *Session) readDocument(name string) ([]byte, error) {
+	real, err := filepath.EvalSymlinks(s.locate(name))
+	if err != nil {
+		return nil, err
+	}
+	return ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), s.Policy.Limits.Document)
+}
