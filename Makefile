@@ -12,7 +12,8 @@ install: build
 demo: build
 	go run ./examples/demo
 
-# As root, the end-to-end tests run a second time as an unprivileged user.
+# Property tests start from a fixed seed. As root, the end-to-end tests run a second time as an unprivileged user.
+test: export RAPID_SEED ?= 1
 test:
 	go test -timeout 25m ./...
 	if [ "$$(id -u)" = 0 ]; then PROVGATE_TEST_UID=65534 go test -count=1 -timeout 25m ./e2e; fi

@@ -88,6 +88,11 @@ func TestCommandListGoesByFileNotByName(t *testing.T) {
 	w.pg("allow", "command:node").ok()
 	w.run("tool").ok().prints("tool ran")
 	w.pg("run", "--untraced", "--", "true").refused("--untraced")
+
+	// A script's chain starts once its interpreter has.
+	w.profile("capabilities = [\"command: *\"]\nchain \"tool\" {}")
+	w.run("tool").ok().prints("tool ran")
+	w.pg("log").prints("[chain tool]")
 }
 
 func TestSyscallListNamesTheFirstDeniedCall(t *testing.T) {
@@ -178,6 +183,9 @@ func TestLimitsEndTheRun(t *testing.T) {
 			w := newWorld(t)
 			w.profile("capabilities = [\"command: *\"]\nlimits {\n%s\n}", limit)
 			w.sh(script).exits(137).says("the run was ended at its", name)
+			if name == "memory" { // pages that forks share count once
+				w.run("perl", "-e", `vec($held, 8e6, 8) = 1; fork; fork; select undef, undef, undef, 0.4`).ok()
+			}
 			if name != "time" {
 				w.sh("for i in 1 2 3 4 5 6; do sleep 0.05; done").ok()
 			}

@@ -150,6 +150,9 @@ func TestUnapprovedPackageIsRefusedInside(t *testing.T) {
 	// npm drops a refused optional package and exits 0.
 	w.sh("npm install --no-save --save-optional stranger; true").refused("refused stranger")
 	w.run("npm", "install", "left@2.0.0").refused("refused left@2.0.0", "provgate approve -- npm install left@2.0.0")
+	w.run("npm", "--fund", "false", "install", "stranger").refused("refused stranger")
+	w.run("npm", "install", "https://files.acme.test/a.tgz").refused("refused https://files.acme.test")
+	w.pg("run", "--untraced", "--", "curl", "-s", w.public.URL+"/left/-/left-1.0.0.tgz").refused("no packages under --untraced")
 	w.run("curl", "-s", newer.URL).ok().prints("refused left@2.0.0")
 	w.pg("run", "--strict", "--", "curl", "-s", stranger.URL).refused("refused stranger@1.0.0")
 	w.neverAsked(w.public, "stranger")
@@ -250,6 +253,15 @@ func TestBadInputLeavesNothingBehind(t *testing.T) {
 			w.pg("store", "check").ok()
 		})
 	}
+}
+
+func TestWhatNoApprovalCoversIsNamed(t *testing.T) {
+	w := newWorld(t)
+	w.lock(w.publish("left"))
+	w.write("web/node_modules/stray/index.js", "")
+	w.run("true").ok().says("web/node_modules is the host's own")
+	w.write("package.json", `{"dependencies":{"left":"1.0.0","right":"1.0.0"}}`)
+	w.run("false").says("package.json needs right, which the lockfile lacks")
 }
 
 func TestOfflineMakesNoConnection(t *testing.T) {

@@ -85,9 +85,10 @@ func TestHostSocketInTheProjectIsOutOfReach(t *testing.T) {
 func TestStateAndCredentialsInsideTheProjectStayHidden(t *testing.T) {
 	w := newWorld(t)
 	w.env = append(w.env, "PROVGATE_HOME="+w.path("ci/state"))
-	w.lock(w.publish("left"))
-	w.write(".npmrc", "save-exact=true\n//npm.acme.test/:_authToken=project-token\n")
-	w.sh("cat .npmrc; find ci; cat node_modules/left/index.js").ok().prints("save-exact=true", "left@1.0.0").never("project-token", "trust/keys", "state/store")
+	w.lockWith(nil, JSON{"lib": JSON{}}, w.publish("left"))
+	w.write("lib/.npmrc", "_auth=project-token")
+	w.write(".npmrc", "@other:registry=${UNSET}\nsave-exact=true\n//npm.acme.test/:_authToken=project-token\n")
+	w.sh("cat .npmrc lib/.npmrc; find ci; cat node_modules/left/index.js").ok().prints("save-exact=true", "left@1.0.0").never("project-token", "trust/keys", "state/store")
 	w.sh("mv ci aside").fails().says("busy")
 	w.glob(w.path("ci/state/trust/keys/root.key"))
 }
@@ -131,6 +132,12 @@ func TestGitIsReadOnlyAndWorksInAWorktree(t *testing.T) {
 	for _, attempt := range []string{"touch .git/hooks/x", "mv .git aside", "echo x > tools/hooks/pre-commit", "mv tools aside"} {
 		w.sh(attempt).fails()
 	}
+	w.write(".gitmodules", "[submodule \"lib\"]\n\tpath = lib\n")
+	w.write("lib/.git", "gitdir: ../.git/modules/lib")
+	w.host("git", "config", "core.hooksPath", "absent/hooks").ok()
+	w.sh("mkdir -p absent/hooks || echo x > lib/.git").fails().says("absent/hooks", "lib/.git: Read-only")
+	w.absent("absent")
+
 	second := []string{"-C", w.home + "/second", "run", "--", "sh", "-c"}
 	w.pg(append(second, "touch new && git status --short && git log --oneline")...).ok().prints("?? new", "first")
 	w.pg(append(second, "git add new")...).fails().says("Read-only")
@@ -166,6 +173,11 @@ func TestSignalsReachTheCommand(t *testing.T) {
 		w.check(run.cmd.Process.Signal(signal))
 		run.wait().exits(42)
 	}
+}
+
+func TestNohupIsRespected(t *testing.T) {
+	w := newWorld(t)
+	w.host("sh", "-c", "mkfifo ready; nohup provgate run -- sh -c 'echo > ready; sleep 0.3' & read line < ready; kill -HUP $!; wait $!").ok()
 }
 
 func TestNothingOutlivesTheRun(t *testing.T) {

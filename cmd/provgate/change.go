@@ -25,7 +25,7 @@ func (u *ui) ShowChange(c approve.Change) {
 		}
 	}
 	if len(counts) == 0 {
-		counts = []string{"the same versions as last time"}
+		counts = []string{"no version changes"}
 	}
 	u.line("%s has %s to approve: %s.", c.Name, text.Count(c.Packages, "package"), strings.Join(counts, ", "))
 	for _, remark := range c.Attention {

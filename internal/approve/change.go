@@ -50,7 +50,7 @@ const (
 )
 
 func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
-	change := Change{Name: request.Name, Packages: len(request.Pins), Evidence: map[string]int{}, Notes: request.Notes}
+	change := Change{Name: request.Name, Packages: len(request.Pins), Evidence: map[string]int{}, Notes: slices.Concat(request.Notes, request.Unlocked)}
 	gone := map[string]manifest.Package{}
 	if key := c.history.baseline(c.Dir, request); key != "" {
 		baseline, err := c.Repo.Approved(key)

@@ -29,7 +29,7 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 	groupOf := map[string]int{}
 	for _, pin := range pins {
 		if !pin.Registry {
-			if err := c.Repo.Check(pin.Package); err != nil {
+			if err := cmp.Or(c.Repo.Check(pin.Package), c.checkAddress(pin)); err != nil {
 				refuse(err)
 			}
 			groups = append(groups, []*ecosystem.Pin{pin})
@@ -44,9 +44,7 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 		// For the default source a foreign host is usually a colleague's mirror, and is simply not used.
 		for _, alias := range pin.Aliases {
 			if specific && hostOf(alias) != hostOf(source) {
-				refuse(problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", pin, source, alias).
-					Hint("this is what dependency confusion looks like; %s was not asked", hostOf(alias)).
-					Hint("find out who changed the lockfile, remove the entry, and lock it again: provgate approve -- npm install"))
+				refuse(confusion(pin, source, alias))
 			}
 		}
 		if i, exists := groupOf[pin.Name]; exists {
@@ -56,6 +54,27 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 		}
 	}
 	return groups, refusals.Err()
+}
+
+// checkAddress keeps a private name from being fetched elsewhere in the guise of a URL dependency.
+func (c *Checker) checkAddress(pin *ecosystem.Pin) error {
+	if !strings.HasPrefix(pin.URL, "http") {
+		return nil
+	}
+	if slices.Contains(c.private, pin.Name) {
+		return problem.Refuse("%s: it is one of this project's workspaces, and the lockfile takes it from %s", pin.Name, pin.URL)
+	}
+	source, specific, err := c.SourceOf(pin.Name)
+	if err == nil && specific && hostOf(source) != hostOf(pin.URL) {
+		return confusion(pin, source, pin.URL)
+	}
+	return err
+}
+
+func confusion(pin *ecosystem.Pin, source, address string) error {
+	return problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", pin, source, address).
+		Hint("this is what dependency confusion looks like; %s was not asked", hostOf(address)).
+		Hint("find out who changed the lockfile, remove the entry, and lock it again: provgate approve -- npm install")
 }
 
 func hostOf(address string) string {
@@ -191,7 +210,7 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 		refusal := problem.Refuse("%s: %w", pin, problem.Fail(format, args...))
 		if len(pin.Aliases) > 0 && hostOf(pin.Aliases[0]) != hostOf(pin.Source) {
 			return refusal.Hint("the lockfile points at %s, which was not asked", pin.Aliases[0]).
-				Hint("if that registry owns the name: %s", problem.Command("allow", "source:"+c.Ecosystem.Name()+":"+pin.Name+"=URL"))
+				Hint("if that registry owns the name: %s", problem.Command("allow", c.sourceGrant(pin.Name, "URL")))
 		}
 		return refusal.Hint("find out who changed the lockfile, or why the registry changed")
 	}

@@ -111,6 +111,8 @@ type Request struct {
 	Pins []*Pin
 	// Notes are things the approver should know that are no reason to refuse.
 	Notes []string
+	// Unlocked says what the project declares and the lockfile lacks.
+	Unlocked []string
 	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
 	Plan func() ([]byte, error)
 }
@@ -140,6 +142,9 @@ type Config struct {
 	upstream.Access
 	// User and Project map name patterns to base URLs. User always has "*".
 	User, Project map[string]string
+	// ProjectFile is the name of the file that Project comes from. If that is unusable, ProjectErr blocks approval.
+	ProjectFile string
+	ProjectErr  error
 	// Settings are the user's preferences that hold no secret, for the tools inside.
 	Settings map[string]string
 	// Secrets maps each file that holds credentials to what a sandbox may see of it.
@@ -195,6 +200,7 @@ type Role int
 // The roles. A refused package fails the run of a Fetcher or an Installer.
 const (
 	Bystander Role = iota
+	Manager        // a package manager at other work, such as running a script
 	Fetcher        // fetches packages to run them
 	Installer      // also writes the project's tree
 )

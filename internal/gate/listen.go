@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
 )
 
 var (
@@ -46,7 +47,7 @@ func (g *Gate) listenAhead() error {
 		case e.Host == "localhost" || strings.HasSuffix(e.Host, ".localhost"):
 			_ = g.listen(netip.AddrPortFrom(loopback6, e.Port)) // the kernel may have no IPv6
 			address = loopback4
-		case notAddress != nil:
+		case notAddress != nil || (address.Is6() && !address.IsLoopback()):
 			continue
 		case !address.IsLoopback():
 			if err := g.Network.AddAddresses(netip.PrefixFrom(address, 32)); err != nil {
@@ -117,12 +118,17 @@ func (g *Gate) Missed(caller Caller, to netip.AddrPort) {
 		return
 	}
 	endpoint := policy.Endpoint{Scheme: "tcp", Host: g.hostAt(to), Port: to.Port()}
+	web := policy.Endpoint{Scheme: "https", Host: endpoint.Host, Port: to.Port()}
 	if to.Port() == 443 {
-		endpoint.Scheme = "https"
+		endpoint = web
 	}
-	if _, err := g.admit(caller, endpoint); err == nil {
-		caller.RefusedConnection(endpoint.String(), fmt.Errorf("%s: a server in the sandbox has taken that port", endpoint))
+	_, err := g.decide(caller, endpoint)
+	if err == nil {
+		err = fmt.Errorf("%s: a server in the sandbox has taken that port", endpoint)
+	} else if endpoint != web && len(problem.Hints(err)) > 0 && !g.isSource(web) {
+		err = problem.Fail("%w", err).Hint("if that port speaks HTTPS, grant the narrower net:%s instead", web)
 	}
+	caller.RefusedConnection(endpoint.String(), err)
 }
 
 func (g *Gate) receive(conn net.Conn, at netip.AddrPort) {

@@ -102,7 +102,8 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 	}
 	purl, blob, err := catalog.Artifact(r.Context(), ask)
 	if err != nil {
-		return fail(ask.String(), err)
+		caller.RefusedPackage(ask.String(), err)
+		return true, err
 	}
 	sendBlob(w, r, caller, purl, blob)
 	return true, nil
@@ -149,14 +150,20 @@ func (g *Gate) isSource(to policy.Endpoint) bool {
 	return false
 }
 
-// admit decides on a connection that is not for a package, and notes a refusal.
-func (g *Gate) admit(caller Caller, to policy.Endpoint) (private bool, err error) {
+// decide judges a connection that is not for a package.
+func (g *Gate) decide(caller Caller, to policy.Endpoint) (private bool, err error) {
 	if g.isSource(to) {
-		err = problem.Refuse("%s: it is a package source, which no grant opens", to).Hint("only approved packages come from there")
-	} else if private, err = caller.Reach(to); err == nil && g.Offline {
+		return false, problem.Refuse("%s: it is a package source, which no grant opens", to).Hint("only approved packages come from there")
+	}
+	if private, err = caller.Reach(to); err == nil && g.Offline {
 		err = problem.Refuse("%s: %w", to, upstream.ErrOffline)
 	}
-	if err != nil {
+	return private, err
+}
+
+// admit is decide, and notes a refusal.
+func (g *Gate) admit(caller Caller, to policy.Endpoint) (private bool, err error) {
+	if private, err = g.decide(caller, to); err != nil {
 		caller.RefusedConnection(to.String(), err)
 	}
 	return private, err

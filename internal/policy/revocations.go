@@ -2,6 +2,7 @@ package policy
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ const (
 	// ManifestPrefix starts a revocation that names a manifest by its key.
 	ManifestPrefix = "manifest:"
 )
+
+// ErrRevoked matches the refusal of anything that is revoked.
+var ErrRevoked = errors.New("was revoked")
 
 // A Revocation withdraws a purl or pattern, an artifact's digest, or a manifest.
 type Revocation struct {
@@ -106,6 +110,6 @@ func (e Revocation) refuse(subject string) error {
 	if e.Reason != "" {
 		reason = " (" + e.Reason + ")"
 	}
-	return problem.Refuse("%s: %s was revoked on %s%s", subject, e.What, e.Time.UTC().Format(time.DateOnly), reason).
+	return problem.Refuse("%s: %s %w on %s%s", subject, e.What, ErrRevoked, e.Time.UTC().Format(time.DateOnly), reason).
 		Hint("lock another version; if the revocation is a mistake: %s", problem.Command("revoke", "--undo", e.What))
 }

@@ -46,8 +46,10 @@ func resolve(dir, name string) string {
 type Git struct {
 	// Entry is the project's .git, and Common the repository of a linked work tree. Either may be empty.
 	Entry, Common string
-	// Hooks is the configured hooks folder, if it exists.
+	// Hooks is the configured hooks folder, which may not exist yet.
 	Hooks string
+	// Submodules are the .git entries of those that are checked out.
+	Submodules []string
 }
 
 // Git reads the project's git layout.
@@ -63,17 +65,34 @@ func (p Project) Git() (g Git) {
 	}
 	// The last file wins, as in git. One that cannot be read sets no hooks path for git either.
 	for _, file := range []string{p.Home + "/.config/git/config", p.Home + "/.gitconfig", repository + "/config"} {
-		data, err := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file), maxGitFile)
-		if err != nil || !strings.Contains(strings.ToLower(string(data)), "hookspath") {
-			continue
+		for _, hooks := range gitSettings(file, "hookspath") {
+			if g.Hooks = resolve(p.Root, hooks); g.Hooks == "" && filepath.IsLocal(hooks) {
+				g.Hooks = filepath.Join(p.Root, hooks)
+			}
 		}
-		config, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, AllowBooleanKeys: true, SkipUnrecognizableLines: true}, data)
-		if err != nil {
-			continue
-		}
-		if hooks := config.Section("core").Key("hookspath").String(); hooks != "" {
-			g.Hooks = resolve(p.Root, hooks)
+	}
+	for _, submodule := range gitSettings(filepath.Join(p.Root, ".gitmodules"), "path") {
+		if entry := filepath.Join(p.Root, submodule, ".git"); filepath.IsLocal(submodule) && resolve(p.Root, entry) == entry {
+			g.Submodules = append(g.Submodules, entry)
 		}
 	}
 	return g
+}
+
+// gitSettings returns the values of a key, in whichever sections have it.
+func gitSettings(file, key string) (values []string) {
+	data, err := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file), maxGitFile)
+	if err != nil || !strings.Contains(strings.ToLower(string(data)), key) {
+		return nil
+	}
+	config, err := ini.LoadSources(ini.LoadOptions{InsensitiveKeys: true, AllowBooleanKeys: true, SkipUnrecognizableLines: true}, data)
+	if err != nil {
+		return nil
+	}
+	for _, section := range config.Sections() {
+		if value := section.KeysHash()[key]; value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
 }

@@ -1,20 +1,26 @@
 package provenance
 
 import (
+	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
+	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
 	"github.com/sigstore/sigstore-go/pkg/bundle"
 	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature"
+	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
@@ -40,6 +46,8 @@ type Result struct {
 	// PredicateType and Subjects are empty for a plain signature.
 	PredicateType string   `json:"predicateType,omitzero"`
 	Subjects      []string `json:"subjects,omitempty"` // the names under which the statement has this artifact
+
+	claimedRepository string
 }
 
 func wrong(format string, args ...any) error {
@@ -48,13 +56,13 @@ func wrong(format string, args ...any) error {
 
 // Bundle verifies one Sigstore bundle.
 func (v *Verifier) Bundle(ctx context.Context, raw []byte, artifact Artifact, signer Signer) (result *Result, err error) {
-	var b bundle.Bundle
-	if err := b.UnmarshalJSON(raw); err != nil {
-		return nil, wrong("its bundle is malformed: %v", err)
+	b, err := parseBundle(raw)
+	if err != nil {
+		return nil, wrong("its bundle is malformed: %.300v", err)
 	}
 	logged := len(b.GetVerificationMaterial().GetTlogEntries()) > 0
 	if signer.Key != nil && !logged {
-		return verifyBundle(&b, &root.BaseTrustedMaterial{}, artifact, signer, verify.WithNoObserverTimestamps())
+		return verifyBundle(b, &root.BaseTrustedMaterial{}, artifact, signer, verify.WithNoObserverTimestamps())
 	}
 	err = v.sigstore.check(ctx, func(trusted *root.TrustedRoot) (err error) {
 		options := []verify.VerifierOption{verify.WithTransparencyLog(1), verify.WithObserverTimestamps(1)}
@@ -62,10 +70,32 @@ func (v *Verifier) Bundle(ctx context.Context, raw []byte, artifact Artifact, si
 		if signer.Key == nil && len(trusted.CTLogs()) > 0 {
 			options = append(options, verify.WithSignedCertificateTimestamps(1))
 		}
-		result, err = verifyBundle(&b, trusted, artifact, signer, options...)
+		result, err = verifyBundle(b, trusted, artifact, signer, options...)
 		return err
 	})
 	return result, err
+}
+
+var timestampField = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"signedTimestamp"\s*:\s*"[^"]*"`) })
+
+func parseBundle(raw []byte) (*bundle.Bundle, error) {
+	// Some tools wrap base64 at 76 columns, which protojson cannot read.
+	raw = timestampField().ReplaceAllFunc(raw, func(field []byte) []byte { return bytes.ReplaceAll(field, []byte(`\n`), nil) })
+	var message protobundle.Bundle
+	if err := protojson.Unmarshal(raw, &message); err != nil {
+		return nil, err
+	}
+	if chain := message.GetVerificationMaterial().GetX509CertificateChain(); chain != nil && len(chain.GetCertificates()) == 0 {
+		return nil, errors.New("its certificate chain is empty")
+	}
+	b, err := bundle.NewBundle(&message)
+	// Only the leaf is ever used, and npm's early bundles do carry a root. So this explains a failure, and causes none.
+	for _, c := range message.GetVerificationMaterial().GetX509CertificateChain().GetCertificates() {
+		if parsed, parseErr := x509.ParseCertificate(c.GetRawBytes()); err != nil && parseErr == nil && parsed.CheckSignatureFrom(parsed) == nil {
+			return nil, fmt.Errorf("its chain carries a root certificate, and %w", err)
+		}
+	}
+	return b, err
 }
 
 func verifyBundle(b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artifact, signer Signer, options ...verify.VerifierOption) (*Result, error) {
@@ -153,6 +183,9 @@ func (s Signer) match(r *Result) error {
 		if matches, _ := regexp.MatchString(pattern, field.got); field.want != "" && (!matches || field.got == "") {
 			return wrong("its %s is %q, not %q", field.name, field.got, field.want)
 		}
+	}
+	if s.Repository != "" {
+		return r.CheckRepository()
 	}
 	return nil
 }

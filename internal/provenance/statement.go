@@ -97,8 +97,17 @@ func (r *Result) readStatement(payload []byte, artifact Artifact) error {
 	r.Kind, r.Builder = manifest.Attested, cmp.Or(c.RunDetails.Builder.ID, c.Builder.ID)
 	workflow, _ := c.BuildDefinition.ExternalParameters.Workflow.(map[string]any)
 	claimed, _ := workflow["repository"].(string)
-	if claimed = cmp.Or(claimed, c.Invocation.ConfigSource.URI); claimed != "" && r.Repository != "" && bareRepository(claimed) != bareRepository(r.Repository) {
-		return wrong("its provenance names the repository %s, but its certificate %s", claimed, r.Repository)
+	r.claimedRepository = cmp.Or(claimed, c.Invocation.ConfigSource.URI)
+	return nil
+}
+
+// CheckRepository refuses a result that is not tied to one source repository.
+func (r *Result) CheckRepository() error {
+	if r.Repository == "" {
+		return wrong("its signer, %s, is tied to no source repository", r.Signer)
+	}
+	if r.claimedRepository != "" && bareRepository(r.claimedRepository) != bareRepository(r.Repository) {
+		return wrong("its provenance names the repository %s, but its certificate %s", r.claimedRepository, r.Repository)
 	}
 	return nil
 }

@@ -19,8 +19,10 @@ import (
 // A chain is a program with the rights that its ancestors left it. It answers
 // both the sandbox's supervisor and the gate, and never changes.
 type chain struct {
-	job     *job
-	rights  policy.Rights
+	job    *job
+	rights policy.Rights
+	// starts judges programs. It is rights, except that env, as a script's interpreter, finishes the exec that its parent began.
+	starts  policy.Rights
 	process *runlog.Process
 	// role is the strongest on the way here, and tool is set for the package manager itself.
 	role ecosystem.Role
@@ -36,7 +38,7 @@ func (c *chain) note(kind, subject string, reason error) {
 // Permits implements sandbox.Chain.
 func (c *chain) Permits(p sandbox.Program) bool {
 	for i, file := range p.Files {
-		denial := c.rights.Start(func(grant string) bool { return slices.Contains(c.job.programs[grant], file) })
+		denial := c.starts.Start(func(grant string) bool { return slices.Contains(c.job.programs[grant], file) })
 		if denial == nil {
 			continue
 		}
@@ -57,6 +59,9 @@ func (c *chain) Permits(p sandbox.Program) bool {
 // Exec implements sandbox.Chain. Roles go by arguments, which the caller chooses: so a role only ever takes rights away.
 func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 	next := &chain{job: c.job, role: c.role, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
+	if next.starts = next.rights; p.Interpreter != "" && len(p.Files) == 1 {
+		next.starts = c.rights
+	}
 	next.process = c.job.log.Exec(c.process, p.Args, next.rights.Chains())
 	if c.tool != nil {
 		if script, is := c.tool.eco.Script(p.Surroundings()); is && !c.job.mayRun(script) {
@@ -79,7 +84,7 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 // Exit implements sandbox.Chain.
 func (c *chain) Exit(status int) {
 	c.job.log.Exit(c.process, status)
-	if c.tool == nil || status == 0 {
+	if c.tool == nil || c.role < ecosystem.Fetcher || status == 0 {
 		return
 	}
 	for _, ask := range c.tool.unsatisfied() {
@@ -155,12 +160,17 @@ func (c *chain) Listed(name string) {
 func (c *chain) Connected(to string) { c.note(runlog.Connect, to, nil) }
 
 // RefusedConnection implements gate.Caller.
-func (c *chain) RefusedConnection(to string, reason error) { c.note(runlog.Refusal, to, reason) }
+func (c *chain) RefusedConnection(to string, reason error) {
+	// What an installer itself connects for is a package, at whatever address.
+	if c.note(runlog.Refusal, to, reason); c.tool != nil && c.role == ecosystem.Installer {
+		c.job.packageFailed(reason)
+	}
+}
 
 // RefusedPackage implements gate.Caller.
 func (c *chain) RefusedPackage(subject string, reason error) {
 	c.note(runlog.Refusal, subject, reason)
-	if c.role != ecosystem.Bystander || c.unknown || c.job.untraced {
+	if c.role >= ecosystem.Fetcher || c.unknown || c.job.untraced {
 		c.job.packageFailed(reason)
 	}
 }

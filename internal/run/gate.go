@@ -111,6 +111,10 @@ func (j *job) stillAccepted() func(*manifest.Verified, manifest.Package) error {
 	var mu sync.Mutex
 	started, current := j.Repo, j.Repo
 	return func(m *manifest.Verified, p manifest.Package) error {
+		// Without the supervisor, an installer would run every install script.
+		if j.untraced {
+			return problem.Refuse("%s: the gate hands out no packages under --untraced", p).Hint("they are mounted already; to install, run without it")
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		refreshed, err := current.Refresh()

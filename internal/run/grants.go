@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
@@ -27,7 +28,11 @@ func (v *view) addGrants() error {
 		if strings.HasPrefix(grant.Path, "${project}") && v.Project.HoldsHome(v.Project.Root) {
 			return problem.Fail("%s is no project folder: granting it would open your whole home", v.Project.Root).Hint("change to a project's folder, or name one with -C")
 		}
-		for _, path := range v.matches(grant) {
+		matches := v.matches(grant)
+		if grant.Write && len(matches) == 0 {
+			v.UI.Notice("%s grants nothing, because there is no such path; create it first", grant)
+		}
+		for _, path := range matches {
 			if slices.Contains([]string{"/", "/etc", "/run", "/dev"}, path) || sandbox.Within(path, "/proc") {
 				return problem.Fail("the grant %s would replace a folder that the sandbox has its own of", grant).Hint("grant the folders that are needed")
 			}
@@ -40,6 +45,10 @@ func (v *view) addGrants() error {
 	}
 	if _, shown := v.shownAs(v.dir); !shown {
 		v.dir = v.Project.Home
+	}
+	var stat unix.Stat_t
+	if os.Geteuid() == 0 && unix.Stat(v.Project.Root, &stat) == nil && stat.Uid != 0 {
+		v.UI.Notice("the project belongs to user %d, and root has no special rights in the sandbox; to write there, run provgate as that user", stat.Uid)
 	}
 	return nil
 }
@@ -133,14 +142,28 @@ func (v *view) protectGit() error {
 	}
 	granted := v.grantsWriting(git.Entry)
 	if !granted {
-		v.protect(git.Entry)
+		for _, entry := range append(git.Submodules, git.Entry) {
+			v.protect(entry)
+		}
 	}
 	if git.Common != "" {
 		v.show(git.Common, granted)
 	}
-	if git.Hooks != "" && git.Hooks != v.Project.Root && !sandbox.Within(git.Hooks, git.Entry) && !v.grantsWriting(git.Hooks) {
-		v.protect(git.Hooks)
+	holder, _ := v.shownAs(git.Hooks)
+	if !holder.Writable || git.Hooks == holder.Target || sandbox.Within(git.Hooks, git.Entry) || v.grantsWriting(git.Hooks) {
+		return nil
 	}
+	// A hooks folder that does not exist yet must not be the command's to make.
+	hooks := git.Hooks
+	for !exists(filepath.Dir(hooks)) {
+		hooks = filepath.Dir(hooks)
+	}
+	if sandbox.Within(hooks, v.Project.Root) {
+		if _, err := v.holdMountPoint(hooks); err != nil {
+			return err
+		}
+	}
+	v.protect(hooks)
 	return nil
 }
 
@@ -202,6 +225,17 @@ func (v *view) hideCredentials(eco ecosystem.Ecosystem) error {
 	dirs := []string{v.Project.Root, v.Project.Dir}
 	for _, a := range v.approvals {
 		dirs = append(dirs, a.Dir)
+	}
+	nearest, err := v.Config(eco, v.toolDir(eco))
+	if err != nil {
+		return err
+	}
+	for _, t := range v.trees {
+		for _, mount := range t.mounted {
+			if workspace := filepath.Dir(filepath.Join(t.dir, mount)); exists(filepath.Join(workspace, nearest.ProjectFile)) {
+				dirs = append(dirs, workspace)
+			}
+		}
 	}
 	slices.Sort(dirs)
 	covered := map[string]bool{}

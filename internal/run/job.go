@@ -79,7 +79,7 @@ func (j *job) execute() (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := &chain{job: j, rights: j.profile.Rights()}
+	root := &chain{job: j, rights: j.profile.Rights(), starts: j.profile.Rights()}
 	spec := sandbox.Spec{
 		Args: j.args, Env: view.env, Dir: view.dir, Mounts: view.mounts, Chain: root, LimitsPrograms: j.profile.LimitsPrograms(),
 		Syscalls: j.profile.Syscalls, Time: j.profile.Time, Memory: j.profile.Memory, Processes: j.profile.Processes,
@@ -135,7 +135,7 @@ func (j *job) header() runlog.Run {
 		Policy: string(manifest.Sum(j.Repo.Policy())), Gaps: sandbox.Gaps(),
 	}
 	if j.untraced {
-		header.Gaps = append(header.Gaps, "untraced: no process tree, and installers are not told from other programs")
+		header.Gaps = append(header.Gaps, "untraced: no process tree, and the gate hands out no packages")
 	}
 	for i, a := range j.approvals {
 		summary := a.Manifest.Summary()

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/statedir"
@@ -38,7 +39,37 @@ func (v *view) addTrees() error {
 		// Last, so that no package can shadow a system program.
 		v.path = append(v.path, filepath.Join(t.dir, t.eco.BinDir()))
 	}
+	if _, shown := v.shownAs(v.Project.Dir); shown {
+		v.noticeUnverified()
+	}
 	return nil
+}
+
+// noticeUnverified names packages that the host installed close by, which no snapshot covers.
+func (v *view) noticeUnverified() {
+	const most = 100
+	dirs := slices.Compact([]string{v.Project.Root, v.Project.Dir})
+	if folder, err := os.Open(v.Project.Dir); err == nil {
+		entries, _ := folder.ReadDir(most)
+		for _, entry := range entries {
+			if entry.IsDir() && entry.Name()[0] != '.' && !slices.Contains(neverCopied, entry.Name()) {
+				dirs = append(dirs, filepath.Join(v.Project.Dir, entry.Name()))
+			}
+		}
+		_ = folder.Close()
+	}
+	for _, eco := range all.Ecosystems {
+		for _, dir := range dirs {
+			installed := filepath.Join(dir, filepath.Dir(eco.BinDir()))
+			if slices.ContainsFunc(v.mounts, func(m sandbox.Mount) bool { return m.Target == installed }) {
+				continue
+			}
+			entries, _ := os.ReadDir(installed)
+			if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name()[0] != '.' }) {
+				v.UI.Notice("%s is the host's own and is not verified; provgate mounts the lockfiles at or above the current folder", v.Project.Relative(installed))
+			}
+		}
+	}
 }
 
 // holdMountPoint makes sure that a folder exists until the run ends, and then

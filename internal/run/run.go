@@ -91,10 +91,22 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	}
 	j.strict = o.Strict
 	outcome, err := j.execute()
-	if outcome != nil {
-		outcome.Installed = installed
+	if err != nil {
+		return nil, err
 	}
-	return outcome, err
+	if outcome.Installed = installed; outcome.Failed() && !installed {
+		j.noticeUnlocked()
+	}
+	return outcome, nil
+}
+
+// noticeUnlocked names a likely cause of a failure, which a warm run does not look for.
+func (j *job) noticeUnlocked() {
+	for _, a := range j.approvals[:len(j.trees)] {
+		if request, err := a.Ecosystem.Read(a.Lockfile); err == nil && len(request.Unlocked) > 0 {
+			j.UI.Notice("%s", request.Unlocked[0])
+		}
+	}
 }
 
 func (j *job) checkOptions() error {

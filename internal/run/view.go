@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -85,10 +86,7 @@ func (v *view) addHome() error {
 	}
 	_ = os.Chtimes(v.private, time.Now(), time.Now()) // at worst it is collected early
 	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: inside.Cache, Writable: true})
-	if err := v.addPrivate("tmp", "/tmp"); err != nil {
-		return err
-	}
-	return v.addPrivate("home", v.Project.Home)
+	return errors.Join(v.addPrivate("tmp", "/tmp"), v.addPrivate("var-tmp", "/var/tmp"), v.addPrivate("home", v.Project.Home))
 }
 
 func (v *view) addPrivate(name, target string) error {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -102,9 +101,7 @@ type eventKey struct {
 
 // Start begins the log of a run in dir. Any of the secrets that turns up in it is blanked.
 func Start(dir string, run Run, secrets []string) (*Recorder, error) {
-	r := &Recorder{run: run, seen: map[eventKey]*Event{}}
-	const shortest = 8 // "true" and "1" are no secrets, and blanking them would garble the log
-	r.secrets = slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return len(secret) < shortest })
+	r := &Recorder{run: run, secrets: secrets, seen: map[eventKey]*Event{}}
 	r.run.Version, r.run.Started, r.run.Command = Version, time.Now().UTC(), r.cleanCommand(run.Command)
 	r.run.ID = r.run.Started.Format(idTime) + "-" + strings.ToLower(rand.Text()[:6])
 	var err error
@@ -207,21 +204,28 @@ var (
 	secretValue = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(` + secretWord + `[\w-]*(?:=|: *)(?:(?i:bearer|basic|token) +)?|--[\w-]*` + secretWord + ` +)[^\s&]+`)
 	})
+	queryValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([?&][\w-]*` + secretWord + `[\w-]*=)[^\s&]+`) })
 	userInfo   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s@]+@`) })
 	secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(--[\w-]*` + secretWord + `|--user)$`) })
 )
 
 const blank = "[hidden]"
 
-func (r *Recorder) clean(s string) string {
+// clean blanks secrets in provgate's own words, which must stay usable: there, a
+// short value such as "production" is more likely part of a name than a secret.
+func (r *Recorder) clean(s string) string { return r.blank(s, 16, queryValue) }
+
+func (r *Recorder) blank(s string, shortest int, pattern func() *regexp.Regexp) string {
 	for _, secret := range r.secrets {
-		s = strings.ReplaceAll(s, secret, blank)
+		if len(secret) >= shortest {
+			s = strings.ReplaceAll(s, secret, blank)
+		}
 	}
 	if len(s) > maxText {
 		s = s[:maxText] + "..."
 	}
 	if strings.ContainsAny(s, "=: ") {
-		s = secretValue().ReplaceAllString(userInfo().ReplaceAllString(s, "://"+blank+"@"), "${1}"+blank)
+		s = pattern().ReplaceAllString(userInfo().ReplaceAllString(s, "://"+blank+"@"), "${1}"+blank)
 	}
 	return strings.ToValidUTF8(s, "?")
 }
@@ -235,7 +239,7 @@ func (r *Recorder) cleanCommand(args []string) (cleaned []string) {
 		if previous := args[max(i-1, 0)]; i > 0 && strings.HasPrefix(previous, "--") && secretFlag().MatchString(previous) {
 			arg = blank
 		}
-		cleaned = append(cleaned, r.clean(arg))
+		cleaned = append(cleaned, r.blank(arg, 8, secretValue)) // "true" and "1" are no secrets
 	}
 	return cleaned
 }

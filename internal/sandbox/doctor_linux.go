@@ -115,7 +115,8 @@ func explainMountFailure(err error) error {
 		return lacking(procMount(err))
 	case errors.Is(err, unix.ELOOP):
 		path, _, _ := strings.Cut(message, ": ")
-		return fmt.Errorf("%s: it is, or lies behind, a symbolic link", path)
+		return problem.Fail("%s: it is, or lies behind, a symbolic link", path).
+			Hint("if an earlier run made that link in its private home, use --fresh, or clear it: provgate store gc --unused-for 0s")
 	}
 	return err
 }

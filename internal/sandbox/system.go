@@ -53,7 +53,7 @@ func systemMounts() (mounts []Mount) {
 		}
 		mounts = append(mounts, Mount{Kind: Bind, Target: name, Source: name})
 	}
-	return append(mounts, Mount{Kind: Symlink, Target: "/var/tmp", Source: "/tmp"})
+	return mounts
 }
 
 // Identity returns the files of an /etc that knows one user and one name server.

@@ -57,7 +57,7 @@ func (s *Sandbox) watch() (stop func(), err error) {
 			case <-deadline:
 				s.End(limitReached("time limit of " + s.spec.Time.String()))
 			case <-sample:
-				if s.memoryInUse() > s.spec.Memory {
+				if s.overMemory() {
 					s.End(limitReached("memory limit of " + humanize.IBytes(uint64(s.spec.Memory))))
 				}
 			}
@@ -95,23 +95,30 @@ func (s *Sandbox) checkGuarded() {
 	}
 }
 
-// memoryInUse adds up the memory that only the sandbox's processes keep alive, and its files in memory.
-func (s *Sandbox) memoryInUse() (total int64) {
-	proc := os.DirFS(procPath(s.pid, "root/proc"))
-	statuses, _ := fs.Glob(proc, "[0-9]*/status")
-	for _, name := range statuses {
-		status, _ := fs.ReadFile(proc, name) // it may have just ended
-		for _, field := range []string{"RssAnon", "RssShmem", "VmSwap"} {
-			total += statusField(status, field) << 10
-		}
-	}
-	for _, m := range append([]Mount{{Kind: Memory, Target: "/dev/shm"}}, s.spec.Mounts...) {
+// overMemory adds up the memory that only the sandbox's processes keep alive, and its files in memory.
+func (s *Sandbox) overMemory() bool {
+	var files int64
+	for _, m := range append([]Mount{{Target: "/dev/shm"}}, s.spec.Mounts...) {
 		var stat unix.Statfs_t
-		if m.Kind == Memory && unix.Statfs(procPath(s.pid, "root"+m.Target), &stat) == nil {
-			total += int64(stat.Blocks-stat.Bfree) * stat.Bsize
+		// A guarded mount is in memory once a layer covers it.
+		if (m.Kind == Memory || m.Target == "/dev/shm" || (m.Guarded && m.Kind == Bind)) && unix.Statfs(procPath(s.pid, "root"+m.Target), &stat) == nil &&
+			stat.Type == unix.TMPFS_MAGIC && stat.Flags&unix.ST_RDONLY == 0 {
+			files += int64(stat.Blocks-stat.Bfree) * stat.Bsize
 		}
 	}
-	return total
+	proc := os.DirFS(procPath(s.pid, "root/proc"))
+	over := func(file, private, swapped, shared string) bool {
+		var own, mapped int64
+		names, _ := fs.Glob(proc, "[0-9]*/"+file)
+		for _, name := range names {
+			text, _ := fs.ReadFile(proc, name) // it may have just ended
+			own += (statusField(text, private) + statusField(text, swapped)) << 10
+			mapped += statusField(text, shared) << 10
+		}
+		return own+max(mapped, files) > s.spec.Memory // what is mapped may be those files
+	}
+	// The first sum is cheap, but counts a page once for each process that shares it.
+	return over("status", "RssAnon", "VmSwap", "RssShmem") && over("smaps_rollup", "Pss_Anon", "SwapPss", "Pss_Shmem")
 }
 
 // statusField returns a number from /proc/PID/status, or 0.

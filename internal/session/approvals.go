@@ -9,6 +9,7 @@ import (
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/tufrepo"
@@ -48,12 +49,12 @@ func (s *Session) Approvals(ctx context.Context, consent bool) (approvals []Appr
 	return approvals, nil
 }
 
-// needsApproval is false for a manifest that fails its signatures: approving again would bury that.
+// needsApproval is false for a manifest that is revoked or fails its signatures: approving again would bury that.
 func (s *Session) needsApproval(key string, lookup error, consent bool) bool {
 	if errors.Is(lookup, tufrepo.ErrNotFound) || errors.Is(lookup, manifest.ErrExpired) {
 		return true
 	}
-	if !consent || key == "" || !problem.Refused(lookup) {
+	if !consent || key == "" || !problem.Refused(lookup) || errors.Is(lookup, policy.ErrRevoked) {
 		return false
 	}
 	_, err := s.Repo.Approved(key)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 )
 
@@ -31,13 +32,21 @@ func Need(t *testing.T, programs ...string) {
 // A Case is one row of a corpus: a path, and the result that is recorded for it.
 type Case struct{ Name, Path, Expected string }
 
+// Fact returns the value of name=value in the recorded result, or "".
+func (c Case) Fact(name string) string {
+	if match := regexp.MustCompile(`\b` + name + `=([^;\s]+)`).FindStringSubmatch(c.Expected); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
 // Corpus returns the cases of one folder of the public data in $PROVGATE_CORPUS.
-// The data is optional, and the project's own tests cover the same ground.
+// Tests that use it have the build tag "corpus"; the others cover the same ground.
 func Corpus(t *testing.T, folder string) (cases []Case) {
 	t.Helper()
 	root := os.Getenv("PROVGATE_CORPUS")
 	if root == "" {
-		t.Skip("PROVGATE_CORPUS names no folder of public test data")
+		Missing(t, "the folder of public test data that PROVGATE_CORPUS names")
 	}
 	index, err := os.Open(filepath.Join(root, folder, "cases.tsv"))
 	if err != nil {

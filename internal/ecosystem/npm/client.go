@@ -59,34 +59,37 @@ func (Ecosystem) BinDir() string { return modules + "/.bin" }
 var (
 	installCommands = strings.Fields(`install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic
 		install-clean isntall-clean install-test it install-ci-test cit clean-install-test sit uninstall un unlink remove rm r
-		update up upgrade udpate dedupe ddp prune rebuild rb link ln`)
+		update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`)
 	fetchCommands = strings.Fields("exec x init create innit")
-	// These take the next word, which is then not the command.
-	valueFlags = strings.Fields("-C --prefix -w --workspace --loglevel --registry --cache --userconfig --omit --include --tag")
+	otherCommands = strings.Fields("run run-script rum urn test t tst start stop restart view info show v ls list explain why config get set pkg pack publish help version outdated")
+	// These take the next word, which may look like a command.
+	valueFlags = strings.Fields("-C --prefix -w --workspace --tag")
 )
 
-// Role recognises "node .../npm COMMAND", the second of the two programs that starting npm runs.
+// Role recognises "node .../npm COMMAND", the second of the two programs that
+// starting npm runs. Any flag may take a value, so the command is the first word that is one.
 func (Ecosystem) Role(args []string) ecosystem.Role {
-	if len(args) < 2 || !strings.HasPrefix(path.Base(args[0]), "node") {
+	script := slices.IndexFunc(args, func(arg string) bool {
+		return slices.Contains([]string{"npm", "npm-cli.js", "npx", "npx-cli.js"}, path.Base(arg))
+	})
+	if script < 1 || !strings.HasPrefix(path.Base(args[0]), "node") || (script > 1 && !strings.HasPrefix(args[1], "-")) {
 		return ecosystem.Bystander
 	}
-	switch path.Base(args[1]) {
-	case "npx", "npx-cli.js":
+	if strings.HasPrefix(path.Base(args[script]), "npx") {
 		return ecosystem.Fetcher
-	case "npm", "npm-cli.js":
-		for i := 2; i < len(args); i++ {
-			switch word := args[i]; {
-			case strings.HasPrefix(word, "-") || slices.Contains(valueFlags, args[i-1]):
-			case slices.Contains(installCommands, word):
-				return ecosystem.Installer
-			case slices.Contains(fetchCommands, word):
-				return ecosystem.Fetcher
-			default:
-				return ecosystem.Bystander
-			}
+	}
+	for i := script + 1; i < len(args); i++ {
+		switch word := args[i]; {
+		case slices.Contains(valueFlags, args[i-1]):
+		case slices.Contains(installCommands, word):
+			return ecosystem.Installer
+		case slices.Contains(fetchCommands, word):
+			return ecosystem.Fetcher
+		case slices.Contains(otherCommands, word):
+			return ecosystem.Manager
 		}
 	}
-	return ecosystem.Bystander
+	return ecosystem.Manager
 }
 
 // Script reads the variables that npm sets for a lifecycle script.

@@ -62,10 +62,8 @@ func (Ecosystem) Attest(ctx context.Context, client *upstream.Client, verifier *
 			return nil, problem.Refuse("the provenance: what is signed is %q", result.PredicateType)
 		case !slices.ContainsFunc(result.Subjects, func(subject string) bool { return policy.Identify(subject) == policy.Identify(pin.PURL) }):
 			return nil, problem.Refuse("the provenance: it is for %s", result.Subjects[0])
-		case result.Repository == "":
-			return nil, problem.Refuse("the provenance: its signer, %s, is tied to no source repository", result.Signer)
 		}
-		return append(evidence, result.Evidence), nil
+		return append(evidence, result.Evidence), result.CheckRepository()
 	}
 	return evidence, nil
 }

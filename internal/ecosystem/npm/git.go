@@ -26,3 +26,16 @@ func gitAddress(resolved string) (address string, isGit bool, err error) {
 	}
 	return address + "#" + commit, true, nil
 }
+
+// gitRepository reduces each of npm's spellings of a repository to host/path.
+func gitRepository(spec string) string {
+	spec, _, _ = strings.Cut(strings.ToLower(spec), "#")
+	if _, rest, isURL := strings.Cut(spec, "://"); isURL {
+		spec = rest
+	} else if scheme, rest, _ := strings.Cut(spec, ":"); hostedShortcuts[scheme] != "" {
+		spec = hostedShortcuts[scheme] + "/" + rest
+	} else if !strings.Contains(spec, ":") {
+		spec = hostedShortcuts["github"] + "/" + spec
+	}
+	return strings.TrimSuffix(strings.Replace(spec[strings.Index(spec, "@")+1:], ":", "/", 1), ".git")
+}

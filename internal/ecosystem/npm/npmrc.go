@@ -63,18 +63,13 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 			}
 		}
 	}
-	data, err := ecosystem.ReadProjectFile(cmp.Or(dir, "."), ".npmrc", maxPackageJSON)
-	project, err := readNpmrc(filepath.Join(dir, ".npmrc"), data, err, config)
-	if err != nil {
-		return nil, err
-	}
+	config.ProjectFile = ".npmrc"
+	config.Project, config.ProjectErr = projectSources(filepath.Join(dir, config.ProjectFile), config)
 
 	user["registry"] = cmp.Or(user["registry"], purl.DefaultRegistry("npm"))
+	var err error
 	if config.User, err = user.sources(); err != nil {
 		return nil, fmt.Errorf("your npm configuration: %w", err)
-	}
-	if config.Project, err = project.sources(); err != nil {
-		return nil, fmt.Errorf("the project's .npmrc: %w", err)
 	}
 	for _, key := range preferences {
 		if value, ok := user[key]; ok {
@@ -88,6 +83,24 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config.Proxy.NoProxy = cmp.Or(user["noproxy"], config.Proxy.NoProxy)
 	config.CAs, config.CAFiles = []byte(user["ca"]), []string{user["cafile"], os.Getenv("NODE_EXTRA_CA_CERTS")}
 	return config, nil
+}
+
+func projectSources(file string, config *ecosystem.Config) (map[string]string, error) {
+	var data []byte
+	real, err := filepath.EvalSymlinks(file)
+	if err == nil {
+		data, err = ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), maxPackageJSON)
+	}
+	project, err := readNpmrc(file, data, err, config)
+	if err != nil {
+		return nil, err
+	}
+	// Variables stay as they are: a refusal quotes the address, and the project chooses which to name.
+	sources, err := project.sources()
+	if err != nil {
+		return nil, fmt.Errorf("the project's .npmrc: %w", err)
+	}
+	return sources, nil
 }
 
 // readNpmrc parses a file that may be absent, and notes it in config if it holds credentials.
@@ -178,7 +191,11 @@ func (rc npmrc) sources() (map[string]string, error) {
 		} else if key != "registry" {
 			continue
 		}
-		source, err := policy.SourceURL(expand(value, ""))
+		if variable.MatchString(value) {
+			sources[pattern] = value
+			continue
+		}
+		source, err := policy.SourceURL(value)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}

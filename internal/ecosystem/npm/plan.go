@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -50,7 +51,7 @@ func (r *request) plan() ([]byte, error) {
 	}
 	var refusals problem.List
 	for _, e := range r.entries {
-		if err := r.checkAlias(e); err != nil {
+		if err := r.checkDeclared(e); err != nil {
 			refusals = append(refusals, err)
 		}
 		changes := map[string]any{}
@@ -160,16 +161,16 @@ func (r *request) actual(e *entry) (*packageJSON, error) {
 	return actual, err
 }
 
-// checkAlias refuses a registry package that sits under another name unless a
-// real package.json asks for that. The lockfile's word is not enough: it could
-// put anything in node_modules/lodash.
-func (r *request) checkAlias(e *entry) error {
-	name := e.installedAs()
-	if pin := r.pins[e.PURL]; pin == nil || !pin.Registry || pin.Name == name {
+// checkDeclared refuses an alias or a dependency by address unless a real
+// package.json asks for it. The lockfile's word is not enough: it could put
+// anything in node_modules/lodash.
+func (r *request) checkDeclared(e *entry) error {
+	name, pin := e.installedAs(), r.pins[e.PURL]
+	if pin == nil || (pin.Registry && pin.Name == name) {
 		return nil
 	}
-	wanted := "npm:" + e.Name + "@"
-	if r.project.overrides(wanted) {
+	asksFor := func(spec string) bool { return specNames(spec, pin) }
+	if r.project.overrides(asksFor) {
 		return nil
 	}
 	for _, from := range r.entries {
@@ -181,11 +182,27 @@ func (r *request) checkAlias(e *entry) error {
 			return err
 		}
 		if actual != nil {
-			if spec, _ := actual.spec(name); strings.HasPrefix(spec+"@", wanted) {
+			if spec, _ := actual.spec(name); asksFor(spec) {
 				return nil
 			}
 		}
 	}
-	return problem.Refuse("%s@%s: the lockfile installs it as %s, and no package.json declares that alias", e.Name, e.Version, name).
-		Hint("find out who changed the lockfile; to write it anew: provgate approve -- npm install")
+	refusal := problem.Refuse("%s: the lockfile installs it as %s, and no package.json declares that alias", pin, name)
+	if !pin.Registry {
+		refusal = problem.Refuse("%s: the lockfile takes it from %s, and no package.json declares that", name, pin.URL)
+	}
+	return refusal.Hint("find out who changed the lockfile; to write it anew: provgate approve -- npm install")
+}
+
+// specNames reports whether a dependency's specification means this pin.
+func specNames(spec string, pin *ecosystem.Pin) bool {
+	switch {
+	case pin.Registry:
+		return strings.HasPrefix(spec+"@", "npm:"+pin.Name+"@")
+	case strings.HasPrefix(pin.URL, "git+"):
+		return gitRepository(spec) == gitRepository(pin.URL)
+	case strings.HasPrefix(pin.URL, "file:"):
+		return path.Base(strings.TrimPrefix(spec, "file:")) == path.Base(strings.TrimPrefix(pin.URL, "file:"))
+	}
+	return withoutCredentials(spec) == pin.URL
 }

@@ -104,8 +104,8 @@ func (p *project) workspaceNames() (names []string) {
 	return names
 }
 
-// overrides reports whether the project's overrides hold a specification that starts with prefix.
-func (p *project) overrides(prefix string) bool {
+// overrides reports whether the project's overrides hold a specification that matches.
+func (p *project) overrides(matches func(spec string) bool) bool {
 	var holds func(value any) bool
 	holds = func(value any) bool {
 		nested, _ := value.(map[string]any)
@@ -115,7 +115,7 @@ func (p *project) overrides(prefix string) bool {
 			}
 		}
 		text, ok := value.(string)
-		return ok && strings.HasPrefix(text+"@", prefix)
+		return ok && matches(text)
 	}
 	return holds(p.root.Overrides)
 }

@@ -83,7 +83,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			result.Notes = append(result.Notes, fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
 		}
 	}
-	result.Notes = append(result.Notes, r.unlocked()...)
+	result.Unlocked = r.unlocked()
 	result.Key = r.key()
 	return result, nil
 }
@@ -133,7 +133,7 @@ func (r *request) wantedByURL(e *entry) bool {
 		return false
 	}
 	name := e.installedAs()
-	return r.project.overrides(e.Resolved) || slices.ContainsFunc(r.entries, func(from *entry) bool {
+	return r.project.overrides(func(spec string) bool { return spec == e.Resolved }) || slices.ContainsFunc(r.entries, func(from *entry) bool {
 		spec, declared := from.spec(name)
 		return declared && strings.HasPrefix(spec, "http") && r.resolve(from.Path, name) == e
 	})

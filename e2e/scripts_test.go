@@ -1,0 +1,100 @@
+//go:build linux
+
+package e2e
+
+import (
+	"crypto/sha512"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/provgate/provgate/internal/testenv"
+)
+
+func scripted(name, script string) pkg {
+	return pkg{Name: name, Fields: JSON{"scripts": JSON{"postinstall": script}}}
+}
+
+func TestAllowedScriptRunsOnceAndIsSealed(t *testing.T) {
+	w := newWorld(t)
+	testenv.Need(t, "npm")
+	hidden := pkg{Name: "hidden", TarballFields: JSON{"scripts": JSON{"install": "echo built > built"}}}
+	w.lock(w.public.Publish(scripted("allowed", "date +%N > built; chmod 4777 built")), w.public.Publish(scripted("other", "touch built")), w.public.Publish(hidden))
+	w.run("true").ok().says("the install script of allowed did not run", "the install script of other did not run")
+	w.run("true").ok().never("did not run")
+	w.run("cat", "node_modules/allowed/built").fails().says("provgate allow scripts:pkg:npm/allowed@1.0.0")
+	w.pg("status").prints("the install script of pkg:npm/other@1.0.0")
+
+	w.pg("allow", "scripts:pkg:npm/allowed", "scripts:pkg:npm/hidden").ok()
+	first := w.sh("cat node_modules/*/built; stat -c %a node_modules/allowed/built; test ! -e node_modules/other/built").ok().prints("built\n755").says("once and confined")
+	w.pg("run", "--offline", "--rehash", "--", "sh", "-c", "cat node_modules/*/built; stat -c %a node_modules/allowed/built").ok().prints(first.stdout).never("confined")
+	w.sh("echo x > node_modules/allowed/built").fails().says("Read-only")
+	w.sh("npm ci && test -e node_modules/allowed/built && test ! -e node_modules/other/built").ok()
+
+	w.pg("revoke", "pkg:npm/allowed").ok()
+	w.pg("run", "--", "true").refused("was revoked")
+	w.pg("revoke", "--undo", "pkg:npm/allowed").ok()
+	w.policy("")
+	w.run("test", "-e", "node_modules/allowed/built").fails()
+}
+
+func TestFailedScriptSealsNothing(t *testing.T) {
+	w := newWorld(t)
+	testenv.Need(t, "npm")
+	w.lock(w.public.Publish(scripted("broken", "echo no compiler >&2; exit 1")))
+	w.pg("allow", "scripts:pkg:npm/broken").ok()
+	for range 2 {
+		w.run("touch", "ran").exits(125).says("no compiler", "nothing was sealed")
+	}
+	w.absent("ran")
+}
+
+func TestScriptDownloadIsPinnedByDigest(t *testing.T) {
+	w := newWorld(t)
+	testenv.Need(t, "npm")
+	const address = "http://files.acme.test/tool.bin?v=1"
+	proxy := w.registry()
+	proxy.Intercept(func(rw http.ResponseWriter, _ *http.Request) bool { fmt.Fprint(rw, "a binary"); return true })
+	w.env = append(w.env, "HTTP_PROXY="+proxy.URL)
+	w.lock(w.public.Publish(scripted("fetcher", "probe get '"+address+"' > tool && grep -q binary tool")))
+	w.pg("allow", "scripts:pkg:npm/fetcher").ok()
+	w.run("true").refused("it is not pinned", "provgate approve --download '"+address+"'")
+	w.neverAsked(proxy, "/")
+
+	digest := fmt.Sprintf("sha512:%x", sha512.Sum512([]byte("a binary")))
+	w.pg("approve", "--yes", "--download", address).ok().says(digest)
+	w.pg("run", "--offline", "--", "cat", "node_modules/fetcher/tool").ok().prints("a binary")
+	w.pg("revoke", digest).ok()
+	w.run("true").refused("was revoked")
+}
+
+func TestProjectsOwnScriptIsKeyedOnItsInputs(t *testing.T) {
+	w := newWorld(t)
+	testenv.Need(t, "npm")
+	w.lockWith(JSON{"scripts": JSON{"postinstall": "npm run patch", "patch": "sh tools/patch.sh"}}, nil, w.publish("left"))
+	w.write("tools/patch.sh", "cat patches/left db/schema > node_modules/left/index.js && touch generated")
+	w.write("patches/left", "first patch")
+	w.write("db/schema", "")
+	w.sh("cat node_modules/left/index.js").ok().prints("left@1.0.0").says("the project's own postinstall script did not run").followHint("to allow it")
+	w.run("true").exits(125).says("db/schema", "script_input")
+	w.pg("allow", "script_input:db").ok()
+
+	w.sh("cat node_modules/left/index.js").ok().prints("first patch").says("generated was not kept")
+	w.write("README", "no input")
+	w.sh("cat node_modules/left/index.js").ok().prints("first patch").never("confined")
+	w.write("patches/left", "second patch")
+	w.sh("cat node_modules/left/index.js").ok().prints("second patch")
+	w.absent("generated")
+}
+
+func TestNativeAddonBuildsConfinedAndLoadsFromTheSnapshot(t *testing.T) {
+	w := newWorld(t)
+	testenv.Need(t, "g++", "make", python)
+	w.useRealRegistry()
+	w.write("package.json", `{"name":"app"}`)
+	w.pg("approve", "--yes", "--", "npm", "install", "better-sqlite3@12").ok()
+	query := `new (require("better-sqlite3"))(":memory:").prepare("select 6 * 7 as answer").get()`
+	w.node(query).fails().says("the install script of better-sqlite3 did not run").followHint("to allow it")
+	w.node(query).ok().prints("answer: 42").says("once and confined")
+	w.pg("run", "--offline", "--", "node", "-p", query).ok().prints("answer: 42").never("confined")
+}
