@@ -33,8 +33,7 @@ type Artifact struct {
 }
 
 // A Signer is who must have signed: the holder of Key, or a certificate's
-// subject. Identity, Issuer and Repository may hold *. The zero Signer is
-// anybody, and leaves the judgement of the result to the caller.
+// subject. Identity, Issuer and Repository may hold *.
 type Signer struct {
 	Key                          []byte // PEM
 	Identity, Issuer, Repository string
@@ -54,9 +53,19 @@ func wrong(format string, args ...any) error {
 	return problem.Refuse("the signature: "+format, args...)
 }
 
-// Bundle verifies one Sigstore bundle.
-func (v *Verifier) Bundle(ctx context.Context, raw []byte, artifact Artifact, signer Signer) (result *Result, err error) {
-	b, err := parseBundle(raw)
+// Attestation verifies one bundle of an Attestations document, whoever signed it.
+func (v *Verifier) Attestation(ctx context.Context, raw []byte, artifact Artifact) (*Result, error) {
+	return v.bundle(ctx, candidate{raw, true}, artifact, Signer{})
+}
+
+// A candidate is one signature in a file.
+type candidate struct {
+	raw     []byte
+	fromNpm bool
+}
+
+func (v *Verifier) bundle(ctx context.Context, c candidate, artifact Artifact, signer Signer) (result *Result, err error) {
+	b, err := parseBundle(c.raw, c.fromNpm)
 	if err != nil {
 		return nil, wrong("its bundle is malformed: %.300v", err)
 	}
@@ -78,24 +87,24 @@ func (v *Verifier) Bundle(ctx context.Context, raw []byte, artifact Artifact, si
 
 var timestampField = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"signedTimestamp"\s*:\s*"[^"]*"`) })
 
-func parseBundle(raw []byte) (*bundle.Bundle, error) {
+// parseBundle lets npm's bundles carry a root certificate, as its early ones do. Only the leaf is ever used.
+func parseBundle(raw []byte, fromNpm bool) (*bundle.Bundle, error) {
 	// Some tools wrap base64 at 76 columns, which protojson cannot read.
 	raw = timestampField().ReplaceAllFunc(raw, func(field []byte) []byte { return bytes.ReplaceAll(field, []byte(`\n`), nil) })
 	var message protobundle.Bundle
 	if err := protojson.Unmarshal(raw, &message); err != nil {
 		return nil, err
 	}
-	if chain := message.GetVerificationMaterial().GetX509CertificateChain(); chain != nil && len(chain.GetCertificates()) == 0 {
+	chain := message.GetVerificationMaterial().GetX509CertificateChain()
+	if chain != nil && len(chain.GetCertificates()) == 0 {
 		return nil, errors.New("its certificate chain is empty")
 	}
-	b, err := bundle.NewBundle(&message)
-	// Only the leaf is ever used, and npm's early bundles do carry a root. So this explains a failure, and causes none.
-	for _, c := range message.GetVerificationMaterial().GetX509CertificateChain().GetCertificates() {
-		if parsed, parseErr := x509.ParseCertificate(c.GetRawBytes()); err != nil && parseErr == nil && parsed.CheckSignatureFrom(parsed) == nil {
-			return nil, fmt.Errorf("its chain carries a root certificate, and %w", err)
+	for _, c := range chain.GetCertificates() {
+		if parsed, err := x509.ParseCertificate(c.GetRawBytes()); err == nil && !fromNpm && parsed.CheckSignatureFrom(parsed) == nil {
+			return nil, errors.New("its chain carries a root certificate")
 		}
 	}
-	return b, err
+	return bundle.NewBundle(&message)
 }
 
 func verifyBundle(b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artifact, signer Signer, options ...verify.VerifierOption) (*Result, error) {

@@ -28,7 +28,7 @@ func (v *Verifier) File(ctx context.Context, file []byte, artifact Artifact, sig
 	if signer.Key == nil && (signer.Issuer == "" || (signer.Identity == "" && signer.Repository == "")) {
 		return nil, errors.New("anybody can sign, so a key is needed, or an issuer with an identity or a repository")
 	}
-	var candidates []json.RawMessage
+	var candidates []candidate
 	for values := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(file, []byte("\ufeff")))); ; {
 		var value json.RawMessage
 		if err := values.Decode(&value); err == io.EOF {
@@ -38,18 +38,18 @@ func (v *Verifier) File(ctx context.Context, file []byte, artifact Artifact, sig
 		}
 		var list Attestations
 		if json.Unmarshal(value, &list) != nil || list.Attestations == nil {
-			candidates = append(candidates, value)
+			candidates = append(candidates, candidate{value, false})
 		}
 		for _, attestation := range list.Attestations {
-			candidates = append(candidates, attestation.Bundle)
+			candidates = append(candidates, candidate{attestation.Bundle, true})
 		}
 	}
 	if len(candidates) == 0 {
 		return nil, wrong("its file is empty")
 	}
 	var failures problem.List
-	for _, candidate := range candidates {
-		result, err := v.one(ctx, candidate, artifact, signer)
+	for _, c := range candidates {
+		result, err := v.one(ctx, c, artifact, signer)
 		if err == nil {
 			return result, nil
 		}
@@ -58,10 +58,10 @@ func (v *Verifier) File(ctx context.Context, file []byte, artifact Artifact, sig
 	return nil, failures.Err()
 }
 
-func (v *Verifier) one(ctx context.Context, raw []byte, artifact Artifact, signer Signer) (*Result, error) {
+func (v *Verifier) one(ctx context.Context, c candidate, artifact Artifact, signer Signer) (*Result, error) {
 	var envelope dsse.Envelope
-	if json.Unmarshal(raw, &envelope) != nil || envelope.PayloadType == "" {
-		return v.Bundle(ctx, raw, artifact, signer)
+	if json.Unmarshal(c.raw, &envelope) != nil || envelope.PayloadType == "" {
+		return v.bundle(ctx, c, artifact, signer)
 	}
 	if signer.Key == nil {
 		return nil, problem.Fail("cannot check a bare DSSE envelope by identity: it has no log entry or timestamp, so nothing shows that its certificate was valid when it signed").

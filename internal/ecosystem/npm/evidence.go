@@ -54,7 +54,7 @@ func (Ecosystem) Attest(ctx context.Context, client *upstream.Client, verifier *
 		if !provenance.IsProvenance(attestation.PredicateType) {
 			continue // npm's own "publish" attestation repeats its signature
 		}
-		result, err := verifier.Bundle(ctx, attestation.Bundle, provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()}, provenance.Signer{})
+		result, err := verifier.Attestation(ctx, attestation.Bundle, provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
 		switch {
 		case err != nil:
 			return nil, err
