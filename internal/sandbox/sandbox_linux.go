@@ -89,15 +89,14 @@ func (s *Sandbox) spawn() error {
 	if err := unix.SetsockoptInt(s.launch, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		return err
 	}
-	same := func(id int) []syscall.SysProcIDMap {
-		return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
-	}
+	const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 	var err error
 	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{"provgate-init"}, &syscall.ProcAttr{
-		Env: []string{pid1.Marker + "=1", "GOMAXPROCS=2"}, Files: files,
+		Env: []string{fmt.Sprintf("%s=%d:%d", pid1.Marker, os.Geteuid(), os.Getegid()), "GOMAXPROCS=2"}, Files: files,
 		Sys: &syscall.SysProcAttr{
-			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
-			UidMappings: same(os.Geteuid()), GidMappings: same(os.Getegid()),
+			// Go would make a full fork in order to write the ID maps, and every page
+			// touched afterwards would be copied. So PID 1 writes its own.
+			Cloneflags:  newNamespaces | unix.CLONE_VM | unix.CLONE_VFORK,
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_KILL},
 			Setsid:      true,
 		},

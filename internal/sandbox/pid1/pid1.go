@@ -16,8 +16,8 @@ import (
 )
 
 func init() {
-	if _, marked := syscall.Getenv(Marker); marked && syscall.Getpid() == 1 {
-		serve()
+	if ids, marked := syscall.Getenv(Marker); marked && syscall.Getpid() == 1 {
+		serve(ids)
 		syscall.Exit(0)
 	}
 }
@@ -51,9 +51,15 @@ func while(doing string, err error) error {
 }
 
 // serve answers requests until provgate goes away. Returning ends every process in the sandbox.
-func serve() {
+func serve(ids string) {
 	s := &server{terminal: -1}
-	failed := errors.Join(shield(), while("making the sandbox's root", s.makeRoot()))
+	failed := mapIDs(ids)
+	if failed == nil {
+		failed = s.makeRoot()
+	}
+	if failed = while("making the sandbox's root", failed); failed == nil {
+		failed = shield()
+	}
 	for {
 		request, _, err := Receive(controlFD)
 		if err != nil {
@@ -124,6 +130,22 @@ func (s *server) answer(request string, args []string) (attached int, err error)
 		return -1, syscall.Kill(-1, syscall.SIGKILL)
 	}
 	return -1, errors.New("unknown request " + request)
+}
+
+// mapIDs gives the user and group, as "UID:GID", the same numbers inside as outside.
+func mapIDs(ids string) error {
+	user, group, _ := cut(ids, ':', false)
+	for _, file := range [][2]string{{"uid_map", user + " " + user + " 1"}, {"setgroups", "deny"}, {"gid_map", group + " " + group + " 1"}} {
+		fd, err := syscall.Open("/proc/self/"+file[0], syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		_, err = syscall.Write(fd, []byte(file[1]))
+		if _ = syscall.Close(fd); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // shield puts this process out of the command's reach.

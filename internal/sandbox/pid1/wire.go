@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Marker is the environment variable that tells the binary to act as PID 1.
+// Marker is the environment variable that tells the binary to act as PID 1. Its value is "UID:GID".
 const Marker = "PROVGATE_SANDBOX_INIT"
 
 // The descriptors that PID 1 starts with, after the standard three.
