@@ -63,7 +63,7 @@ func readBounded(path string) ([]byte, error) {
 
 // Embed is Load for text whose files lie in dir.
 func Embed(filename, dir string, text []byte) ([]byte, error) {
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(text), "\ufeff")))
 	top, err := syntax(filename, text)
 	if err != nil {
 		return nil, err

@@ -138,7 +138,7 @@ func TestNpmrcAsPeopleWriteIt(t *testing.T) {
 	for name, value := range map[string]string{"HOME": home, "TOKEN": "from-env", "NPM_CONFIG_SAVE_EXACT": "true", "npm_config_globalconfig": home + "/none", "npm_config_registry": ""} {
 		t.Setenv(name, value)
 	}
-	os.WriteFile(home+"/.npmrc", []byte("\ufeff; mine\r\n\r\nregistry=https://old.test\r\nregistry = \"HTTPS://NPM.acme.test:443/all/\"\r\n"+
+	os.WriteFile(home+"/.npmrc", []byte("\ufeff; mine\r\n\r\nregistry=https://old.test\rregistry = \"HTTPS://NPM.acme.test:443/all/\"\r\n"+
 		"@acme:registry=https://me:pw@private.test # ours\r\n//NPM.acme.test/all/:_authToken=${TOKEN}\r\n"+
 		"//basic.test/:username=me\r\n//basic.test/:_password=cHc=\r\nsave-exact=false\r\n"), 0o600)
 	os.WriteFile(project+"/.npmrc", []byte("@vendor:registry=https://vendor.test/${TOKEN}\n//npm.acme.test/all/:_authToken=theirs\n"), 0o600)

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
@@ -114,7 +115,7 @@ func readNpmrc(file string, data []byte, readErr error, config *ecosystem.Config
 	parsed, err := ini.LoadSources(ini.LoadOptions{
 		KeyValueDelimiters: "=", AllowBooleanKeys: true, AllowShadows: true, IgnoreContinuation: true,
 		SkipUnrecognizableLines: true, PreserveSurroundedQuote: true, IgnoreInlineComment: true,
-	}, data)
+	}, bytes.ReplaceAll(data, []byte("\r"), []byte("\n")))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not in ini format", file) // the library's message quotes the line
 	}
