@@ -118,7 +118,7 @@ func TestTightenedPolicyAppliesToEarlierApprovals(t *testing.T) {
 		`package "pkg:npm/signed" { evidence = ["attested"] }`:                               "requires attested evidence",
 		`package "pkg:npm/@acme/*" { repository = "https://git.acme.test/other/*" }`:         "it was built from " + acme,
 		`package "pkg:npm/@acme/*" { builder = "https://git.acme.test/builders/*" }`:         "it was signed by " + acme,
-		`approval { min_age = "60d" }`:                                                       "min_age is 1440h",
+		`approval { min_age = "60d" }`:                                                       "min_age is 60d",
 		"source \"npm\" \"acme\" {\nurl = \"https://npm.acme.test\"\nowns = [\"signed\"]\n}": `source "acme"`,
 	} {
 		n.trust(rule).pg("run", "--offline", "--", "true").refused(reason)

@@ -153,6 +153,7 @@ func TestUnapprovedPackageIsRefusedInside(t *testing.T) {
 	w.run("npm", "--fund", "false", "install", "stranger").refused("refused stranger")
 	w.run("npm", "install", "https://files.acme.test/a.tgz").refused("refused https://files.acme.test")
 	w.pg("run", "--untraced", "--", "curl", "-s", w.public.URL+"/left/-/left-1.0.0.tgz").refused("no packages under --untraced")
+	w.pg("run", "--strict", "--", "node", "-e", "net.connect(new URL(process.argv[1]).port).end()", w.public.URL).ok()
 	w.run("curl", "-s", newer.URL).ok().prints("refused left@2.0.0")
 	w.pg("run", "--strict", "--", "curl", "-s", stranger.URL).refused("refused stranger@1.0.0")
 	w.neverAsked(w.public, "stranger")

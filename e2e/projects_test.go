@@ -30,6 +30,9 @@ func TestExamplesBuildAndTest(t *testing.T) {
 				t.Fatal("the lockfile changed")
 			}
 			w.absent("node_modules")
+			if example == "workspaces" {
+				w.pg("why", "ms@2.0.0").ok().prints("needed by  @example/clock")
+			}
 		})
 	}
 }

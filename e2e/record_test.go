@@ -33,6 +33,8 @@ func TestRecordingLeavesNpmsOwnFilesAndNothingElse(t *testing.T) {
 	w.pg("approve", "--yes", "--", "sh", "-c", "npm install right && echo x > README && touch planted").ok().says("1 new")
 	w.neverAsked(w.public, "left")
 	w.absent("planted")
+	w.publish("loose")
+	w.pg("approve", "--yes", "--", "npm", "install", "--no-save", "loose").ok().says("not approved: loose")
 	w.sameFilesAsNpm("npm", "uninstall", "left").says("2 removed")
 	if w.read("README") != "a project\n" {
 		t.Fatal("a file that declares nothing came back")
@@ -85,7 +87,7 @@ func TestNamedManifestServesARecordedTool(t *testing.T) {
 	w.pg(append([]string{"run"}, npx...)...).refused("none is approved under that name")
 	w.pg(append([]string{"approve", "--yes"}, npx...)...).ok().says("2 new")
 	w.pg(append([]string{"run", "--offline"}, npx...)...).ok().prints("deep@1.0.0")
-	w.run("npx", "--yes", "tool").refused("refused tool")
+	w.run("npx", "--yes", "tool").refused("refused tool", "provgate approve --manifest tool -- npx --yes tool")
 	w.pg("revoke", "manifest:tool").ok()
 	w.pg(append([]string{"run"}, npx...)...).refused("was revoked")
 }

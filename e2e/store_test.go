@@ -102,7 +102,7 @@ func TestFullDiskLeavesStateUsable(t *testing.T) {
 	w.lock(w.public.Publish(pkg{Name: "big", Files: map[string]string{"data": strings.Repeat("x", 4<<20)}}))
 	w.host("unshare", "-Urm", "sh", "-ec", `mkdir $PROVGATE_HOME; mount -t tmpfs -o size=1m none $PROVGATE_HOME
 		provgate approve --yes || echo status=$?
-		provgate store check; mount -o remount,size=64m $PROVGATE_HOME
+		provgate store check; mount --options-mode ignore -o remount,size=64m $PROVGATE_HOME
 		provgate run --approve -- wc -c node_modules/big/data`).ok().says("no space left").prints("status=125", "4194304")
 }
 

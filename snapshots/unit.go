@@ -126,7 +126,7 @@ func createFile(folder *os.File, name string, mode fs.FileMode, content io.Reade
 	if err != nil {
 		return "", &fs.PathError{Op: "create", Path: filepath.Join(folder.Name(), name), Err: err}
 	}
-	f := os.NewFile(uintptr(fd), name)
+	f := os.NewFile(uintptr(fd), folder.Name()+"/"+name)
 	h := sha256.New()
 	if _, err := copyHashed(f, content, h); err != nil {
 		_ = f.Close()

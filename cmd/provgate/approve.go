@@ -40,7 +40,10 @@ Only lockfiles and the files that declare dependencies come back.`,
 				}
 				var outcome *run.Outcome
 				if outcome, approvals, err = run.Record(cmd.Context(), s, o); err == nil && outcome.Status != 0 {
-					a.ui.Notice("nothing was approved, and the project is unchanged")
+					const outcomeText = "the command failed, so nothing was approved and the project is unchanged"
+					if a.ui.Notice(outcomeText); a.json {
+						a.printError(errors.New(outcomeText))
+					}
 					return exitStatus(outcome.Status)
 				}
 			case o.Manifest != "":

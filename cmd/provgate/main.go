@@ -53,6 +53,9 @@ func execute() int {
 		return int(status)
 	case !a.started || errors.As(err, new(usageError)):
 		a.ui.Error(problem.Fail("%w", err).Hint("for help: %s --help", command.CommandPath()))
+		if a.json {
+			a.printError(err)
+		}
 		return statusUsage
 	}
 	if a.ui.Error(err); a.json {

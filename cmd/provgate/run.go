@@ -87,8 +87,8 @@ func (u *ui) Summarize(o *run.Outcome) {
 		}
 	}
 	list(o.Log.Of(runlog.Refusal), 5)
-	// A snapshot's skipped scripts are old news, until a failure makes them a suspect.
-	list(slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.Installed }), 3)
+	// A snapshot's skipped scripts are named once, and again when a failure makes them a suspect.
+	list(slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.NewSkips }), 3)
 	var changed []string
 	for _, e := range o.Log.Of(runlog.Change) {
 		changed = append(changed, e.Subject)

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
@@ -76,7 +77,7 @@ func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus)
 		say("  manifest  %s (%s)", lock.Manifest.Short(), lock.Key)
 		say("  evidence  %s", evidenceCounts(lock.Evidence))
 		for _, purl := range lock.SkippedScripts {
-			say("  skipped   the install script of %s", policy.Identify(purl))
+			say("  skipped   an install script; to allow it: %s", problem.Command("allow", "scripts:"+strings.ReplaceAll(purl, "/%40", "/@")))
 		}
 	}
 }

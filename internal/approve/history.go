@@ -133,14 +133,14 @@ func (h *history) lastKeyPath(lockDir string) string {
 	return filepath.Join(h.dir, "last", statedir.Name(lockDir))
 }
 
-// baseline returns the key of the manifest that a request is a change to: its
-// own, else the last one approved in its folder, else the newest with its name.
+// baseline returns the key of the manifest that a request is a change to: the
+// last one approved in its folder, else the newest with its name.
 func (h *history) baseline(lockDir string, request *ecosystem.Request) (key string) {
-	if h.Manifests[request.Key].Digest != "" {
-		return request.Key
-	}
 	if IsNamed(request.Key) {
-		return ""
+		if h.Manifests[request.Key].Digest == "" {
+			return ""
+		}
+		return request.Key
 	}
 	if last, err := os.ReadFile(h.lastKeyPath(lockDir)); err == nil && h.Manifests[string(last)].Digest != "" {
 		return string(last)

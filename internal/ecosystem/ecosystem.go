@@ -83,6 +83,8 @@ type Clients interface {
 	Index(plans [][]byte) (Indexer, error)
 	// AddCommand returns the command with which a user would add a package.
 	AddCommand(Ask) []string
+	// AsTyped returns the command behind the arguments of a program that has a Role.
+	AsTyped(args []string) []string
 	// Client returns how to set up the tools in a sandbox.
 	Client(config *Config, sources []policy.Source, inside Inside) Setup
 	// Role recognises the tools by their arguments, which the caller chooses.

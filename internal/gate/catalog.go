@@ -36,7 +36,6 @@ type Approved struct {
 	sources   []string
 	index     func() (ecosystem.Indexer, error)
 	check     func(*manifest.Verified, manifest.Package) error
-	hint      func(ecosystem.Ask) string
 }
 
 type approvedPackage struct {
@@ -46,9 +45,8 @@ type approvedPackage struct {
 
 // NewApproved indexes the manifests of one ecosystem. check is asked again at
 // each request, so that a revocation reaches a gate that is already running.
-// hint returns the command that would approve a package.
-func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*manifest.Verified, manifest.Package) error, hint func(ecosystem.Ask) string) (*Approved, error) {
-	a := &Approved{byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, hint: hint}
+func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
+	a := &Approved{byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check}
 	var plans [][]byte
 	for _, approval := range approvals {
 		packages, packagesErr := approval.Manifest.Packages()
@@ -95,7 +93,7 @@ func (a *Approved) Index(_ context.Context, name string) (ecosystem.Document, er
 	}
 	document, err := index(name, versions)
 	if errors.Is(err, ecosystem.ErrUnknownName) {
-		err = a.unapproved(ecosystem.Ask{Name: name})
+		err = unapproved(ecosystem.Ask{Name: name})
 	}
 	return document, err
 }
@@ -109,7 +107,7 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os
 		}
 	}
 	if !found {
-		return "", nil, a.unapproved(ask)
+		return "", nil, unapproved(ask)
 	}
 	if err := a.check(p.Manifest, p.Package); err != nil {
 		return "", nil, err
@@ -118,6 +116,6 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os
 	return p.PURL, blob, err
 }
 
-func (a *Approved) unapproved(ask ecosystem.Ask) error {
-	return problem.Refuse("%s: no approved manifest pins it", ask).Hint("to approve it: %s", a.hint(ask))
-}
+var errUnapproved = errors.New("no approved manifest pins it")
+
+func unapproved(ask ecosystem.Ask) error { return problem.Refuse("%s: %w", ask, errUnapproved) }

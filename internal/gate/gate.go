@@ -35,6 +35,8 @@ type Caller interface {
 	Reach(policy.Endpoint) (private bool, err error)
 	// HostPort returns why it may not use a port of the host's loopback.
 	HostPort(port uint16) error
+	// ApproveCommand returns what would approve a package for it.
+	ApproveCommand(ecosystem.Ecosystem, ecosystem.Ask) string
 	Listed(name string)
 	Fetched(purl string)
 	Connected(to string)

@@ -159,7 +159,10 @@ func (g *Gate) receive(conn net.Conn, at netip.AddrPort) {
 			return
 		}
 	case !slices.Contains(strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT"), method):
-		_, _ = g.admit(caller, raw) // no grant covers it, so this notes the refusal
+		// A web client may open a connection and never use it.
+		if err == nil || !g.servesWeb(raw) {
+			_, _ = g.admit(caller, raw) // no grant covers it, so this notes the refusal
+		}
 		_ = conn.Close()
 		return
 	}
@@ -186,10 +189,17 @@ func (g *Gate) handshake(a *arrival, dialled string) error {
 	a.Conn = secured
 	err := secured.HandshakeContext(g.ctx)
 	// A client that does not trust the run's CA never gets to hear the refusal, but the user should.
-	if endpoint, bad := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port))); err != nil && bad == nil {
+	if endpoint, bad := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port))); err != nil && bad == nil && !g.servesWeb(endpoint) {
 		_, _ = g.admit(a.caller, endpoint)
 	}
 	return err
+}
+
+// servesWeb reports whether the gate has packages or a web grant at a host and port.
+func (g *Gate) servesWeb(at policy.Endpoint) bool {
+	return slices.ContainsFunc(g.endpoints(), func(e policy.Endpoint) bool {
+		return e.Port == at.Port && (e.CoversHost(at.Host) || (isLocal(e) && isLocal(at)))
+	})
 }
 
 // An arrival is a web connection with what is known about it.

@@ -67,16 +67,19 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 	if err != nil {
 		return true, err
 	}
-	fail := func(subject string, err error) (bool, error) {
-		if errors.Is(err, upstream.ErrNotFound) {
+	ask, pinned := catalog.At(to.String() + r.URL.RequestURI())
+	fail := func(err error) (bool, error) {
+		if errors.Is(err, upstream.ErrNotFound) && ask.Version == "" && ask.Address == "" {
 			http.Error(w, `{"error":"Not found"}`, http.StatusNotFound)
 			return true, nil
 		}
-		caller.RefusedPackage(subject, err)
+		if errors.Is(err, errUnapproved) {
+			err = problem.Fail("%w", err).Hint("to approve it: %s", caller.ApproveCommand(registry.Ecosystem, ask))
+		}
+		caller.RefusedPackage(ask.String(), err)
 		return true, err
 	}
 	reads := isRead(r)
-	ask, pinned := catalog.At(to.String() + r.URL.RequestURI())
 	if !pinned || !reads {
 		rest, underSource := below(slices.Concat(registry.Sources, catalog.Sources()), to.String()+r.URL.Path)
 		if !underSource {
@@ -84,16 +87,16 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 		}
 		// Audit and search get no invented answer, which would read as "no vulnerabilities".
 		if ask = registry.Ecosystem.Route(rest); ask.Name == "" {
-			return fail("", upstream.ErrNotFound)
+			return fail(upstream.ErrNotFound)
 		}
 		if !reads {
-			return fail(ask.Name, problem.Refuse("%s %s: the gate only hands packages out", r.Method, ask.Name).Hint("publish from outside the sandbox"))
+			return fail(problem.Refuse("%s %s: the gate only hands packages out", r.Method, ask.Name).Hint("publish from outside the sandbox"))
 		}
 	}
 	if ask.Version == "" && ask.Address == "" {
 		document, err := catalog.Index(r.Context(), ask.Name)
 		if err != nil {
-			return fail(ask.Name, err)
+			return fail(err)
 		}
 		caller.Listed(ask.Name)
 		w.Header().Set("Content-Type", document.ContentType)
@@ -102,8 +105,7 @@ func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to 
 	}
 	purl, blob, err := catalog.Artifact(r.Context(), ask)
 	if err != nil {
-		caller.RefusedPackage(ask.String(), err)
-		return true, err
+		return fail(err)
 	}
 	sendBlob(w, r, caller, purl, blob)
 	return true, nil

@@ -69,8 +69,8 @@ func Read(name string, limit int64) (malicious map[string]string, skipped int, e
 			}
 			for _, a := range r.Affected {
 				for _, pattern := range a.patterns() {
-					if _, err := policy.ParsePattern(pattern); err != nil {
-						return fmt.Errorf("%s, record %s: %w", file, r.ID, err)
+					if policy.Identify(pattern).Name == "" || a.Package.Ecosystem == "" || strings.Contains(pattern, " ") {
+						return fmt.Errorf("%s: record %s does not name a package (%s)", file, r.ID, pattern)
 					}
 					malicious[pattern] = r.ID
 				}

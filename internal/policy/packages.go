@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -102,8 +103,11 @@ func (p *Policy) JudgeAge(pkg manifest.Package, now time.Time) error {
 		Allow("young:" + id.String())
 }
 
-// brief writes 24h for 24h0m0s.
+// brief writes 24h for 24h0m0s, and 7d for 168h.
 func brief(d time.Duration) string {
+	if d >= 72*time.Hour && d%(24*time.Hour) == 0 {
+		return fmt.Sprintf("%dd", d/(24*time.Hour))
+	}
 	if d < time.Minute {
 		return d.Round(time.Second).String()
 	}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/mod/semver"
@@ -33,8 +34,28 @@ type Pattern struct {
 	Address string
 }
 
-// ParsePattern reads a purl or a pattern.
-func ParsePattern(s string) (p Pattern, err error) {
+// ParsePattern reads a purl or a pattern that somebody typed. A version that could match nothing is an error.
+func ParsePattern(s string) (Pattern, error) {
+	p, err := parsePURL(s)
+	if err != nil || p.Version == "" || p.Ecosystem != "npm" {
+		return p, err
+	}
+	exact := func(version string) bool { return semver.IsValid("v"+version) && strings.Count(version, ".") >= 2 }
+	valid := exact(p.Version) || (strings.Contains(p.Version, "*") && !strings.ContainsAny(p.Version, "^~<>=,"))
+	if p.isRange() {
+		valid = !slices.ContainsFunc(strings.Split(p.Version, ","), func(bound string) bool { return exact(bound) || !exact(strings.TrimLeft(bound, "<>=")) })
+	}
+	if !valid {
+		return p, problem.Fail("%q is not a version or a range", p.Version).Hint(`write it like 1.2.3, 1.2.* or ">=1.2.0,<2.0.0"`)
+	}
+	return p, nil
+}
+
+func (p Pattern) isRange() bool {
+	return strings.HasPrefix(p.Version, ">") || strings.HasPrefix(p.Version, "<")
+}
+
+func parsePURL(s string) (p Pattern, err error) {
 	bad := problem.Fail("%q is not a purl", s).Hint(`write it like "pkg:npm/left-pad", "pkg:npm/left-pad@1.3.0" or "pkg:npm/@acme/*"`)
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(s), ":")
 	rest, p.Address, _ = strings.Cut(rest, "?")
@@ -76,7 +97,7 @@ func (p Pattern) Covers(purl Pattern) bool {
 }
 
 func (p Pattern) coversVersion(version string) bool {
-	if !strings.HasPrefix(p.Version, ">") && !strings.HasPrefix(p.Version, "<") {
+	if !p.isRange() {
 		return p.Version == "" || Glob(p.Version, version)
 	}
 	for bound := range strings.SplitSeq(p.Version, ",") {
@@ -95,6 +116,6 @@ func (p Pattern) names(purl Pattern) bool { return p.Covers(purl) && p.Address =
 
 // Identify returns the parts of a purl from a manifest.
 func Identify(purl string) Pattern {
-	p, _ := ParsePattern(purl) // a malformed one matches no exception
+	p, _ := parsePURL(purl) // a malformed one matches no exception
 	return p
 }

@@ -40,6 +40,8 @@ func TestMistakesHaveAFileALineAndAHint(t *testing.T) {
 		profile(`syscalls = ["opne"]`):                           `unknown system call|man 2`,
 		profile(`chain "x" { capabilities = ["env: CI"] }`):      `cannot narrow "env"|a chain takes`,
 		profile(`limits { time = "soon" }`):                      `not a length of time|24h`,
+		"\npackage \"pkg:npm/a@^3.0.0\" {}":                      `not a version or a range|>=1.2.0`,
+		"\npackage \"pkg:npm/a@3\" {}":                           `not a version or a range|>=1.2.0`,
 		"\nprofile {}":                                           `takes 1 labels|profile "NAME"`,
 		"approval {}\napproval {}":                               `repeats the one on line 1|merge`,
 		"\npackage \"left-pad\" {}":                              `not a purl|pkg:npm/left-pad`,

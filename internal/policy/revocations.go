@@ -56,7 +56,7 @@ func ParseRevocations(raw []byte) (*Revocations, error) {
 		return nil, fmt.Errorf("the revocations have format %d, which this provgate does not know: upgrade it", r.Version)
 	}
 	for _, entry := range r.Entries {
-		pattern, err := ParsePattern(entry.What)
+		pattern, err := parsePURL(entry.What)
 		if err != nil {
 			r.exact[entry.What] = entry
 			continue

@@ -88,7 +88,7 @@ func (c *chain) Exit(status int) {
 		return
 	}
 	for _, ask := range c.tool.unsatisfied() {
-		var reason error = problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.job.approveHint(c.tool.eco)(ask))
+		var reason error = problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.ApproveCommand(c.tool.eco, ask))
 		if c.job.explain != nil {
 			reason = c.job.explain(ask)
 		}
@@ -147,6 +147,18 @@ func (c *chain) Fetched(purl string) {
 	if c.note(runlog.Fetch, purl, nil); c.tool != nil {
 		c.tool.waiting.Delete(policy.Identify(purl).Name)
 	}
+}
+
+// ApproveCommand implements gate.Caller. It repeats what the user typed where that is known.
+func (c *chain) ApproveCommand(eco ecosystem.Ecosystem, ask ecosystem.Ask) string {
+	switch {
+	case c.tool == nil || c.role < ecosystem.Fetcher:
+		return problem.Command(slices.Concat([]string{"approve", "--"}, eco.AddCommand(ask))...)
+	case c.role == ecosystem.Fetcher:
+		name := path.Base(ask.Name)
+		return problem.Command(slices.Concat([]string{"approve", "--manifest", name, "--"}, eco.AsTyped(c.tool.args))...) + "  # then run with --manifest " + name
+	}
+	return problem.Command(slices.Concat([]string{"approve", "--"}, eco.AsTyped(c.tool.args))...)
 }
 
 // Listed implements gate.Caller.

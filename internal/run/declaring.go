@@ -22,6 +22,10 @@ import (
 // declaring holds the files that say what a project depends on, by path. They are all that comes back from a recording.
 type declaring map[string][]byte
 
+func declares(file string) bool {
+	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return eco.Declares(file) })
+}
+
 func readDeclaring(dir string, limit int64) (declaring, error) {
 	files := declaring{}
 	return files, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -31,7 +35,7 @@ func readDeclaring(dir string, limit int64) (declaring, error) {
 		if entry.IsDir() && slices.Contains(neverCopied, entry.Name()) {
 			return fs.SkipDir
 		}
-		if !entry.Type().IsRegular() || !slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return eco.Declares(entry.Name()) }) {
+		if !entry.Type().IsRegular() || !declares(entry.Name()) {
 			return nil
 		}
 		f, size, err := ecosystem.OpenProjectFile(dir, name)
@@ -69,7 +73,7 @@ func (d declaring) describeChanges(before declaring) (notes []string) {
 		}
 		gained := slices.DeleteFunc(lines(d[name]), func(line string) bool { return old[line] || len(line) <= 1 })
 		if len(gained) > 0 {
-			notes = append(notes, fmt.Sprintf("%s gains %.600s", name, text.Few(gained, 20)))
+			notes = append(notes, fmt.Sprintf("%s gains: %.600s", name, strings.ReplaceAll(text.Few(gained, 20), "{, ", "{ ")))
 		}
 	}
 	return notes

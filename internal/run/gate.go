@@ -91,19 +91,13 @@ func (j *job) registry(eco ecosystem.Ecosystem) (registry gate.Registry, err err
 		registry.Origins = append(registry.Origins, a.Manifest.Summary().Origins...)
 	}
 	registry.Catalog = sync.OnceValues(func() (gate.Catalog, error) {
-		approved, err := gate.NewApproved(eco, approvals, j.stillAccepted(), j.approveHint(eco))
+		approved, err := gate.NewApproved(eco, approvals, j.stillAccepted())
 		if err != nil || j.catalog == nil {
 			return approved, err
 		}
 		return j.catalog(eco, approved), nil
 	})
 	return registry, nil
-}
-
-func (j *job) approveHint(eco ecosystem.Ecosystem) func(ecosystem.Ask) string {
-	return func(ask ecosystem.Ask) string {
-		return problem.Command(append([]string{"approve", "--"}, eco.AddCommand(ask)...)...)
-	}
 }
 
 // stillAccepted returns a check against the trust repository as it is at each call.

@@ -30,8 +30,8 @@ func (t *tool) unsatisfied() (asks []ecosystem.Ask) {
 		name := key.(string)
 		asks = append(asks, ecosystem.Ask{Name: name})
 		for _, arg := range t.args {
-			if version, ok := strings.CutPrefix(arg, name+"@"); ok {
-				named = append(named, ecosystem.Ask{Name: name, Version: version})
+			if version, ok := strings.CutPrefix(arg+"@", name+"@"); ok {
+				named = append(named, ecosystem.Ask{Name: name, Version: strings.TrimSuffix(version, "@")})
 			}
 		}
 		return true
@@ -81,7 +81,7 @@ func (j *job) mayRun(script ecosystem.Script) bool {
 
 func (j *job) skipReason(script ecosystem.Script) error {
 	if j.noScripts {
-		return problem.Fail("the %s script of %s did not run: none does while recording", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project"))
+		return problem.Fail("the %s script of %s did not run: none does while recording", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project or a workspace"))
 	}
 	return skippedScript(script.PURL).reason
 }

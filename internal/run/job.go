@@ -1,11 +1,15 @@
 package run
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
+	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/policy"
@@ -102,11 +106,7 @@ func (j *job) execute() (*Outcome, error) {
 	before := j.hostExecutables()
 	result, runErr := j.box.Run()
 	j.noteChanges(before)
-	for _, t := range j.trees {
-		for _, skipped := range t.skipped {
-			j.log.Note(runlog.Skip, nil, skipped.subject, skipped.reason)
-		}
-	}
+	newSkips := j.noteSkips(view.private)
 	switch {
 	case runErr != nil:
 		result.Status = StatusFailed
@@ -126,7 +126,24 @@ func (j *job) execute() (*Outcome, error) {
 	if errors.Is(result.NotStarted, os.ErrNotExist) && j.programHidden() {
 		j.UI.Notice("%s exists on the host, but not in the sandbox; grant its folder with: provgate allow read:FOLDER", j.args[0])
 	}
-	return &Outcome{Result: result, Log: log}, nil
+	return &Outcome{Result: result, Log: log, NewSkips: newSkips}, nil
+}
+
+// noteSkips logs the scripts that the snapshots lack, and reports whether the user has yet to hear of just these.
+func (j *job) noteSkips(private string) (news bool) {
+	var subjects []byte
+	for _, t := range j.trees {
+		for _, skipped := range t.skipped {
+			j.log.Note(runlog.Skip, nil, skipped.subject, skipped.reason)
+			subjects = fmt.Appendln(subjects, skipped.subject)
+		}
+	}
+	path := filepath.Join(private, "skipped")
+	told, _ := os.ReadFile(path)
+	if news = !bytes.Equal(told, subjects); news {
+		durable.Remember(path, subjects)
+	}
+	return news
 }
 
 func (j *job) header() runlog.Run {

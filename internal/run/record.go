@@ -163,7 +163,8 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 		return nil, err
 	}
 	if len(lockfiles) == 0 {
-		return nil, problem.Fail("the command left no lockfile").Hint("to approve what it fetches under a name: provgate approve --manifest NAME -- COMMAND")
+		return nil, problem.Fail("the command left no lockfile in or above the current folder").Hint("for a project in another folder, use -C").
+			Hint("to approve what it fetches under a name: provgate approve --manifest NAME -- COMMAND")
 	}
 	after, err := readDeclaring(r.copy.Root, r.Policy.Limits.Document)
 	if err != nil {
@@ -182,7 +183,7 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 				return nil, err
 			}
 		}
-		request.Notes, notes = slices.Concat(request.Notes, catalog.heldBack(), notes), nil
+		request.Notes, notes = slices.Concat(request.Notes, catalog.heldBack(), catalog.unlocked(request), notes), nil
 		approval, err := r.Decide(ctx, checker, request, r.Consent)
 		if err != nil {
 			return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // A recorder is the gate's catalog while a command is recorded. The approval checks stand in for a manifest.
@@ -103,4 +104,18 @@ func (r *recorder) heldBack() (notes []string) {
 		notes = append(notes[:most], fmt.Sprintf("held back the newest version of %d more", len(notes)-most))
 	}
 	return notes
+}
+
+// unlocked says what the command fetched and the lockfile does not have.
+func (r *recorder) unlocked(request *ecosystem.Request) []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	left := maps.Clone(r.fetched)
+	for _, pin := range request.Pins {
+		delete(left, pin.Name)
+	}
+	if len(left) == 0 {
+		return nil
+	}
+	return []string{"fetched but not locked, and so not approved: " + text.Few(slices.Sorted(maps.Keys(left)), 3) + "; to approve a tool, add --manifest NAME"}
 }

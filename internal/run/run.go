@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/git-pkgs/purl"
@@ -40,8 +41,8 @@ type Options struct {
 type Outcome struct {
 	sandbox.Result
 	Log *runlog.Run
-	// Installed says that a snapshot was approved just now.
-	Installed bool
+	// NewSkips says that the snapshot's skipped scripts are not those of this project's last run.
+	NewSkips bool
 }
 
 // Failed reports whether the command itself failed, rather than being refused, interrupted or never started.
@@ -73,14 +74,13 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	if j.approvals, err = s.Approvals(ctx, o.Approve); err != nil {
 		return nil, err
 	}
-	installed := false
 	for _, a := range j.approvals {
 		t, err := Prepare(ctx, s, a, j.profile, o.Rehash)
 		if err != nil {
 			return nil, err
 		}
 		defer t.Close()
-		j.trees, installed = append(j.trees, t), installed || a.Change != nil
+		j.trees = append(j.trees, t)
 	}
 	if o.Manifest != "" {
 		named, err := s.Named(o.Manifest)
@@ -94,7 +94,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if outcome.Installed = installed; outcome.Failed() && !installed {
+	if outcome.Failed() {
 		j.noticeUnlocked()
 	}
 	return outcome, nil
@@ -102,6 +102,9 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 
 // noticeUnlocked names a likely cause of a failure, which a warm run does not look for.
 func (j *job) noticeUnlocked() {
+	if entries, _ := os.ReadDir(j.Project.Dir); len(j.trees) == 0 && slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return declares(entry.Name()) }) {
+		j.UI.Notice("no packages were mounted, because there is no lockfile; to write and approve one: provgate approve -- npm install")
+	}
 	for _, a := range j.approvals[:len(j.trees)] {
 		if request, err := a.Ecosystem.Read(a.Lockfile); err == nil && len(request.Unlocked) > 0 {
 			j.UI.Notice("%s", request.Unlocked[0])

@@ -20,24 +20,28 @@ const projectRef = "project"
 func Write(w io.Writer, inventories []session.Inventory, release string) error {
 	components, needs := map[string]cdx.Component{}, map[string][]string{}
 	var approved time.Time
+	var unpinned []string // bundled packages and workspaces
 	for _, inventory := range inventories {
 		if inventory.Created.After(approved) {
 			approved = inventory.Created
 		}
 		for _, p := range inventory.Packages {
 			components[p.PURL] = component(p)
-			for _, purl := range p.Bundles {
-				if _, listed := components[purl]; !listed {
-					id := policy.Identify(purl)
-					components[purl] = cdx.Component{BOMRef: purl, Type: cdx.ComponentTypeLibrary, Name: id.Name, Version: id.Version, PackageURL: purl}
-				}
-			}
+			unpinned = append(unpinned, p.Bundles...)
 		}
+		unpinned = append(unpinned, inventory.Dependencies[""]...)
 		for from, to := range inventory.Dependencies {
 			if from == "" {
 				from = projectRef
 			}
 			needs[from] = append(needs[from], to...)
+		}
+	}
+
+	for _, purl := range unpinned {
+		if _, listed := components[purl]; !listed {
+			id := policy.Identify(purl)
+			components[purl] = cdx.Component{BOMRef: purl, Type: cdx.ComponentTypeLibrary, Name: id.Name, Version: id.Version, PackageURL: purl}
 		}
 	}
 

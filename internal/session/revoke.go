@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -27,8 +28,8 @@ type Revoked struct {
 // Revocations reads what a user typed: a purl, a digest, a manifest, or a file, folder or zip of OSV records.
 func (s *Session) Revocations(what, reason string) (map[string]string, error) {
 	file := s.locate(what)
-	if pattern, err := policy.ParsePattern(what); err == nil {
-		return map[string]string{pattern.String(): reason}, nil
+	if pattern, err := policy.ParsePattern(what); pattern.Ecosystem != "" && strings.HasPrefix(strings.ToLower(what), "pkg:") {
+		return map[string]string{pattern.String(): reason}, err
 	}
 	if name, ok := strings.CutPrefix(what, policy.ManifestPrefix); ok {
 		return s.manifestRevocation(name, reason)
@@ -62,7 +63,7 @@ func (s *Session) manifestRevocation(name, reason string) (map[string]string, er
 	if errors.Is(err, tufrepo.ErrNotFound) {
 		return nil, problem.Fail("no manifest has the key or name %q", name).Hint("provgate status shows a lockfile's key")
 	}
-	return map[string]string{string(manifest.Sum(files["manifest.json"])): reason}, err
+	return map[string]string{string(manifest.Sum(files["manifest.json"])): cmp.Or(reason, "recorded as "+name)}, err
 }
 
 // Revoke signs revocations, or lifts them.

@@ -30,7 +30,7 @@ type LockfileStatus struct {
 	Approvers []string        `json:"approvers,omitempty"`
 	Expires   time.Time       `json:"expires,omitzero"`
 	Evidence  map[string]int  `json:"evidence,omitempty"`
-	// SkippedScripts lists the purls whose install scripts do not run.
+	// SkippedScripts lists the purls whose install scripts do not run, and "project" for its own.
 	SkippedScripts []string `json:"skippedScripts,omitempty"`
 
 	Change *approve.Change `json:"change,omitzero"`
@@ -50,7 +50,7 @@ func (s *Session) Status() (all []LockfileStatus, err error) {
 		var verified *manifest.Verified
 		switch status.Key, verified, err = s.Lookup(lock); {
 		case err == nil:
-			err = s.describeApproved(&status, verified)
+			err = s.describeApproved(&status, lock, verified)
 		case errors.Is(err, tufrepo.ErrNotFound):
 			err = s.describeUnapproved(&status, lock)
 		}
@@ -64,7 +64,7 @@ func (s *Session) Status() (all []LockfileStatus, err error) {
 	return all, nil
 }
 
-func (s *Session) describeApproved(status *LockfileStatus, verified *manifest.Verified) error {
+func (s *Session) describeApproved(status *LockfileStatus, lock ecosystem.Lockfile, verified *manifest.Verified) error {
 	packages, err := verified.Packages()
 	status.Packages, status.Manifest, status.Approvers = len(packages), verified.Digest(), verified.Approvers()
 	status.Expires, status.Evidence = verified.Summary().Expires, map[string]int{}
@@ -74,7 +74,12 @@ func (s *Session) describeApproved(status *LockfileStatus, verified *manifest.Ve
 		}
 	}
 	_, status.SkippedScripts = s.Scripts(verified)
-	return err
+	own, ownErr := lock.Ecosystem.OwnScripts(lock.Dir)
+	profile, profileErr := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
+	if own != nil && !profile.Grants(policy.Scripts, policy.OwnScripts) {
+		status.SkippedScripts = append(status.SkippedScripts, policy.OwnScripts)
+	}
+	return errors.Join(err, ownErr, profileErr)
 }
 
 func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lockfile) error {

@@ -69,9 +69,7 @@ var (
 // Role recognises "node .../npm COMMAND", the second of the two programs that
 // starting npm runs. Any flag may take a value, so the command is the first word that is one.
 func (Ecosystem) Role(args []string) ecosystem.Role {
-	script := slices.IndexFunc(args, func(arg string) bool {
-		return slices.Contains([]string{"npm", "npm-cli.js", "npx", "npx-cli.js"}, path.Base(arg))
-	})
+	script := scriptIndex(args)
 	if script < 1 || !strings.HasPrefix(path.Base(args[0]), "node") || (script > 1 && !strings.HasPrefix(args[1], "-")) {
 		return ecosystem.Bystander
 	}
@@ -90,6 +88,18 @@ func (Ecosystem) Role(args []string) ecosystem.Role {
 		}
 	}
 	return ecosystem.Manager
+}
+
+func scriptIndex(args []string) int {
+	return slices.IndexFunc(args, func(arg string) bool {
+		return slices.Contains([]string{"npm", "npm-cli.js", "npx", "npx-cli.js"}, path.Base(arg))
+	})
+}
+
+// AsTyped implements ecosystem.Ecosystem.
+func (Ecosystem) AsTyped(args []string) []string {
+	script := scriptIndex(args)
+	return append([]string{strings.TrimSuffix(path.Base(args[script]), "-cli.js")}, args[script+1:]...)
 }
 
 // Script reads the variables that npm sets for a lifecycle script.

@@ -1,10 +1,14 @@
 package npm
 
 import (
+	"cmp"
+	"path"
 	"slices"
+
+	packageurl "github.com/package-url/packageurl-go"
 )
 
-// Dependencies reads the plan's graph. The project and its workspaces count as one, under "".
+// Dependencies reads the plan's graph. A workspace is a package at a file: address, which the project needs.
 func (Ecosystem) Dependencies(plan []byte) (map[string][]string, error) {
 	g, err := readPlan(plan)
 	if err != nil {
@@ -14,6 +18,9 @@ func (Ecosystem) Dependencies(plan []byte) (map[string][]string, error) {
 		if e.PURL == "" && g.bundler(e) != nil {
 			return purlOf(e.packageName(), e.Version)
 		}
+		if e.isFolder() && e.Path != "" {
+			return purlOf(cmp.Or(e.Name, path.Base(e.Path)), "", packageurl.Qualifier{Key: "download_url", Value: "file:" + e.Path})
+		}
 		return e.PURL
 	}
 	dependencies := map[string][]string{}
@@ -21,6 +28,9 @@ func (Ecosystem) Dependencies(plan []byte) (map[string][]string, error) {
 		from := identify(e)
 		if from == "" && !e.isFolder() {
 			continue
+		}
+		if e.isFolder() && from != "" {
+			dependencies[""] = append(dependencies[""], from)
 		}
 		for _, edge := range g.edges(e) {
 			if to := identify(edge.to); to != "" && to != from && !slices.Contains(dependencies[from], to) {

@@ -88,6 +88,7 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 			}
 		}
 	}
-	own.Command.Args = []string{"/bin/sh", "-ec", strings.Join(commands, "\n")}
+	// Outside CI, patch-package exits 0 when a patch does not apply.
+	own.Command = ecosystem.Command{Args: []string{"/bin/sh", "-ec", strings.Join(commands, "\n")}, Env: []string{"CI=true"}}
 	return own, nil
 }
