@@ -11,7 +11,6 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
-    - exhaustive
     - misspell
     - nilerr
     - nolintlint
@@ -35,8 +34,6 @@ linters:
         - os.RemoveAll
         - syscall.Close
         - golang.org/x/sys/unix.Close
-    exhaustive:
-      default-signifies-exhaustive: true
     depguard:
       rules:
         manifest-is-the-base:

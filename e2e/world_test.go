@@ -279,14 +279,14 @@ func (r result) decode(into any) {
 }
 
 // followHint runs the provgate command that a refusal suggests, as a user would paste it.
-func (r result) followHint(lead string) result {
+func (r result) followHint(lead string) {
 	r.w.Helper()
 	_, rest, found := strings.Cut(r.stderr, "hint: "+lead+": ")
 	if !found {
 		r.fail("want a hint %q", lead)
 	}
 	line, _, _ := strings.Cut(rest, "\n")
-	return r.w.host("sh", "-c", line).ok()
+	r.w.host("sh", "-c", line).ok()
 }
 
 // A background is a run that has printed its first line and waits for one.

@@ -43,7 +43,7 @@ func (s *Store) Put(r io.Reader, want manifest.Digest) (manifest.Digest, error) 
 	if err != nil {
 		return "", err
 	}
-	_, err = copyHashed(staged, r, h)
+	err = copyHashed(staged, r, h)
 	if closeErr := staged.Close(); err == nil {
 		err = closeErr
 	}
@@ -80,7 +80,7 @@ func (s *Store) openBlob(d manifest.Digest) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = copyHashed(io.Discard, f, h); err == nil {
+	if err = copyHashed(io.Discard, f, h); err == nil {
 		_, err = f.Seek(0, io.SeekStart)
 	}
 	if err == nil && fmt.Sprintf("%x", h.Sum(nil)) != d.Hex() {
@@ -108,9 +108,10 @@ func digestOf(name string) manifest.Digest {
 
 var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
-func copyHashed(w io.Writer, r io.Reader, h hash.Hash) (int64, error) {
+func copyHashed(w io.Writer, r io.Reader, h hash.Hash) error {
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
 	// The wrapper hides WriteTo, which would bring a buffer of its own.
-	return io.CopyBuffer(io.MultiWriter(w, h), struct{ io.Reader }{r}, buffer[:])
+	_, err := io.CopyBuffer(io.MultiWriter(w, h), struct{ io.Reader }{r}, buffer[:])
+	return err
 }

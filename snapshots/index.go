@@ -122,7 +122,7 @@ func measure(location, path string) (entry, error) {
 		}
 		defer f.Close()
 		h := sha256.New()
-		_, err = copyHashed(io.Discard, f, h)
+		err = copyHashed(io.Discard, f, h)
 		return entry{kindFile, mode, hex.EncodeToString(h.Sum(nil)), path}, err
 	}
 	return entry{}, fmt.Errorf("%s is neither a file, a folder nor a link", path)

@@ -87,7 +87,7 @@ func (t *Tree) Amend(path string, mode fs.FileMode, edit func(head []byte) []byt
 	n.skip, n.head = int64(len(head)), edit(bytes.Clone(head))
 	if n.copied = mode != n.mode || !bytes.Equal(head, n.head); n.copied && err == nil {
 		h := sha256.New()
-		_, err = copyHashed(io.Discard, io.MultiReader(bytes.NewReader(n.head), f), h)
+		err = copyHashed(io.Discard, io.MultiReader(bytes.NewReader(n.head), f), h)
 		n.mode, n.sum = mode.Perm(), hex.EncodeToString(h.Sum(nil))
 		t.nodes[path] = n
 	}

@@ -128,7 +128,7 @@ func createFile(folder *os.File, name string, mode fs.FileMode, content io.Reade
 	}
 	f := os.NewFile(uintptr(fd), folder.Name()+"/"+name)
 	h := sha256.New()
-	if _, err := copyHashed(f, content, h); err != nil {
+	if err := copyHashed(f, content, h); err != nil {
 		_ = f.Close()
 		return "", err
 	}

@@ -236,8 +236,8 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 // sameBytesAsBefore catches a source that changed a release together with its metadata.
 func (c *Checker) sameBytesAsBefore(pin *ecosystem.Pin) error {
 	past, known := c.history.Packages[pin.PURL]
-	if !known || !pin.Registry || past.Source != pin.Source || past.Digest == pin.Digest ||
-		past.Digest.Algorithm() != pin.Digest.Algorithm() || c.Repo.Check(past.Package) != nil {
+	changed := known && pin.Registry && past.Source == pin.Source && past.Digest != pin.Digest && past.Digest.Algorithm() == pin.Digest.Algorithm()
+	if !changed || problem.Refused(c.Repo.Revoked(past.Package)) {
 		return nil
 	}
 	return problem.Refuse("%s: it was approved as %s, and is now %s", pin, past.Digest.Short(), pin.Digest.Short()).

@@ -24,7 +24,7 @@ func mustParse(t interface{ Fatal(...any) }, text string) *Policy {
 func TestMistakesHaveAFileALineAndAHint(t *testing.T) {
 	profile := func(line string) string { return "profile \"p\" {\n" + line + "\n}" }
 	for text, want := range map[string]string{
-		profile(`capabilites = []`):                              `unknown key "capabilites"|did you mean "capabilities"`,
+		profile(`capabilitiez = []`):                             `unknown key "capabilitiez"|did you mean "capabilities"`,
 		profile(`capabilities = ["nett: https://a.test"]`):       `unknown capability "nett"|did you mean "net"`,
 		profile(`capabilities = ["net: https://a.test b.test"]`): `has a space in it|an entry of its own`,
 		profile(`capabilities = ["net: a.test"]`):                `does not start with https://|write it like`,

@@ -142,7 +142,7 @@ func (s *Sandbox) result(status int, errno syscall.Errno) (Result, error) {
 // relay passes a signal on. Those that a terminal sends go to the whole job.
 func (s *Sandbox) relay(received syscall.Signal, term *terminal) {
 	to := "group"
-	switch received { //nolint:exhaustive // the rest go to the group
+	switch received {
 	case unix.SIGWINCH:
 		term.resize()
 		return

@@ -143,7 +143,7 @@ func (c *Client) Get(ctx context.Context, request Request, consume func(io.Reade
 		return problem.Fail("it must be fetched from %s, and %w", u.Host, ErrOffline).Hint("run this once without --offline")
 	}
 	for attempt := 0; ; attempt++ {
-		response, err := c.try(ctx, request, consume)
+		response, err := c.try(ctx, request, consume) //nolint:bodyclose // try has closed it; only its Retry-After is read
 		var final permanent
 		var untrusted *tls.CertificateVerificationError
 		var withURL *url.Error

@@ -5,7 +5,6 @@ package npm
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -69,7 +68,7 @@ func TestCorpusEvidence(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				data, _ := os.ReadFile(c.Path)
-				io.WriteString(w, string(data))
+				w.Write(data)
 			}))
 			defer source.Close()
 			switch filepath.Dir(c.Name) {

@@ -31,13 +31,11 @@ func (l *launcher) add(number uintptr, args ...uintptr) {
 	l.steps = append(l.steps, s)
 }
 
+// address moves what p points to onto the heap, where it stays put.
 func (l *launcher) address(p unsafe.Pointer) uintptr {
 	l.keep = append(l.keep, p)
 	return uintptr(p)
 }
-
-// The launcher stays reachable, so that nothing it points to is collected.
-var started *launcher
 
 func (s *server) launch(dir, filter string) error {
 	if err := syscall.Chdir(dir); err != nil {
@@ -50,7 +48,7 @@ func (s *server) launch(dir, filter string) error {
 		return while("preparing the command", err)
 	}
 	l := &launcher{allSignals: 1<<64 - 1, failure: (*syscall.Errno)(unsafe.Pointer(&shared[0]))}
-	started = l
+	s.launcher = l // on the heap, with all that its steps point to
 
 	const setNoNewPrivs, capabilityVersion, filterMode, setMask = 38, 0x20080522, 2, 2
 	zeros := l.address(unsafe.Pointer(new([4]uint64))) // the default action, no capabilities, no signals
@@ -80,7 +78,7 @@ func (s *server) launch(dir, filter string) error {
 	}
 	s.command = int(pid)
 	_ = syscall.Close(launchFD)
-	go s.reap(l.failure)
+	go s.reap()
 	return nil
 }
 

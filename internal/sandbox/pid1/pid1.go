@@ -30,6 +30,7 @@ type server struct {
 	layer    int
 	args     []string
 	env      []string
+	launcher *launcher
 	command  int
 }
 
@@ -191,7 +192,7 @@ func (s *server) openTerminal(replace []string) (master int, err error) {
 }
 
 // reap reports the command's stops and, once nothing else is left alive, its end.
-func (s *server) reap(execError *syscall.Errno) {
+func (s *server) reap() {
 	status := 0
 	for {
 		var state syscall.WaitStatus
@@ -213,5 +214,5 @@ func (s *server) reap(execError *syscall.Errno) {
 	for _, fd := range []int{0, 1, 2, s.terminal} {
 		_ = syscall.Close(fd)
 	}
-	_ = Send(eventFD, Append(nil, Exited, itoa(status), itoa(int(*execError))), -1)
+	_ = Send(eventFD, Append(nil, Exited, itoa(status), itoa(int(*s.launcher.failure))), -1)
 }
