@@ -14,7 +14,7 @@ import (
 const prepareProjects = `
 for tool in provgate npm pnpm bun; do cp -r bench/web-app "$BENCH/$tool"; cp bench/*.js "$BENCH/$tool"; done
 cd "$BENCH/provgate" && provgate run --approve -- true && cp -r . ../native && provgate -C ../native materialize
-if command -v pnpm; then cd "$BENCH/pnpm" && pnpm import --store-dir ../pnpm-cache/store --cache-dir ../pnpm-cache/meta; fi
+if command -v pnpm; then cd "$BENCH/pnpm" && pnpm import --config.store-dir=../pnpm-cache/store --config.cache-dir=../pnpm-cache/meta; fi
 if command -v bun; then cd "$BENCH/bun" && bun install --lockfile-only --cache-dir ../bun-cache; fi
 `
 
