@@ -113,13 +113,13 @@ func TestPrivateHomePersistsPerProject(t *testing.T) {
 
 func TestToolchainOnPathIsVisibleButNotItsSurroundings(t *testing.T) {
 	w := newWorld(t)
-	for _, program := range []string{"/.nvm/versions/v1/bin/tool", "/work/bin/helper"} {
+	for _, program := range []string{"/.nvm/versions/v1/bin/tool", "/code/bin/helper"} {
 		w.write(w.home+program, "#!/bin/sh\ncat \"$(dirname \"$0\")/../lib/node_modules/data\" \"$(dirname \"$0\")/../secret\"\n")
 		w.check(os.Chmod(w.home+program, 0o755))
 	}
 	w.write(w.home+"/.nvm/versions/v1/lib/node_modules/data", "toolchain-data")
-	w.write(w.home+"/work/secret", "host-secret")
-	w.env = append(w.env, w.env[0]+":"+w.home+"/.nvm/versions/v1/bin:"+w.home+"/work/bin")
+	w.write(w.home+"/code/secret", "host-secret")
+	w.env = append(w.env, w.env[0]+":"+w.home+"/.nvm/versions/v1/bin:"+w.home+"/code/bin")
 	w.sh("tool; helper; touch ~/.nvm/versions/v1/bin/new").fails().prints("toolchain-data").says("Read-only").never("host-secret")
 }
 
