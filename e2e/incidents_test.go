@@ -264,14 +264,14 @@ func TestGitAndURLDependenciesArePinnedAndShown(t *testing.T) {
 	files, mux := w.registry(), http.NewServeMux()
 	tarball := w.registry().Publish(pkg{Name: "remote"})
 	mux.HandleFunc("/remote.tgz", func(rw http.ResponseWriter, _ *http.Request) { rw.Write(tarball.Tarball) })
-	commit := w.gitRepository(mux, map[string]string{"package.json": `{"name":"lib","version":"1.0.0"}`, "index.js": "from git"})
+	commit := w.gitRepository(mux, map[string]string{"package.json": `{"name":"lib","version":"1.0.0","scripts":{"prepare":"tsc"}}`, "index.js": "from git"})
 	files.Intercept(func(rw http.ResponseWriter, r *http.Request) bool { mux.ServeHTTP(rw, r); return true })
 	repository, address := "git+"+files.URL+"/git/repo.git", files.URL+"/remote.tgz"
 	w.lockWith(JSON{"dependencies": JSON{"lib": repository + "#main", "remote": address}}, JSON{
 		"node_modules/lib":    JSON{"version": "1.0.0", "resolved": repository + "#" + commit},
 		"node_modules/remote": tarball.Locked(JSON{"resolved": address}),
 	})
-	w.sh("cat node_modules/*/index.js").ok().prints("from git", "remote@1.0.0").says("comes from "+repository+"#"+commit, "comes from "+address)
+	w.sh("cat node_modules/*/index.js").ok().prints("from git", "remote@1.0.0").says("comes from "+repository+"#"+commit, "comes from "+address, "prepare script (tsc); it will not run")
 	w.pg("store", "gc", "--unused-for", "0s").ok()
 	w.sh("cat node_modules/lib/index.js").ok().prints("from git")
 

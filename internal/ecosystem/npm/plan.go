@@ -54,6 +54,7 @@ func (r *request) plan() ([]byte, error) {
 		if err := r.checkDeclared(e); err != nil {
 			refusals = append(refusals, err)
 		}
+		r.notePrepare(e)
 		changes := map[string]any{}
 		if e.Path == "" {
 			changes["name"], changes["version"] = nil, nil
@@ -69,6 +70,15 @@ func (r *request) plan() ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(plan{Entries: r.entries}, published)
+}
+
+// notePrepare names a build step that npm would run on a git dependency, and that no grant makes provgate run.
+func (r *request) notePrepare(e *entry) {
+	if pin := r.pins[e.PURL]; pin != nil && strings.HasPrefix(pin.URL, "git+") {
+		if actual, err := r.actual(e); err == nil && actual != nil && actual.Scripts["prepare"] != "" {
+			r.result.Notes = append(r.result.Notes, fmt.Sprintf("%s has a prepare script (%.200s); it will not run, so what it builds is missing", pin, actual.Scripts["prepare"]))
+		}
+	}
 }
 
 func (e *entry) change(changes map[string]any) (err error) {

@@ -24,6 +24,7 @@ type request struct {
 	sparse  bool
 	project *project
 	pins    map[string]*ecosystem.Pin
+	result  *ecosystem.Request
 }
 
 // Read turns a lockfile into pins.
@@ -46,6 +47,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	result := &ecosystem.Request{
 		Name: cmp.Or(project.root.Name, lock.name, filepath.Base(file.Dir)), Plan: r.plan,
 	}
+	r.result = result
 	skipped := r.skipped(thisPlatform())
 	for _, e := range r.entries {
 		if e.outside() && e.isFolder() {
