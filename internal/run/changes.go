@@ -26,7 +26,7 @@ type fileState struct {
 func (j *job) hostExecutables() map[string]fileState {
 	const most = 1000
 	states := map[string]fileState{}
-	if j.grantless {
+	if j.grantless() {
 		return states
 	}
 	project := os.DirFS(j.Project.Root)

@@ -34,10 +34,9 @@ type job struct {
 	untraced  bool
 	strict    bool
 
-	// A grantless job sees a stand-in at the project's path, and nothing else of the user's.
-	grantless bool
-	standIn   string
-	env       []string
+	// standIn, if set, is the folder that the job sees at the project's path.
+	standIn string
+	env     []string
 	// catalog, if set, wraps the catalog of approved packages.
 	catalog func(ecosystem.Ecosystem, gate.Catalog) gate.Catalog
 	// explain, if set, says why a package manager found no version that fits.
@@ -65,6 +64,9 @@ func (j *job) packageFailed(reason error) {
 		j.packageStatus.CompareAndSwap(0, StatusFailed)
 	}
 }
+
+// grantless reports whether the job sees a stand-in, and so nothing of the user's.
+func (j *job) grantless() bool { return j.standIn != "" }
 
 func (j *job) later(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }
 

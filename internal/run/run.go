@@ -61,7 +61,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &job{Session: s, box: box, args: o.Args, dir: s.Project.Dir, ports: o.Ports, fresh: o.Fresh, untraced: o.Untraced}
+	j := &job{Session: s, box: box, args: o.Args, dir: s.Project.Dir, ports: o.Ports, fresh: o.Fresh, untraced: o.Untraced, strict: o.Strict}
 	if len(j.args) == 0 {
 		j.args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
 	}
@@ -89,7 +89,6 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 		}
 		j.approvals = append(j.approvals, named)
 	}
-	j.strict = o.Strict
 	outcome, err := j.execute()
 	if err != nil {
 		return nil, err
@@ -127,15 +126,15 @@ func (j *job) checkOptions() error {
 
 // denied words a refusal by the profile or a chain block, with the command that would lift it.
 func (j *job) denied(subject string, by *policy.Denial, grant string) error {
+	if j.grantless() {
+		return problem.Refuse("%s: nothing is granted while packages are installed", subject)
+	}
 	rule, command := fmt.Sprintf("profile %q", j.profile.Name), []string{"allow"}
 	if j.profile.Name != policy.DefaultProfile {
 		command = append(command, "--profile", j.profile.Name)
 	}
 	if by.Chain != "" {
 		rule, command = fmt.Sprintf("chain %q", by.Chain), append(command, "--chain", by.Chain)
-	}
-	if j.grantless {
-		return problem.Refuse("%s: nothing is granted while packages are installed", subject)
 	}
 	return problem.Refuse("%s: %s does not grant it", subject, rule).Hint("to allow it: %s", problem.Command(append(command, grant)...))
 }

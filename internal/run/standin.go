@@ -23,7 +23,7 @@ func throwaway(s *session.Session) (dir string, discard func(), err error) {
 // grantlessJob returns a job that sees standIn in place of the project, and has no grant but to start programs.
 func grantlessJob(s *session.Session, purpose, standIn string, stdio sandbox.Stdio) *job {
 	return &job{
-		Session: s, box: sandbox.New(stdio), dir: s.Project.Dir, standIn: standIn, grantless: true, fresh: true,
+		Session: s, box: sandbox.New(stdio), dir: s.Project.Dir, standIn: standIn, fresh: true,
 		profile: policy.Profile{Name: purpose, Capabilities: []policy.Capability{{Kind: policy.Command, Value: "*"}}},
 	}
 }

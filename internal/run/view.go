@@ -107,7 +107,7 @@ func (v *view) addClients(authority *gate.Authority) error {
 		v.variables[name] = inside.CABundle
 	}
 	// With this set, every start of Node parses all its root certificates, which takes longer than provgate's own start.
-	if len(v.profile.Endpoints()) > 0 || v.grantless {
+	if len(v.profile.Endpoints()) > 0 || v.grantless() {
 		v.variables["NODE_EXTRA_CA_CERTS"] = inside.CA
 	}
 	for _, eco := range all.Ecosystems {
