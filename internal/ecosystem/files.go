@@ -1,7 +1,6 @@
 package ecosystem
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // OpenProjectFile opens a regular file of a project. The project is untrusted,
@@ -50,8 +50,5 @@ func ReadProjectFile(dir, name string, limit int64) ([]byte, error) {
 	if _, err := io.ReadFull(f, data); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	return TrimBOM(data), nil
+	return text.TrimBOM(data), nil
 }
-
-// TrimBOM removes a UTF-8 byte-order mark.
-func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/text"
 )
 
 type record struct {
@@ -94,7 +95,7 @@ func readFile(files fs.FS, name string, limit int64) (records []record, err erro
 	if err != nil {
 		return nil, err
 	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); bytes.HasPrefix(data, []byte("[")) {
+	if data = bytes.TrimSpace(text.TrimBOM(data)); bytes.HasPrefix(data, []byte("[")) {
 		return records, json.Unmarshal(data, &records)
 	}
 	for values := json.NewDecoder(bytes.NewReader(data)); values.More(); {

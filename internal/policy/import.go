@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // An Import is a JSON policy of oc-sandbox or claw-exec, as a profile.
@@ -30,7 +31,7 @@ func ImportFile(path, profile string) (*Import, error) {
 		return nil, err
 	}
 	var foreign map[string]any
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &foreign); err != nil {
+	if err := json.Unmarshal(text.TrimBOM(data), &foreign); err != nil {
 		return nil, problem.Fail("%s is not a JSON object: %w", path, err)
 	}
 	result := &Import{}

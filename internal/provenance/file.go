@@ -10,6 +10,7 @@ import (
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -29,7 +30,7 @@ func (v *Verifier) File(ctx context.Context, file []byte, artifact Artifact, sig
 		return nil, errors.New("anybody can sign, so a key is needed, or an issuer with an identity or a repository")
 	}
 	var candidates []candidate
-	for values := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(file, []byte("\ufeff")))); ; {
+	for values := json.NewDecoder(bytes.NewReader(text.TrimBOM(file))); ; {
 		var value json.RawMessage
 		if err := values.Decode(&value); err == io.EOF {
 			break

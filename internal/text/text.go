@@ -1,7 +1,8 @@
-// Package text makes outside text safe to show.
+// Package text reads outside text, and makes it safe to show.
 package text
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -37,3 +38,6 @@ func Few(items []string, limit int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
+
+// TrimBOM removes a UTF-8 byte-order mark.
+func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // maxPackageJSON bounds a package.json, which is read whole.
@@ -33,7 +34,7 @@ type packageJSON struct {
 }
 
 func parsePackageJSON(data []byte) (*packageJSON, error) {
-	p := &packageJSON{raw: ecosystem.TrimBOM(data)}
+	p := &packageJSON{raw: text.TrimBOM(data)}
 	if err := json.Unmarshal(p.raw, p, published); err != nil {
 		return nil, explain(p.raw, err)
 	}
