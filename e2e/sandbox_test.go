@@ -33,7 +33,7 @@ func TestHostIsOutOfReach(t *testing.T) {
 	w.lock(w.publish("left"))
 	w.write(w.home+"/.ssh/id", "host-secret")
 	w.env = append(w.env, "CLOUD_KEY=host-secret")
-	w.sh("env; cat /proc/*/environ ~/.ssh/id ~/.npmrc /etc/shadow").fails().prints("PROVGATE=1").says("/etc/shadow: No such file").never("host-secret", "registry=")
+	w.sh("env; cat /proc/*/environ ~/.ssh/id ~/.npmrc /etc/shadow").fails().prints("PROVGATE=1").says("/etc/shadow: No such file").never("host-secret", "fund=false")
 	w.sh("ls " + w.state).fails().says("No such file")
 	w.sh("grep -h ^Cap /proc/self/status | cut -f2 | sort -u; ls /proc/self/fd; ls /proc/1").prints("0000000000000000\n0\n1\n2\n3\n").says("/proc/1")
 	w.sh("echo x > /proc/self/comm || touch /usr/x || touch /x || chmod 600 /dev/null").fails()

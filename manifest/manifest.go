@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"strings"
 	"time"
 )
 
@@ -24,6 +25,10 @@ type Package struct {
 	PURL    string `json:"purl"`
 	Name    string `json:"name"`
 	Version string `json:"version"`
+	// File tells apart the artifacts of a release that has several.
+	File string `json:"file,omitzero"`
+	// Metadata marks a file that only describes a release of which no code is used, such as a go.mod.
+	Metadata bool `json:"metadata,omitzero"`
 	// Source is the base URL of the one registry that owns Name. It is empty
 	// for an artifact that is pinned by address: a commit, a URL or a file.
 	Source string `json:"source,omitzero"`
@@ -36,6 +41,10 @@ type Package struct {
 	// SHA1 is the hex digest that an old lockfile pinned. It was checked once,
 	// at approval, and is never relied on.
 	SHA1 string `json:"sha1,omitzero"`
+	// Checksum is a lockfile's hash of the artifact's contents rather than its bytes, such as Go's h1.
+	Checksum string `json:"checksum,omitzero"`
+	// Listing is what the ecosystem keeps of the source's index entry, to write an index from.
+	Listing string `json:"listing,omitzero"`
 	// Published is when the source released it or, if FirstSeen, when the
 	// approver first saw it.
 	Published time.Time `json:"published,omitzero"`
@@ -74,6 +83,15 @@ func (p Package) String() string {
 	return p.Name + "@" + p.Version
 }
 
+// Release returns the purl that all the artifacts of p's release share.
+func (p Package) Release() string {
+	if p.File == "" {
+		return p.PURL
+	}
+	release, _, _ := strings.Cut(p.PURL, "?")
+	return release
+}
+
 // Find returns p's evidence of the given kind.
 func (p Package) Find(kind string) (Evidence, bool) {
 	for _, e := range p.Evidence {
@@ -92,7 +110,8 @@ type Summary struct {
 	Ecosystem string    `json:"ecosystem"`
 	Created   time.Time `json:"created"`
 	Expires   time.Time `json:"expires"`
-	Count     int       `json:"count"`
+	// Count is the number of releases, each of which may have several artifacts.
+	Count int `json:"count"`
 	// Origins lists scheme://host[:port] of every address in the manifest.
 	Origins []string `json:"origins,omitempty"`
 	// Scripted lists the purls of the packages that have install scripts.

@@ -46,11 +46,15 @@ func (m *Manifest) Encode() ([]byte, error) {
 	}
 	summary := Summary{
 		Key: m.Key, Name: m.Name, Ecosystem: m.Ecosystem,
-		Created: m.Created.UTC(), Expires: m.Expires.UTC(), Count: len(m.Packages),
+		Created: m.Created.UTC(), Expires: m.Expires.UTC(),
 	}
+	releases := map[string]bool{}
 	for _, p := range m.Packages {
 		if _, err := ParseDigest(string(p.Digest)); err != nil {
 			return nil, fmt.Errorf("%s: %w", p, err)
+		}
+		if !p.Metadata {
+			releases[p.Release()] = true
 		}
 		if len(p.Scripts) > 0 {
 			summary.Scripted = append(summary.Scripted, p.PURL)
@@ -61,6 +65,7 @@ func (m *Manifest) Encode() ([]byte, error) {
 			}
 		}
 	}
+	summary.Count = len(releases)
 	slices.Sort(summary.Origins)
 	summary.Origins = slices.Compact(summary.Origins)
 

@@ -53,9 +53,15 @@ type Options struct {
 	Damage   func(what string)
 }
 
-// Snapshot returns the tree of a manifest for this platform, composing it if the store lacks it.
+// Snapshot returns the tree of a manifest for this platform, composing it if the
+// store lacks it. What takes a sandbox is not in it: the packages of a pnpm, yarn
+// or bun lockfile, and Python's bytecode and source distributions.
 func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified, o Options) (*snapshots.Snapshot, error) {
-	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", o.Scratch)
+	eco, err := all.Named(m.Summary().Ecosystem)
+	if err != nil {
+		return nil, err
+	}
+	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", o.Scratch, eco.Platform(o.Dir))
 	snapshot, err := store.Find(m, variant)
 	if err == nil && o.Rehash {
 		snapshot, err = store.Rehash(snapshot, o.Damage)
@@ -63,19 +69,15 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 	if !errors.Is(err, fs.ErrNotExist) {
 		return snapshot, err
 	}
-	return store.Compose(m, variant, func(tree *snapshots.Tree) error { return compose(ctx, store, m, o, tree) })
+	return store.Compose(m, variant, func(tree *snapshots.Tree) error { return compose(ctx, eco, store, m, o, tree) })
 }
 
-func compose(ctx context.Context, store *snapshots.Store, m *manifest.Verified, o Options, tree *snapshots.Tree) error {
-	eco, err := all.Named(m.Summary().Ecosystem)
-	if err != nil {
-		return err
-	}
+func compose(ctx context.Context, eco ecosystem.Ecosystem, store *snapshots.Store, m *manifest.Verified, o Options, tree *snapshots.Tree) error {
 	plan, err := m.Plan()
 	if err != nil {
 		return err
 	}
-	layout, err := eco.Layout(plan)
+	layout, err := eco.Layout(plan, o.Dir)
 	if err != nil {
 		return err
 	}
@@ -116,8 +118,10 @@ func compose(ctx context.Context, store *snapshots.Store, m *manifest.Verified, 
 			scripted = append(scripted, pkg.PURL)
 		}
 	}
-	tree.Write(scriptedFile, []byte(strings.Join(scripted, "\n")))
-	return layout.Compose(tree, units, slices.Concat(eco.Scratch(), o.Scratch))
+	tree.Write(scriptedFile, 0o644, []byte(strings.Join(scripted, "\n")))
+	err = layout.Compose(tree, units)
+	eco.Traits().AddScratch(tree, o.Scratch)
+	return err
 }
 
 // scriptedFile lies beside a tree's mounted folders, so that a warm run need not read the manifest's packages.

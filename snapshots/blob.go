@@ -71,6 +71,9 @@ func (s *Store) Blob(m *manifest.Verified, d manifest.Digest) (*os.File, error) 
 	return s.openBlob(d)
 }
 
+// Examine opens an artifact for the checks that come before its approval. It is otherwise like Blob.
+func (s *Store) Examine(d manifest.Digest) (*os.File, error) { return s.openBlob(d) }
+
 func (s *Store) openBlob(d manifest.Digest) (*os.File, error) {
 	h := d.NewHash()
 	if h == nil {

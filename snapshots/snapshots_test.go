@@ -34,7 +34,7 @@ func approve(t *testing.T) (*snapshots.Store, *manifest.Verified) {
 
 func unit(store *snapshots.Store, content, name string) (*snapshots.Unit, error) {
 	digest := must(store.Put(strings.NewReader(content), manifest.Sum([]byte(content))))
-	return store.Unpack(digest, "test", func(archive io.Reader, _ int64, add func(string, fs.FileMode, io.Reader) error) error {
+	return store.Unpack(digest, "test", func(archive *io.SectionReader, add func(string, fs.FileMode, io.Reader) error) error {
 		return add(name, 0o644|fs.ModeSetuid, archive)
 	})
 }
@@ -63,7 +63,7 @@ func TestNoPathLeavesItsFolder(t *testing.T) {
 	store, verified := approve(t)
 	for _, path := range []string{"../x", "/x", "a/../../x", "", ".", "a\x00b"} {
 		_, unpackErr := unit(store, "pinned", path)
-		_, composeErr := store.Compose(verified, "", func(tree *snapshots.Tree) error { tree.Write(path, nil); return nil })
+		_, composeErr := store.Compose(verified, "", func(tree *snapshots.Tree) error { tree.Write(path, 0o644, nil); return nil })
 		if !errors.Is(unpackErr, manifest.ErrRefused) || !errors.Is(composeErr, manifest.ErrRefused) {
 			t.Errorf("%q: %v, %v", path, unpackErr, composeErr)
 		}

@@ -11,8 +11,8 @@
 // names the current boot, and the first Open after a power loss rehashes
 // whatever is newer than that marker.
 //
-// Anyone may add content, because its name proves what it is. Reading a blob or
-// finding a tree takes a [manifest.Verified].
+// Anyone may add content, because its name proves what it is. Composing or finding
+// a tree, and opening a blob to hand it out, take a [manifest.Verified].
 //
 // Writers share a lock on the store, and [Store.Collect] takes it alone. An open
 // [Snapshot] locks its tree, which keeps the tree and its blobs from collection.

@@ -97,9 +97,9 @@ func (t *Tree) Amend(path string, mode fs.FileMode, edit func(head []byte) []byt
 	return true
 }
 
-// Write adds a file with the given bytes.
-func (t *Tree) Write(path string, data []byte) {
-	t.add(node{entry: entry{kindFile, 0o644, sumOf(data), path}, copied: true, head: data})
+// Write adds a file with the given mode and bytes.
+func (t *Tree) Write(path string, mode fs.FileMode, data []byte) {
+	t.add(node{entry: entry{kindFile, mode.Perm(), sumOf(data), path}, copied: true, head: data})
 }
 
 // Symlink adds a symbolic link.
@@ -113,8 +113,13 @@ func (t *Tree) Folder(path string) { t.add(node{entry: dirEntry(path)}) }
 // Mount adds a folder that a run mounts at the same path in the project.
 func (t *Tree) Mount(path string) {
 	t.Folder(path)
-	t.mounts = append(t.mounts, path)
+	if !slices.Contains(t.mounts, path) {
+		t.mounts = append(t.mounts, path)
+	}
 }
+
+// Mounts returns the folders that Mount has added.
+func (t *Tree) Mounts() []string { return slices.Clone(t.mounts) }
 
 // sorted adds the implied folders. Since every parent must be a folder, nothing is ever written through a link.
 func (t *Tree) sorted() ([]node, error) {

@@ -27,9 +27,9 @@ type Unit struct {
 	numbers map[string]int // of the last entry with each name
 }
 
-// An Unpacker reads an archive of the given size and calls add for each file in
-// it. Of files with one name, the last counts.
-type Unpacker func(archive io.Reader, size int64, add func(name string, mode fs.FileMode, content io.Reader) error) error
+// An Unpacker reads an archive and calls add for each file in it.
+// Of files with one name, the last counts.
+type Unpacker func(archive *io.SectionReader, add func(name string, mode fs.FileMode, content io.Reader) error) error
 
 // Unpack returns the files of a blob, unpacking it unless that has been done
 // under the same rules, a short word. The unit is usable while the store is held.
@@ -64,7 +64,7 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 	defer folder.Close()
 
 	var entries []entry
-	err = unpack(blob, info.Size(), func(name string, mode fs.FileMode, content io.Reader) error {
+	err = unpack(io.NewSectionReader(blob, 0, info.Size()), func(name string, mode fs.FileMode, content io.Reader) error {
 		if !validPath(name) {
 			return fmt.Errorf("%w the path %q: it leaves the package's folder", manifest.ErrRefused, name)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
@@ -49,7 +50,10 @@ Only lockfiles and the files that declare dependencies come back.`,
 			case o.Manifest != "":
 				return usageError{errors.New("--manifest needs a command to record")}
 			default:
-				if approvals, err = s.Approvals(cmd.Context(), o.Consent); err == nil && len(approvals) == 0 {
+				var unrecorded []ecosystem.Lockfile
+				if approvals, unrecorded, err = s.Approvals(cmd.Context(), o.Consent); len(unrecorded) > 0 {
+					err = s.Unrecorded(unrecorded[0])
+				} else if err == nil && len(approvals) == 0 {
 					err = s.NoLockfile()
 				}
 			}

@@ -102,7 +102,7 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 }
 
 func (a *app) options() session.Options {
-	return session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui}
+	return session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui, Resolve: run.Resolve}
 }
 
 type action func(cmd *cobra.Command, s *session.Session, args []string) error

@@ -23,10 +23,14 @@ what is installed there. Runs do not need it; editors and image builds do.`,
 		Args:    cobra.NoArgs,
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
 			var written []string
-			err := eachTree(cmd.Context(), s, true, func(approval session.Approval, tree *run.Tree) error {
-				folders, err := materialize.Copy(tree.Snapshot, approval.Dir, forEditor)
+			err := eachTree(cmd.Context(), s, true, func(tree *run.Tree) error {
+				if tree.Joined() {
+					a.ui.Notice("the %s packages belong in no project folder; provgate store path says where they are", tree.Lock.Ecosystem.Name())
+					return nil
+				}
+				folders, err := materialize.Copy(tree.Snapshot, tree.Lock.Dir, forEditor)
 				for _, folder := range folders {
-					written = append(written, filepath.Join(approval.Dir, folder))
+					written = append(written, filepath.Join(tree.Lock.Dir, folder))
 				}
 				for _, skipped := range tree.Skipped() {
 					a.ui.Notice("%v", skipped)
@@ -47,28 +51,27 @@ what is installed there. Runs do not need it; editors and image builds do.`,
 	return command
 }
 
-// eachTree calls use with the snapshot of each of the project's lockfiles.
-func eachTree(ctx context.Context, s *session.Session, rehash bool, use func(session.Approval, *run.Tree) error) error {
+// eachTree calls use with each snapshot that a run would mount.
+func eachTree(ctx context.Context, s *session.Session, rehash bool, use func(*run.Tree) error) error {
 	profile, err := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
 	if err != nil {
 		return err
 	}
-	approvals, err := s.Approvals(ctx, false)
-	if err != nil {
+	approvals, unrecorded, err := s.Approvals(ctx, false)
+	switch {
+	case err != nil:
 		return err
-	}
-	if len(approvals) == 0 {
+	case len(approvals) == 0 && len(unrecorded) > 0:
+		return s.Unrecorded(unrecorded[0])
+	case len(approvals) == 0:
 		return s.NoLockfile()
 	}
-	for _, approval := range approvals {
-		tree, err := run.Prepare(ctx, s, approval, profile, rehash)
-		if err != nil {
-			return err
-		}
-		err = use(approval, tree)
-		if _ = tree.Close(); err != nil {
-			return err
+	trees, err := run.Prepare(ctx, s, approvals, profile, rehash)
+	defer trees.Close()
+	for _, tree := range trees {
+		if err == nil {
+			err = use(tree)
 		}
 	}
-	return nil
+	return err
 }

@@ -29,9 +29,9 @@ func (a *app) storePath() *cobra.Command {
 				Target   string          `json:"target"`
 			}
 			var entries []entry
-			err := eachTree(cmd.Context(), s, false, func(approval session.Approval, tree *run.Tree) error {
+			err := eachTree(cmd.Context(), s, false, func(tree *run.Tree) error {
 				for _, mount := range tree.Mounts() {
-					entries = append(entries, entry{tree.Digest(), filepath.Join(tree.Dir(), mount), filepath.Join(approval.Dir, mount)})
+					entries = append(entries, entry{tree.Digest(), filepath.Join(tree.Dir(), mount), filepath.Join(tree.Place(), mount)})
 				}
 				return nil
 			})

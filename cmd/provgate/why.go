@@ -57,8 +57,12 @@ func explain(e session.Explanation) {
 	field("status", e.Refusal)
 	field("source", e.Source)
 	field("address", e.URL)
+	if e.Others > 0 {
+		field("also", text.Count(e.Others, "other file"))
+	}
 	field("digest", string(e.Digest))
 	field("sha1", e.SHA1)
+	field("checksum", e.Checksum)
 	if when := e.Published.Format("2006-01-02 15:04 UTC"); e.FirstSeen {
 		field("first seen", when)
 	} else if !e.Published.IsZero() {

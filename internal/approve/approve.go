@@ -13,7 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/provenance"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/snapshots"
@@ -29,8 +29,14 @@ type Options struct {
 	Config    *ecosystem.Config
 	// Dir is the lockfile's folder. Its files are read from FilesDir, which is a copy while recording.
 	Dir, FilesDir string
-	HistoryDir    string
-	Offline       bool
+	// Lockfile is the name of the one in that folder, if there is one.
+	Lockfile   string
+	HistoryDir string
+	// CacheDir is where the ecosystem keeps indexes.
+	CacheDir string
+	Offline  bool
+	// Resolve records a step with the checker in the gate, and returns what it printed.
+	Resolve func(context.Context, *Checker, ecosystem.Step) ([]byte, error)
 }
 
 // A Checker checks the packages of one ecosystem in one folder.
@@ -41,7 +47,7 @@ type Checker struct {
 	history     *history
 	private     []string
 	usualSource func() string
-	verifier    *provenance.Verifier
+	registry    ecosystem.Registry
 	// admitted holds the pins that were checked one by one while recording, by purl.
 	admitted sync.Map
 }
@@ -56,12 +62,13 @@ func New(o Options) (*Checker, error) {
 	if err != nil {
 		return nil, err
 	}
+	client := upstream.New(o.Config.Access, o.Offline)
 	return &Checker{
 		Options: o, now: time.Now().UTC(), history: past, private: private,
-		verifier: NewVerifier(o.Repo, o.Policy, upstream.New(o.Config.Access, o.Offline)),
-		fetcher: &fetch.Fetcher{
-			Ecosystem: o.Ecosystem, Store: o.Store, Client: upstream.New(o.Config.Access, o.Offline), Limits: o.Policy.Limits, Dir: o.FilesDir,
-		},
+		registry: o.Ecosystem.Registry(ecosystem.Remote{
+			Client: client, Config: o.Config, Policy: o.Policy, Verifier: NewVerifier(o.Repo, o.Policy, client), Dir: o.FilesDir, Cache: o.CacheDir,
+		}),
+		fetcher:     &fetch.Fetcher{Ecosystem: o.Ecosystem, Store: o.Store, Client: client, Limits: o.Policy.Limits, Dir: o.FilesDir},
 		usualSource: sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) }),
 	}, nil
 }
@@ -75,6 +82,9 @@ type Proposal struct {
 // Preview compares a request with its last approval. It contacts nobody, but
 // refuses what can be refused without asking.
 func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
+	if err := c.checkIndexes(request); err != nil {
+		return Change{}, err
+	}
 	if _, err := c.assignSources(request.Pins); err != nil {
 		return Change{}, err
 	}
@@ -88,13 +98,16 @@ func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progre
 	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
 		return nil, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).Hint("the limits block of the policy can raise it")
 	}
+	if err := c.checkIndexes(request); err != nil {
+		return nil, err
+	}
 	hold, err := c.Store.Hold()
 	if err != nil {
 		return nil, err
 	}
 	defer hold.Close()
 	// First-seen clocks must start even though, and because, their packages are refused.
-	err = c.checkAll(ctx, request.Pins, progress)
+	err = c.checkRequest(ctx, request, progress)
 	if saveErr := c.history.save(); err == nil {
 		err = saveErr
 	}
@@ -116,6 +129,36 @@ func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progre
 	return &Proposal{m, change}, err
 }
 
+// checkRequest checks the pins, and then those that completing the request adds.
+func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, progress func(done, total int)) error {
+	if err := c.checkAll(ctx, request.Pins, progress); err != nil {
+		return err
+	}
+	var dropped []string
+	request.Pins = slices.DeleteFunc(request.Pins, func(pin *ecosystem.Pin) bool {
+		if pin.Dispensable {
+			dropped = append(dropped, pin.String()+" "+pin.Digest.Short())
+		}
+		return pin.Dispensable
+	})
+	if len(dropped) > 0 {
+		request.Notes = append(request.Notes, "left out, because the source lists no such file: "+text.Few(dropped, 3))
+	}
+	if request.Complete == nil {
+		return nil
+	}
+	checked := len(request.Pins)
+	err := request.Complete(func(step ecosystem.Step) ([]byte, []*ecosystem.Pin, error) {
+		c.admitted.Clear()
+		stdout, err := c.Resolve(ctx, c, step)
+		return stdout, c.Admitted(), err
+	})
+	if err != nil {
+		return err
+	}
+	return c.checkAll(ctx, request.Pins[checked:], progress)
+}
+
 // Sign approves a proposal and returns the repository's new state.
 func (c *Checker) Sign(p *Proposal) (*tufrepo.Repository, error) {
 	repo, err := c.Repo.Approve(p.Manifest)
@@ -125,5 +168,5 @@ func (c *Checker) Sign(p *Proposal) (*tufrepo.Repository, error) {
 	if IsNamed(p.Manifest.Key) {
 		return repo, nil
 	}
-	return repo, durable.WriteFile(c.history.lastKeyPath(c.Dir), []byte(p.Manifest.Key), 0o600)
+	return repo, durable.WriteFile(c.history.lastKeyPath(c.Dir, p.Manifest.Key), []byte(p.Manifest.Key), 0o600)
 }

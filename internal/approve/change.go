@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -50,41 +51,56 @@ const (
 )
 
 func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
-	change := Change{Name: request.Name, Packages: len(request.Pins), Evidence: map[string]int{}, Notes: slices.Concat(request.Notes, request.Unlocked)}
-	gone := map[string]manifest.Package{}
+	change := Change{Name: request.Name, Notes: slices.Concat(request.Notes, request.Unlocked)}
+	approved, gone := map[manifest.Digest]bool{}, map[string]manifest.Package{}
 	if key := c.history.baseline(c.Dir, request); key != "" {
 		baseline, err := c.Repo.Approved(key)
 		if err != nil {
 			return change, err
 		}
 		for _, p := range baseline.Packages {
-			gone[p.PURL] = p
+			if approved[p.Digest] = true; !p.Metadata {
+				gone[p.Release()] = p
+			}
 		}
 	}
+	var packages []manifest.Package
 	var fresh []*ecosystem.Pin
+	unchanged := map[string]bool{}
 	for _, pin := range request.Pins {
-		for _, kind := range policy.EvidenceKinds(pin.Package) {
-			change.Evidence[kind]++
-		}
-		if before, kept := gone[pin.PURL]; kept && before.Digest == cmp.Or(pin.Digest, before.Digest) {
-			delete(gone, pin.PURL)
-		} else {
+		packages = append(packages, pin.Package)
+		if _, kept := gone[pin.Release()]; kept && (pin.Digest == "" || approved[pin.Digest]) {
+			unchanged[pin.Release()] = true
+		} else if !pin.Metadata {
 			fresh = append(fresh, pin)
 		}
 	}
+	change.Evidence = CountEvidence(packages)
+	change.Packages = change.Evidence[manifest.Pinned]
 	goneByName := map[string][]manifest.Package{}
-	for _, purl := range slices.Sorted(maps.Keys(gone)) {
-		goneByName[gone[purl].Name] = append(goneByName[gone[purl].Name], gone[purl])
+	for _, release := range slices.Sorted(maps.Keys(gone)) {
+		if p := gone[release]; !unchanged[release] {
+			goneByName[p.Name] = append(goneByName[p.Name], p)
+		}
 	}
-	known := c.approvedNames()
+	known, listed := c.approvedNames(), map[string]bool{}
 	for _, pin := range fresh {
-		if older := goneByName[pin.Name]; len(older) > 0 {
+		switch older := goneByName[pin.Name]; {
+		case unchanged[pin.Release()]:
+			change.Added = append(change.Added, cmp.Or(pin.File, pin.String()+" "+pin.Digest.Short()))
+		case listed[pin.Release()]:
+		case len(older) > 0:
 			change.Changed = append(change.Changed, Upgrade{pin.Name, older[0].Version, pin.Version})
 			goneByName[pin.Name] = older[1:]
-		} else {
+		default:
 			change.Added = append(change.Added, pin.String())
 		}
-		change.Attention = append(change.Attention, c.remarks(pin, known)...)
+		listed[pin.Release()] = true
+		for _, remark := range c.remarks(pin, known) {
+			if !slices.Contains(change.Attention, remark) {
+				change.Attention = append(change.Attention, remark)
+			}
+		}
 	}
 	for _, older := range goneByName {
 		for _, p := range older {
@@ -97,6 +113,19 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 	return change, nil
 }
 
+// CountEvidence counts the releases that have each kind.
+func CountEvidence(packages []manifest.Package) map[string]int {
+	counts, counted := map[string]int{}, map[[2]string]bool{}
+	for _, p := range packages {
+		for _, kind := range policy.EvidenceKinds(p) {
+			if key := [2]string{kind, p.Release()}; !p.Metadata && !counted[key] {
+				counts[kind], counted[key] = counts[kind]+1, true
+			}
+		}
+	}
+	return counts
+}
+
 func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks []Remark) {
 	remark := func(gravity int, format string, args ...any) {
 		remarks = append(remarks, Remark{pin.String(), fmt.Sprintf(format, args...), gravity})
@@ -107,6 +136,9 @@ func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks 
 		if twin := lookalike(pin.Name, known); twin != "" {
 			remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
 		}
+	}
+	for _, reason := range pin.Remarks {
+		remark(gravityScript, "%s", reason)
 	}
 	if len(pin.Scripts) == 0 || pin.Foreign {
 		return remarks
@@ -153,11 +185,11 @@ func variants(name string) []string {
 }
 
 func lookalike(name string, known map[string]string) string {
-	scope, _, scoped := strings.Cut(name, "/")
+	scope, _ := path.Split(name)
 	for _, variant := range variants(name) {
 		twin := known[variant]
-		// Whoever owns a scope may name its packages alike.
-		if twin == "" || (scoped && strings.HasPrefix(twin, scope+"/")) {
+		// Whoever owns a scope, a group or a path may name its packages alike.
+		if twin == "" || (scope != "" && strings.HasPrefix(twin, scope)) {
 			continue
 		}
 		a, b := variants(name)[0], variants(twin)[0]

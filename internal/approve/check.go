@@ -35,7 +35,7 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 			groups = append(groups, []*ecosystem.Pin{pin})
 			continue
 		}
-		source, specific, err := c.SourceOf(pin.Name)
+		source, specific, err := c.SourceOf(pin.Name, pin.Index)
 		if err != nil {
 			refuse(err)
 			continue
@@ -43,11 +43,14 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 		pin.Source = source
 		// For the default source a foreign host is usually a colleague's mirror, and is simply not used.
 		for _, alias := range pin.Aliases {
-			if specific && hostOf(alias) != hostOf(source) {
-				refuse(confusion(pin, source, alias))
+			if specific && pin.Index != source && hostOf(alias) != hostOf(source) {
+				refuse(c.confusion(pin.String(), source, alias))
 			}
 		}
 		if i, exists := groupOf[pin.Name]; exists {
+			if other := groups[i][0].Source; other != source {
+				refuse(problem.Refuse("%s: the lockfile takes it from both %s and %s, and a name has one source", pin.Name, other, source))
+			}
 			groups[i] = append(groups[i], pin)
 		} else {
 			groupOf[pin.Name], groups = len(groups), append(groups, []*ecosystem.Pin{pin})
@@ -64,17 +67,17 @@ func (c *Checker) checkAddress(pin *ecosystem.Pin) error {
 	if slices.Contains(c.private, pin.Name) {
 		return problem.Refuse("%s: it is one of this project's workspaces, and the lockfile takes it from %s", pin.Name, pin.URL)
 	}
-	source, specific, err := c.SourceOf(pin.Name)
+	source, specific, err := c.SourceOf(pin.Name, c.Config.Public)
 	if err == nil && specific && hostOf(source) != hostOf(pin.URL) {
-		return confusion(pin, source, pin.URL)
+		return c.confusion(pin.String(), source, pin.URL)
 	}
 	return err
 }
 
-func confusion(pin *ecosystem.Pin, source, address string) error {
-	return problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", pin, source, address).
+func (c *Checker) confusion(subject, source, address string) error {
+	return problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", subject, source, address).
 		Hint("this is what dependency confusion looks like; %s was not asked", hostOf(address)).
-		Hint("find out who changed the lockfile, remove the entry, and lock it again: provgate approve -- npm install")
+		Hint("find out who changed the lockfile, remove the entry, and lock it again: %s", c.Ecosystem.Remedy(ecosystem.Want{Lockfile: c.Lockfile}))
 }
 
 func hostOf(address string) string {
@@ -133,12 +136,15 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 	}
 	unknown := slices.DeleteFunc(slices.Clone(group), c.recall)
 	if len(unknown) > 0 && unknown[0].Registry {
-		err := c.Ecosystem.Resolve(ctx, c.fetcher.Client, unknown, c.Policy.Limits)
-		if err != nil && !errors.Is(err, upstream.ErrNotFound) {
+		err := ecosystem.IgnoreMissing(c.registry.Resolve(ctx, unknown))
+		if err != nil {
 			return []error{fetch.About(unknown[0].Package, err)}
 		}
 	}
 	for _, pin := range group {
+		if pin.Dispensable {
+			continue
+		}
 		var err error
 		if slices.Contains(unknown, pin) {
 			err = c.establish(ctx, pin)
@@ -156,11 +162,18 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 // recall takes the facts of an earlier approval of the same bytes from the same source.
 func (c *Checker) recall(pin *ecosystem.Pin) bool {
 	past, known := c.history.Packages[pin.PURL]
+	// Some lockfiles give a file's digest and not its name.
+	for _, other := range c.history.versions(c.Ecosystem.Name(), pin.Name) {
+		if !known && pin.File == "" && other.File != "" && other.Digest == pin.Digest && other.Version == pin.Version {
+			past, known = other, true
+		}
+	}
 	if admitted, ok := c.admitted.Load(pin.PURL); ok {
 		past.Package, pin.Listed, known = admitted.(*ecosystem.Pin).Package, admitted.(*ecosystem.Pin).Listed, true
 	}
 	if !known || past.Source != pin.Source || strings.HasPrefix(pin.URL, "file:") ||
-		cmp.Or(pin.Digest, past.Digest) != past.Digest || cmp.Or(pin.SHA1, past.SHA1) != past.SHA1 {
+		cmp.Or(pin.Digest, past.Digest) != past.Digest || cmp.Or(pin.SHA1, past.SHA1) != past.SHA1 ||
+		cmp.Or(pin.Checksum, past.Checksum) != past.Checksum {
 		return false
 	}
 	if c.Repo.Check(past.Package) != nil {
@@ -190,7 +203,10 @@ func (c *Checker) establish(ctx context.Context, pin *ecosystem.Pin) (err error)
 			return err
 		}
 	}
-	if pin.Registry && pin.Published.IsZero() {
+	if err := c.examine(ctx, pin); err != nil {
+		return err
+	}
+	if pin.Registry && pin.Published.IsZero() && !pin.Metadata {
 		pin.Published, pin.FirstSeen = c.history.firstSeen(pin.Digest, c.now), true
 	}
 	if err := c.sameBytesAsBefore(pin); err != nil {
@@ -203,6 +219,21 @@ func (c *Checker) establish(ctx context.Context, pin *ecosystem.Pin) (err error)
 	}
 	return c.weighEvidence(ctx, pin)
 }
+
+func (c *Checker) examine(ctx context.Context, pin *ecosystem.Pin) error {
+	if pin.Listed == nil || pin.Listed.Examine == nil {
+		return nil
+	}
+	blob, err := c.fetcher.Examine(ctx, pin.Package)
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	return pin.Listed.Examine(blob)
+}
+
+// ErrUnlisted matches the refusal of an artifact that its source does not have.
+var ErrUnlisted = errors.New("does not have that version")
 
 // adoptListing compares the lockfile with the source's word, and reports whether that has a strong digest for it.
 func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
@@ -217,7 +248,7 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 	listed := pin.Listed
 	switch {
 	case listed == nil:
-		return false, refuse("its source, %s, does not have that version", pin.Source)
+		return false, refuse("its source, %s, %w", pin.Source, ErrUnlisted)
 	case pin.Digest != "" && pin.Digest.Algorithm() == listed.Digest.Algorithm() && pin.Digest != listed.Digest:
 		return false, refuse("the lockfile pins %s, but its source, %s, lists %s", pin.Digest.Short(), pin.Source, listed.Digest.Short())
 	case pin.SHA1 != "" && listed.SHA1 != "" && pin.SHA1 != listed.SHA1:
@@ -228,7 +259,7 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 	if pin.Digest = cmp.Or(pin.Digest, listed.Digest); pin.Digest == "" {
 		pin.SHA1 = cmp.Or(pin.SHA1, listed.SHA1)
 	}
-	pin.URL, pin.Published, pin.Scripts = listed.URL, listed.Published, listed.Scripts
+	pin.URL, pin.Published, pin.Scripts, pin.Listing = listed.URL, listed.Published, listed.Scripts, listed.Listing
 	pin.Aliases = slices.DeleteFunc(slices.Concat(pin.Aliases, listed.Aliases), func(alias string) bool { return alias == pin.URL || alias == "" })
 	return vouched, nil
 }

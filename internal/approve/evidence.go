@@ -1,11 +1,11 @@
 package approve
 
 import (
+	"cmp"
 	"context"
+	"path"
 	"slices"
 	"strings"
-
-	"golang.org/x/mod/semver"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/fetch"
@@ -19,14 +19,14 @@ func (c *Checker) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err er
 	if !pin.Registry {
 		return nil
 	}
-	if pin.Evidence, err = c.Ecosystem.Attest(ctx, c.fetcher.Client, c.verifier, pin); err != nil {
+	if pin.Evidence, err = c.registry.Attest(ctx, pin); err != nil {
 		return fetch.About(pin.Package, err)
 	}
 	return c.continuity(pin.Package)
 }
 
 func (c *Checker) continuity(pkg manifest.Package) error {
-	past, found := predecessor(c.history.versions(c.Ecosystem.Name(), pkg.Name), pkg.Version)
+	past, found := predecessor(c.history.versions(c.Ecosystem.Name(), pkg.Name), pkg)
 	before, wasAttested := past.Find(manifest.Attested)
 	if !found || !wasAttested || c.Policy.AllowsDowngrade(pkg.PURL) {
 		return nil
@@ -45,11 +45,17 @@ func (c *Checker) continuity(pkg manifest.Package) error {
 // predecessor returns the approved release that a version follows: the highest
 // that is not above it, else the lowest of its own major line. An old line is
 // thus never held to what a newer one has.
-func predecessor(approved []pastPackage, version string) (found pastPackage, ok bool) {
-	approved = slices.SortedFunc(slices.Values(approved), func(a, b pastPackage) int { return semver.Compare("v"+a.Version, "v"+b.Version) })
-	sameLine := func(p pastPackage) bool { return semver.Major("v"+p.Version) == semver.Major("v"+version) }
+func predecessor(approved []pastPackage, pkg manifest.Package) (found pastPackage, ok bool) {
+	compare := func(a pastPackage, version string) int {
+		return policy.CompareVersions(a.Ecosystem, a.Version, version)
+	}
+	major := func(version string) string { return strings.Split(version, ".")[0] }
+	sameLine := func(p pastPackage) bool { return major(p.Version) == major(pkg.Version) }
+	// A publisher may attest one kind of file and not another.
+	approved = slices.DeleteFunc(slices.Clone(approved), func(p pastPackage) bool { return path.Ext(p.File) != path.Ext(pkg.File) })
+	slices.SortFunc(approved, func(a, b pastPackage) int { return cmp.Or(compare(a, b.Version), strings.Compare(a.File, b.File)) })
 	for _, past := range approved {
-		if semver.Compare("v"+past.Version, "v"+version) <= 0 || (sameLine(past) && (!ok || !sameLine(found))) {
+		if compare(past, pkg.Version) <= 0 || (sameLine(past) && (!ok || !sameLine(found))) {
 			found, ok = past, true
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -129,8 +130,14 @@ func (h *history) firstSeen(d manifest.Digest, now time.Time) time.Time {
 	return h.FirstSeen[d]
 }
 
-func (h *history) lastKeyPath(lockDir string) string {
-	return filepath.Join(h.dir, "last", statedir.Name(lockDir))
+func ecosystemOf(key string) string {
+	name, _, _ := strings.Cut(key, "-")
+	return name
+}
+
+// lastKeyPath notes the last approval in a folder, for the ecosystem of key.
+func (h *history) lastKeyPath(lockDir, key string) string {
+	return filepath.Join(h.dir, "last", ecosystemOf(key)+"-"+statedir.Name(lockDir))
 }
 
 // baseline returns the key of the manifest that a request is a change to: the
@@ -142,11 +149,11 @@ func (h *history) baseline(lockDir string, request *ecosystem.Request) (key stri
 		}
 		return request.Key
 	}
-	if last, err := os.ReadFile(h.lastKeyPath(lockDir)); err == nil && h.Manifests[string(last)].Digest != "" {
+	if last, err := os.ReadFile(h.lastKeyPath(lockDir, request.Key)); err == nil && h.Manifests[string(last)].Digest != "" {
 		return string(last)
 	}
 	for candidate, m := range h.Manifests {
-		if m.Name == request.Name && !IsNamed(candidate) && m.Created.After(h.Manifests[key].Created) {
+		if m.Name == request.Name && ecosystemOf(candidate) == ecosystemOf(request.Key) && m.Created.After(h.Manifests[key].Created) {
 			key = candidate
 		}
 	}

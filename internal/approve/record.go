@@ -3,13 +3,11 @@ package approve
 import (
 	"cmp"
 	"context"
-	"io"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
@@ -22,14 +20,27 @@ func NameKey(name string) string { return namePrefix + manifest.Sum([]byte(name)
 // IsNamed reports whether a key is a name's and not a lockfile's.
 func IsNamed(key string) bool { return strings.HasPrefix(key, namePrefix) }
 
+// wish returns the registry that a recorded tool has chosen by asking it, unless that is where it asks for everything.
+func (c *Checker) wish(ask ecosystem.Ask) string {
+	if slices.Contains(c.Config.Named, ask.Base) {
+		return ask.Base
+	}
+	return ""
+}
+
 // Offer returns the versions of a name that a recorded command may choose from:
 // those of its one source that are not revoked and are old enough.
-func (c *Checker) Offer(ctx context.Context, name string) (*ecosystem.Offer, error) {
-	source, _, err := c.SourceOf(name)
+func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
+	// A tool that goes through its registries in turn must find the name at its owner, and write that in its lockfile.
+	owner, pattern, owned := c.Policy.Owner(c.Ecosystem.Name(), ask.Name)
+	if owned && pattern != everyName && c.wish(ask) != "" && ask.Base != owner.URL {
+		return nil, upstream.ErrNotFound
+	}
+	source, _, err := c.SourceOf(ask.Name, c.wish(ask))
 	if err != nil {
 		return nil, err
 	}
-	return c.Ecosystem.Offer(ctx, c.fetcher.Client, source, name, c.Policy.Limits, func(p manifest.Package) error {
+	return c.registry.Offer(ctx, source, ask, func(p manifest.Package) error {
 		// With no publish time, the clock starts when the version is chosen.
 		if err := c.Repo.Revoked(p); err != nil || p.Published.IsZero() {
 			return err
@@ -38,42 +49,36 @@ func (c *Checker) Offer(ctx context.Context, name string) (*ecosystem.Offer, err
 	})
 }
 
-// Admit puts one package through every check, and returns its bytes. No manifest
-// opens the store yet, so they are a download of their own, held to the checked digest.
-func (c *Checker) Admit(ctx context.Context, name, version string) (*ecosystem.Pin, *os.File, error) {
-	pin := c.Ecosystem.Pin(name, version)
+// Admit puts one artifact through every check, and returns its bytes.
+func (c *Checker) Admit(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Pin, *os.File, error) {
+	pin := c.registry.Pin(ask)
+	pin.Index = cmp.Or(pin.Index, c.wish(ask))
 	if err := c.checkAll(ctx, []*ecosystem.Pin{pin}, func(int, int) {}); err != nil {
 		return nil, nil, cmp.Or(c.history.save(), err)
 	}
 	c.admitted.Store(pin.PURL, pin)
-	file, err := os.CreateTemp("", "provgate-")
-	if err != nil {
-		return nil, nil, err
-	}
-	_ = os.Remove(file.Name()) // it lasts while it is open
-	err = c.fetcher.Client.Get(ctx, upstream.Request{URL: pin.URL, Limit: c.Policy.Limits.Artifact}, func(body io.Reader) error {
-		if err := file.Truncate(0); err != nil {
-			return err
-		}
-		_, err := c.Store.Put(io.TeeReader(body, io.NewOffsetWriter(file, 0)), pin.Digest)
-		return err
-	})
-	if err != nil {
-		_ = file.Close()
-		return nil, nil, fetch.About(pin.Package, err)
-	}
-	return pin, file, nil
+	blob, err := c.fetcher.Examine(ctx, pin.Package)
+	return pin, blob, err
 }
 
-// Recorded returns the request to approve all that was admitted under a name.
-func (c *Checker) Recorded(name string, consulted []string) *ecosystem.Request {
-	request := &ecosystem.Request{Key: NameKey(name), Name: name}
+// Admitted returns the artifacts that Admit has let through, to be checked again as part of a request.
+func (c *Checker) Admitted() (pins []*ecosystem.Pin) {
 	c.admitted.Range(func(_, admitted any) bool {
-		pin := admitted.(*ecosystem.Pin)
-		request.Pins = append(request.Pins, c.Ecosystem.Pin(pin.Name, pin.Version))
+		again := *admitted.(*ecosystem.Pin)
+		pins = append(pins, &again)
 		return true
 	})
-	slices.SortFunc(request.Pins, func(a, b *ecosystem.Pin) int { return strings.Compare(a.PURL, b.PURL) })
-	request.Plan = func() ([]byte, error) { return c.Ecosystem.Recorded(request.Pins, consulted) }
-	return request
+	slices.SortFunc(pins, func(a, b *ecosystem.Pin) int { return strings.Compare(a.PURL, b.PURL) })
+	return pins
+}
+
+// Record completes a request with all that was admitted, and with the packages of an earlier recording.
+func (c *Checker) Record(request *ecosystem.Request, transcript ecosystem.Transcript, earlier []manifest.Package) {
+	request.Pins = c.Admitted()
+	for _, p := range earlier {
+		if _, again := c.admitted.Load(p.PURL); !again {
+			request.Pins = append(request.Pins, &ecosystem.Pin{Package: p, Registry: true, Index: p.Source, Foreign: true})
+		}
+	}
+	request.Plan = func() ([]byte, error) { return c.registry.Recorded(request.Pins, transcript) }
 }

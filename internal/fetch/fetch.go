@@ -39,14 +39,23 @@ type Fetcher struct {
 
 // Open returns an artifact that m pins, fetching it if the store lacks it.
 func (f *Fetcher) Open(ctx context.Context, m *manifest.Verified, pkg manifest.Package) (*os.File, error) {
-	blob, err := f.Store.Blob(m, pkg.Digest)
+	return f.open(ctx, pkg, func(d manifest.Digest) (*os.File, error) { return f.Store.Blob(m, d) })
+}
+
+// Examine is Open for an artifact that is being checked.
+func (f *Fetcher) Examine(ctx context.Context, pkg manifest.Package) (*os.File, error) {
+	return f.open(ctx, pkg, f.Store.Examine)
+}
+
+func (f *Fetcher) open(ctx context.Context, pkg manifest.Package, open func(manifest.Digest) (*os.File, error)) (*os.File, error) {
+	blob, err := open(pkg.Digest)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return blob, err
 	}
 	if _, err := f.Download(ctx, pkg); err != nil {
 		return nil, err
 	}
-	return f.Store.Blob(m, pkg.Digest)
+	return open(pkg.Digest)
 }
 
 // Download stores an artifact and returns its digest. If pkg has none yet, it
@@ -94,8 +103,8 @@ func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*snapshots.
 	unpack := func() (*snapshots.Unit, error) {
 		unpackers <- struct{}{}
 		defer func() { <-unpackers }()
-		return f.Store.Unpack(pkg.Digest, f.Ecosystem.Name()+unpackRules, func(archive io.Reader, size int64, add ecosystem.AddFile) error {
-			return f.Ecosystem.Unpack(archive, ecosystem.NewBudget(f.Limits, size), add)
+		return f.Store.Unpack(pkg.Digest, f.Ecosystem.Name()+unpackRules, func(archive *io.SectionReader, add ecosystem.AddFile) error {
+			return f.Ecosystem.Unpack(pkg, archive, ecosystem.NewBudget(f.Limits, archive.Size()), add)
 		})
 	}
 	unit, err := unpack()

@@ -3,13 +3,16 @@ package gate
 import (
 	"context"
 	"errors"
+	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -19,7 +22,7 @@ type Catalog interface {
 	Sources() []string
 	// At returns the artifact that is pinned at a URL.
 	At(address string) (ecosystem.Ask, bool)
-	Index(ctx context.Context, name string) (ecosystem.Document, error)
+	Index(ctx context.Context, ask ecosystem.Ask) (ecosystem.Document, error)
 	Artifact(ctx context.Context, ask ecosystem.Ask) (purl string, blob *os.File, err error)
 }
 
@@ -34,6 +37,7 @@ type Approved struct {
 	byName    map[string][]approvedPackage
 	byAddress map[string]approvedPackage
 	sources   []string
+	recorded  bool
 	index     func() (ecosystem.Indexer, error)
 	check     func(*manifest.Verified, manifest.Package) error
 }
@@ -46,7 +50,7 @@ type approvedPackage struct {
 // NewApproved indexes the manifests of one ecosystem. check is asked again at
 // each request, so that a revocation reaches a gate that is already running.
 func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
-	a := &Approved{byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check}
+	a := &Approved{byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, recorded: eco.Traits().Recorded}
 	var plans [][]byte
 	for _, approval := range approvals {
 		packages, packagesErr := approval.Manifest.Packages()
@@ -57,7 +61,7 @@ func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*mani
 		plans = append(plans, plan)
 		for _, p := range packages {
 			for _, address := range append([]string{p.URL}, p.Aliases...) {
-				a.byAddress[address] = approvedPackage{p, approval}
+				a.byAddress[Plain(address)] = approvedPackage{p, approval}
 			}
 			if p.Source == "" || slices.ContainsFunc(a.byName[p.Name], func(other approvedPackage) bool { return other.PURL == p.PURL }) {
 				continue
@@ -75,25 +79,34 @@ func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*mani
 // Sources implements Catalog.
 func (a *Approved) Sources() []string { return a.sources }
 
+// Plain spells a URL one way, since clients differ in what they escape.
+func Plain(address string) string {
+	address, _, _ = strings.Cut(address, "#")
+	if unescaped, err := url.PathUnescape(address); err == nil {
+		return unescaped
+	}
+	return address
+}
+
 // At implements Catalog.
 func (a *Approved) At(address string) (ecosystem.Ask, bool) {
 	p, pinned := a.byAddress[address]
-	return ecosystem.Ask{Name: p.Name, Version: p.Version, Address: address}, pinned
+	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: p.Name, Version: p.Version, File: p.File, Address: address}, pinned
 }
 
 // Index lists the approved versions of a name, and no others.
-func (a *Approved) Index(_ context.Context, name string) (ecosystem.Document, error) {
+func (a *Approved) Index(_ context.Context, ask ecosystem.Ask) (ecosystem.Document, error) {
 	index, err := a.index()
 	if err != nil {
 		return ecosystem.Document{}, err
 	}
-	var versions []manifest.Package
-	for _, p := range a.byName[name] {
-		versions = append(versions, p.Package)
+	var approved []manifest.Package
+	for _, p := range a.byName[ask.Name] {
+		approved = append(approved, p.Package)
 	}
-	document, err := index(name, versions)
+	document, err := index(ask, approved)
 	if errors.Is(err, ecosystem.ErrUnknownName) {
-		err = unapproved(ecosystem.Ask{Name: name})
+		err = unapproved(ask)
 	}
 	return document, err
 }
@@ -102,8 +115,13 @@ func (a *Approved) Index(_ context.Context, name string) (ecosystem.Document, er
 func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os.File, error) {
 	p, found := a.byAddress[ask.Address]
 	for _, candidate := range a.byName[ask.Name] {
-		if !found && candidate.Version == ask.Version {
+		if !found && candidate.Version == ask.Version && candidate.File == ask.File {
 			p, found = candidate, true
+		}
+	}
+	if !found && a.recorded {
+		if _, err := a.Index(ctx, ask); errors.Is(err, upstream.ErrNotFound) {
+			return "", nil, ErrAbsent
 		}
 	}
 	if !found {
@@ -115,6 +133,9 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os
 	blob, err := p.Fetcher.Open(ctx, p.Manifest, p.Package)
 	return p.PURL, blob, err
 }
+
+// ErrAbsent is a catalog's answer for an artifact that does not exist, where clients probe for such.
+var ErrAbsent = errors.New("there is no such file")
 
 var errUnapproved = errors.New("no approved manifest pins it")
 

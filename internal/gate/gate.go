@@ -35,8 +35,8 @@ type Caller interface {
 	Reach(policy.Endpoint) (private bool, err error)
 	// HostPort returns why it may not use a port of the host's loopback.
 	HostPort(port uint16) error
-	// ApproveCommand returns what would approve a package for it.
-	ApproveCommand(ecosystem.Ecosystem, ecosystem.Ask) string
+	// Remedy returns what would approve a package for it.
+	Remedy(ecosystem.Ecosystem, ecosystem.Ask) string
 	Listed(name string)
 	Fetched(purl string)
 	Connected(to string)
@@ -53,6 +53,8 @@ type Registry struct {
 	Origins []string
 	// Catalog is called on the first request, since most runs make none.
 	Catalog func() (Catalog, error)
+	// Relay opens a signed index that is passed on as it is.
+	Relay func(context.Context, ecosystem.Ask) (*os.File, error)
 }
 
 // A Config is what a gate serves and to whom.

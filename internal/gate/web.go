@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/upstream"
@@ -32,13 +33,8 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, refusal)
 		return
 	}
-	for _, registry := range g.Registries {
-		if handled, err := servePackage(w, r, registry, to, from.caller); err != nil {
-			refuse(w, err)
-			return
-		} else if handled {
-			return
-		}
+	if g.servePackage(w, r, to, from.caller) {
+		return
 	}
 	if g.Download != nil && isRead(r) && !g.isSource(to) {
 		address := to.String() + r.URL.RequestURI()
@@ -61,56 +57,6 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	g.forward(w, r, from.caller, to, private)
 }
 
-// servePackage answers a request if it is for a pinned address or goes to one of the registry's sources.
-func servePackage(w http.ResponseWriter, r *http.Request, registry Registry, to policy.Endpoint, caller Caller) (handled bool, err error) {
-	catalog, err := registry.Catalog()
-	if err != nil {
-		return true, err
-	}
-	ask, pinned := catalog.At(to.String() + r.URL.RequestURI())
-	fail := func(err error) (bool, error) {
-		if errors.Is(err, upstream.ErrNotFound) && ask.Version == "" && ask.Address == "" {
-			http.Error(w, `{"error":"Not found"}`, http.StatusNotFound)
-			return true, nil
-		}
-		if errors.Is(err, errUnapproved) {
-			err = problem.Fail("%w", err).Hint("to approve it: %s", caller.ApproveCommand(registry.Ecosystem, ask))
-		}
-		caller.RefusedPackage(ask.String(), err)
-		return true, err
-	}
-	reads := isRead(r)
-	if !pinned || !reads {
-		rest, underSource := below(slices.Concat(registry.Sources, catalog.Sources()), to.String()+r.URL.Path)
-		if !underSource {
-			return false, nil
-		}
-		// Audit and search get no invented answer, which would read as "no vulnerabilities".
-		if ask = registry.Ecosystem.Route(rest); ask.Name == "" {
-			return fail(upstream.ErrNotFound)
-		}
-		if !reads {
-			return fail(problem.Refuse("%s %s: the gate only hands packages out", r.Method, ask.Name).Hint("publish from outside the sandbox"))
-		}
-	}
-	if ask.Version == "" && ask.Address == "" {
-		document, err := catalog.Index(r.Context(), ask.Name)
-		if err != nil {
-			return fail(err)
-		}
-		caller.Listed(ask.Name)
-		w.Header().Set("Content-Type", document.ContentType)
-		_, _ = w.Write(document.Body) // a client that left needs no answer
-		return true, nil
-	}
-	purl, blob, err := catalog.Artifact(r.Context(), ask)
-	if err != nil {
-		return fail(err)
-	}
-	sendBlob(w, r, caller, purl, blob)
-	return true, nil
-}
-
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
 func sendBlob(w http.ResponseWriter, r *http.Request, caller Caller, purl string, blob *os.File) {
@@ -118,16 +64,6 @@ func sendBlob(w http.ResponseWriter, r *http.Request, caller Caller, purl string
 	caller.Fetched(purl)
 	w.Header().Set("Content-Type", "application/octet-stream")
 	http.ServeContent(w, r, "", time.Time{}, blob)
-}
-
-// below returns what follows the longest of the base URLs that address starts with.
-func below(bases []string, address string) (rest string, found bool) {
-	for _, base := range bases {
-		if after, ok := strings.CutPrefix(address, base+"/"); ok && (!found || len(after) < len(rest)) {
-			rest, found = after, true
-		}
-	}
-	return "/" + rest, found
 }
 
 func isLocal(e policy.Endpoint) bool {
@@ -171,9 +107,11 @@ func (g *Gate) admit(caller Caller, to policy.Endpoint) (private bool, err error
 	return private, err
 }
 
-// refuse puts the reason wherever some client shows it: the reason phrase, npm's
+func refuse(w http.ResponseWriter, reason error) { refuseAs(w, ecosystem.ErrorJSON, reason) }
+
+// refuseAs puts the reason wherever some client shows it: the reason phrase, npm's
 // header and the body. It is always 403, because clients retry a 5xx.
-func refuse(w http.ResponseWriter, reason error) {
+func refuseAs(w http.ResponseWriter, mediaType string, reason error) {
 	message := strings.Join(append([]string{"provgate: " + reason.Error()}, problem.Hints(reason)...), "; ")
 	line := strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' {
@@ -181,7 +119,10 @@ func refuse(w http.ResponseWriter, reason error) {
 		}
 		return r
 	}, message)
-	body, _ := json.Marshal(map[string]string{"error": line}) // a map of strings always encodes
+	body := []byte(line)
+	if field := map[string]string{ecosystem.ErrorJSON: "error", ecosystem.ProblemJSON: "detail"}[mediaType]; field != "" {
+		body, _ = json.Marshal(map[string]string{field: line}) // a map of strings always encodes
+	}
 	// net/http writes only the standard phrase.
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -189,6 +130,6 @@ func refuse(w http.ResponseWriter, reason error) {
 		return
 	}
 	defer conn.Close()
-	_, _ = fmt.Fprintf(conn, "HTTP/1.1 403 %.400s\r\nnpm-notice: %.2000s\r\nContent-Type: application/json\r\nCache-Control: no-store\r\n"+
-		"Connection: close\r\nContent-Length: %d\r\n\r\n%s\n", line, line, len(body)+1, body)
+	_, _ = fmt.Fprintf(conn, "HTTP/1.1 403 %.400s\r\nnpm-notice: %.2000s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"+
+		"Connection: close\r\nContent-Length: %d\r\n\r\n%s\n", line, line, mediaType, len(body)+1, body)
 }

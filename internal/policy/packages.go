@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,8 +21,7 @@ type packageRule struct {
 }
 
 // Owner returns the source that the policy gives a name, and the pattern by
-// which it does. The most specific pattern wins. Case is ignored, so that
-// changing it does not take a name out of its owner's hands.
+// which it does. The most specific pattern wins.
 func (p *Policy) Owner(ecosystem, name string) (owner Source, pattern string, found bool) {
 	best := -1
 	for _, source := range p.Sources {
@@ -30,12 +30,17 @@ func (p *Policy) Owner(ecosystem, name string) (owner Source, pattern string, fo
 			if !strings.Contains(owned, "*") {
 				specific++
 			}
-			if source.Ecosystem == ecosystem && specific > best && Glob(strings.ToLower(owned), strings.ToLower(name)) {
+			if source.Ecosystem == ecosystem && specific > best && MatchesName(ecosystem, owned, name) {
 				owner, pattern, best = source, owned, specific
 			}
 		}
 	}
 	return owner, pattern, best >= 0
+}
+
+// SourcesOf returns an ecosystem's sources.
+func (p *Policy) SourcesOf(ecosystem string) []Source {
+	return slices.DeleteFunc(slices.Clone(p.Sources), func(s Source) bool { return s.Ecosystem != ecosystem })
 }
 
 // AllowsScripts reports whether the package's install scripts may run.
@@ -66,6 +71,9 @@ func (p *Policy) Judge(pkg manifest.Package, now time.Time) error {
 	if owned && pkg.Source != owner.URL && (pkg.Source != "" || (pattern != "*" && !strings.HasPrefix(pkg.URL, "file:"))) {
 		return problem.Refuse("%s: source %q (%s) owns %s, but this one comes from %s", pkg, owner.Name, owner.URL, pattern, pkg.URL).
 			Hint("lock it from its owner, then: provgate approve")
+	}
+	if pkg.Metadata {
+		return nil
 	}
 	for _, rule := range p.packages {
 		if rule.pattern.Covers(id) {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/mod/semver"
-
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -37,10 +35,13 @@ type Pattern struct {
 // ParsePattern reads a purl or a pattern that somebody typed. A version that could match nothing is an error.
 func ParsePattern(s string) (Pattern, error) {
 	p, err := parsePURL(s)
-	if err != nil || p.Version == "" || p.Ecosystem != "npm" {
+	if err != nil || p.Version == "" {
 		return p, err
 	}
-	exact := func(version string) bool { return semver.IsValid("v"+version) && strings.Count(version, ".") >= 2 }
+	if p.Ecosystem == "deb" && p.isRange() {
+		return p, problem.Fail("%q: Debian's versions take no range", p.Version).Hint("write it like 2.10-3 or 2.10-*")
+	}
+	exact := func(version string) bool { return isVersion(p.Ecosystem, version) }
 	valid := exact(p.Version) || (strings.Contains(p.Version, "*") && !strings.ContainsAny(p.Version, "^~<>=,"))
 	if p.isRange() {
 		valid = !slices.ContainsFunc(strings.Split(p.Version, ","), func(bound string) bool { return exact(bound) || !exact(strings.TrimLeft(bound, "<>=")) })
@@ -59,6 +60,9 @@ func parsePURL(s string) (p Pattern, err error) {
 	bad := problem.Fail("%q is not a purl", s).Hint(`write it like "pkg:npm/left-pad", "pkg:npm/left-pad@1.3.0" or "pkg:npm/@acme/*"`)
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(s), ":")
 	rest, p.Address, _ = strings.Cut(rest, "?")
+	if !strings.Contains(p.Address, "_url=") {
+		p.Address = "" // the other qualifiers choose among a release's files
+	}
 	ecosystem, name, _ := strings.Cut(rest, "/")
 	version := ""
 	if at := strings.LastIndex(name, "@"); at > 0 {
@@ -92,17 +96,17 @@ func (p Pattern) String() string {
 
 // Covers reports whether purl has this name and version, wherever it comes from. Restrictions match so.
 func (p Pattern) Covers(purl Pattern) bool {
-	return p.Ecosystem == purl.Ecosystem && Glob(p.Name, purl.Name) &&
+	return p.Ecosystem == purl.Ecosystem && Glob(canonical(p.Ecosystem, p.Name), canonical(p.Ecosystem, purl.Name)) &&
 		p.coversVersion(purl.Version) && (p.Address == "" || p.Address == purl.Address)
 }
 
 func (p Pattern) coversVersion(version string) bool {
 	if !p.isRange() {
-		return p.Version == "" || Glob(p.Version, version)
+		return p.Version == "" || Glob(p.Version, version) || sameVersion(p.Ecosystem, p.Version, version)
 	}
 	for bound := range strings.SplitSeq(p.Version, ",") {
 		limit := strings.TrimLeft(bound, "<>=")
-		sign := []string{"<", "=", ">"}[1+semver.Compare("v"+version, "v"+limit)]
+		sign := []string{"<", "=", ">"}[1+CompareVersions(p.Ecosystem, version, limit)]
 		if !strings.Contains(strings.TrimSuffix(bound, limit), sign) {
 			return false
 		}

@@ -61,7 +61,7 @@ func ParseRevocations(raw []byte) (*Revocations, error) {
 			r.exact[entry.What] = entry
 			continue
 		}
-		name := pattern.Name
+		name := canonical(pattern.Ecosystem, pattern.Name)
 		if strings.Contains(name, "*") {
 			name = anyName
 		}
@@ -80,9 +80,12 @@ func (r *Revocations) Package(pkg manifest.Package) error {
 	if entry, ok := r.exact[string(pkg.Digest)]; ok {
 		return entry.refuse(pkg.String())
 	}
+	if pkg.Metadata {
+		return nil // a build's graph mentions many releases whose code it never uses
+	}
 	for _, purl := range append([]string{pkg.PURL}, pkg.Bundles...) {
 		id := Identify(purl)
-		for _, revoked := range slices.Concat(r.byName[id.Name], r.byName[anyName]) {
+		for _, revoked := range slices.Concat(r.byName[canonical(id.Ecosystem, id.Name)], r.byName[anyName]) {
 			if !revoked.Covers(id) {
 				continue
 			}

@@ -2,15 +2,9 @@
 package project
 
 import (
-	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-
-	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/all"
 )
 
 // A Project is the top of a git work tree, else the nearest folder with a lockfile, else the folder itself.
@@ -57,35 +51,6 @@ func (p Project) mayBeRoot(dir string) bool {
 func (p Project) HoldsHome(dir string) bool {
 	below, err := filepath.Rel(dir, p.Home)
 	return err == nil && filepath.IsLocal(below)
-}
-
-// Lockfiles reads the lockfiles from the root down to the folder where the command was given.
-func (p Project) Lockfiles(limit int64) (lockfiles []ecosystem.Lockfile, err error) {
-	for dir := p.Dir; ; dir = filepath.Dir(dir) {
-		for _, lock := range lockfilesIn(dir) {
-			lock.Data, err = ecosystem.ReadProjectFile(dir, lock.File, limit)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", dir, err)
-			}
-			lockfiles = append(lockfiles, lock)
-		}
-		if dir == p.Root {
-			slices.Reverse(lockfiles)
-			return lockfiles, nil
-		}
-	}
-}
-
-func lockfilesIn(dir string) (found []ecosystem.Lockfile) {
-	for _, eco := range all.Ecosystems {
-		for _, name := range eco.Lockfiles() {
-			if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
-				found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name})
-				break
-			}
-		}
-	}
-	return found
 }
 
 // Relative returns a path below the root as a user would name it.

@@ -64,18 +64,22 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 	}
 	next.process = c.job.log.Exec(c.process, p.Args, next.rights.Chains())
 	if c.tool != nil {
-		if script, is := c.tool.eco.Script(p.Surroundings()); is && !c.job.mayRun(script) {
-			next.note(runlog.Skip, script.PURL, c.job.skipReason(script))
-			return next, true
+		if scripts, has := c.tool.eco.(ecosystem.Scripts); has {
+			if script, is := scripts.Script(p.Surroundings()); is && !c.job.mayRun(script) {
+				next.note(runlog.Skip, script.PURL, c.job.skipReason(script))
+				return next, true
+			}
 		}
 	}
 	for _, eco := range all.Ecosystems {
-		role := eco.Role(p.Args)
+		role, typed := eco.Role(p.Args)
 		if role == ecosystem.Bystander {
 			continue
 		}
-		if next.role, next.tool = max(next.role, role), (&tool{eco: eco, args: p.Args}); role == ecosystem.Installer {
-			c.job.addLayers()
+		next.role, next.tool = max(next.role, role), &tool{eco: eco, typed: typed}
+		// A recorded build may fetch what the tree lacks.
+		if role >= ecosystem.Writer || (role == ecosystem.Fetcher && c.job.recorders != nil && eco.Traits().Installed == "") {
+			c.job.addLayers(eco)
 		}
 	}
 	return next, false
@@ -88,9 +92,9 @@ func (c *chain) Exit(status int) {
 		return
 	}
 	for _, ask := range c.tool.unsatisfied() {
-		var reason error = problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.ApproveCommand(c.tool.eco, ask))
-		if c.job.explain != nil {
-			reason = c.job.explain(ask)
+		var reason error = problem.Refuse("%s: no approved version of it fits", ask).Hint("to approve one: %s", c.Remedy(c.tool.eco, ask))
+		if recorder := c.job.recorders[c.tool.eco]; recorder != nil {
+			reason = recorder.explain(ask)
 		}
 		if reason != nil {
 			c.RefusedPackage(ask.String(), reason)
@@ -149,16 +153,16 @@ func (c *chain) Fetched(purl string) {
 	}
 }
 
-// ApproveCommand implements gate.Caller. It repeats what the user typed where that is known.
-func (c *chain) ApproveCommand(eco ecosystem.Ecosystem, ask ecosystem.Ask) string {
-	switch {
-	case c.tool == nil || c.role < ecosystem.Fetcher:
-		return problem.Command(slices.Concat([]string{"approve", "--"}, eco.AddCommand(ask))...)
-	case c.role == ecosystem.Fetcher:
-		name := path.Base(ask.Name)
-		return problem.Command(slices.Concat([]string{"approve", "--manifest", name, "--"}, eco.AsTyped(c.tool.args))...) + "  # then run with --manifest " + name
+// Remedy implements gate.Caller.
+func (c *chain) Remedy(eco ecosystem.Ecosystem, ask ecosystem.Ask) string {
+	want := ecosystem.Want{Ask: ask, Lockfile: c.job.nearest(eco).File}
+	if c.tool != nil && c.tool.eco == eco && c.role >= ecosystem.Fetcher {
+		want.Typed, want.Role = c.tool.typed, c.role
 	}
-	return problem.Command(slices.Concat([]string{"approve", "--"}, eco.AsTyped(c.tool.args))...)
+	if eco.Traits().Recorded && !c.job.grantless() {
+		want.Typed = c.job.args // what such a tool fetches depends on all that came before it
+	}
+	return eco.Remedy(want)
 }
 
 // Listed implements gate.Caller.

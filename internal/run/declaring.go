@@ -10,12 +10,14 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/text"
 )
 
@@ -23,7 +25,7 @@ import (
 type declaring map[string][]byte
 
 func declares(file string) bool {
-	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return eco.Declares(file) })
+	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return eco.Traits().Declares(file) })
 }
 
 func readDeclaring(dir string, limit int64) (declaring, error) {
@@ -32,7 +34,7 @@ func readDeclaring(dir string, limit int64) (declaring, error) {
 		if err != nil {
 			return err
 		}
-		if entry.IsDir() && slices.Contains(neverCopied, entry.Name()) {
+		if entry.IsDir() && project.Generated(filepath.Join(dir, name)) {
 			return fs.SkipDir
 		}
 		if !entry.Type().IsRegular() || !declares(entry.Name()) {
@@ -51,6 +53,16 @@ func readDeclaring(dir string, limit int64) (declaring, error) {
 	})
 }
 
+// dropOutput forgets the new files that a build has copied into its output folders.
+func (d declaring) dropOutput(before declaring) {
+	maps.DeleteFunc(d, func(name string, _ []byte) bool {
+		_, existed := before[name]
+		return !existed && slices.ContainsFunc(strings.Split(path.Dir(name), "/"), func(folder string) bool {
+			return slices.Contains([]string{"target", "build", "vendor", ".gradle"}, folder)
+		})
+	})
+}
+
 func (d declaring) changed(before declaring) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d)), func(name string) bool { return bytes.Equal(d[name], before[name]) })
 }
@@ -64,7 +76,9 @@ func (d declaring) describeChanges(before declaring) (notes []string) {
 		return trimmed
 	}
 	for _, name := range d.changed(before) {
-		if slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return slices.Contains(eco.Lockfiles(), path.Base(name)) }) {
+		if slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
+			return slices.Contains(eco.Traits().Lockfiles, path.Base(name)) && !eco.Traits().Recorded
+		}) {
 			continue
 		}
 		old := map[string]bool{}

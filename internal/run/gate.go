@@ -1,19 +1,20 @@
 package run
 
 import (
-	"maps"
+	"context"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
-
-	"github.com/git-pkgs/purl"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -56,48 +57,59 @@ func (j *job) openGate(authority *gate.Authority, root *chain) (err error) {
 	return nil
 }
 
-// toolDir is the folder whose configuration an ecosystem's tools would read.
-func (j *job) toolDir(eco ecosystem.Ecosystem) string {
+// nearest returns the lockfile whose configuration an ecosystem's tools would read. If there is none, it has only a folder.
+func (j *job) nearest(eco ecosystem.Ecosystem) ecosystem.Lockfile {
 	for _, a := range slices.Backward(j.approvals) {
 		if a.Ecosystem == eco && a.File != "" {
-			return a.Dir
+			return a.Lockfile
 		}
 	}
-	return j.Project.Dir
+	return ecosystem.Lockfile{Ecosystem: eco, Dir: j.Project.Dir}
 }
 
 func (j *job) registry(eco ecosystem.Ecosystem) (registry gate.Registry, err error) {
-	config, err := j.Config(eco, j.toolDir(eco))
+	config, err := j.Config(eco, j.nearest(eco).Dir)
 	if err != nil {
 		return registry, err
 	}
 	// The public registry counts even where a mirror replaces it, or a grant could open it.
-	registry = gate.Registry{Ecosystem: eco, Sources: append(slices.Collect(maps.Values(config.User)), purl.DefaultRegistry(eco.Name()))}
-	for _, source := range j.Policy.Sources {
-		if source.Ecosystem == eco.Name() {
-			registry.Sources = append(registry.Sources, source.URL)
-		}
+	registry = gate.Registry{Ecosystem: eco, Sources: config.Bases()}
+	for _, source := range j.Policy.SourcesOf(eco.Name()) {
+		registry.Sources = append(registry.Sources, source.URL)
 	}
-	var approvals []gate.Approval
-	for _, a := range j.approvals {
-		if a.Ecosystem != eco {
-			continue
-		}
-		fetcher, err := j.Fetcher(eco, a.Dir)
-		if err != nil {
-			return registry, err
-		}
-		approvals = append(approvals, gate.Approval{Manifest: a.Manifest, Fetcher: fetcher})
+	approvals := slices.DeleteFunc(slices.Clone(j.approvals), func(a session.Approval) bool { return a.Ecosystem != eco })
+	for _, a := range approvals {
 		registry.Origins = append(registry.Origins, a.Manifest.Summary().Origins...)
 	}
-	registry.Catalog = sync.OnceValues(func() (gate.Catalog, error) {
-		approved, err := gate.NewApproved(eco, approvals, j.stillAccepted())
-		if err != nil || j.catalog == nil {
-			return approved, err
-		}
-		return j.catalog(eco, approved), nil
+	registry.Catalog = sync.OnceValues(func() (gate.Catalog, error) { return j.catalog(eco, approvals) })
+	remote := sync.OnceValue(func() ecosystem.Registry {
+		return eco.Registry(ecosystem.Remote{Client: upstream.New(config.Access, j.Offline), Config: config, Policy: j.Policy, Cache: j.Dirs.Indexes(eco.Name())})
 	})
+	registry.Relay = func(ctx context.Context, ask ecosystem.Ask) (*os.File, error) {
+		return remote().(ecosystem.Relay).Relay(ctx, ask) // only a Relay's ecosystem routes here
+	}
 	return registry, nil
+}
+
+func (j *job) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) (gate.Catalog, error) {
+	// One that is refused approves nothing, and must not close the gate to the other ecosystems.
+	if implicit, err := j.Implicit(eco); err == nil && !j.grantless() {
+		approvals = append(approvals, implicit...)
+	}
+	var served []gate.Approval
+	for _, a := range approvals {
+		fetcher, err := j.Fetcher(eco, a.Dir)
+		if err != nil {
+			return nil, err
+		}
+		served = append(served, gate.Approval{Manifest: a.Manifest, Fetcher: fetcher})
+	}
+	approved, err := gate.NewApproved(eco, served, j.stillAccepted())
+	if recorder := j.recorders[eco]; err == nil && recorder != nil {
+		recorder.Catalog = approved
+		return recorder, nil
+	}
+	return approved, err
 }
 
 // stillAccepted returns a check against the trust repository as it is at each call.

@@ -226,13 +226,16 @@ func (v *view) hideCredentials(eco ecosystem.Ecosystem) error {
 	for _, a := range v.approvals {
 		dirs = append(dirs, a.Dir)
 	}
-	nearest, err := v.Config(eco, v.toolDir(eco))
+	nearest, err := v.Config(eco, v.nearest(eco).Dir)
 	if err != nil {
 		return err
 	}
+	if nearest.ProjectFile == "" {
+		dirs = []string{v.nearest(eco).Dir} // the same files count in every folder
+	}
 	for _, t := range v.trees {
 		for _, mount := range t.mounted {
-			if workspace := filepath.Dir(filepath.Join(t.dir, mount)); exists(filepath.Join(workspace, nearest.ProjectFile)) {
+			if workspace := filepath.Dir(filepath.Join(t.Place(), mount)); t.Lock.Ecosystem == eco && nearest.ProjectFile != "" && exists(filepath.Join(workspace, nearest.ProjectFile)) {
 				dirs = append(dirs, workspace)
 			}
 		}

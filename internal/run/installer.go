@@ -1,23 +1,19 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/filetree"
-	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
 )
 
 // A tool is one start of a package manager.
 type tool struct {
-	eco  ecosystem.Ecosystem
-	args []string
+	eco ecosystem.Ecosystem
+	// typed is the command as a user would give it.
+	typed []string
 	// waiting holds the names whose index it has read and of which it has fetched nothing.
 	waiting sync.Map
 }
@@ -29,7 +25,7 @@ func (t *tool) unsatisfied() (asks []ecosystem.Ask) {
 	t.waiting.Range(func(key, _ any) bool {
 		name := key.(string)
 		asks = append(asks, ecosystem.Ask{Name: name})
-		for _, arg := range t.args {
+		for _, arg := range t.typed {
 			if version, ok := strings.CutPrefix(arg+"@", name+"@"); ok {
 				named = append(named, ecosystem.Ask{Name: name, Version: strings.TrimSuffix(version, "@")})
 			}
@@ -43,45 +39,18 @@ func (t *tool) unsatisfied() (asks []ecosystem.Ask) {
 	return asks
 }
 
-// addLayers lets a real installer work: each tree is covered by a copy that lasts until the run ends.
-func (j *job) addLayers() {
-	if j.layered {
-		return
-	}
-	j.layered = true
+// addLayers lets a real installer work: its ecosystem's trees are covered until the run ends.
+func (j *job) addLayers(eco ecosystem.Ecosystem) {
 	for _, t := range j.trees {
+		if t.layered || t.Lock.Ecosystem != eco {
+			continue
+		}
+		t.layered = true
 		for _, mount := range t.mounted {
-			err := j.box.AddLayer(filepath.Join(t.dir, mount), func(dir string) error {
-				return filetree.Copy(dir, filepath.Join(t.Dir(), mount), nil)
-			})
+			err := j.box.AddLayer(filepath.Join(t.Place(), mount), func(dir string) error { return eco.Layer(dir, filepath.Join(t.Dir(), mount)) })
 			if err != nil {
 				j.box.End(fmt.Errorf("making %s writable for the installer: %w", mount, err))
 			}
 		}
 	}
-}
-
-// mayRun judges a script that a real installer is about to run.
-func (j *job) mayRun(script ecosystem.Script) bool {
-	if j.noScripts || script.PURL == "" {
-		return !j.noScripts
-	}
-	found := policy.Identify(script.PURL)
-	for _, a := range j.approvals {
-		allowed, _ := j.Scripts(a.Manifest)
-		if slices.ContainsFunc(allowed, func(purl string) bool {
-			approved := policy.Identify(purl)
-			return approved.Name == found.Name && cmp.Or(approved.Version, found.Version) == found.Version
-		}) {
-			return true
-		}
-	}
-	return false
-}
-
-func (j *job) skipReason(script ecosystem.Script) error {
-	if j.noScripts {
-		return problem.Fail("the %s script of %s did not run: none does while recording", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project or a workspace"))
-	}
-	return skippedScript(script.PURL).reason
 }

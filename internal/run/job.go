@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -28,7 +29,7 @@ type job struct {
 	dir       string
 	profile   policy.Profile
 	approvals []session.Approval
-	trees     []*Tree
+	trees     Trees
 	ports     []uint16
 	fresh     bool
 	untraced  bool
@@ -37,10 +38,10 @@ type job struct {
 	// standIn, if set, is the folder that the job sees at the project's path.
 	standIn string
 	env     []string
-	// catalog, if set, wraps the catalog of approved packages.
-	catalog func(ecosystem.Ecosystem, gate.Catalog) gate.Catalog
-	// explain, if set, says why a package manager found no version that fits.
-	explain func(ecosystem.Ask) error
+	// toolchains are host folders to show, beside those on PATH.
+	toolchains []string
+	// recorders stand in for manifests in the ecosystems that are being recorded.
+	recorders map[ecosystem.Ecosystem]*recorder
 	// A job that is sealing runs install scripts, and notes in downloads what they fetched.
 	sealing   bool
 	downloads sync.Map
@@ -51,7 +52,6 @@ type job struct {
 	log      *runlog.Recorder
 	gate     *gate.Gate
 	programs map[string][]sandbox.FileID // by command grant
-	layered  bool
 	// packageStatus is the exit status owed for a package that an installer did not get.
 	packageStatus atomic.Int32
 }
@@ -67,6 +67,10 @@ func (j *job) packageFailed(reason error) {
 
 // grantless reports whether the job sees a stand-in, and so nothing of the user's.
 func (j *job) grantless() bool { return j.standIn != "" }
+
+func (j *job) record(recorders map[ecosystem.Ecosystem]*recorder) {
+	j.recorders, j.noScripts = recorders, true
+}
 
 func (j *job) later(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }
 
@@ -156,11 +160,13 @@ func (j *job) header() runlog.Run {
 	if j.untraced {
 		header.Gaps = append(header.Gaps, "untraced: no process tree, and the gate hands out no packages")
 	}
-	for i, a := range j.approvals {
+	for _, a := range j.approvals {
 		summary := a.Manifest.Summary()
 		used := runlog.Manifest{Name: summary.Name, Key: summary.Key, Digest: string(a.Manifest.Digest()), Packages: summary.Count}
-		if i < len(j.trees) {
-			used.Snapshot = string(j.trees[i].Digest())
+		for _, t := range j.trees {
+			if slices.Contains(t.manifests, a.Manifest) {
+				used.Snapshot = string(t.Digest())
+			}
 		}
 		header.Manifests = append(header.Manifests, used)
 	}

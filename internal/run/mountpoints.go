@@ -17,31 +17,48 @@ import (
 
 // addTrees mounts each snapshot's folders read-only, with writable scratch folders inside them.
 func (v *view) addTrees() error {
-	for _, t := range v.trees {
-		t.mounted = nil
+	for _, t := range slices.Backward(v.trees) {
 		for _, mount := range t.Mounts() {
-			target := filepath.Join(t.dir, mount)
-			present, err := v.holdMountPoint(target)
-			if err != nil {
+			if err := v.addTree(t, mount); err != nil {
 				return err
 			}
-			if !present {
-				continue
-			}
-			t.mounted = append(t.mounted, mount)
-			v.mounts = append(v.mounts, sandbox.Mount{Source: filepath.Join(t.Dir(), mount), Target: target, Guarded: true})
-			for _, name := range slices.Concat(t.eco.Scratch(), v.profile.Scratch) {
-				if err := v.addPrivate(filepath.Join("scratch", statedir.Name(target)+name), filepath.Join(target, name)); err != nil {
-					return err
-				}
-			}
 		}
-		// Last, so that no package can shadow a system program.
-		v.path = append(v.path, filepath.Join(t.dir, t.eco.BinDir()))
 	}
 	if _, shown := v.shownAs(v.Project.Dir); shown {
 		v.noticeUnverified()
 	}
+	return nil
+}
+
+func (v *view) addTree(t *Tree, mount string) error {
+	target := filepath.Join(t.Place(), mount)
+	if !t.Joined() {
+		if present, err := v.holdMountPoint(target); err != nil || !present {
+			return err
+		}
+	}
+	t.mounted = append(t.mounted, mount)
+	v.mounts = append(v.mounts, sandbox.Mount{Source: filepath.Join(t.Dir(), mount), Target: target, Guarded: !t.Joined()})
+	for _, name := range t.Lock.Ecosystem.Traits().ScratchWith(v.profile.Scratch) {
+		if err := v.addPrivate(filepath.Join("scratch", statedir.Name(target)+name), filepath.Join(target, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// useTrees points the tools at the trees. Where two disagree, the nearer wins.
+func (v *view) useTrees() error {
+	var last []string
+	for _, t := range v.trees {
+		use := t.Lock.Ecosystem.Use(t.Place(), t.composed.Dir())
+		v.set(use.Env)
+		v.path, last = slices.Concat(use.First, v.path), slices.Concat(use.Last, last)
+		for _, dir := range use.Toolchains {
+			v.showReadOnly(dir)
+		}
+	}
+	v.path = append(v.path, last...)
 	return nil
 }
 
@@ -52,7 +69,7 @@ func (v *view) noticeUnverified() {
 	if folder, err := os.Open(v.Project.Dir); err == nil {
 		entries, _ := folder.ReadDir(most)
 		for _, entry := range entries {
-			if entry.IsDir() && entry.Name()[0] != '.' && !slices.Contains(neverCopied, entry.Name()) {
+			if entry.IsDir() && entry.Name()[0] != '.' && entry.Name() != "node_modules" {
 				dirs = append(dirs, filepath.Join(v.Project.Dir, entry.Name()))
 			}
 		}
@@ -60,13 +77,13 @@ func (v *view) noticeUnverified() {
 	}
 	for _, eco := range all.Ecosystems {
 		for _, dir := range dirs {
-			installed := filepath.Join(dir, filepath.Dir(eco.BinDir()))
-			if slices.ContainsFunc(v.mounts, func(m sandbox.Mount) bool { return m.Target == installed }) {
+			installed := filepath.Join(dir, eco.Traits().Installed)
+			if installed == dir || slices.ContainsFunc(v.mounts, func(m sandbox.Mount) bool { return m.Target == installed }) {
 				continue
 			}
 			entries, _ := os.ReadDir(installed)
 			if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name()[0] != '.' }) {
-				v.UI.Notice("%s is the host's own and is not verified; provgate mounts the lockfiles at or above the current folder", v.Project.Relative(installed))
+				v.UI.Notice("%s is the host's own and is not verified; no lockfile that this run uses lies beside it", v.Project.Relative(installed))
 			}
 		}
 	}

@@ -28,8 +28,13 @@ func (j *job) identifyPrograms(v *view) {
 			continue
 		}
 		for _, dir := range v.path {
-			// A package's command stands in for a name only where the system has none.
-			if filepath.IsAbs(dir) && (!sandbox.Within(dir, j.Project.Root) || len(j.programs[grant]) == 0) {
+			if filepath.IsAbs(dir) && !sandbox.Within(dir, j.Project.Root) {
+				j.identify(grant, filepath.Join(dir, grant))
+			}
+		}
+		// A package's command stands in for a name only where the system has none.
+		for _, dir := range v.path {
+			if sandbox.Within(dir, j.Project.Root) && len(j.programs[grant]) == 0 {
 				j.identify(grant, filepath.Join(dir, grant))
 			}
 		}

@@ -8,14 +8,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
-	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
 )
 
 // RecordOptions are the arguments of provgate approve -- COMMAND.
@@ -33,32 +34,54 @@ type RecordOptions struct {
 type recording struct {
 	*session.Session
 	RecordOptions
-	copy     project.Project
-	catalogs map[ecosystem.Ecosystem]*recorder
+	work      string
+	discard   func()
+	copy      project.Project
+	recorders map[ecosystem.Ecosystem]*recorder
+}
+
+func newRecording(s *session.Session, o RecordOptions) (r *recording, err error) {
+	if s.Project.HoldsHome(s.Project.Root) && o.Manifest == "" {
+		return nil, problem.Fail("%s is no project folder", s.Project.Root).Hint("change to a project's folder, or name one with -C")
+	}
+	r = &recording{Session: s, RecordOptions: o, recorders: map[ecosystem.Ecosystem]*recorder{}}
+	if r.work, r.discard, err = throwaway(s); err != nil {
+		return nil, err
+	}
+	r.copy.Root = filepath.Join(r.work, "copy", filepath.Base(s.Project.Root))
+	r.copy.Dir = r.inCopy(s.Project.Dir)
+	// A tool can be recorded from anywhere, in an empty folder.
+	if err = os.MkdirAll(r.copy.Root, 0o755); err == nil && !s.Project.HoldsHome(s.Project.Root) {
+		err = copyProject(s, r.copy.Root, s.Project.Root)
+	}
+	if err != nil {
+		r.discard()
+	}
+	return r, err
 }
 
 // Record runs a command with no grants on a throwaway copy of the project, and
 // approves what it locked or fetched. If the command fails, nothing is approved.
 func Record(ctx context.Context, s *session.Session, o RecordOptions) (*Outcome, []session.Approval, error) {
-	if s.Project.HoldsHome(s.Project.Root) && o.Manifest == "" {
-		return nil, nil, problem.Fail("%s is no project folder", s.Project.Root).Hint("change to a project's folder, or name one with -C")
-	}
-	work, discard, err := throwaway(s)
+	r, err := newRecording(s, o)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer discard()
-	r := &recording{Session: s, RecordOptions: o, catalogs: map[ecosystem.Ecosystem]*recorder{}}
-	r.copy.Root = filepath.Join(work, "copy", filepath.Base(s.Project.Root))
-	r.copy.Dir = r.inCopy(s.Project.Dir)
-	if err := r.copyProject(); err != nil {
-		return nil, nil, err
-	}
+	defer r.discard()
 	declared, err := readDeclaring(r.copy.Root, s.Policy.Limits.Document)
 	if err != nil {
 		return nil, nil, err
 	}
-	outcome, err := r.run(ctx)
+	// With what is already approved in place, the package manager asks only about what changes.
+	// A lockfile that is broken or refused is what the command may be about to mend.
+	lockfiles, _ := s.Lockfiles()
+	var approvals []session.Approval
+	for _, lock := range lockfiles {
+		if _, verified, err := s.Lookup(lock); err == nil && o.Manifest == "" {
+			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})
+		}
+	}
+	outcome, err := r.run(ctx, sandbox.Stdio{os.Stdin, o.Stdout, os.Stderr}, preparation{Session: s, plain: true}, approvals, lockfiles, all.Ecosystems)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,7 +92,7 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*Outcome,
 		approval, err := r.approveFetched(ctx)
 		return outcome, []session.Approval{approval}, err
 	}
-	approvals, err := r.approveLockfiles(ctx, declared)
+	approvals, err = r.approveLockfiles(ctx, declared)
 	return outcome, approvals, err
 }
 
@@ -77,118 +100,158 @@ func (r *recording) inCopy(path string) string {
 	return filepath.Join(r.copy.Root, r.Project.Relative(path))
 }
 
-func (r *recording) copyProject() error {
-	if err := os.MkdirAll(r.copy.Root, 0o755); err != nil || r.Project.HoldsHome(r.Project.Root) {
-		return err // a tool can be recorded from anywhere, in an empty folder
-	}
+// copyProject leaves out history, what tools have generated, and provgate's own folders.
+func copyProject(s *session.Session, to, from string) error {
 	var state []fs.FileInfo
-	for _, dir := range []string{r.Dirs.Data, r.Dirs.Cache, r.Dirs.State} {
+	for _, dir := range []string{s.Dirs.Data, s.Dirs.Cache, s.Dirs.State} {
 		if info, err := os.Stat(dir); err == nil {
 			state = append(state, info)
 		}
 	}
-	return filetree.Copy(r.copy.Root, r.Project.Root, func(_ string, entry fs.DirEntry) bool {
+	return filetree.Copy(to, from, func(name string, entry fs.DirEntry) bool {
 		info, err := entry.Info()
-		return err != nil || slices.Contains(neverCopied, entry.Name()) ||
+		return err != nil || entry.Name() == ".git" || (!entry.Type().IsRegular() && project.Generated(filepath.Join(from, name))) ||
 			slices.ContainsFunc(state, func(dir fs.FileInfo) bool { return os.SameFile(dir, info) })
 	})
 }
 
-func (r *recording) run(ctx context.Context) (*Outcome, error) {
-	j := grantlessJob(r.Session, "recording", r.copy.Root, sandbox.Stdio{os.Stdin, r.Stdout, os.Stderr})
+// run lets the command have whatever passes the checks in the recorded ecosystems, and what is approved in the others.
+func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, p preparation, approvals []session.Approval, lockfiles []ecosystem.Lockfile, recorded []ecosystem.Ecosystem) (_ *Outcome, err error) {
+	j := grantlessJob(r.Session, "recording", r.copy.Root, stdio)
 	defer j.box.Close()
-	j.args, j.noScripts = r.Args, true
-
-	// With what is already approved in place, the package manager asks only about what changes.
-	// A lockfile that is broken or refused is what the command may be about to mend.
-	lockfiles, _ := r.Lockfiles()
-	for _, lock := range lockfiles {
-		_, verified, err := r.Lookup(lock)
-		if err != nil || r.Manifest != "" {
-			continue
-		}
-		a := session.Approval{Lockfile: lock, Manifest: verified}
-		snapshot, err := r.Snapshot(ctx, a, nil, false)
-		if err != nil {
-			return nil, err
-		}
-		defer snapshot.Close()
-		j.approvals, j.trees = append(j.approvals, a), append(j.trees, &Tree{Snapshot: snapshot, eco: a.Ecosystem, dir: a.Dir})
+	j.args, j.approvals = r.Args, approvals
+	j.trees, err = p.trees(ctx, approvals)
+	defer j.trees.Close()
+	if err != nil {
+		return nil, err
 	}
-	for _, eco := range all.Ecosystems {
-		dir := r.Project.Dir
+	for _, eco := range recorded {
+		nearest := ecosystem.Lockfile{Ecosystem: eco, Dir: r.Project.Dir}
 		for _, lock := range lockfiles {
-			if lock.Ecosystem == eco {
-				dir = lock.Dir
+			if lock.Ecosystem == eco && (!lock.Aside || eco.Traits().Recorded) {
+				nearest = lock
 			}
 		}
-		checker, err := r.Checker(eco, dir, r.inCopy(dir))
-		if err != nil {
-			return nil, err
-		}
-		r.catalogs[eco] = newRecorder(checker)
+		r.recorders[eco] = newRecorder(func() (*approve.Checker, error) { return r.Checker(nearest, r.inCopy(nearest.Dir)) })
 	}
-	j.catalog = func(eco ecosystem.Ecosystem, approved gate.Catalog) gate.Catalog {
-		r.catalogs[eco].Catalog = approved
-		return r.catalogs[eco]
-	}
-	j.explain = func(ask ecosystem.Ask) error {
-		for _, catalog := range r.catalogs {
-			if reason := catalog.explain(ask); reason != nil {
-				return reason
-			}
-		}
-		return nil
-	}
+	j.record(r.recorders)
 	return j.execute()
 }
 
 func (r *recording) approveFetched(ctx context.Context) (session.Approval, error) {
 	for _, eco := range all.Ecosystems {
-		catalog := r.catalogs[eco]
-		if request := catalog.checker.Recorded(r.Manifest, catalog.consulted()); len(request.Pins) > 0 {
-			request.Notes = catalog.heldBack()
-			return r.Decide(ctx, catalog.checker, request, r.Consent)
+		if recorder := r.recorders[eco]; recorder.fetchedAny() {
+			request := &ecosystem.Request{Key: approve.NameKey(r.Manifest), Name: r.Manifest, Notes: recorder.heldBack()}
+			recorder.checker.Record(request, recorder.transcript(ecosystem.Transcript{}), nil)
+			return r.Decide(ctx, recorder.checker, request, r.Consent)
 		}
 	}
 	return session.Approval{}, problem.Fail("the command fetched no package, so there is nothing to approve")
+}
+
+// recordedInto picks the lockfiles that get what was recorded for an ecosystem: the nearest, or else all that lie aside.
+func (r *recording) recordedInto(eco ecosystem.Ecosystem, lockfiles []ecosystem.Lockfile) []ecosystem.Lockfile {
+	if len(eco.Traits().Lockfiles) == 0 {
+		return []ecosystem.Lockfile{r.Project.Implicit(eco)}
+	}
+	own := slices.DeleteFunc(slices.Clone(lockfiles), func(lock ecosystem.Lockfile) bool { return lock.Ecosystem != eco })
+	if last := len(own) - 1; last >= 0 && !own[last].Aside {
+		return own[last:]
+	}
+	return own
+}
+
+// pending picks the lockfiles that the command has changed or fetched for, or else the nearest.
+func (r *recording) pending(lockfiles []ecosystem.Lockfile) (pending []ecosystem.Lockfile) {
+	var nearest []ecosystem.Lockfile
+	for _, lock := range lockfiles {
+		if lock.Ecosystem.Traits().Recorded {
+			continue
+		}
+		if _, _, err := r.Lookup(lock); err != nil && !r.LeaveOut(lock, err) {
+			pending = append(pending, lock)
+		} else if err == nil && (len(nearest) == 0 || r.recorders[lock.Ecosystem].used() || !r.recorders[nearest[0].Ecosystem].used()) {
+			nearest = []ecosystem.Lockfile{lock}
+		}
+	}
+	for _, eco := range all.Ecosystems {
+		if eco.Traits().Recorded && (r.recorders[eco].used() || mentions(r.Args, eco)) {
+			pending = append(pending, r.recordedInto(eco, lockfiles)...)
+		}
+	}
+	if len(pending) == 0 {
+		return nearest
+	}
+	return pending
 }
 
 func (r *recording) approveLockfiles(ctx context.Context, before declaring) (approvals []session.Approval, err error) {
 	if !linkFree(r.copy.Root, r.Project.Relative(r.Project.Dir)) {
 		return nil, errors.New("the command replaced the folder it was started in")
 	}
-	lockfiles, err := r.copy.Lockfiles(r.Policy.Limits.Document)
+	lockfiles, err := r.copy.Lockfiles(r.copy.Search(r.work, true), r.Policy.Limits.Document, func(ecosystem.Lockfile, error) {})
 	if err != nil {
 		return nil, err
 	}
-	if len(lockfiles) == 0 {
-		return nil, problem.Fail("the command left no lockfile in or above the current folder").Hint("for a project in another folder, use -C").
+	if lockfiles = r.pending(lockfiles); len(lockfiles) == 0 {
+		return nil, problem.Fail("the command left no lockfile in the project").Hint("for a project in another folder, use -C").
 			Hint("to approve what it fetches under a name: provgate approve --manifest NAME -- COMMAND")
 	}
 	after, err := readDeclaring(r.copy.Root, r.Policy.Limits.Document)
 	if err != nil {
 		return nil, err
 	}
+	after.dropOutput(before)
 	notes := after.describeChanges(before)
 	for _, lock := range lockfiles {
-		request, err := lock.Ecosystem.Read(lock)
+		dir := lock.Dir
+		if lock.Root == r.copy.Root {
+			dir = filepath.Join(r.Project.Root, r.copy.Relative(lock.Dir))
+		}
+		approval, err := r.decide(ctx, lock, dir, notes, true)
 		if err != nil {
 			return nil, err
 		}
-		catalog, dir := r.catalogs[lock.Ecosystem], filepath.Join(r.Project.Root, r.copy.Relative(lock.Dir))
-		checker := catalog.checker
-		if checker.Dir != dir {
-			if checker, err = r.Checker(lock.Ecosystem, dir, lock.Dir); err != nil {
-				return nil, err
-			}
-		}
-		request.Notes, notes = slices.Concat(request.Notes, catalog.heldBack(), catalog.unlocked(request), notes), nil
-		approval, err := r.Decide(ctx, checker, request, r.Consent)
-		if err != nil {
-			return nil, err
-		}
-		approvals = append(approvals, approval)
+		approvals, notes = append(approvals, approval), nil
 	}
 	return approvals, after.writeChanges(r.Project.Root, before)
+}
+
+// decide approves a lockfile, which belongs in dir, after the command has run.
+func (r *recording) decide(ctx context.Context, lock ecosystem.Lockfile, dir string, notes []string, succeeded bool) (a session.Approval, err error) {
+	request, err := lock.Ecosystem.Read(lock)
+	if err != nil {
+		return a, err
+	}
+	recorder := r.recorders[lock.Ecosystem]
+	checker, err := recorder.open()
+	if err != nil {
+		return a, err
+	}
+	if lock.Ecosystem.Traits().Recorded {
+		var earlier []manifest.Package
+		var transcript ecosystem.Transcript
+		if verified, err := r.Repo.Manifest(request.Key); err == nil {
+			earlier, _ = verified.Packages() // both fail only where the lookup would have
+			transcript, _ = transcriptOf(verified)
+		}
+		if succeeded && !transcript.Ran(r.Args) {
+			transcript.Commands = append(transcript.Commands, r.Args)
+		}
+		checker.Record(request, recorder.transcript(transcript), earlier)
+	} else if checker.Dir != dir || checker.Lockfile != lock.File {
+		if checker, err = r.Checker(ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File}, lock.Dir); err != nil {
+			return a, err
+		}
+	}
+	request.Notes = slices.Concat(request.Notes, recorder.heldBack(), recorder.unlocked(request), notes)
+	return r.Decide(ctx, checker, request, r.Consent)
+}
+
+func transcriptOf(verified *manifest.Verified) (ecosystem.Transcript, error) {
+	plan, err := verified.Plan()
+	if err != nil {
+		return ecosystem.Transcript{}, err
+	}
+	return ecosystem.DecodePlan[ecosystem.Transcript](plan)
 }

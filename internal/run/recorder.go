@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,22 +15,43 @@ import (
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // A recorder is the gate's catalog while a command is recorded. The approval checks stand in for a manifest.
 type recorder struct {
 	gate.Catalog // what was approved before
-	checker      *approve.Checker
+	// open is called on first use, since most commands use one ecosystem.
+	open func() (*approve.Checker, error)
 
 	mu        sync.Mutex
+	checker   *approve.Checker
 	offers    map[string]*ecosystem.Offer // without their documents
 	addresses map[string]ecosystem.Ask
 	fetched   map[string]bool
+	learnt    ecosystem.Transcript
 }
 
-func newRecorder(checker *approve.Checker) *recorder {
-	return &recorder{checker: checker, offers: map[string]*ecosystem.Offer{}, addresses: map[string]ecosystem.Ask{}, fetched: map[string]bool{}}
+func newRecorder(open func() (*approve.Checker, error)) *recorder {
+	r := &recorder{offers: map[string]*ecosystem.Offer{}, addresses: map[string]ecosystem.Ask{}, fetched: map[string]bool{}}
+	r.learnt.Documents = map[string]string{}
+	r.open = sync.OnceValues(func() (checker *approve.Checker, err error) {
+		checker, err = open()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.checker = checker
+		return checker, err
+	})
+	return r
 }
+
+func (r *recorder) used() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.checker != nil
+}
+
+func (r *recorder) fetchedAny() bool { return r.used() && len(r.checker.Admitted()) > 0 }
 
 func (r *recorder) At(address string) (ecosystem.Ask, bool) {
 	r.mu.Lock()
@@ -40,31 +62,57 @@ func (r *recorder) At(address string) (ecosystem.Ask, bool) {
 	return r.Catalog.At(address)
 }
 
-func (r *recorder) Index(ctx context.Context, name string) (ecosystem.Document, error) {
-	offer, err := r.checker.Offer(ctx, name)
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (r *recorder) Index(ctx context.Context, ask ecosystem.Ask) (ecosystem.Document, error) {
+	checker, err := r.open()
 	if err != nil {
-		r.offers[name] = &ecosystem.Offer{}
 		return ecosystem.Document{}, err
 	}
-	for address, version := range offer.Addresses {
-		r.addresses[address] = ecosystem.Ask{Name: name, Version: version}
+	offer, err := checker.Offer(ctx, ask)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.offers[ask.Name] == nil {
+		r.offers[ask.Name] = &ecosystem.Offer{}
 	}
-	r.offers[name] = &ecosystem.Offer{Latest: offer.Latest, Withheld: offer.Withheld}
+	keep := checker.Ecosystem.Traits().Recorded
+	if err != nil {
+		if keep && errors.Is(err, upstream.ErrNotFound) {
+			r.learnt.Absent = append(r.learnt.Absent, ask.Key())
+		}
+		return ecosystem.Document{}, err
+	}
+	for address, offered := range offer.Addresses {
+		offered.Base = ask.Base
+		r.addresses[gate.Plain(address)] = offered
+	}
+	if offer.Latest != "" || len(offer.Withheld) > 0 {
+		r.offers[ask.Name] = &ecosystem.Offer{Latest: offer.Latest, Withheld: offer.Withheld}
+	}
+	if keep {
+		r.learnt.Documents[ask.Key()] = string(offer.Body)
+	}
 	return offer.Document, nil
 }
 
 func (r *recorder) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os.File, error) {
-	r.mu.Lock()
-	r.fetched[ask.Name] = true
-	r.mu.Unlock()
 	if purl, blob, err := r.Catalog.Artifact(ctx, ask); ask.Address != "" || !problem.Refused(err) {
 		return purl, blob, err
 	}
-	pin, blob, err := r.checker.Admit(ctx, ask.Name, ask.Version)
+	checker, err := r.open()
 	if err != nil {
 		return "", nil, err
+	}
+	pin, blob, err := checker.Admit(ctx, ask)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if errors.Is(err, approve.ErrUnlisted) && checker.Ecosystem.Traits().Recorded {
+		r.learnt.Absent = append(r.learnt.Absent, ask.Key())
+		return "", nil, gate.ErrAbsent
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	if !pin.Metadata {
+		r.fetched[ask.Name] = true
 	}
 	return pin.PURL, blob, nil
 }
@@ -83,11 +131,17 @@ func (r *recorder) explain(ask ecosystem.Ask) error {
 	return offer.Withheld[offer.Latest]
 }
 
-// consulted lists the names that were looked up and not fetched.
-func (r *recorder) consulted() []string {
+// transcript adds what this command learnt to an earlier transcript.
+func (r *recorder) transcript(t ecosystem.Transcript) ecosystem.Transcript {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.offers)), func(name string) bool { return r.fetched[name] })
+	t.Consulted = slices.DeleteFunc(slices.Sorted(maps.Keys(r.offers)), func(name string) bool { return r.fetched[name] })
+	t.Absent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Absent, r.learnt.Absent))))
+	documents := map[string]string{}
+	maps.Copy(documents, t.Documents)
+	maps.Copy(documents, r.learnt.Documents)
+	t.Documents = documents
+	return t
 }
 
 // heldBack says where the command got an older version than it would have outside.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -57,6 +58,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	defer box.Close()
 	go purl.DefaultRegistry("") // it parses a table on first use
 
+	so.Hurried = true
 	s, err := session.Open(so)
 	if err != nil {
 		return nil, err
@@ -71,16 +73,14 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	if err := j.checkOptions(); err != nil {
 		return nil, err
 	}
-	if j.approvals, err = s.Approvals(ctx, o.Approve); err != nil {
-		return nil, err
+	var failed *Outcome
+	if j.approvals, failed, err = j.approve(ctx, o); err != nil || failed != nil {
+		return failed, err
 	}
-	for _, a := range j.approvals {
-		t, err := Prepare(ctx, s, a, j.profile, o.Rehash)
-		if err != nil {
-			return nil, err
-		}
-		defer t.Close()
-		j.trees = append(j.trees, t)
+	j.trees, err = Prepare(ctx, s, j.approvals, j.profile, o.Rehash)
+	defer j.trees.Close()
+	if err != nil {
+		return nil, err
 	}
 	if o.Manifest != "" {
 		named, err := s.Named(o.Manifest)
@@ -93,7 +93,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if outcome.Failed() {
+	if outcome.Failed() || outcome.NotStarted != nil {
 		j.noticeUnlocked()
 	}
 	return outcome, nil
@@ -101,10 +101,18 @@ func Run(ctx context.Context, so session.Options, o Options) (*Outcome, error) {
 
 // noticeUnlocked names a likely cause of a failure, which a warm run does not look for.
 func (j *job) noticeUnlocked() {
-	if entries, _ := os.ReadDir(j.Project.Dir); len(j.trees) == 0 && slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return declares(entry.Name()) }) {
-		j.UI.Notice("no packages were mounted, because there is no lockfile; to write and approve one: provgate approve -- npm install")
+	if command := j.LockCommand(); len(j.trees) == 0 && command != "" {
+		j.UI.Notice("no packages were mounted, because there is no lockfile; to write and approve one: %s", command)
 	}
-	for _, a := range j.approvals[:len(j.trees)] {
+	for _, folder := range j.Project.Search(j.Dirs.Lookups(), true) {
+		if !slices.Contains(j.Folders, folder) && !sandbox.Within(j.Project.Dir, filepath.Join(j.Project.Root, folder)) {
+			j.UI.Notice("%s has a new lockfile, which the next run will use", folder)
+		}
+	}
+	for _, a := range j.approvals {
+		if a.File == "" || a.Aside {
+			continue
+		}
 		if request, err := a.Ecosystem.Read(a.Lockfile); err == nil && len(request.Unlocked) > 0 {
 			j.UI.Notice("%s", request.Unlocked[0])
 		}

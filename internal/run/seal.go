@@ -1,29 +1,22 @@
 package run
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/filetree"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/runlog"
-	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/upstream"
-	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/snapshots"
 	"github.com/provgate/provgate/tufrepo"
 )
@@ -31,170 +24,99 @@ import (
 // downloadsFile lists, beside a sealed tree's mounted folders, the digest and address of each download that went into it.
 const downloadsFile = ".downloads"
 
-// scripts are the allowed install scripts of one snapshot.
-type scripts struct {
-	*session.Session
-	approval  session.Approval
-	base      *snapshots.Snapshot
-	packages  []string
-	own       *ecosystem.OwnScripts
-	inputs    map[string]input
+// A sealing is steps that turn one snapshot into another.
+type sealing struct {
+	approval session.Approval
+	base     *snapshots.Snapshot
+	steps    []ecosystem.Step
+	// scripts lets the install scripts run that the policy allows.
+	scripts   bool
 	downloads []string
 }
 
-// seal returns what the scripts make of the snapshot, running them only if the store does not have that.
-// The scripts see nothing that the variant does not name, but the system's programs.
-func (s *scripts) seal(rehash bool) (*snapshots.Snapshot, error) {
-	variant := fmt.Sprint("sealed ", s.base.Digest(), " ", s.packages, " ", s.approval.Ecosystem.Toolchain(), " ", s.own != nil)
-	for _, name := range slices.Sorted(maps.Keys(s.inputs)) {
-		variant += fmt.Sprintf(" %q %o %s", name, s.inputs[name].mode, manifest.Sum(s.inputs[name].content))
+// seal returns what the steps make of the snapshot, running them only if the store does not have that.
+// They see nothing that the variant does not name, but the system's programs.
+func (p preparation) seal(s *sealing) (*snapshots.Snapshot, error) {
+	variant := "sealed " + string(s.base.Digest())
+	for _, step := range s.steps {
+		variant += fmt.Sprintf(" %q %q %q %s", step.Args, step.Env, step.Variant, describeFiles(step.Inputs))
 	}
-	sealed, err := s.Store.Find(s.approval.Manifest, variant)
-	if err == nil && rehash {
-		sealed, err = s.Store.Rehash(sealed, s.Damaged)
-	}
+	sealed, err := p.find(s.approval.Manifest, variant)
 	if err == nil {
-		if err = s.checkDownloads(sealed); err != nil {
+		if err = p.checkDownloads(sealed); err != nil {
 			_ = sealed.Close()
 		}
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return sealed, err
 	}
-
-	work, discard, err := throwaway(s.Session)
+	w, err := newWorkshop(p.Session, s.approval.Dir)
 	if err != nil {
 		return nil, err
 	}
-	defer discard()
-	standIn := filepath.Join(work, "project")
-	dir := filepath.Join(standIn, s.Project.Relative(s.approval.Dir))
+	defer w.discard()
+	dir := filepath.Join(w.standIn, p.Project.Relative(s.approval.Dir))
 	if err := errors.Join(os.MkdirAll(dir, 0o755), filetree.Copy(dir, s.base.Dir(), nil)); err != nil {
 		return nil, err
 	}
-	if err := s.runAll(work, standIn); err != nil {
-		return nil, err
+	for _, step := range s.steps {
+		if err := s.run(w, step); err != nil {
+			return nil, err
+		}
 	}
-	if !linkFree(standIn, s.Project.Relative(s.approval.Dir)) {
-		return nil, problem.Refuse("the install scripts' result: they replaced the project's folder")
+	if !linkFree(w.standIn, p.Project.Relative(s.approval.Dir)) {
+		return nil, problem.Refuse("the result of %s: it replaced the project's folder", s.steps[0].What)
 	}
-	return s.Store.Compose(s.approval.Manifest, variant, func(tree *snapshots.Tree) error {
-		tree.Write(downloadsFile, []byte(strings.Join(s.downloads, "")))
-		return tree.Adopt(dir, s.base)
+	if inputs := s.steps[len(s.steps)-1].Inputs; s.scripts && len(inputs) > 0 {
+		s.noticeDiscarded(p.UI, dir, inputs)
+	}
+	return p.Store.Compose(s.approval.Manifest, variant, func(tree *snapshots.Tree) error {
+		tree.Write(downloadsFile, 0o644, []byte(strings.Join(s.downloads, "")))
+		err := tree.Adopt(dir, s.base)
+		s.approval.Ecosystem.Traits().AddScratch(tree, p.profile.Scratch) // a tool may have tidied them away
+		return err
 	})
 }
 
-// runAll gives the packages' scripts a sandbox of their own, so that they never see the project's files.
-func (s *scripts) runAll(work, standIn string) error {
-	if len(s.packages) > 0 {
-		var names []string
-		for _, purl := range s.packages {
-			names = append(names, policy.Identify(purl).Name)
-		}
-		if err := s.run(work, standIn, "the install scripts of "+text.Few(slices.Compact(names), 5), s.approval.Ecosystem.Rebuild()); err != nil {
-			return err
-		}
-	}
-	if s.own == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(standIn)
+func (s *sealing) run(w *workshop, step ecosystem.Step) error {
+	var downloads *sync.Map
+	_, err := w.run(step, false, func(j *job) {
+		j.approvals, j.sealing, j.noScripts, downloads = []session.Approval{s.approval}, s.scripts, !s.scripts, &j.downloads
+	})
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	dir := s.Project.Relative(s.approval.Dir)
-	for name, in := range s.inputs {
-		name = path.Join(dir, name)
-		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name), root.WriteFile(name, in.content, in.mode)); err != nil {
-			return err
-		}
-	}
-	if err := s.run(work, standIn, "the project's own "+strings.Join(s.own.Steps, " and ")+" script", s.own.Command); err != nil {
-		return problem.Fail("%w", err).Hint("it sees only its input files; to add one: provgate allow script_input:PATH")
-	}
-	s.noticeDiscarded(root.FS(), dir)
-	return nil
-}
-
-func (s *scripts) run(work, standIn, what string, command ecosystem.Command) error {
-	s.UI.Notice("running %s, once and confined", what)
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
-	}
-	defer null.Close()
-	output, err := os.CreateTemp(work, "output-")
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	j := grantlessJob(s.Session, "install scripts", standIn, sandbox.Stdio{null, output, output})
-	j.args, j.env, j.dir, j.approvals, j.sealing = command.Args, command.Env, s.approval.Dir, []session.Approval{s.approval}, true
-	outcome, err := j.execute()
-	if err != nil {
-		return err
-	}
-	j.downloads.Range(func(line, _ any) bool {
+	downloads.Range(func(line, _ any) bool {
 		s.downloads = append(s.downloads, line.(string))
 		return true
 	})
 	slices.Sort(s.downloads)
-	refusals := outcome.Log.Of(runlog.Refusal)
-	if outcome.Status == 0 {
-		for _, e := range refusals {
-			s.UI.Notice("%s; the script went on without it", e.Reason)
-		}
-		return nil
-	}
-
-	for _, line := range lastLines(output) {
-		s.UI.Notice("| %s", line)
-	}
-	failure := problem.Fail("%s failed with status %d", what, outcome.Status)
-	if len(refusals) > 0 {
-		failure = problem.Refuse("what %s asked for, and that failed with status %d", what, outcome.Status)
-	}
-	for _, e := range refusals[:min(len(refusals), 3)] {
-		for _, line := range append([]string{e.Reason}, e.Hints...) {
-			failure = failure.Hint("%s", line)
-		}
-	}
-	return failure.Hint("nothing was sealed; to see what ran: provgate log %s", outcome.Log.ID)
-}
-
-func lastLines(output *os.File) []string {
-	const most, window = 20, 4 << 10
-	size, _ := output.Seek(0, io.SeekEnd)
-	tail, _ := io.ReadAll(io.NewSectionReader(output, max(size-window, 0), window)) // the failure is reported either way
-	lines := strings.Split(string(bytes.TrimSpace(tail)), "\n")
-	return lines[max(len(lines)-most, 0):]
+	return nil
 }
 
 // noticeDiscarded names what the project's script wrote outside the mounted folders.
-func (s *scripts) noticeDiscarded(standIn fs.FS, dir string) {
+func (s *sealing) noticeDiscarded(ui session.UI, dir string, inputs map[string]ecosystem.File) {
 	var discarded []string
-	_ = fs.WalkDir(standIn, dir, func(name string, entry fs.DirEntry, err error) error {
-		relative, _ := filepath.Rel(dir, name)
-		if err != nil || slices.Contains(s.base.Mounts(), relative) {
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || slices.Contains(s.base.Mounts(), name) {
 			return fs.SkipDir
 		}
-		if _, isInput := s.inputs[relative]; !entry.IsDir() && !isInput && !exists(filepath.Join(s.base.Dir(), relative)) {
-			discarded = append(discarded, relative)
+		if _, isInput := inputs[name]; !entry.IsDir() && !isInput && !exists(filepath.Join(s.base.Dir(), name)) {
+			discarded = append(discarded, name)
 		}
 		return nil
 	})
 	if len(discarded) > 0 {
-		s.UI.Notice("only installed packages are sealed, so %s was not kept; to have it, run the script with provgate run", text.Few(discarded, 3))
+		ui.Notice("only installed packages are sealed, so %s was not kept; to have it, run the script with provgate run", text.Few(discarded, 3))
 	}
 }
 
 // checkDownloads lets a revocation reach the trees that were built from a download. If one was pinned anew, so is the tree built.
-func (s *scripts) checkDownloads(sealed *snapshots.Snapshot) error {
+func (p preparation) checkDownloads(sealed *snapshots.Snapshot) error {
 	list, err := os.ReadFile(filepath.Join(sealed.Dir(), downloadsFile))
 	for line := range strings.Lines(string(list)) {
 		digest, address, _ := strings.Cut(strings.TrimSpace(line), " ")
-		_, pinned, err := s.Download(address)
+		_, pinned, err := p.Download(address)
 		if errors.Is(err, tufrepo.ErrNotFound) || (err == nil && string(pinned.Digest) != digest) {
 			return fs.ErrNotExist
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -33,7 +34,7 @@ func (v *view) addToolchains() error {
 		}
 	}
 	// A folder like ~/.local/bin holds links to programs that are installed elsewhere.
-	for _, program := range []string{"node", v.args[0]} {
+	for _, program := range v.linkedPrograms() {
 		found, err := exec.LookPath(program)
 		if holder, _ := v.shownAs(found); err != nil || strings.Contains(program, "/") || holder.Writable || sandbox.Within(found, v.Project.Root) {
 			continue
@@ -42,12 +43,26 @@ func (v *view) addToolchains() error {
 			v.showReadOnly(real)
 		}
 	}
+	for _, dir := range v.toolchains {
+		v.showReadOnly(dir)
+	}
 	for _, name := range managerVariables {
 		if value := os.Getenv(name); value != "" {
 			v.variables[name] = value
 		}
 	}
 	return nil
+}
+
+// linkedPrograms names the command, and the tools of the ecosystems in use.
+func (v *view) linkedPrograms() []string {
+	programs := []string{"node", v.args[0]}
+	for _, eco := range all.Ecosystems {
+		if v.inUse(eco) {
+			programs = append(programs, eco.Traits().Tools...)
+		}
+	}
+	return programs
 }
 
 // showToolchain reports whether the folder of programs can be seen inside.

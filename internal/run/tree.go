@@ -1,37 +1,49 @@
 package run
 
 import (
+	"cmp"
 	"context"
-	"strings"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/materialize"
+	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/snapshots"
 )
 
 // A Tree is a snapshot with the place where it belongs.
 type Tree struct {
 	*snapshots.Snapshot
-	eco     ecosystem.Ecosystem
-	dir     string // of the lockfile
+	// Lock is its lockfile or, if it joins several, the nearest.
+	Lock      ecosystem.Lockfile
+	manifests []*manifest.Verified
+	// composed is the stage before any command ran. It has the ecosystem's notes, which sealing drops.
+	composed *snapshots.Snapshot
+	stages   []*snapshots.Snapshot
+
 	mounted []string
 	skipped []skip
 	sealed  bool // install scripts have shaped it
+	layered bool
 }
 
-// A skip is an install script that did not run.
-type skip struct {
-	subject string
-	reason  error
+// Joined reports whether the tree serves all the ecosystem's lockfiles, from outside the project.
+func (t *Tree) Joined() bool { return t.Lock.Ecosystem.Traits().Installed == "" }
+
+// Place is the folder in a sandbox that the snapshot's root stands for.
+func (t *Tree) Place() string {
+	if t.Joined() {
+		return joinedPlace(t.Lock.Ecosystem)
+	}
+	return t.Lock.Dir
 }
 
-func skippedScript(purl string) skip {
-	id := policy.Identify(purl)
-	return skip{purl, problem.Fail("the install script of %s did not run", id.Name).Allow("scripts:" + id.String())}
-}
+func joinedPlace(eco ecosystem.Ecosystem) string { return filesDir + "/" + eco.Name() }
 
 // Skipped says which install scripts did not run.
 func (t *Tree) Skipped() (reasons []error) {
@@ -41,50 +53,142 @@ func (t *Tree) Skipped() (reasons []error) {
 	return reasons
 }
 
-// Prepare returns the snapshot that a run of an approval mounts: the packages as
-// published, or what the allowed install scripts have made of them.
-func Prepare(ctx context.Context, s *session.Session, a session.Approval, profile policy.Profile, rehash bool) (*Tree, error) {
-	base, err := s.Snapshot(ctx, a, profile.Scratch, rehash)
-	if err != nil {
-		return nil, err
+// advance makes a snapshot the tree's latest stage.
+func (t *Tree) advance(next *snapshots.Snapshot, err error) error {
+	if err == nil {
+		t.Snapshot, t.stages = next, append(t.stages, next)
 	}
-	t := &Tree{Snapshot: base, eco: a.Ecosystem, dir: a.Dir}
-	scripts, err := t.chooseScripts(s, a, profile)
-	if err == nil && len(scripts.packages) == 0 && scripts.own == nil {
-		return t, nil
-	}
-	defer base.Close()
-	if err != nil {
-		return nil, err
-	}
-	t.Snapshot, err = scripts.seal(rehash)
-	t.sealed = true
-	return t, err
+	return err
 }
 
-func (t *Tree) chooseScripts(s *session.Session, a session.Approval, profile policy.Profile) (*scripts, error) {
-	chosen := &scripts{Session: s, approval: a, base: t.Snapshot}
-	scripted, err := materialize.Scripted(t.Snapshot)
-	if err != nil {
-		return nil, err
-	}
-	for _, purl := range scripted {
-		if s.Policy.AllowsScripts(purl) {
-			chosen.packages = append(chosen.packages, purl)
-		} else {
-			t.skipped = append(t.skipped, skippedScript(purl))
+// Trees are those of one run, the nearest last.
+type Trees []*Tree
+
+// Close releases their snapshots.
+func (trees Trees) Close() {
+	for _, t := range trees {
+		for _, stage := range t.stages {
+			_ = stage.Close()
 		}
 	}
-	own, err := a.Ecosystem.OwnScripts(a.Dir)
-	if err != nil || own == nil {
-		return chosen, err
+}
+
+// A preparation takes approvals through the stages of their trees.
+type preparation struct {
+	*session.Session
+	profile policy.Profile
+	rehash  bool
+	// plain leaves out the stages that run a command.
+	plain bool
+}
+
+// Prepare returns the snapshots that a run of the approvals mounts. They must be closed even after an error.
+func Prepare(ctx context.Context, s *session.Session, approvals []session.Approval, profile policy.Profile, rehash bool) (Trees, error) {
+	return preparation{Session: s, profile: profile, rehash: rehash}.trees(ctx, approvals)
+}
+
+func (p preparation) trees(ctx context.Context, approvals []session.Approval) (trees Trees, err error) {
+	for _, a := range approvals {
+		t := &Tree{Lock: a.Lockfile, manifests: []*manifest.Verified{a.Manifest}}
+		if err := p.build(ctx, t, a); err != nil {
+			if (Trees{t}).Close(); p.LeaveOut(a.Lockfile, err) {
+				continue
+			}
+			return trees, err
+		}
+		if i := slices.IndexFunc(trees, func(other *Tree) bool { return t.Joined() && other.Lock.Ecosystem == a.Ecosystem }); i >= 0 {
+			t.manifests, t.stages = append(trees[i].manifests, a.Manifest), append(trees[i].stages, t.stages...)
+			trees = slices.Delete(trees, i, i+1)
+		}
+		trees = append(trees, t)
 	}
-	if !profile.Grants(policy.Scripts, policy.OwnScripts) {
-		reason := problem.Fail("the project's own %s script did not run", strings.Join(own.Steps, " and "))
-		t.skipped = append(t.skipped, skip{policy.OwnScripts, reason.Allow(policy.Scripts + ":" + policy.OwnScripts)})
-		return chosen, nil
+	for _, t := range trees {
+		if err := errors.Join(p.join(t), p.overlay(t)); err != nil {
+			return trees, err
+		}
 	}
-	chosen.own = own
-	chosen.inputs, err = readInputs(a.Dir, append(own.Inputs, profile.Values(policy.ScriptInput)...), s.Policy.Limits.Document)
-	return chosen, err
+	return trees, nil
+}
+
+// build composes a tree, and has the ecosystem's tool and the allowed install scripts finish it.
+func (p preparation) build(ctx context.Context, t *Tree, a session.Approval) error {
+	if err := t.advance(p.Snapshot(ctx, a, p.profile.Scratch, p.rehash)); err != nil {
+		return err
+	}
+	if t.composed = t.Snapshot; p.plain {
+		return nil
+	}
+	step, err := a.Ecosystem.Build(a.Lockfile, t.Dir())
+	if err == nil && step != nil {
+		err = t.advance(p.seal(&sealing{approval: a, base: t.Snapshot, steps: []ecosystem.Step{*step}}))
+	}
+	if err != nil {
+		return err
+	}
+	steps, err := p.chooseScripts(t)
+	if t.sealed = len(steps) > 0; err != nil || !t.sealed {
+		return err
+	}
+	return t.advance(p.seal(&sealing{approval: a, base: t.Snapshot, steps: steps, scripts: true}))
+}
+
+// join makes one snapshot of a tree's several.
+func (p preparation) join(t *Tree) error {
+	if len(t.manifests) == 1 {
+		return nil
+	}
+	// In an order that does not depend on the current folder.
+	parts := slices.SortedFunc(slices.Values(t.stages), func(a, b *snapshots.Snapshot) int { return cmp.Compare(a.Digest(), b.Digest()) })
+	variant := "joined"
+	for _, part := range parts {
+		variant += " " + string(part.Digest())
+	}
+	err := t.advance(p.derive(t, variant, func(tree *snapshots.Tree) error {
+		for _, part := range parts {
+			if err := tree.Include(part); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+	t.composed = t.Snapshot
+	return err
+}
+
+func (p preparation) overlay(t *Tree) error {
+	files, err := t.Lock.Ecosystem.Overlay(t.Lock, t.composed.Dir())
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	return t.advance(p.derive(t, "overlaid "+string(t.Digest())+describeFiles(files), func(tree *snapshots.Tree) error {
+		err := tree.Include(t.Snapshot)
+		for name, file := range files {
+			tree.Write(name, file.Mode, file.Content)
+		}
+		return err
+	}))
+}
+
+func describeFiles(files map[string]ecosystem.File) (description string) {
+	var b []byte
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		b = fmt.Appendf(b, " %q %o %s", name, files[name].Mode, manifest.Sum(files[name].Content))
+	}
+	return string(b)
+}
+
+func (p preparation) derive(t *Tree, variant string, describe func(*snapshots.Tree) error) (*snapshots.Snapshot, error) {
+	snapshot, err := p.find(t.manifests[0], variant)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return snapshot, err
+	}
+	return p.Store.Compose(t.manifests[0], variant, describe)
+}
+
+func (p preparation) find(m *manifest.Verified, variant string) (*snapshots.Snapshot, error) {
+	snapshot, err := p.Store.Find(m, variant)
+	if err == nil && p.rehash {
+		return p.Store.Rehash(snapshot, p.Damaged)
+	}
+	return snapshot, err
 }

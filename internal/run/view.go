@@ -16,12 +16,17 @@ import (
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/statedir"
 )
 
-var inside = ecosystem.Inside{
-	Files: "/run/provgate", Cache: "/run/provgate/cache", CA: "/run/provgate/ca.pem", CABundle: "/run/provgate/ca-bundle.pem",
-}
+// Places in every sandbox.
+const (
+	filesDir = "/run/provgate"
+	cacheDir = filesDir + "/cache"
+	caFile   = filesDir + "/ca.pem"
+	caBundle = filesDir + "/ca-bundle.pem"
+)
 
 // Variables that describe the terminal and the locale, and hold nothing else.
 var harmlessVariables = []string{"TERM", "TERM_PROGRAM", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "LANG", "LANGUAGE", "LC_*", "TZ", "SHELL"}
@@ -54,7 +59,7 @@ func (j *job) view(authority *gate.Authority) (*view, error) {
 		job: j, dir: j.dir, mounts: sandbox.Identity(user, j.Project.Home, gate.NameServer),
 		variables: map[string]string{"HOME": j.Project.Home, "USER": user, "LOGNAME": user, "PROVGATE": "1"},
 	}
-	for _, step := range []func() error{v.addHome, v.addGrants, v.addToolchains, v.addTrees, v.protectGit, v.hideState} {
+	for _, step := range []func() error{v.addHome, v.addGrants, v.addToolchains, v.addTrees, v.useTrees, v.protectGit, v.hideState} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -85,7 +90,7 @@ func (v *view) addHome() error {
 		v.later(func() { _ = lock.Close() })
 	}
 	_ = os.Chtimes(v.private, time.Now(), time.Now()) // at worst it is collected early
-	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: inside.Cache, Writable: true})
+	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: cacheDir, Writable: true})
 	return errors.Join(v.addPrivate("tmp", "/tmp"), v.addPrivate("var-tmp", "/var/tmp"), v.addPrivate("home", v.Project.Home))
 }
 
@@ -101,34 +106,55 @@ func (v *view) addFile(target string, content []byte) {
 
 // addClients sets up package managers and TLS clients for the gate.
 func (v *view) addClients(authority *gate.Authority) error {
-	v.addFile(inside.CA, authority.PEM())
-	v.addFile(inside.CABundle, slices.Concat(v.hostRoots(), authority.PEM()))
+	v.addFile(caFile, authority.PEM())
+	v.addFile(caBundle, slices.Concat(v.hostRoots(), authority.PEM()))
 	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"} {
-		v.variables[name] = inside.CABundle
+		v.variables[name] = caBundle
 	}
 	// With this set, every start of Node parses all its root certificates, which takes longer than provgate's own start.
 	if len(v.profile.Endpoints()) > 0 || v.grantless() {
-		v.variables["NODE_EXTRA_CA_CERTS"] = inside.CA
+		v.variables["NODE_EXTRA_CA_CERTS"] = caFile
 	}
 	for _, eco := range all.Ecosystems {
-		config, err := v.Config(eco, v.toolDir(eco))
-		if err != nil {
-			return err
-		}
-		setup := eco.Client(config, v.Policy.Sources, inside)
-		for name, content := range setup.Files {
-			v.addFile(inside.Files+"/"+name, content)
-		}
-		v.set(setup.Env)
-		for _, header := range config.Credentials {
-			_, credential, _ := strings.Cut(header, " ")
-			v.secrets = append(v.secrets, credential)
-		}
-		if err := v.hideCredentials(eco); err != nil {
+		if err := v.addClient(eco, authority); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// inUse reports whether the gate may have packages of an ecosystem, other than implicit ones.
+func (j *job) inUse(eco ecosystem.Ecosystem) bool {
+	return j.recorders[eco] != nil || slices.ContainsFunc(j.approvals, func(a session.Approval) bool { return a.Ecosystem == eco })
+}
+
+func (v *view) addClient(eco ecosystem.Ecosystem, authority *gate.Authority) error {
+	config, err := v.Config(eco, v.nearest(eco).Dir)
+	if err != nil {
+		return err
+	}
+	inside := ecosystem.Inside{
+		Home: v.Project.Home, Files: filesDir, Cache: cacheDir, Tree: cacheDir + "/" + eco.Name(), CA: caFile, CABundle: caBundle, CAPEM: authority.PEM(),
+		Sources: v.Policy.SourcesOf(eco.Name()), InUse: v.inUse(eco), Online: len(v.profile.Endpoints()) > 0,
+	}
+	if slices.ContainsFunc(v.trees, func(t *Tree) bool { return t.Lock.Ecosystem == eco }) {
+		inside.Tree = joinedPlace(eco)
+	}
+	setup := eco.Client(config, inside)
+	for _, dir := range setup.Fleeting {
+		v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: dir, Writable: true})
+	}
+	for name, content := range setup.Files {
+		v.addFile(name, content)
+	}
+	for name, target := range setup.Links {
+		v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Symlink, Target: name, Source: target})
+	}
+	v.set(setup.Env)
+	for _, header := range config.Credentials {
+		v.secrets = append(v.secrets, header[strings.Index(header, " ")+1:])
+	}
+	return v.hideCredentials(eco)
 }
 
 // hostRoots matter only to tcp:// grants, where TLS runs from end to end.

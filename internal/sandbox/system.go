@@ -22,7 +22,10 @@ var sharedConfiguration = []string{
 	"inputrc", "bash.bashrc", "java*", "python3*", "perl", "chromium*",
 }
 
-var sharedBelowEtc = []string{"/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust"}
+var sharedBelowEtc = []string{
+	"/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust",
+	"/etc/apt/keyrings", "/etc/apt/trusted.gpg.d", "/etc/maven/m2.conf", "/etc/maven/logging",
+}
 
 // systemMounts are the host's system folders, read-only. Every sandbox has them.
 func systemMounts() (mounts []Mount) {

@@ -26,7 +26,7 @@ func Write(w io.Writer, inventories []session.Inventory, release string) error {
 			approved = inventory.Created
 		}
 		for _, p := range inventory.Packages {
-			components[p.PURL] = component(p)
+			components[p.Release()] = withArtifact(components[p.Release()], p)
 			unpinned = append(unpinned, p.Bundles...)
 		}
 		unpinned = append(unpinned, inventory.Dependencies[""]...)
@@ -62,9 +62,18 @@ func Write(w io.Writer, inventories []session.Inventory, release string) error {
 	return cdx.NewBOMEncoder(w, cdx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false).EncodeVersion(bom, cdx.SpecVersion1_6)
 }
 
-func component(p manifest.Package) cdx.Component {
+// withArtifact adds one of a release's artifacts to its component. Only a release's sole artifact gives it a hash.
+func withArtifact(c cdx.Component, p manifest.Package) cdx.Component {
 	algorithm := map[string]cdx.HashAlgorithm{"sha256": cdx.HashAlgoSHA256, "sha512": cdx.HashAlgoSHA512}[p.Digest.Algorithm()]
-	references := []cdx.ExternalReference{{Type: cdx.ERTypeDistribution, URL: p.URL}}
+	hashes := &[]cdx.Hash{{Algorithm: algorithm, Value: p.Digest.Hex()}}
+	distribution := cdx.ExternalReference{Type: cdx.ERTypeDistribution, URL: p.URL, Hashes: hashes}
+	if c.BOMRef != "" {
+		if !slices.ContainsFunc(*c.ExternalReferences, func(r cdx.ExternalReference) bool { return r.URL == p.URL }) {
+			c.Hashes, *c.ExternalReferences = nil, append(*c.ExternalReferences, distribution)
+		}
+		return c
+	}
+	references := []cdx.ExternalReference{distribution}
 	if provenance, attested := p.Find(manifest.Attested); attested {
 		references = append(references, cdx.ExternalReference{Type: cdx.ERTypeVCS, URL: provenance.Repository, Comment: "attested, at commit " + provenance.Commit})
 	}
@@ -76,7 +85,7 @@ func component(p manifest.Package) cdx.Component {
 		properties = append(properties, cdx.Property{Name: "provgate:install-script", Value: script})
 	}
 	return cdx.Component{
-		BOMRef: p.PURL, Type: cdx.ComponentTypeLibrary, Name: p.Name, Version: p.Version, PackageURL: p.PURL,
-		Hashes: &[]cdx.Hash{{Algorithm: algorithm, Value: p.Digest.Hex()}}, ExternalReferences: &references, Properties: &properties,
+		BOMRef: p.Release(), Type: cdx.ComponentTypeLibrary, Name: p.Name, Version: p.Version, PackageURL: p.Release(),
+		Hashes: hashes, ExternalReferences: &references, Properties: &properties,
 	}
 }

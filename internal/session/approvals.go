@@ -23,30 +23,60 @@ type Approval struct {
 	Change *approve.Change
 }
 
-// Lockfiles reads the project's lockfiles.
+// Lockfiles reads the project's lockfiles. The nearest comes last.
 func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
-	return s.Project.Lockfiles(s.Policy.Limits.Document)
+	s.Folders = s.Project.Search(s.Dirs.Lookups(), !s.Hurried)
+	return s.Project.Lockfiles(s.Folders, s.Policy.Limits.Document, func(lock ecosystem.Lockfile, err error) { s.LeaveOut(lock, err) })
+}
+
+// LeaveOut reports whether a run goes on without a lockfile, and says so if it
+// does. A broken lockfile or a missing tool in another folder holds nobody up.
+func (s *Session) LeaveOut(lock ecosystem.Lockfile, err error) bool {
+	if !lock.Aside || !errors.Is(err, ecosystem.ErrUnusable) {
+		return false
+	}
+	s.UI.Notice("left out %s: %v", s.Project.Relative(lock.Dir, lock.File), err)
+	return true
 }
 
 // Approvals returns a verified manifest for each of the project's lockfiles. One
 // that is not approved yet is approved if consent is given here or on the terminal.
-func (s *Session) Approvals(ctx context.Context, consent bool) (approvals []Approval, err error) {
+// Those that only a recorded command can approve are returned as unrecorded.
+func (s *Session) Approvals(ctx context.Context, consent bool) (approvals []Approval, unrecorded []ecosystem.Lockfile, err error) {
 	lockfiles, err := s.Lockfiles()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, lock := range lockfiles {
 		a := Approval{Lockfile: lock}
 		var key string
 		if key, a.Manifest, err = s.Lookup(lock); s.needsApproval(key, err, consent) {
+			if lock.Ecosystem.Traits().Recorded {
+				unrecorded = append(unrecorded, lock)
+				continue
+			}
 			a, err = s.approve(ctx, lock, consent)
 		}
-		if err != nil {
-			return nil, err
+		if err == nil {
+			approvals = append(approvals, a)
+		} else if !s.LeaveOut(lock, err) {
+			return nil, nil, err
 		}
-		approvals = append(approvals, a)
 	}
-	return approvals, nil
+	return approvals, unrecorded, nil
+}
+
+// Implicit returns what has been recorded for the project in an ecosystem that has no lockfiles.
+func (s *Session) Implicit(eco ecosystem.Ecosystem) ([]Approval, error) {
+	if len(eco.Traits().Lockfiles) > 0 {
+		return nil, nil
+	}
+	lock := s.Project.Implicit(eco)
+	key, verified, err := s.Lookup(lock)
+	if s.needsApproval(key, err, false) {
+		return nil, nil
+	}
+	return []Approval{{Lockfile: lock, Manifest: verified}}, err
 }
 
 // needsApproval is false for a manifest that is revoked or fails its signatures: approving again would bury that.
@@ -85,22 +115,26 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 }
 
 func (s *Session) lookupPath(lock ecosystem.Lockfile) string {
-	return filepath.Join(s.Dirs.Lookups(), lock.Ecosystem.Name()+"-"+manifest.Sum(lock.Data).Hex())
+	return filepath.Join(s.Dirs.Lookups(), lock.Fingerprint())
 }
 
 func (s *Session) remember(lock ecosystem.Lockfile, key string) {
 	durable.Remember(s.lookupPath(lock), []byte(key))
 }
 
-// Checker returns the approval checks for a folder, whose files are those in filesDir.
-func (s *Session) Checker(eco ecosystem.Ecosystem, dir, filesDir string) (*approve.Checker, error) {
+// Checker returns the approval checks for a lockfile, which need not exist yet. Its files are those in filesDir.
+func (s *Session) Checker(lock ecosystem.Lockfile, filesDir string) (*approve.Checker, error) {
+	eco, dir := lock.Ecosystem, lock.Dir
 	config, err := s.Config(eco, dir)
 	if err != nil {
 		return nil, err
 	}
 	return approve.New(approve.Options{
 		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: eco, Config: config,
-		Dir: dir, FilesDir: filesDir, HistoryDir: s.Dirs.History(), Offline: s.Offline,
+		Dir: dir, FilesDir: filesDir, Lockfile: lock.File, HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(eco.Name()), Offline: s.Offline,
+		Resolve: func(ctx context.Context, checker *approve.Checker, step ecosystem.Step) ([]byte, error) {
+			return s.Resolve(ctx, s, checker, step)
+		},
 	})
 }
 
@@ -109,7 +143,7 @@ func (s *Session) approve(ctx context.Context, lock ecosystem.Lockfile, consent 
 	if err != nil {
 		return a, err
 	}
-	checker, err := s.Checker(lock.Ecosystem, lock.Dir, lock.Dir)
+	checker, err := s.Checker(lock, lock.Dir)
 	if err != nil {
 		return a, err
 	}
@@ -119,7 +153,9 @@ func (s *Session) approve(ctx context.Context, lock ecosystem.Lockfile, consent 
 		if err != nil {
 			return a, err
 		}
-		s.UI.ShowChange(change)
+		if change.Packages > 0 || request.Complete == nil {
+			s.UI.ShowChange(change)
+		}
 		return a, problem.Refuse("%s: it is not approved", s.Project.Relative(lock.Dir, lock.File)).
 			Hint("to review it: provgate approve; to approve it unasked: provgate approve --yes, or run with --approve")
 	}

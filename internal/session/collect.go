@@ -27,6 +27,9 @@ func (s *Session) Collect(unusedFor time.Duration) (c Collected, err error) {
 	if _, err = removeIdle(s.Dirs.Throwaway(), 0); err != nil {
 		return c, err
 	}
+	if _, err = removeIdle(s.Dirs.Indexes("deb"), unusedFor); err != nil {
+		return c, err
+	}
 	_, err = removeIdle(s.Dirs.Lookups(), unusedFor)
 	return c, err
 }

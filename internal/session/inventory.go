@@ -1,12 +1,15 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -18,7 +21,7 @@ import (
 // revoked since, which is just when people ask what is in it.
 type Inventory struct {
 	*manifest.Manifest
-	// Dependencies maps each purl, and "" for the project, to those it needs.
+	// Dependencies maps each release's purl, and "" for the project, to those it needs.
 	Dependencies map[string][]string
 }
 
@@ -48,18 +51,25 @@ func (s *Session) Inventories(name string) (inventories []Inventory, err error) 
 		if err != nil {
 			return nil, err
 		}
+		inventory.Packages = slices.DeleteFunc(inventory.Packages, func(p manifest.Package) bool { return p.Metadata })
+		if inventory.Dependencies == nil {
+			inventory.Dependencies = map[string][]string{}
+		}
 		inventories = append(inventories, inventory)
 	}
 	return inventories, nil
 }
 
 func (s *Session) lockfileKeys() (keys []string, err error) {
-	lockfiles, err := s.Lockfiles()
+	lockfiles, err := s.reported()
 	if err == nil && len(lockfiles) == 0 {
 		err = s.NoLockfile()
 	}
 	for _, lock := range lockfiles {
 		request, err := lock.Ecosystem.Read(lock)
+		if s.LeaveOut(lock, err) {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -70,7 +80,19 @@ func (s *Session) lockfileKeys() (keys []string, err error) {
 
 // NoLockfile is the error of a command that needs one.
 func (s *Session) NoLockfile() error {
-	return problem.Fail("there is no lockfile in %s", s.Project.Dir).Hint("to write and approve one: provgate approve -- npm install")
+	return problem.Fail("there is no lockfile in %s", s.Project.Dir).
+		Hint("to write and approve one: %s", cmp.Or(s.LockCommand(), "provgate approve -- COMMAND"))
+}
+
+// LockCommand returns what would lock the dependencies that the current folder declares, if it declares any.
+func (s *Session) LockCommand() string {
+	entries, _ := os.ReadDir(s.Project.Dir)
+	for _, eco := range all.Ecosystems {
+		if slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return eco.Traits().Declares(entry.Name()) }) {
+			return eco.Remedy(ecosystem.Want{})
+		}
+	}
+	return ""
 }
 
 // An Explanation is all that is known about one approved package.
@@ -80,6 +102,8 @@ type Explanation struct {
 	Approved         string   `json:"approved"`
 	Approvers        []string `json:"approvers"`
 	ScriptsAllowed   bool     `json:"scriptsAllowed"`
+	// Others counts the release's further artifacts, which are not shown.
+	Others int `json:"otherFiles,omitzero"`
 	// Refusal says why it can no longer be used.
 	Refusal string `json:"refusal,omitzero"`
 	// Dependents are the purls that need it, with "" for the project. Path is a shortest way to it.
@@ -99,6 +123,9 @@ func (s *Session) Why(query, name string) (found []Explanation, err error) {
 			purl = "pkg:" + inventory.Ecosystem + "/" + query
 		}
 		wanted, err := policy.ParsePattern(purl)
+		if err != nil && len(inventories) > 1 && purl != query {
+			continue // it is another ecosystem's kind of version
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -110,15 +137,19 @@ func (s *Session) Why(query, name string) (found []Explanation, err error) {
 			if !slices.ContainsFunc(append([]string{p.PURL}, p.Bundles...), func(purl string) bool { return wanted.Covers(policy.Identify(purl)) }) {
 				continue
 			}
+			if last := len(found) - 1; last >= 0 && found[last].Release() == p.Release() && found[last].Manifest == inventory.Name {
+				found[last].Others++
+				continue
+			}
 			e := Explanation{
 				Package: p, Manifest: inventory.Name, Approved: inventory.Created.Format("2006-01-02 15:04 UTC"), Approvers: approvers,
-				ScriptsAllowed: s.Policy.AllowsScripts(p.PURL), Path: inventory.pathTo(p.PURL),
+				ScriptsAllowed: s.Policy.AllowsScripts(p.PURL), Path: inventory.pathTo(p.Release()),
 			}
 			if err := s.Repo.Check(p); err != nil {
 				e.Refusal = err.Error()
 			}
 			for _, from := range slices.Sorted(maps.Keys(inventory.Dependencies)) {
-				if slices.Contains(inventory.Dependencies[from], p.PURL) {
+				if slices.Contains(inventory.Dependencies[from], p.Release()) {
 					e.Dependents = append(e.Dependents, from)
 				}
 			}

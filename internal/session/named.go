@@ -21,5 +21,5 @@ func (s *Session) Named(name string) (Approval, error) {
 		return Approval{}, err
 	}
 	eco, err := all.Named(verified.Summary().Ecosystem)
-	return Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, Manifest: verified}, err
+	return Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: s.Project.Root, Dir: s.Project.Dir}, Manifest: verified}, err
 }

@@ -69,8 +69,8 @@ func (s *Session) matching(used runlog.Manifest, wanted policy.Pattern) (purls [
 		return nil, err
 	}
 	for _, p := range m.Packages {
-		if wanted.Covers(policy.Identify(p.PURL)) {
-			purls = append(purls, p.PURL)
+		if wanted.Covers(policy.Identify(p.PURL)) && !p.Metadata {
+			purls = append(purls, p.Release())
 		}
 	}
 	return purls, nil

@@ -35,6 +35,10 @@ type Options struct {
 	Dir     string
 	Offline bool
 	UI      UI
+	// Hurried trusts the last search for lockfiles while the project looks unchanged.
+	Hurried bool
+	// Resolve runs a resolver in a sandbox whose gate has the checker.
+	Resolve func(context.Context, *Session, *approve.Checker, ecosystem.Step) ([]byte, error)
 }
 
 // A Session is one command's view of the world.
@@ -46,6 +50,9 @@ type Session struct {
 	// Repo is nil if there is none yet and the command only looks. Policy is then the built-in one.
 	Repo   *tufrepo.Repository
 	Policy *policy.Policy
+
+	// Folders are those below the root in which Lockfiles looked.
+	Folders []string
 
 	configs sync.Map // by ecosystem and folder
 }

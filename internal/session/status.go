@@ -1,11 +1,14 @@
 package session
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
@@ -40,13 +43,13 @@ type LockfileStatus struct {
 }
 
 // Status reports on each of the project's lockfiles. It contacts nobody and signs nothing.
-func (s *Session) Status() (all []LockfileStatus, err error) {
-	lockfiles, err := s.Lockfiles()
+func (s *Session) Status() (statuses []LockfileStatus, err error) {
+	lockfiles, err := s.reported()
 	if err != nil {
 		return nil, err
 	}
 	for _, lock := range lockfiles {
-		status := LockfileStatus{Path: s.Project.Relative(lock.Dir, lock.File), State: Approved}
+		status := LockfileStatus{Path: s.Project.Relative(lock.Dir, cmp.Or(lock.File, lock.Ecosystem.Name()+" packages")), State: Approved}
 		var verified *manifest.Verified
 		switch status.Key, verified, err = s.Lookup(lock); {
 		case err == nil:
@@ -56,25 +59,37 @@ func (s *Session) Status() (all []LockfileStatus, err error) {
 		}
 		if problem.Refused(err) {
 			status.State, status.Reason, status.Problem = Refused, err.Error(), err
+		} else if s.LeaveOut(lock, err) {
+			continue
 		} else if err != nil {
 			return nil, err
 		}
-		all = append(all, status)
+		statuses = append(statuses, status)
 	}
-	return all, nil
+	return statuses, nil
+}
+
+// reported returns the lockfiles, after the implicit ones for which something is recorded.
+func (s *Session) reported() ([]ecosystem.Lockfile, error) {
+	lockfiles, err := s.Lockfiles()
+	for _, eco := range all.Ecosystems {
+		if recorded, _ := s.Implicit(eco); len(recorded) > 0 { // a refusal is met again by whoever looks it up
+			lockfiles = slices.Insert(lockfiles, 0, recorded[0].Lockfile)
+		}
+	}
+	return lockfiles, err
 }
 
 func (s *Session) describeApproved(status *LockfileStatus, lock ecosystem.Lockfile, verified *manifest.Verified) error {
 	packages, err := verified.Packages()
-	status.Packages, status.Manifest, status.Approvers = len(packages), verified.Digest(), verified.Approvers()
-	status.Expires, status.Evidence = verified.Summary().Expires, map[string]int{}
-	for _, p := range packages {
-		for _, kind := range policy.EvidenceKinds(p) {
-			status.Evidence[kind]++
-		}
-	}
+	status.Packages, status.Manifest, status.Approvers = verified.Summary().Count, verified.Digest(), verified.Approvers()
+	status.Expires, status.Evidence = verified.Summary().Expires, approve.CountEvidence(packages)
 	_, status.SkippedScripts = s.Scripts(verified)
-	own, ownErr := lock.Ecosystem.OwnScripts(lock.Dir)
+	scripts, has := lock.Ecosystem.(ecosystem.Scripts)
+	if !has {
+		return err
+	}
+	own, ownErr := scripts.OwnScripts(lock.Dir)
 	profile, profileErr := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
 	if own != nil && !profile.Grants(policy.Scripts, policy.OwnScripts) {
 		status.SkippedScripts = append(status.SkippedScripts, policy.OwnScripts)
@@ -87,12 +102,20 @@ func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lock
 	if err != nil {
 		return err
 	}
-	status.State, status.Packages = Unapproved, len(request.Pins)
+	var packages []manifest.Package
+	for _, pin := range request.Pins {
+		packages = append(packages, pin.Package)
+	}
+	status.State, status.Packages = Unapproved, approve.CountEvidence(packages)[manifest.Pinned]
+	if lock.Ecosystem.Traits().Recorded {
+		status.Problem = s.Unrecorded(lock)
+		return nil
+	}
 	status.Problem = problem.Refuse("%s: it is not approved", status.Path).Hint("to review it: provgate approve")
 	if s.Repo == nil {
 		return nil
 	}
-	checker, err := s.Checker(lock.Ecosystem, lock.Dir, lock.Dir)
+	checker, err := s.Checker(lock, lock.Dir)
 	if err != nil {
 		return err
 	}
@@ -101,6 +124,12 @@ func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lock
 		status.Change = &change
 	}
 	return err
+}
+
+// Unrecorded is the refusal of a lockfile that takes a recorded command to approve.
+func (s *Session) Unrecorded(lock ecosystem.Lockfile) error {
+	return problem.Refuse("%s: it is not approved, and only a build shows what it needs", s.Project.Relative(lock.Dir, lock.File)).
+		Hint("to record one: %s", lock.Ecosystem.Remedy(ecosystem.Want{Lockfile: lock.File}))
 }
 
 // Scripts sorts the purls that have install scripts by whether the policy lets them run.

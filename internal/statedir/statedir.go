@@ -47,8 +47,11 @@ func (d Dirs) Homes() string { return filepath.Join(d.Cache, "homes") }
 // Throwaway holds the folders that last for one run.
 func (d Dirs) Throwaway() string { return filepath.Join(d.Cache, "throwaway") }
 
-// Lookups remembers which manifest key a lockfile's bytes stand for.
+// Lookups remembers which manifest key a lockfile's bytes stand for, and where a project has lockfiles.
 func (d Dirs) Lookups() string { return filepath.Join(d.Cache, "lookups") }
+
+// Indexes holds what an ecosystem keeps of its sources' metadata.
+func (d Dirs) Indexes(ecosystem string) string { return filepath.Join(d.Cache, "indexes", ecosystem) }
 
 // MountPoints notes the folders that runs have created in projects.
 func (d Dirs) MountPoints() string { return filepath.Join(d.State, "mountpoints") }

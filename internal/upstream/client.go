@@ -129,18 +129,43 @@ func (p permanent) Unwrap() error { return p.error }
 type Request struct {
 	URL   string
 	Limit int64
-	// JSON asks for a document, compressed in transit. Anything else arrives byte for byte.
-	JSON bool
+	// Accept asks for a document of these types, compressed in transit. Anything else arrives byte for byte.
+	Accept string
+	// Head asks only whether it exists. Reply, if set, is filled in before the body is passed on.
+	Head  bool
+	Reply *Reply
+}
+
+// JSON is what to accept of a source that has nothing else.
+const JSON = "application/json"
+
+// A Reply is what a source said beside the body.
+type Reply struct {
+	// URL is where the redirects ended.
+	URL      *url.URL
+	Modified time.Time
+}
+
+// Bytes returns a whole body.
+func (c *Client) Bytes(ctx context.Context, request Request) (data []byte, err error) {
+	err = c.Get(ctx, request, func(body io.Reader) (err error) {
+		data, err = io.ReadAll(body)
+		return err
+	})
+	return data, err
 }
 
 // Get passes the body to consume, anew for each attempt. An error of consume's own ends the attempts.
 func (c *Client) Get(ctx context.Context, request Request, consume func(io.Reader) error) error {
+	if file, direct := strings.CutPrefix(request.URL, Direct+"/"); direct {
+		return c.direct(ctx, file, request.Limit, consume)
+	}
 	u, err := url.Parse(request.URL)
 	if err != nil || u.Host == "" {
 		return errors.New("its address is not a URL")
 	}
 	if c.offline {
-		return problem.Fail("it must be fetched from %s, and %w", u.Host, ErrOffline).Hint("run this once without --offline")
+		return offline(u.Host)
 	}
 	for attempt := 0; ; attempt++ {
 		response, err := c.try(ctx, request, consume) //nolint:bodyclose // try has closed it; only its Retry-After is read
@@ -170,6 +195,10 @@ func (c *Client) Get(ctx context.Context, request Request, consume func(io.Reade
 	}
 }
 
+func offline(place string) error {
+	return problem.Fail("it must be fetched from %s, and %w", place, ErrOffline).Hint("run this once without --offline")
+}
+
 func (c *Client) try(ctx context.Context, request Request, consume func(io.Reader) error) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -181,8 +210,11 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 		return nil, permanent{err}
 	}
 	r.Header.Set("User-Agent", "provgate")
-	if request.JSON {
-		r.Header.Set("Accept", "application/json")
+	if request.Head {
+		r.Method = http.MethodHead
+	}
+	if request.Accept != "" {
+		r.Header.Set("Accept", request.Accept)
 	} else {
 		r.Header.Set("Accept-Encoding", "identity")
 	}
@@ -206,6 +238,10 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 		return response, permanent{fmt.Errorf("%s answered %d %s", r.URL.Host, code, http.StatusText(code))}
 	case response.ContentLength > request.Limit:
 		return response, permanent{tooLarge}
+	}
+	if request.Reply != nil {
+		request.Reply.URL = response.Request.URL
+		request.Reply.Modified, _ = http.ParseTime(response.Header.Get("Last-Modified")) // zero if it is not given
 	}
 	body := &watchedBody{body: response.Body, left: request.Limit, alive: func() { watchdog.Reset(c.stall) }}
 	err = consume(body)

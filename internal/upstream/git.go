@@ -22,7 +22,7 @@ const gitTimeout = 10 * time.Minute
 func (c *Client) Commit(ctx context.Context, address string, limit int64, consume func(io.Reader) error) error {
 	repository, commit, _ := strings.Cut(strings.TrimPrefix(address, "git+"), "#")
 	if c.offline {
-		return problem.Fail("it must be fetched from %s, and %w", repository, ErrOffline).Hint("run this once without --offline")
+		return offline(repository)
 	}
 	dir, err := os.MkdirTemp("", "provgate-git-")
 	if err != nil {

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"time"
 
@@ -20,10 +19,7 @@ func (f tufFetcher) DownloadFile(url string, limit int64, _ time.Duration) ([]by
 // ForTUF lets go-tuf use this client. Its own has no timeout and ignores --offline.
 func (c *Client) ForTUF(ctx context.Context) fetcher.Fetcher {
 	return tufFetcher(func(url string, limit int64) (data []byte, err error) {
-		err = c.Get(ctx, Request{URL: url, Limit: limit}, func(body io.Reader) (err error) {
-			data, err = io.ReadAll(body)
-			return err
-		})
+		data, err = c.Bytes(ctx, Request{URL: url, Limit: limit})
 		// This is how it learns that there is no newer root.
 		if errors.Is(err, ErrNotFound) {
 			return nil, &metadata.ErrDownloadHTTP{StatusCode: http.StatusNotFound, URL: url}

@@ -5,12 +5,22 @@ import (
 	"fmt"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/cargo"
+	"github.com/provgate/provgate/internal/ecosystem/deb"
+	"github.com/provgate/provgate/internal/ecosystem/gomod"
+	"github.com/provgate/provgate/internal/ecosystem/maven"
 	"github.com/provgate/provgate/internal/ecosystem/npm"
+	"github.com/provgate/provgate/internal/ecosystem/pypi"
 )
 
 // Ecosystems is every ecosystem that provgate knows.
 var Ecosystems = []ecosystem.Ecosystem{
 	npm.Ecosystem{},
+	pypi.Ecosystem{},
+	gomod.Ecosystem{},
+	cargo.Ecosystem{},
+	maven.Ecosystem{},
+	deb.Ecosystem{},
 }
 
 // Named returns the ecosystem with the given purl type.

@@ -8,17 +8,14 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/policy"
 )
 
 // Client gives npm the user's registries and preferences, without credentials.
-func (e Ecosystem) Client(config *ecosystem.Config, sources []policy.Source, inside ecosystem.Inside) ecosystem.Setup {
+func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
 	owners := maps.Clone(config.User)
-	for _, source := range sources {
+	for _, source := range inside.Sources {
 		for _, pattern := range source.Owns {
-			if source.Ecosystem == e.Name() {
-				owners[pattern] = source.URL
-			}
+			owners[pattern] = source.URL
 		}
 	}
 	settings := maps.Clone(config.Settings)
@@ -35,84 +32,103 @@ func (e Ecosystem) Client(config *ecosystem.Config, sources []policy.Source, ins
 		file = fmt.Appendf(file, "%s=%q\n", key, settings[key])
 	}
 	return ecosystem.Setup{
-		Files: map[string][]byte{"npmrc": file},
+		Files: map[string][]byte{inside.Files + "/npmrc": file, "/etc/yarnrc": []byte(quietYarn)},
 		// In the environment, these outrank a project's .npmrc.
-		Env: []string{
-			"npm_config_userconfig=" + inside.Files + "/npmrc",
-			"npm_config_cache=" + inside.Cache + "/npm",
-			"npm_config_cafile=" + inside.CA,
+		Env: append(managerVariables(owners[ecosystem.EveryName], inside),
+			"npm_config_userconfig="+inside.Files+"/npmrc",
+			"npm_config_cache="+inside.Cache+"/npm",
+			"npm_config_cafile="+inside.CA,
 			"npm_config_noproxy=*",
 			"npm_config_audit=false",
 			"npm_config_update_notifier=false",
 			"NO_UPDATE_NOTIFIER=1",
-			"npm_package_config_node_gyp_nodedir=" + nodeHeaders(),
-		},
+			"npm_package_config_node_gyp_nodedir="+nodeHeaders(),
+		),
 	}
 }
 
-// Scratch lists the cache folders of babel, webpack, Vite and TypeScript.
-func (Ecosystem) Scratch() []string { return []string{".cache", ".tmp", ".vite", ".vite-temp"} }
+var roles = map[string]ecosystem.Roles{
+	"npm": {
+		ecosystem.Installer: `install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic install-clean isntall-clean install-test it
+			install-ci-test cit clean-install-test sit uninstall un unlink remove rm r update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`,
+		ecosystem.Fetcher: "exec x init create innit",
+		ecosystem.Manager: "run run-script rum urn test t tst start stop restart view info show v ls list explain why config get set pkg pack publish help version outdated",
+	},
+	"pnpm": {
+		ecosystem.Installer: "install i add install-test it update up upgrade remove rm uninstall un link ln unlink import rebuild rb prune dedupe fetch deploy",
+		ecosystem.Fetcher:   "dlx create",
+		ecosystem.Manager:   "run run-script exec test t start",
+	},
+	"yarn": {
+		ecosystem.Installer: "install add remove up upgrade dedupe link unlink rebuild focus import",
+		ecosystem.Fetcher:   "dlx create",
+		ecosystem.Manager:   "run exec test start node",
+	},
+	"bun": {
+		ecosystem.Installer: "install i ci add a remove rm update link unlink",
+		ecosystem.Fetcher:   "x create",
+		ecosystem.Manager:   "run test build",
+	},
+}
 
-// BinDir implements ecosystem.Ecosystem.
-func (Ecosystem) BinDir() string { return modules + "/.bin" }
+// runners fetch a package in order to run it.
+var runners = []string{"npx", "pnpx", "bunx"}
 
-var (
-	installCommands = strings.Fields(`install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic
-		install-clean isntall-clean install-test it install-ci-test cit clean-install-test sit uninstall un unlink remove rm r
-		update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`)
-	fetchCommands = strings.Fields("exec x init create innit")
-	otherCommands = strings.Fields("run run-script rum urn test t tst start stop restart view info show v ls list explain why config get set pkg pack publish help version outdated")
-	// These take the next word, which may look like a command.
-	valueFlags = strings.Fields("-C --prefix -w --workspace --tag")
-)
+// valueFlags take the next word, which may look like a command.
+var valueFlags = strings.Fields("-C --prefix -w --workspace --tag --filter -F --dir --cwd")
 
-// Role recognises "node .../npm COMMAND", the second of the two programs that
-// starting npm runs. Any flag may take a value, so the command is the first word that is one.
-func (Ecosystem) Role(args []string) ecosystem.Role {
-	script := scriptIndex(args)
-	if script < 1 || !strings.HasPrefix(path.Base(args[0]), "node") || (script > 1 && !strings.HasPrefix(args[1], "-")) {
-		return ecosystem.Bystander
-	}
-	if strings.HasPrefix(path.Base(args[script]), "npx") {
-		return ecosystem.Fetcher
-	}
-	for i := script + 1; i < len(args); i++ {
-		switch word := args[i]; {
-		case slices.Contains(valueFlags, args[i-1]):
-		case slices.Contains(installCommands, word):
-			return ecosystem.Installer
-		case slices.Contains(fetchCommands, word):
-			return ecosystem.Fetcher
-		case slices.Contains(otherCommands, word):
-			return ecosystem.Manager
+// toolName reduces .../npm-cli.js, pnpm.cjs and yarn-4.9.1.cjs to the name that users type.
+func toolName(arg string) string {
+	name := path.Base(arg)
+	if ending := path.Ext(name); strings.HasSuffix(ending, "js") {
+		if name = strings.TrimSuffix(strings.TrimSuffix(name, ending), "-cli"); strings.HasPrefix(name, "yarn-") {
+			name = "yarn"
 		}
 	}
-	return ecosystem.Manager
-}
-
-func scriptIndex(args []string) int {
-	return slices.IndexFunc(args, func(arg string) bool {
-		return slices.Contains([]string{"npm", "npm-cli.js", "npx", "npx-cli.js"}, path.Base(arg))
-	})
-}
-
-// AsTyped implements ecosystem.Ecosystem.
-func (Ecosystem) AsTyped(args []string) []string {
-	script := scriptIndex(args)
-	return append([]string{strings.TrimSuffix(path.Base(args[script]), "-cli.js")}, args[script+1:]...)
-}
-
-// Script reads the variables that npm sets for a lifecycle script.
-func (Ecosystem) Script(env []string, dir string) (ecosystem.Script, bool) {
-	values := map[string]string{}
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		values[name] = value
+	if roles[name] == nil && !slices.Contains(runners, name) {
+		return ""
 	}
-	script := ecosystem.Script{Step: values["npm_lifecycle_event"]}
-	// Where it lies names the package: a package chooses the name in its own package.json.
-	if _, installedAs := split(dir); installedAs != "" {
-		script.PURL = purlOf(installedAs, values["npm_package_version"])
+	return name
+}
+
+// Role recognises "node .../npm COMMAND", the second of the two programs that starting npm runs, and the managers that are binaries.
+func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+	at := slices.IndexFunc(args, func(arg string) bool { return toolName(arg) != "" })
+	if at < 0 || (at > 0 && !strings.HasPrefix(path.Base(args[0]), "node")) || (at > 1 && !strings.HasPrefix(args[1], "-")) {
+		return ecosystem.Bystander, nil
 	}
-	return script, slices.Contains(installSteps, script.Step)
+	typed := append([]string{toolName(args[at])}, args[at+1:]...)
+	var words []string
+	for i := 1; i < len(typed); i++ {
+		// pnpm's -w takes no value.
+		if flag := typed[i-1]; (!slices.Contains(valueFlags, flag) || (flag == "-w" && typed[0] == "pnpm")) && !strings.HasPrefix(typed[i], "-") {
+			words = append(words, typed[i])
+		}
+	}
+	switch {
+	case slices.Contains(runners, typed[0]):
+		return ecosystem.Fetcher, typed
+	case typed[0] == "yarn" && len(words) == 0 && !slices.Contains(typed, "--version") && !slices.Contains(typed, "-v"):
+		return ecosystem.Installer, typed
+	case typed[0] != "npm" && len(words) > 0 && !strings.HasPrefix(words[0], "workspace"):
+		words = words[:1] // any other first word is a script, whose arguments follow
+	}
+	return roles[typed[0]].Of(words, ecosystem.Manager), typed
+}
+
+// Remedy repeats what the user typed where that is known.
+func (Ecosystem) Remedy(want ecosystem.Want) string {
+	tool, add := "npm", "install"
+	if manager := managers[want.Lockfile]; manager != nil {
+		tool, add = manager.tool, "add"
+	}
+	switch {
+	case want.Name == "":
+		return ecosystem.Record(tool, "install")
+	case want.Typed == nil:
+		return ecosystem.Record(tool, add, want.String())
+	case want.Role == ecosystem.Fetcher:
+		return want.RecordNamed()
+	}
+	return ecosystem.Record(want.Typed...)
 }

@@ -63,7 +63,7 @@ func TestCorpusEvidence(t *testing.T) {
 		}
 		return os.ReadFile(corpus + "/sigstore/public-good/trusted_root.json")
 	})
-	client := upstream.New(upstream.Access{}, false)
+	remote := registry{ecosystem.Remote{Client: upstream.New(upstream.Access{}, false), Verifier: verifier, Policy: &policy.Policy{Limits: policy.DefaultLimits}}}
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -73,29 +73,29 @@ func TestCorpusEvidence(t *testing.T) {
 			defer source.Close()
 			switch filepath.Dir(c.Name) {
 			case "packuments":
-				checkSignatures(t, c, client, verifier, source.URL)
+				checkSignatures(t, c, remote, source.URL)
 			case "attestations", "attestations-bad":
-				checkAttestation(t, c, cases, client, verifier, source.URL)
+				checkAttestation(t, c, cases, remote, source.URL)
 			}
 		})
 	}
 }
 
-func checkSignatures(t *testing.T, c testenv.Case, client *upstream.Client, verifier *provenance.Verifier, source string) {
+func checkSignatures(t *testing.T, c testenv.Case, r registry, source string) {
 	name := c.Fact("package")
-	p, err := fetchPackument(t.Context(), client, source, name, policy.DefaultLimits, validVersion)
+	p, err := r.fetchPackument(t.Context(), source, name, validVersion)
 	if err != nil || fmt.Sprint(len(p.versions)) != c.Fact("versions") || (len(p.times) > 0) != (c.Fact("times") == "yes") {
 		t.Fatalf("%d versions, %d times: %v", len(p.versions), len(p.times), err)
 	}
 	good := 0
 	for _, version := range p.versions {
-		pin := Ecosystem{}.Pin(name, version.name)
+		pin := registryPin(name, version.name)
 		pin.Source = source
 		if pin.Listed, err = p.listing(pin, version.value); err != nil {
 			t.Fatal(err)
 		}
 		pin.Digest = pin.Listed.Digest
-		evidence, err := Ecosystem{}.Attest(t.Context(), client, verifier, pin)
+		evidence, err := r.Attest(t.Context(), pin)
 		if err != nil {
 			t.Fatal(pin, err)
 		}
@@ -106,7 +106,7 @@ func checkSignatures(t *testing.T, c testenv.Case, client *upstream.Client, veri
 	}
 }
 
-func checkAttestation(t *testing.T, c testenv.Case, all []testenv.Case, client *upstream.Client, verifier *provenance.Verifier, source string) {
+func checkAttestation(t *testing.T, c testenv.Case, all []testenv.Case, r registry, source string) {
 	// A spoilt file is named after the good one, whose row has the package's digest.
 	var good testenv.Case
 	for _, other := range all {
@@ -114,11 +114,11 @@ func checkAttestation(t *testing.T, c testenv.Case, all []testenv.Case, client *
 			good = other
 		}
 	}
-	pin := Ecosystem{}.Pin(splitSpec(good.Fact("package")))
+	pin := registryPin(splitSpec(good.Fact("package")))
 	pin.Source = source
 	pin.Digest, _, _ = parseIntegrity(good.Fact("integrity"))
 	pin.Listed = &ecosystem.Listing{Package: manifest.Package{Digest: pin.Digest}, Claims: dist{Attestations: &struct{}{}}}
-	evidence, err := Ecosystem{}.Attest(t.Context(), client, verifier, pin)
+	evidence, err := r.Attest(t.Context(), pin)
 	if strings.HasPrefix(c.Expected, "FAIL") {
 		if !problem.Refused(err) || !regexp.MustCompile(`does not match envelope payload hash|signature does not match`).MatchString(err.Error()) {
 			t.Fatalf("want a bad signature, got %v", err)

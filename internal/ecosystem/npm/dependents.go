@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"path"
 	"slices"
-
-	packageurl "github.com/package-url/packageurl-go"
 )
 
 // Dependencies reads the plan's graph. A workspace is a package at a file: address, which the project needs.
-func (Ecosystem) Dependencies(plan []byte) (map[string][]string, error) {
-	g, err := readPlan(plan)
+func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
+	p, err := parsePlan(raw)
+	if err != nil || len(p.Entries) == 0 {
+		return nil, err
+	}
+	g, err := p.graph()
 	if err != nil {
 		return nil, err
 	}
@@ -19,7 +21,7 @@ func (Ecosystem) Dependencies(plan []byte) (map[string][]string, error) {
 			return purlOf(e.packageName(), e.Version)
 		}
 		if e.isFolder() && e.Path != "" {
-			return purlOf(cmp.Or(e.Name, path.Base(e.Path)), "", packageurl.Qualifier{Key: "download_url", Value: "file:" + e.Path})
+			return purlOf(cmp.Or(e.Name, path.Base(e.Path)), "", "download_url", "file:"+e.Path)
 		}
 		return e.PURL
 	}

@@ -6,6 +6,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 const modules = "node_modules"
@@ -62,12 +65,20 @@ func (w *words) UnmarshalJSON(raw []byte) error {
 	return nil
 }
 
+func (w *words) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		*w = strings.Fields(node.Value)
+		return nil
+	}
+	return node.Decode((*[]string)(w))
+}
+
 // specs maps names to strings. Old packages have other shapes here, which npm ignores.
 type specs map[string]string
 
 func (s *specs) UnmarshalJSON(raw []byte) error {
 	var loose map[string]any
-	_ = json.Unmarshal(raw, &loose, published)
+	_ = json.Unmarshal(raw, &loose, ecosystem.Lenient)
 	*s = make(specs, len(loose))
 	for name, value := range loose {
 		if text, ok := value.(string); ok {

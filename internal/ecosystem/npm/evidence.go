@@ -20,14 +20,14 @@ import (
 const maxAttestations = 4 << 20
 
 // Attest verifies the registry's signature and the provenance that a release's metadata claims.
-func (Ecosystem) Attest(ctx context.Context, client *upstream.Client, verifier *provenance.Verifier, pin *ecosystem.Pin) (evidence []manifest.Evidence, err error) {
+func (r registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []manifest.Evidence, err error) {
 	claims, _ := pin.Listed.Claims.(dist)
 	// Both are over the listed digest, so they say nothing about bytes that were pinned by another.
 	if pin.Listed.Digest != pin.Digest {
 		return nil, nil
 	}
 	if len(claims.Signatures) > 0 {
-		keyID, err := verifier.Registry(ctx, pin.String()+":"+claims.Integrity, claims.Signatures, pin.Listed.Published)
+		keyID, err := r.Verifier.Registry(ctx, pin.String()+":"+claims.Integrity, claims.Signatures, pin.Listed.Published)
 		if err == nil {
 			evidence = append(evidence, manifest.Evidence{Kind: manifest.Registry, Signer: keyID})
 		} else if !errors.Is(err, provenance.ErrUnknownKeys) {
@@ -41,7 +41,7 @@ func (Ecosystem) Attest(ctx context.Context, client *upstream.Client, verifier *
 	// Asked of the package's own source, whatever address the metadata gives.
 	var reply provenance.Attestations
 	address := pin.Source + "/-/npm/v1/attestations/" + strings.Replace(pin.String(), "/", "%2f", 1)
-	err = client.Get(ctx, upstream.Request{URL: address, Limit: maxAttestations, JSON: true}, func(body io.Reader) error {
+	err = r.Client.Get(ctx, upstream.Request{URL: address, Limit: maxAttestations, Accept: upstream.JSON}, func(body io.Reader) error {
 		return json.NewDecoder(body).Decode(&reply)
 	})
 	if errors.Is(err, upstream.ErrNotFound) {
@@ -54,7 +54,7 @@ func (Ecosystem) Attest(ctx context.Context, client *upstream.Client, verifier *
 		if !provenance.IsProvenance(attestation.PredicateType) {
 			continue // npm's own "publish" attestation repeats its signature
 		}
-		result, err := verifier.Attestation(ctx, attestation.Bundle, provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
+		result, err := r.Verifier.Attestation(ctx, attestation.Bundle, provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
 		switch {
 		case err != nil:
 			return nil, err

@@ -3,6 +3,8 @@ package npm
 import (
 	"fmt"
 	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 var hostedShortcuts = map[string]string{"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
@@ -21,7 +23,7 @@ func gitAddress(resolved string) (address string, isGit bool, err error) {
 	default:
 		return "", false, nil
 	}
-	if (len(commit) != 40 && len(commit) != 64) || strings.Trim(commit, "0123456789abcdef") != "" {
+	if !ecosystem.IsCommit(commit) {
 		return "", true, fmt.Errorf("the git dependency %s is not locked to a commit", resolved)
 	}
 	return address + "#" + commit, true, nil

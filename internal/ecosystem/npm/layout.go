@@ -25,8 +25,15 @@ type layout struct {
 }
 
 // Layout picks the entries that this platform installs.
-func (Ecosystem) Layout(plan []byte) (ecosystem.Layout, error) {
-	g, err := readPlan(plan)
+func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
+	p, err := parsePlan(raw)
+	if err != nil {
+		return nil, err
+	}
+	if p.Managed != nil {
+		return p.Managed, nil
+	}
+	g, err := p.graph()
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +56,7 @@ func (Ecosystem) Layout(plan []byte) (ecosystem.Layout, error) {
 
 func (l *layout) Needs(purl string) bool { return l.needed[purl] }
 
-func (l *layout) Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit, scratch []string) error {
+func (l *layout) Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit) error {
 	// Each workspace gets a mount even with nothing in it, so that whatever the host has there stays hidden.
 	mounts := map[string]bool{modules: true}
 	for _, e := range l.installed {
@@ -76,13 +83,10 @@ func (l *layout) Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit,
 	}
 	for _, mount := range slices.Sorted(maps.Keys(mounts)) {
 		tree.Mount(mount)
-		for _, name := range scratch {
-			tree.Folder(mount + "/" + name)
-		}
 	}
 	l.linkBins(tree)
 	record, err := l.hiddenLockfile()
-	tree.Write(modules+"/.package-lock.json", record)
+	tree.Write(modules+"/.package-lock.json", 0o644, record)
 	return err
 }
 

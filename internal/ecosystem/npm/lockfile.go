@@ -1,7 +1,6 @@
 package npm
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -36,7 +36,7 @@ func parseLockfile(data []byte) (*lockfile, error) {
 	}
 	// Duplicate keys are an error: a reviewer would read the first and npm the last.
 	if err := json.Unmarshal(data, &file); err != nil {
-		return nil, explain(data, err)
+		return nil, ecosystem.ExplainJSON(data, err)
 	}
 	lock := &lockfile{name: file.Name}
 	switch version := file.LockfileVersion; {
@@ -67,26 +67,6 @@ func parseLockfile(data []byte) (*lockfile, error) {
 	return lock, nil
 }
 
-// explain names the line of a JSON error, and the usual causes.
-func explain(data []byte, err error) error {
-	var syntax *jsontext.SyntacticError
-	var semantic *json.SemanticError
-	switch {
-	case len(bytes.TrimSpace(data)) == 0:
-		return errors.New("the file is empty")
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) || bytes.IndexByte(data[:min(len(data), 2)], 0) >= 0:
-		return errors.New("it is saved as UTF-16, and npm reads only UTF-8")
-	case bytes.Contains(data, []byte("\n<<<<<<< ")):
-		return errors.New("it has an unresolved merge conflict")
-	case errors.As(err, &syntax):
-		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
-		return fmt.Errorf("line %d is not valid JSON: %w", line, syntax.Err)
-	case errors.As(err, &semantic):
-		return fmt.Errorf("the value at %q has the wrong type", semantic.JSONPointer)
-	}
-	return err
-}
-
 func (l *lockfile) add(location string, raw jsontext.Value) error {
 	e := &entry{Path: location, Raw: raw}
 	if err := errors.Join(e.decode(), e.Raw.Compact()); err != nil {
@@ -106,8 +86,8 @@ func (l *lockfile) add(location string, raw jsontext.Value) error {
 }
 
 func (e *entry) decode() error {
-	if err := json.Unmarshal(e.Raw, &e.locked, published); err != nil {
-		return fmt.Errorf("entry %q: %w", e.Path, explain(e.Raw, err))
+	if err := json.Unmarshal(e.Raw, &e.locked, ecosystem.Lenient); err != nil {
+		return fmt.Errorf("entry %q: %w", e.Path, ecosystem.ExplainJSON(e.Raw, err))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package npm is the npm ecosystem: package-lock.json and npm-shrinkwrap.json,
+// Package npm is the npm ecosystem: the lockfiles of npm, pnpm, yarn and bun,
 // the registry protocol, and npm's hoisted node_modules.
 package npm
 
@@ -6,32 +6,34 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"net/url"
-	"path"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	packageurl "github.com/package-url/packageurl-go"
-
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/manifest"
 )
 
 // Ecosystem implements ecosystem.Ecosystem.
-type Ecosystem struct{}
+type Ecosystem struct{ ecosystem.Defaults }
 
 // Name returns the purl type.
 func (Ecosystem) Name() string { return "npm" }
 
-// Lockfiles lists the shrinkwrap first, because npm prefers it.
-func (Ecosystem) Lockfiles() []string { return []string{"npm-shrinkwrap.json", "package-lock.json"} }
+var traits = ecosystem.Traits{
+	// npm's come last, since another manager's user may have run npm once. npm itself prefers the shrinkwrap.
+	Lockfiles: []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock},
+	Declaring: []string{"package.json", "pnpm-workspace.yaml"},
+	Tools:     []string{"npm", "pnpm", "yarn", "bun"},
+	Installed: modules,
+	// Those of babel, webpack, Vite and TypeScript.
+	Scratch:  []string{".cache", ".tmp", ".vite", ".vite-temp"},
+	Refusals: ecosystem.ErrorJSON,
+}
 
-// published is how JSON.parse reads what strangers wrote: the last duplicate wins, and bad UTF-8 passes.
-var published = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// Traits implements ecosystem.Ecosystem.
+func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
 
-func purlOf(name, version string, qualifiers ...packageurl.Qualifier) string {
-	scope, base := path.Split(name)
-	return packageurl.NewPackageURL("npm", strings.TrimSuffix(scope, "/"), base, version, qualifiers, "").ToString()
+func purlOf(name, version string, qualifiers ...string) string {
+	return ecosystem.PURL("npm", name, version, qualifiers...)
 }
 
 // validName accepts what the registry has ever accepted, which is safe in a URL and a path.
@@ -43,7 +45,7 @@ func validName(name string) bool {
 		}
 	}
 	for _, part := range parts {
-		if part == "" || part == "." || part == ".." || !only(part, "-_.!~*'()") {
+		if part == "" || part == "." || part == ".." || !ecosystem.Only(part, "-_.!~*'()") {
 			return false
 		}
 	}
@@ -51,14 +53,7 @@ func validName(name string) bool {
 }
 
 func validVersion(version string) bool {
-	return version != "" && version[0] >= '0' && version[0] <= '9' && only(version, "-.+")
-}
-
-// only reports whether s holds nothing but ASCII letters, digits and the given marks.
-func only(s, marks string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(marks, r)
-	})
+	return version != "" && version[0] >= '0' && version[0] <= '9' && ecosystem.Only(version, "-.+")
 }
 
 // parseIntegrity returns the strongest digest in a Subresource Integrity string, and its SHA-1.
@@ -83,14 +78,4 @@ func parseIntegrity(sri string) (strong manifest.Digest, sha1 string, err error)
 func integrityOf(d manifest.Digest) string {
 	sum, _ := hex.DecodeString(d.Hex()) // validated when it was parsed
 	return d.Algorithm() + "-" + base64.StdEncoding.EncodeToString(sum)
-}
-
-// withoutCredentials keeps a password in a lockfile out of manifests and messages.
-func withoutCredentials(address string) string {
-	u, err := url.Parse(address)
-	if err != nil || u.User == nil || !strings.Contains(u.Scheme, "http") {
-		return address
-	}
-	u.User = nil
-	return u.String()
 }

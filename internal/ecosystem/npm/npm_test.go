@@ -15,6 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	reg "github.com/provgate/provgate/internal/testregistry"
+	"github.com/provgate/provgate/manifest"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 )
 
 func read(dir, lockfile string) (*ecosystem.Request, error) {
-	return Ecosystem{}.Read(ecosystem.Lockfile{Dir: dir, File: "package-lock.json", Data: []byte(lockfile)})
+	return Ecosystem{}.Read(ecosystem.Lockfile{Ecosystem: Ecosystem{}, Root: dir, Dir: dir, File: "package-lock.json", Data: []byte(lockfile)})
 }
 
 func TestVersion1PacksEverythingIntoVersion(t *testing.T) {
@@ -121,7 +122,7 @@ func TestDamagedArchiveGivesSafeFilesOrARefusal(t *testing.T) {
 		entry.Name, entry.Mode = rapid.StringMatching(`(package|\.\.|\.|a|/){1,6}f`).Draw(t, "name"), rapid.Int64Range(0, 0o7777).Draw(t, "mode")
 		archive := reg.Pack(entry)
 		archive = archive[:len(archive)-rapid.SampledFrom([]int{0, 0, 30, 60}).Draw(t, "cut")]
-		err := Ecosystem{}.Unpack(bytes.NewReader(archive), ecosystem.NewBudget(policy.DefaultLimits, 1), func(name string, mode fs.FileMode, _ io.Reader) error {
+		err := Ecosystem{}.Unpack(manifest.Package{}, io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))), ecosystem.NewBudget(policy.DefaultLimits, 1), func(name string, mode fs.FileMode, _ io.Reader) error {
 			if !fs.ValidPath(name) || mode&^0o755 != 0 {
 				t.Fatalf("%q with mode %o", name, mode)
 			}
@@ -165,9 +166,16 @@ func TestRole(t *testing.T) {
 		"node /usr/bin/npx tool":                 ecosystem.Fetcher,
 		"node /usr/bin/npm run install":          ecosystem.Manager,
 		"node tool.js npm install":               ecosystem.Bystander,
+		"node pnpm.cjs -w add ms":                ecosystem.Installer,
+		"node /bin/pnpm lint install":            ecosystem.Manager,
+		"node .yarn/releases/yarn-4.9.1.cjs":     ecosystem.Installer,
+		"node yarn.js --version":                 ecosystem.Manager,
+		"node yarn.js workspace web add ms":      ecosystem.Installer,
+		"bun x tool":                             ecosystem.Fetcher,
+		"bun app.js":                             ecosystem.Manager,
 		"echo npm install":                       ecosystem.Bystander,
 	} {
-		if got := (Ecosystem{}).Role(strings.Fields(command)); got != want {
+		if got, _ := (Ecosystem{}).Role(strings.Fields(command)); got != want {
 			t.Errorf("%s: %d", command, got)
 		}
 	}

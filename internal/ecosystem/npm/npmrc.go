@@ -17,7 +17,6 @@ import (
 	"strings"
 
 	"github.com/git-pkgs/purl"
-	"golang.org/x/net/http/httpproxy"
 	"gopkg.in/ini.v1"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -36,7 +35,7 @@ type npmrc map[string]string
 // Configure layers npm's configuration as npm does: environment, user, global.
 // The project's file only says what the project wishes for.
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
-	config := &ecosystem.Config{Settings: map[string]string{}, Secrets: map[string][]byte{}}
+	config := ecosystem.NewConfig(purl.DefaultRegistry("npm"))
 	user := npmrc{}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -65,9 +64,9 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 		}
 	}
 	config.ProjectFile = ".npmrc"
-	config.Project, config.ProjectErr = projectSources(filepath.Join(dir, config.ProjectFile), config)
+	config.Project, config.Err = projectSources(filepath.Join(dir, config.ProjectFile), config)
 
-	user["registry"] = cmp.Or(user["registry"], purl.DefaultRegistry("npm"))
+	user["registry"] = cmp.Or(user["registry"], config.Public)
 	var err error
 	if config.User, err = user.sources(); err != nil {
 		return nil, fmt.Errorf("your npm configuration: %w", err)
@@ -78,7 +77,7 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 		}
 	}
 	config.Credentials = user.credentials()
-	config.Proxy = *httpproxy.FromEnvironment()
+	configureManagers(config, dir)
 	config.Proxy.HTTPSProxy = cmp.Or(user.address("https-proxy"), user.address("proxy"), config.Proxy.HTTPSProxy)
 	config.Proxy.HTTPProxy = cmp.Or(user.address("proxy"), user.address("https-proxy"), config.Proxy.HTTPProxy)
 	config.Proxy.NoProxy = cmp.Or(user["noproxy"], config.Proxy.NoProxy)
@@ -156,7 +155,7 @@ func unquote(raw string) string {
 func isSecret(key, value string) bool {
 	key = key[strings.LastIndex(key, ":")+1:]
 	literal := strings.TrimSpace(variable.ReplaceAllString(value, "")) != ""
-	return (literal && slices.Contains([]string{"_authToken", "_auth", "_password", "key"}, key)) || withoutCredentials(value) != value
+	return (literal && slices.Contains([]string{"_authToken", "_auth", "_password", "key"}, key)) || ecosystem.WithoutCredentials(value) != value
 }
 
 var variable = regexp.MustCompile(`\$\{([^${}?]+)\??\}`)
@@ -172,7 +171,7 @@ func expand(value, home string) string {
 
 // prefix is npm's global prefix: by default, the folder above node's.
 func (rc npmrc) prefix() string {
-	return cmp.Or(rc["prefix"], os.Getenv("PREFIX"), filepath.Join("/", nodeBinary(), "..", ".."))
+	return cmp.Or(rc["prefix"], os.Getenv("PREFIX"), filepath.Join("/", ecosystem.Program("node"), "..", ".."))
 }
 
 func (rc npmrc) address(key string) string {
@@ -211,9 +210,6 @@ func (rc npmrc) credentials() map[string]string {
 		host, rest, _ := strings.Cut(strings.TrimPrefix(address, "//"), "/")
 		headers[strings.TrimSuffix("//"+strings.TrimSuffix(strings.ToLower(host), ":443")+"/"+rest, "/")+"/"] = header
 	}
-	basic := func(user, password string) string {
-		return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
-	}
 	// In rising order of precedence.
 	for _, kind := range []string{"registry", "_password", "_auth", "_authToken"} {
 		for _, key := range slices.Sorted(maps.Keys(rc)) {
@@ -222,12 +218,12 @@ func (rc npmrc) credentials() map[string]string {
 			case kind == "registry":
 				if u, err := url.Parse(value); err == nil && u.User != nil && strings.HasSuffix(key, kind) {
 					password, _ := u.User.Password()
-					set(u.Host+u.Path, basic(u.User.Username(), password))
+					set(u.Host+u.Path, ecosystem.Basic(u.User.Username(), password))
 				}
 			case !ok || value == "":
 			case kind == "_password":
 				password, _ := base64.StdEncoding.DecodeString(value) // a wrong one is the registry's to deny
-				set(address, basic(rc[address+":username"], string(password)))
+				set(address, ecosystem.Basic(rc[address+":username"], string(password)))
 			case kind == "_auth":
 				set(address, "Basic "+value)
 			default:

@@ -6,6 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 // A member is one key of a JSON object whose order matters.
@@ -37,7 +39,7 @@ func eachMember(dec *jsontext.Decoder, visit func(name string) error) error {
 }
 
 func membersOf(object jsontext.Value) (members []member, err error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(object), published)
+	dec := jsontext.NewDecoder(bytes.NewBuffer(object), ecosystem.Lenient)
 	err = eachMember(dec, func(name string) error {
 		value, err := dec.ReadValue()
 		members = append(members, member{name, value.Clone()})
@@ -70,7 +72,7 @@ func amend(object jsontext.Value, changes map[string]any) (jsontext.Value, error
 			kept = append(kept, m)
 		}
 	}
-	added, err := json.Marshal(changes, json.Deterministic(true), published)
+	added, err := json.Marshal(changes, json.Deterministic(true), ecosystem.Lenient)
 	if err != nil {
 		return nil, err
 	}

@@ -16,24 +16,17 @@ import (
 // A plan is what a manifest records beside its packages.
 type plan struct {
 	Entries []*entry `json:"entries,omitempty"`
+	// Managed takes their place for the lockfile of another package manager.
+	Managed *managed `json:"managed,omitzero"`
 	// A recorded command has no entries, but a description of each purl.
 	Described map[string]jsontext.Value `json:"described,omitempty"`
 	// Consulted lists the names that it looked up and did not fetch, such as other platforms' binaries.
 	Consulted []string `json:"consulted,omitempty"`
 }
 
-func parsePlan(raw []byte) (p plan, err error) {
-	if err := json.Unmarshal(raw, &p, published); err != nil {
-		return p, fmt.Errorf("reading the manifest's plan: %w", err)
-	}
-	return p, nil
-}
+func parsePlan(raw []byte) (plan, error) { return ecosystem.DecodePlan[plan](raw) }
 
-func readPlan(raw []byte) (*graph, error) {
-	p, err := parsePlan(raw)
-	if err != nil {
-		return nil, err
-	}
+func (p plan) graph() (*graph, error) {
 	for _, e := range p.Entries {
 		if err := e.decode(); err != nil {
 			return nil, err
@@ -59,7 +52,7 @@ func (r *request) plan() ([]byte, error) {
 		if e.Path == "" {
 			changes["name"], changes["version"] = nil, nil
 		}
-		if clean := withoutCredentials(e.Resolved); clean != e.Resolved {
+		if clean := ecosystem.WithoutCredentials(e.Resolved); clean != e.Resolved {
 			changes["resolved"] = clean
 		}
 		if err := e.change(changes); err != nil {
@@ -69,7 +62,7 @@ func (r *request) plan() ([]byte, error) {
 	if err := refusals.Err(); err != nil {
 		return nil, err
 	}
-	return json.Marshal(plan{Entries: r.entries}, published)
+	return json.Marshal(plan{Entries: r.entries}, ecosystem.Lenient)
 }
 
 // notePrepare names a build step that npm would run on a git dependency, and that no grant makes provgate run.
@@ -214,5 +207,5 @@ func specNames(spec string, pin *ecosystem.Pin) bool {
 	case strings.HasPrefix(pin.URL, "file:"):
 		return path.Base(strings.TrimPrefix(spec, "file:")) == path.Base(strings.TrimPrefix(pin.URL, "file:"))
 	}
-	return withoutCredentials(spec) == pin.URL
+	return ecosystem.WithoutCredentials(spec) == pin.URL
 }

@@ -35,8 +35,8 @@ type packageJSON struct {
 
 func parsePackageJSON(data []byte) (*packageJSON, error) {
 	p := &packageJSON{raw: text.TrimBOM(data)}
-	if err := json.Unmarshal(p.raw, p, published); err != nil {
-		return nil, explain(p.raw, err)
+	if err := json.Unmarshal(p.raw, p, ecosystem.Lenient); err != nil {
+		return nil, ecosystem.ExplainJSON(p.raw, err)
 	}
 	return p, nil
 }

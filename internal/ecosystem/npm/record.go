@@ -2,27 +2,25 @@ package npm
 
 import (
 	"context"
-	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
-// Pin implements ecosystem.Ecosystem.
-func (Ecosystem) Pin(name, version string) *ecosystem.Pin {
-	return &ecosystem.Pin{Package: manifest.Package{PURL: purlOf(name, version), Name: name, Version: version}, Registry: true}
-}
+// A registry implements ecosystem.Registry.
+type registry struct{ ecosystem.Remote }
 
-// Declares implements ecosystem.Ecosystem.
-func (e Ecosystem) Declares(file string) bool {
-	return file == "package.json" || slices.Contains(e.Lockfiles(), file)
+// Registry implements ecosystem.Ecosystem.
+func (Ecosystem) Registry(remote ecosystem.Remote) ecosystem.Registry { return registry{remote} }
+
+func (registry) Pin(ask ecosystem.Ask) *ecosystem.Pin { return registryPin(ask.Name, ask.Version) }
+
+func registryPin(name, version string) *ecosystem.Pin {
+	return &ecosystem.Pin{Package: manifest.Package{PURL: purlOf(name, version), Name: name, Version: version}, Registry: true}
 }
 
 // LocalNames returns the names of the workspaces.
@@ -35,16 +33,17 @@ func (Ecosystem) LocalNames(dir string) ([]string, error) {
 }
 
 // Offer passes each acceptable version's description on untouched, so that npm writes the lockfile it would write outside.
-func (e Ecosystem) Offer(ctx context.Context, client *upstream.Client, source, name string, limits policy.Limits, judge func(manifest.Package) error) (*ecosystem.Offer, error) {
-	p, err := fetchPackument(ctx, client, source, name, limits, validVersion)
+func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
+	name := ask.Name
+	p, err := r.fetchPackument(ctx, source, name, validVersion)
 	if err != nil {
 		return nil, err
 	}
-	offer := &ecosystem.Offer{Withheld: map[string]error{}, Latest: p.tags["latest"], Addresses: map[string]string{}}
+	offer := &ecosystem.Offer{Withheld: map[string]error{}, Latest: p.tags["latest"], Addresses: map[string]ecosystem.Ask{}}
 	all := p.versions
 	p.versions = nil
 	for _, version := range all {
-		pin := e.Pin(name, version.name)
+		pin := registryPin(name, version.name)
 		pin.Source = source
 		listing, err := p.listing(pin, version.value)
 		if err == nil {
@@ -60,7 +59,7 @@ func (e Ecosystem) Offer(ctx context.Context, client *upstream.Client, source, n
 		p.versions = append(p.versions, version)
 		for _, address := range append(listing.Aliases, listing.URL) {
 			if address != tarballURL(source, name, version.name) {
-				offer.Addresses[address] = version.name
+				offer.Addresses[address] = ecosystem.Ask{Kind: ecosystem.Artifact, Name: name, Version: version.name}
 			}
 		}
 	}
@@ -69,25 +68,31 @@ func (e Ecosystem) Offer(ctx context.Context, client *upstream.Client, source, n
 }
 
 // Recorded keeps each package's description, from which the gate can later write its index.
-func (Ecosystem) Recorded(pins []*ecosystem.Pin, consulted []string) ([]byte, error) {
-	recorded := plan{Described: map[string]jsontext.Value{}, Consulted: consulted}
+func (registry) Recorded(pins []*ecosystem.Pin, transcript ecosystem.Transcript) ([]byte, error) {
+	recorded := plan{Described: map[string]jsontext.Value{}, Consulted: transcript.Consulted}
 	for _, pin := range pins {
-		files, err := pin.Files()
-		if err != nil {
-			return nil, err
-		}
-		actual, err := readPackageJSON(files, "package.json")
-		if err != nil {
-			return nil, err
-		}
-		description, err := actual.description()
-		if err != nil {
-			return nil, err
-		}
-		description["hasInstallScript"] = len(pin.Scripts) > 0
-		if recorded.Described[pin.PURL], err = json.Marshal(description, json.Deterministic(true), published); err != nil {
+		var err error
+		if recorded.Described[pin.PURL], err = describe(pin); err != nil {
 			return nil, err
 		}
 	}
-	return json.Marshal(recorded, json.Deterministic(true), published)
+	return ecosystem.EncodePlan(recorded)
+}
+
+// describe returns what a packument says of a package, taken from its own package.json.
+func describe(pin *ecosystem.Pin) (jsontext.Value, error) {
+	files, err := pin.Files()
+	if err != nil {
+		return nil, err
+	}
+	actual, err := readPackageJSON(files, "package.json")
+	if err != nil {
+		return nil, err
+	}
+	description, err := actual.description()
+	if err != nil {
+		return nil, err
+	}
+	description["hasInstallScript"] = len(pin.Scripts) > 0
+	return ecosystem.EncodePlan(description)
 }

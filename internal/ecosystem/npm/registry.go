@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/upstream"
@@ -45,11 +44,11 @@ type packument struct {
 
 // fetchPackument streams the full document, the only one with publish times,
 // and keeps just the wanted versions: it can run to tens of megabytes.
-func fetchPackument(ctx context.Context, client *upstream.Client, source, name string, limits policy.Limits, wanted func(version string) bool) (p packument, err error) {
-	request := upstream.Request{URL: source + "/" + strings.Replace(name, "/", "%2f", 1), Limit: limits.Document, JSON: true}
-	err = client.Get(ctx, request, func(body io.Reader) error {
+func (r registry) fetchPackument(ctx context.Context, source, name string, wanted func(version string) bool) (p packument, err error) {
+	request := upstream.Request{URL: source + "/" + strings.Replace(name, "/", "%2f", 1), Limit: r.Policy.Limits.Document, Accept: upstream.JSON}
+	err = r.Client.Get(ctx, request, func(body io.Reader) error {
 		p = packument{times: map[string]time.Time{}}
-		dec := jsontext.NewDecoder(body, published)
+		dec := jsontext.NewDecoder(body, ecosystem.Lenient)
 		byVersion := func(keep func(version string, value jsontext.Value)) error {
 			return eachMember(dec, func(version string) error {
 				value, err := dec.ReadValue()
@@ -86,11 +85,11 @@ func fetchPackument(ctx context.Context, client *upstream.Client, source, name s
 }
 
 // Resolve reads one packument for all the locked versions of a name.
-func (Ecosystem) Resolve(ctx context.Context, client *upstream.Client, pins []*ecosystem.Pin, limits policy.Limits) error {
+func (r registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	find := func(version string) int {
 		return slices.IndexFunc(pins, func(pin *ecosystem.Pin) bool { return pin.Version == version })
 	}
-	p, err := fetchPackument(ctx, client, pins[0].Source, pins[0].Name, limits, func(version string) bool { return find(version) >= 0 })
+	p, err := r.fetchPackument(ctx, pins[0].Source, pins[0].Name, func(version string) bool { return find(version) >= 0 })
 	if err != nil {
 		return err
 	}
@@ -111,8 +110,8 @@ func (Ecosystem) Resolve(ctx context.Context, client *upstream.Client, pins []*e
 
 func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *ecosystem.Listing, err error) {
 	var r release
-	if err := json.Unmarshal(raw, &r, published); err != nil {
-		return nil, fmt.Errorf("%s describes %s in a form that npm does not: %w", pin.Source, pin, explain(raw, err))
+	if err := json.Unmarshal(raw, &r, ecosystem.Lenient); err != nil {
+		return nil, fmt.Errorf("%s describes %s in a form that npm does not: %w", pin.Source, pin, ecosystem.ExplainJSON(raw, err))
 	}
 	listing = &ecosystem.Listing{Claims: r.Dist}
 	if listing.Digest, listing.SHA1, err = parseIntegrity(r.Dist.Integrity); err != nil {
@@ -123,7 +122,7 @@ func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *eco
 	listing.Scripts = (&packageJSON{Scripts: r.Scripts}).installScripts(false)
 
 	// A mirror often repeats its upstream's addresses. Following them would leave the name's one source.
-	listing.URL = withoutCredentials(r.Dist.Tarball)
+	listing.URL = ecosystem.WithoutCredentials(r.Dist.Tarball)
 	if listing.URL == "" || (!strings.HasPrefix(listing.URL, pin.Source+"/") && namesPackage(listing.URL, pin.Name, pin.Version)) {
 		listing.Aliases = []string{listing.URL}
 		listing.URL = tarballURL(pin.Source, pin.Name, pin.Version)

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	packageurl "github.com/package-url/packageurl-go"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
@@ -29,12 +28,10 @@ type request struct {
 
 // Read turns a lockfile into pins.
 func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
-	broken := func(err error) error {
-		if problem.Refused(err) {
-			return err
-		}
-		return problem.Fail("cannot use %s: %w", file.File, err).Hint("restore it from version control, or write it anew: provgate approve -- npm install")
+	if manager := managerOf(file); manager != nil {
+		return manager.read(file)
 	}
+	broken := func(err error) error { return file.Unusable(file.File, err) }
 	lock, err := parseLockfile(file.Data)
 	if err != nil {
 		return nil, broken(err)
@@ -99,7 +96,7 @@ func (r *request) pin(e *entry) (pin *ecosystem.Pin, err error) {
 	if pin.Digest, pin.SHA1, err = parseIntegrity(e.Integrity); err != nil {
 		return nil, err
 	}
-	address := withoutCredentials(e.Resolved)
+	address := ecosystem.WithoutCredentials(e.Resolved)
 	web := strings.HasPrefix(address, "https://") || strings.HasPrefix(address, "http://")
 	if address == "" || (web && validVersion(e.Version) && !r.wantedByURL(e)) {
 		if !validVersion(e.Version) {
@@ -124,7 +121,7 @@ func (r *request) pin(e *entry) (pin *ecosystem.Pin, err error) {
 	case !web && !strings.HasPrefix(address, "file:"):
 		return nil, fmt.Errorf("%q is not an address that npm installs from", address)
 	}
-	pin.URL, pin.PURL = address, purlOf(pin.Name, pin.Version, packageurl.Qualifier{Key: qualifier, Value: address})
+	pin.URL, pin.PURL = address, purlOf(pin.Name, pin.Version, qualifier, address)
 	return pin, nil
 }
 
@@ -211,7 +208,7 @@ func (r *request) key() string {
 			fields = []any{e.Path, e.bins(e.packageName()), e.packageName(), e.Version, e.Resolved, e.Integrity, e.PURL,
 				e.Link, e.InBundle, e.Optional, e.Extraneous, e.OS, e.CPU, e.Libc}
 		}
-		_ = json.MarshalWrite(h, fields, json.Deterministic(true), published) // plain values, into a hash
+		_ = json.MarshalWrite(h, fields, json.Deterministic(true), ecosystem.Lenient) // plain values, into a hash
 	}
 	return fmt.Sprintf("npm-%x", h.Sum(nil))
 }

@@ -1,61 +1,55 @@
 package npm
 
 import (
-	"fmt"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/text"
 )
-
-// nodeBinary returns the real path of the Node on PATH, or "".
-func nodeBinary() string {
-	node, _ := exec.LookPath("node")
-	node, _ = filepath.EvalSymlinks(node)
-	if !filepath.IsAbs(node) {
-		return ""
-	}
-	return node
-}
 
 // nodeHeaders returns the prefix whose include/node matches the Node on PATH, so that node-gyp downloads none.
 func nodeHeaders() string {
-	prefix := filepath.Join("/", nodeBinary(), "..", "..")
+	prefix := filepath.Join("/", ecosystem.Program("node"), "..", "..")
 	if _, err := os.Stat(prefix + "/include/node/node.h"); err != nil {
 		return ""
 	}
 	return prefix
 }
 
-// Toolchain tells Node builds apart, since an addon is compiled for one.
-func (Ecosystem) Toolchain() string {
-	node := nodeBinary()
-	info, err := os.Stat(node)
-	if err != nil {
-		return ""
-	}
-	return fmt.Sprint(node, " ", info.Size(), " ", info.ModTime().UnixNano())
-}
+// nodeBuild tells Node builds apart, since an addon is compiled for one.
+func nodeBuild() string { return ecosystem.Identity(ecosystem.Program("node")) }
 
-// Rebuild has npm itself run the scripts, in its order. The supervisor skips those that are not allowed.
-// npm's record of the tree is set aside, because it would hide scripts that the metadata hides.
-func (Ecosystem) Rebuild() ecosystem.Command {
-	command := ecosystem.Command{
-		Args: []string{"/bin/sh", "-ec", `echo '{}' > package.json
-			mv node_modules/.package-lock.json /tmp/
-			npm rebuild --foreground-scripts --ignore-scripts=false --no-bin-links
-			mv /tmp/.package-lock.json node_modules/
-			rm package.json`},
-		Env: []string{"JOBS=max"},
+// rebuildHoisted has npm itself run the scripts, in its order. Its record of
+// the tree is set aside, because it would hide scripts that the metadata hides.
+const rebuildHoisted = `echo '{}' > package.json
+mv node_modules/.package-lock.json /tmp/
+npm rebuild --foreground-scripts --ignore-scripts=false --no-bin-links
+mv /tmp/.package-lock.json node_modules/
+rm package.json`
+
+// rebuildAnywhere serves the other managers' layouts, by finding each package's real folders.
+const rebuildAnywhere = `for name; do
+	find . -type d -path "*/node_modules/$name" | sort | while read -r dir; do
+		for step in preinstall install postinstall; do (cd "$dir" && npm run --if-present --ignore-scripts $step </dev/null); done
+	done
+done`
+
+// Rebuild implements ecosystem.Scripts. The supervisor skips the scripts that are not allowed.
+func (Ecosystem) Rebuild(lock ecosystem.Lockfile, names []string) ecosystem.Step {
+	step := ecosystem.Step{
+		What: "the install scripts of " + text.Few(names, 5), Args: []string{"/bin/sh", "-ec", rebuildHoisted}, Env: []string{"JOBS=max"}, Variant: nodeBuild(),
+	}
+	if managerOf(lock) != nil {
+		step.Args = append([]string{"/bin/sh", "-ec", rebuildAnywhere, "sh"}, names...)
 	}
 	if headers := nodeHeaders(); headers != "" {
-		command.Env = append(command.Env, "npm_config_nodedir="+headers)
+		step.Env = append(step.Env, "npm_config_nodedir="+headers)
 	}
-	return command
+	return step
 }
 
 // The folders where patch-package, Prisma and most hand-written scripts keep their input.
@@ -72,7 +66,7 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 	pending := slices.Clone(installSteps)
 	for _, step := range installSteps {
 		if root.Scripts[step] != "" {
-			own.Steps, commands = append(own.Steps, step), append(commands, "npm run --ignore-scripts "+step)
+			own.Names, commands = append(own.Names, step), append(commands, "npm run --ignore-scripts "+step)
 		}
 	}
 	if len(commands) == 0 {
@@ -88,7 +82,25 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 			}
 		}
 	}
-	// Outside CI, patch-package exits 0 when a patch does not apply.
-	own.Command = ecosystem.Command{Args: []string{"/bin/sh", "-ec", strings.Join(commands, "\n")}, Env: []string{"CI=true"}}
+	own.Step = ecosystem.Step{
+		What: "the project's own " + strings.Join(own.Names, " and ") + " script", Args: []string{"/bin/sh", "-ec", strings.Join(commands, "\n")}, Variant: nodeBuild(),
+		Env:  []string{"CI=true"}, // outside CI, patch-package exits 0 when a patch does not apply
+		Hint: "it sees only its input files; to add one: provgate allow script_input:PATH",
+	}
 	return own, nil
+}
+
+// Script reads the variables that npm sets for a lifecycle script.
+func (Ecosystem) Script(env []string, dir string) (ecosystem.Script, bool) {
+	values := map[string]string{}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+	}
+	script := ecosystem.Script{Step: values["npm_lifecycle_event"]}
+	// Where it lies names the package: a package chooses the name in its own package.json.
+	if _, installedAs := split(dir); installedAs != "" {
+		script.PURL = purlOf(installedAs, values["npm_package_version"])
+	}
+	return script, slices.Contains(installSteps, script.Step)
 }

@@ -18,19 +18,19 @@ import (
 )
 
 // Route reads /NAME and /NAME/-/FILE.tgz. Audit, search and the like are about no package.
-func (Ecosystem) Route(requestPath string) ecosystem.Ask {
+func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	name, file, isTarball := strings.Cut(strings.Trim(requestPath, "/"), "/-/")
 	if !validName(name) || name == "-" {
 		return ecosystem.Ask{}
 	}
 	if !isTarball {
-		return ecosystem.Ask{Name: name}
+		return ecosystem.Ask{Kind: ecosystem.Index, Name: name}
 	}
 	version, ok := strings.CutPrefix(strings.TrimSuffix(path.Base(file), ".tgz"), path.Base(name)+"-")
 	if !ok || !validVersion(version) {
 		return ecosystem.Ask{}
 	}
-	return ecosystem.Ask{Name: name, Version: version}
+	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: name, Version: version}
 }
 
 // placement lists the keys of a lockfile entry that describe its place, not the package.
@@ -52,7 +52,8 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		maps.Copy(described, p.Described)
 		consulted = append(consulted, p.Consulted...)
 	}
-	return func(name string, versions []manifest.Package) (ecosystem.Document, error) {
+	return func(ask ecosystem.Ask, versions []manifest.Package) (ecosystem.Document, error) {
+		name := ask.Name
 		if len(versions) == 0 && slices.Contains(consulted, name) {
 			return ecosystem.Document{}, upstream.ErrNotFound
 		}
@@ -97,7 +98,7 @@ func (p packument) document(name string) (ecosystem.Document, error) {
 	if len(p.withheld) > 0 {
 		document["policyRestrictions"] = map[string]any{"message": p.reason, "versions": objectOf(p.withheld)}
 	}
-	body, err := json.Marshal(document, published)
+	body, err := json.Marshal(document, ecosystem.Lenient)
 	return ecosystem.Document{ContentType: "application/json", Body: body}, err
 }
 
@@ -111,9 +112,4 @@ func (p packument) newest() string {
 		}
 	}
 	return cmp.Or(strings.TrimPrefix(best, "v"), p.versions[len(p.versions)-1].name)
-}
-
-// AddCommand implements ecosystem.Ecosystem.
-func (Ecosystem) AddCommand(ask ecosystem.Ask) []string {
-	return []string{"npm", "install", ask.String()}
 }

@@ -1,50 +1,47 @@
-package run
+package ecosystem
 
 import (
 	"io/fs"
 	"os"
+	"path"
 	"slices"
-	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/provgate/provgate/internal/problem"
 )
 
-// An input is a file of the project that its own install script may read.
-type input struct {
-	content []byte
-	mode    fs.FileMode
-}
-
 // Installed packages and history are no part of what a project declares.
-var neverCopied = []string{"node_modules", ".git"}
+var neverRead = []string{"node_modules", ".git"}
 
-// readInputs returns the files that match patterns, or lie in folders that do.
-// They are read once, so that what is hashed is what the script sees.
-func readInputs(dir string, patterns []string, limit int64) (map[string]input, error) {
+// ReadInputs returns the files that match patterns, or lie in folders that do.
+// They are read once, so that what is hashed is what a step sees.
+func ReadInputs(dir string, patterns []string, limit int64) (map[string]File, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	inputs, total := map[string]input{}, int64(0)
+	inputs, total := map[string]File{}, int64(0)
 	read := func(name string, entry fs.DirEntry, err error) error {
 		if _, done := inputs[name]; err != nil || done {
 			return err
 		}
-		if entry.IsDir() && slices.Contains(neverCopied, entry.Name()) {
+		if entry.IsDir() && slices.Contains(neverRead, entry.Name()) {
 			return fs.SkipDir
 		}
 		info, err := entry.Info()
-		if err != nil || !entry.Type().IsRegular() || strings.HasSuffix(name, ".npmrc") {
+		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
 		if total += info.Size(); total > limit {
-			return problem.Refuse("the input files of the project's install script: they are over the limit of %d bytes for a document", limit)
+			return problem.Refuse("the project's files that an installation reads: they are over the limit of %d bytes for a document", limit)
 		}
 		content, err := root.ReadFile(name)
-		inputs[name] = input{content, info.Mode()&0o111 | 0o644}
+		if path.Base(name) == ".npmrc" && name != ".npmrc" {
+			content = nil // only the one beside the lockfile has its credentials hidden
+		}
+		inputs[name] = File{content, info.Mode()&0o111 | 0o644}
 		return err
 	}
 	for _, pattern := range patterns {

@@ -1,0 +1,133 @@
+package ecosystem
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zip"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// AddFile receives one file of an artifact.
+type AddFile = func(name string, mode fs.FileMode, content io.Reader) error
+
+var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
+// Untar calls add for each regular file of a tar archive, gzipped or not, under the name that it has there.
+func Untar(archive io.Reader, budget *Budget, add AddFile) error {
+	buffered := bufio.NewReaderSize(archive, 64<<10)
+	stream := io.Reader(buffered)
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
+		decompressor := decompressors.Get().(*gzip.Reader)
+		defer decompressors.Put(decompressor)
+		if err := decompressor.Reset(buffered); err != nil {
+			return unreadable("tarball", err)
+		}
+		stream = decompressor
+	}
+	files := tar.NewReader(budget.Meter(stream))
+	for {
+		header, err := files.Next()
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil {
+			return unreadable("tarball", err)
+		}
+		if err := checkEntry(budget, header.Name, header.Size); err != nil {
+			return err
+		}
+		if header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeCont {
+			continue
+		}
+		// A sparse file would unpack to more than the meter sees.
+		for key := range header.PAXRecords {
+			if strings.HasPrefix(key, "GNU.sparse.") {
+				return problem.Refuse("the archive: its entry %q is a sparse file", header.Name)
+			}
+		}
+		if err := add(header.Name, fs.FileMode(header.Mode).Perm(), files); err != nil {
+			return unreadable("tarball", err)
+		}
+	}
+}
+
+// Unzip is Untar for a zip archive. A link becomes a file that holds its target.
+func Unzip(archive *io.SectionReader, budget *Budget, add AddFile) error {
+	files, err := zip.NewReader(archive, archive.Size())
+	if err != nil {
+		return unreadable("zip file", err)
+	}
+	seen := make(map[string]bool, len(files.File))
+	for _, file := range files.File {
+		if err := checkEntry(budget, file.Name, int64(min(file.UncompressedSize64, 1<<62))); err != nil {
+			return err
+		}
+		if strings.HasSuffix(file.Name, "/") {
+			continue
+		}
+		// Installers and scanners disagree on which of the two counts.
+		if seen[file.Name] {
+			return problem.Refuse("the archive: it has two entries named %q", file.Name)
+		}
+		seen[file.Name] = true
+		content, err := file.Open()
+		if err == nil {
+			err = errors.Join(add(file.Name, file.Mode().Perm(), budget.Meter(content)), content.Close())
+		}
+		if err != nil {
+			return unreadable("zip file", err)
+		}
+	}
+	return nil
+}
+
+func checkEntry(budget *Budget, name string, size int64) error {
+	if slices.Contains(strings.Split(name, "/"), "..") {
+		return problem.Refuse("the archive: its entry %q leaves the package's folder", name)
+	}
+	return budget.Entry(size)
+}
+
+// unreadable refuses a malformed archive, and passes on limits and disk errors as they are.
+func unreadable(format string, err error) error {
+	var disk *fs.PathError
+	if problem.Refused(err) || errors.As(err, &disk) {
+		return err
+	}
+	return problem.Refuse("the archive: it is not a whole %s (%w)", format, err)
+}
+
+// BelowTop drops the first folder of each name, and the files that lie in none.
+func BelowTop(add AddFile) AddFile {
+	return func(name string, mode fs.FileMode, content io.Reader) error {
+		_, name, _ = strings.Cut(name, "/")
+		if name = path.Clean("/" + name)[1:]; name == "" {
+			return nil
+		}
+		return add(name, mode&0o111|0o644, content)
+	}
+}
+
+// maxDescription bounds a package's own description, which is read whole.
+const maxDescription = 64 << 20
+
+// ReadUnitFile reads a file in which a package describes itself.
+func ReadUnitFile(files *snapshots.Unit, name string) ([]byte, error) {
+	f, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxDescription))
+}

@@ -1,0 +1,135 @@
+// Package cargo is the Rust ecosystem: Cargo.lock, the sparse index, and the
+// directory sources that stand in for registries and git repositories.
+package cargo
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/git-pkgs/purl"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Ecosystem implements ecosystem.Ecosystem.
+type Ecosystem struct{ ecosystem.Defaults }
+
+// Name returns the purl type.
+func (Ecosystem) Name() string { return "cargo" }
+
+var traits = ecosystem.Traits{Lockfiles: []string{"Cargo.lock"}, Declaring: []string{"Cargo.toml"}, Tools: []string{"cargo"}, Refusals: ecosystem.PlainText}
+
+// Traits implements ecosystem.Ecosystem.
+func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
+
+func publicHost() string { return strings.TrimPrefix(purl.DefaultRegistry("cargo"), "https://") }
+
+func publicIndex() string { return "https://index." + publicHost() }
+
+func validName(name string) bool { return name != "" && len(name) <= 64 && ecosystem.Only(name, "-_") }
+
+func validVersion(version string) bool {
+	return strings.Count(version, ".") >= 2 && ecosystem.Only(version, ".+-") && version[0] != '.'
+}
+
+// newPin folds case, as the index does.
+func newPin(name, version string) *ecosystem.Pin {
+	return &ecosystem.Pin{Registry: true, Package: manifest.Package{PURL: ecosystem.PURL("cargo", strings.ToLower(name), version), Name: strings.ToLower(name), Version: version}}
+}
+
+type settings struct {
+	Registries map[string]struct{ Index, Token string }
+	Source     map[string]struct {
+		Registry    string
+		ReplaceWith string `toml:"replace-with"`
+	}
+	HTTP struct{ Cainfo, Proxy string }
+}
+
+func variableFor(registry, key string) string {
+	return "CARGO_REGISTRIES_" + strings.ToUpper(strings.ReplaceAll(registry, "-", "_")) + "_" + key
+}
+
+// Configure reads CARGO_HOME and the environment. A project's own .cargo folder names no source.
+func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
+	config := ecosystem.NewConfig(publicIndex())
+	home := cmp.Or(os.Getenv("CARGO_HOME"), ecosystem.InHome(".cargo"))
+	var merged settings
+	variables := map[string]string{}
+	for _, name := range []string{"config.toml", "config", "credentials.toml", "credentials"} {
+		data := config.ReadFile(home + "/" + name)
+		if config.Fail(home+"/"+name, ecosystem.DecodeTOML(data, &merged)); strings.Contains(string(data), "token") {
+			config.Secrets[home+"/"+name] = nil
+		}
+		for registry, values := range merged.Registries {
+			variables[variableFor(registry, "INDEX")] = cmp.Or(values.Index, variables[variableFor(registry, "INDEX")])
+			variables[variableFor(registry, "TOKEN")] = cmp.Or(values.Token, variables[variableFor(registry, "TOKEN")])
+		}
+	}
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "CARGO_REGISTRIES_") {
+			variables[name] = value
+		}
+	}
+	const where = "your cargo configuration"
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		registry, isIndex := strings.CutSuffix(name, "INDEX")
+		if address, sparse := strings.CutPrefix(variables[name], "sparse+"); isIndex && sparse {
+			index := config.Source(where, address)
+			config.Named, config.Settings[name] = append(config.Named, index), "sparse+"+index+"/"
+			if token := variables[registry+"TOKEN"]; token != "" {
+				config.Authorize(ecosystem.Origin(index), token) // its downloads lie beside the index, not below
+			}
+		}
+	}
+	mirror := merged.Source["crates-io"].ReplaceWith
+	if address, sparse := strings.CutPrefix(cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")]), "sparse+"); sparse {
+		config.User[ecosystem.EveryName] = config.Source(where, address)
+	}
+	config.CAFiles = []string{cmp.Or(os.Getenv("CARGO_HTTP_CAINFO"), merged.HTTP.Cainfo)}
+	config.Proxy.HTTPSProxy = cmp.Or(os.Getenv("CARGO_HTTP_PROXY"), merged.HTTP.Proxy, config.Proxy.HTTPSProxy)
+	return config, nil
+}
+
+// Client gives cargo a home that lasts for the run, whose configuration is the tree's.
+func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
+	home := inside.Tree + "/home"
+	setup := ecosystem.Setup{Env: []string{"CARGO_HOME=" + home, "CARGO_HTTP_CAINFO=" + inside.CABundle, "RUSTUP_AUTO_INSTALL=0"}}
+	for name, value := range config.Settings {
+		setup.Env = append(setup.Env, name+"="+value)
+	}
+	if inside.InUse {
+		setup.Fleeting, setup.Links = []string{home}, map[string]string{home + "/config.toml": "../" + configFile}
+	}
+	return setup
+}
+
+var roles = ecosystem.Roles{
+	ecosystem.Installer: "add remove rm update generate-lockfile",
+	ecosystem.Writer:    "install info",
+	ecosystem.Fetcher:   "build b test t run r check c bench clippy doc fetch",
+}
+
+// Role implements ecosystem.Ecosystem.
+func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+	if path.Base(args[0]) != "cargo" {
+		return ecosystem.Bystander, nil
+	}
+	return roles.Of(args[1:], ecosystem.Fetcher), ecosystem.Typed(args)
+}
+
+// Remedy implements ecosystem.Ecosystem.
+func (Ecosystem) Remedy(want ecosystem.Want) string {
+	switch want.Role {
+	case ecosystem.Installer:
+		return ecosystem.Record(want.Typed...)
+	case ecosystem.Writer:
+		return want.RecordNamed()
+	}
+	return ecosystem.Record("cargo", "fetch")
+}

@@ -1,0 +1,150 @@
+package ecosystem
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/jdx/go-netrc"
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upstream"
+)
+
+// EveryName is the pattern of the default source.
+const EveryName = "*"
+
+// A Config is what tool configuration proposes.
+type Config struct {
+	upstream.Access
+	// Public is the base URL that tools use when nothing is configured.
+	Public string
+	// User and Project map name patterns to base URLs.
+	User, Project map[string]string
+	// Named are the user's further registries, from which a lockfile may take single names.
+	// Pooled are those that a tool would search for every name, which takes a stated owner.
+	Named, Pooled []string
+	// Also are further base URLs under which a source answers.
+	Also []string
+	// ProjectFile is the name of the file that Project comes from.
+	ProjectFile string
+	// Err blocks approval, but not a run that has no use for the ecosystem.
+	Err error
+	// Settings are the user's preferences that hold no secret.
+	Settings map[string]string
+	// Own is whatever else the ecosystem needs of it.
+	Own any
+	// Secrets maps each file that holds credentials to what a sandbox may see of it.
+	Secrets map[string][]byte
+}
+
+// NewConfig returns a configuration in which every name comes from the public registry.
+func NewConfig(public string) *Config {
+	c := &Config{Public: public, User: map[string]string{EveryName: public}, Settings: map[string]string{}, Secrets: map[string][]byte{}}
+	c.Credentials, c.Proxy = map[string]string{}, *httpproxy.FromEnvironment()
+	return c
+}
+
+// Bases returns every base URL that the user's tools might ask.
+func (c *Config) Bases() []string {
+	bases := slices.Concat([]string{c.Public}, c.Named, c.Pooled, c.Also)
+	for _, base := range c.User {
+		bases = append(bases, base)
+	}
+	return slices.DeleteFunc(bases, func(base string) bool { return base == "" })
+}
+
+// Fail notes the first thing that is wrong with the configuration.
+func (c *Config) Fail(where string, err error) {
+	if err != nil && c.Err == nil {
+		c.Err = fmt.Errorf("%w %s: %w", ErrUnusable, where, err)
+	}
+}
+
+// ReadFile returns one of the user's files, or nothing if it is absent.
+func (c *Config) ReadFile(file string) []byte {
+	data, err := os.ReadFile(file)
+	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+		c.Fail(file, err)
+	}
+	return text.TrimBOM(data)
+}
+
+// Source returns the base URL of an address, and keeps any credentials in it.
+func (c *Config) Source(where, address string) string {
+	source, err := policy.SourceURL(address)
+	c.Fail(where, err)
+	if u, _ := url.Parse(address); err == nil && u != nil && u.User != nil {
+		password, _ := u.User.Password()
+		c.Authorize(source, Basic(u.User.Username(), password))
+	}
+	return source
+}
+
+// Authorize sends an Authorization header to all that lies below a URL, unless it has one already.
+func (c *Config) Authorize(base, header string) {
+	if _, prefix, _ := strings.Cut(base, ":"); c.Credentials[prefix+"/"] == "" {
+		c.Credentials[prefix+"/"] = header
+	}
+}
+
+// Netrc takes the credentials of the hosts in a netrc file.
+func (c *Config) Netrc(file string) {
+	data := c.ReadFile(file)
+	if len(data) == 0 {
+		return
+	}
+	c.Secrets[file] = nil
+	parsed, err := netrc.ParseString(string(data))
+	if err != nil {
+		c.Fail(file, errors.New("it is not in netrc format"))
+		return
+	}
+	for _, machine := range parsed.Machines() {
+		if host := machine.Name[strings.Index(machine.Name, "://")+1:]; !machine.IsDefault {
+			c.Authorize("https://"+strings.Trim(host, "/"), Basic(machine.Get("login"), machine.Get("password")))
+		}
+	}
+}
+
+// UserNetrc is the netrc file that pip, uv and go read.
+func UserNetrc() string { return cmp.Or(os.Getenv("NETRC"), InHome(".netrc")) }
+
+// InHome returns a path in the user's home.
+func InHome(elem ...string) string {
+	return filepath.Join(append([]string{"/", os.Getenv("HOME")}, elem...)...)
+}
+
+// InConfigHome returns a path in the user's configuration folder.
+func InConfigHome(elem ...string) string {
+	return filepath.Join(append([]string{cmp.Or(os.Getenv("XDG_CONFIG_HOME"), InHome(".config"))}, elem...)...)
+}
+
+// Origin returns a URL's scheme, host and port.
+func Origin(address string) string {
+	return strings.Join(append(strings.SplitN(address, "/", 4), "", "")[:3], "/")
+}
+
+// Basic returns the Authorization header for a password.
+func Basic(user, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
+}
+
+// WithoutCredentials keeps a password in a lockfile out of manifests and messages.
+func WithoutCredentials(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.User == nil || !strings.Contains(u.Scheme, "http") {
+		return address
+	}
+	u.User = nil
+	return u.String()
+}

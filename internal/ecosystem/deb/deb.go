@@ -1,0 +1,120 @@
+// Package deb is Debian's ecosystem. Its indexes are signed, so the gate passes
+// them on as they are, and refuses at the .deb. Nothing is installed or mounted.
+package deb
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Ecosystem implements ecosystem.Ecosystem.
+type Ecosystem struct{ ecosystem.Defaults }
+
+// Name returns the purl type.
+func (Ecosystem) Name() string { return "deb" }
+
+var traits = ecosystem.Traits{Tools: []string{"apt-get", "apt"}, Recorded: true, Refusals: ecosystem.PlainText}
+
+// Traits implements ecosystem.Ecosystem.
+func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
+
+// Read files a recording under the project's name, which is all that the stand-in lockfile holds.
+func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
+	return &ecosystem.Request{Name: string(lock.Data) + " (apt)", Key: ecosystem.Key("deb", lock.Data)}, nil
+}
+
+var errNoTree = errors.New("a .deb is only handed out, and is never part of a tree")
+
+// Unpack implements ecosystem.Ecosystem.
+func (Ecosystem) Unpack(manifest.Package, *io.SectionReader, *ecosystem.Budget, ecosystem.AddFile) error {
+	return errNoTree
+}
+
+// Layout implements ecosystem.Ecosystem.
+func (Ecosystem) Layout([]byte, string) (ecosystem.Layout, error) { return nil, errNoTree }
+
+// vendor is the namespace of a purl.
+var vendor = sync.OnceValue(func() string {
+	release, _ := os.ReadFile("/etc/os-release")
+	if _, rest, found := strings.Cut("\n"+string(release), "\nID="); found {
+		id, _, _ := strings.Cut(rest, "\n")
+		return strings.Trim(id, `"`)
+	}
+	return "debian"
+})
+
+// Route reads NAME_VERSION_ARCHITECTURE.deb. Any other path may be an index.
+func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
+	file := path.Base(requestPath)
+	if path.Ext(file) != ".deb" {
+		return ecosystem.Ask{Kind: ecosystem.Relayed, Name: file, File: path.Clean(requestPath)[1:]}
+	}
+	parts := strings.Split(strings.TrimSuffix(file, ".deb"), "_")
+	if len(parts) < 2 || !ecosystem.Only(file, "._+~-%:") {
+		return ecosystem.Ask{}
+	}
+	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: vendor() + "/" + parts[0], Version: parts[1], File: file}
+}
+
+// Index knows of no file that is absent.
+func (Ecosystem) Index([][]byte) (ecosystem.Indexer, error) {
+	return func(ecosystem.Ask, []manifest.Package) (ecosystem.Document, error) {
+		return ecosystem.Document{}, ecosystem.ErrUnknownName
+	}, nil
+}
+
+// The lists persist with /var/tmp: they are signed indexes, not packages.
+const configInside = `Dir::Etc::sourcelist "%[1]s/sources.list"; Dir::Etc::sourceparts "-"; Dir::Etc::parts "%[2]s"; Dir::Etc::preferencesparts "-";
+Dir::State "/var/tmp"; Dir::State::lists "apt-lists/"; Dir::State::status "/dev/null"; Dir::Cache "%[2]s"; Dir::Cache::archives "%[2]s";
+APT::Sandbox::User ""; Acquire::https::CaInfo "%[3]s"; Acquire::Languages "none"; Acquire::PDiffs "false";
+`
+
+// Client gives apt the host's sources and keys, without credentials. It checks the signatures again.
+func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
+	entries := entriesOf(config)
+	if len(entries) == 0 {
+		return ecosystem.Setup{}
+	}
+	dir := inside.Files + "/apt"
+	files := map[string][]byte{dir + "/apt.conf": fmt.Appendf(nil, configInside, dir, inside.Cache, inside.CABundle)}
+	for i, e := range entries {
+		var keyrings []string
+		for n, keyring := range e.keyrings {
+			if !strings.HasPrefix(keyring, "/usr/") && !strings.HasPrefix(keyring, "/etc/apt/keyrings/") && !strings.HasPrefix(keyring, "/etc/apt/trusted.gpg.d/") {
+				content := readKeyring(keyring)
+				ending := map[bool]string{true: ".asc", false: ".gpg"}[isArmored(content)]
+				keyring = filepath.Join(dir, fmt.Sprint(i, "-", n, ending))
+				files[keyring] = content
+			}
+			keyrings = append(keyrings, keyring)
+		}
+		options := "arch=" + strings.Join(e.architectures, ",")
+		if len(keyrings) > 0 {
+			options += " signed-by=" + strings.Join(keyrings, ",")
+		}
+		files[dir+"/sources.list"] = fmt.Appendf(files[dir+"/sources.list"], "deb [%s] %s %s %s\n", options, e.base, e.suite, strings.Join(e.components, " "))
+	}
+	return ecosystem.Setup{Env: []string{"APT_CONFIG=" + dir + "/apt.conf"}, Files: files}
+}
+
+// Role implements ecosystem.Ecosystem.
+func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+	if program := path.Base(args[0]); program != "apt-get" && program != "apt" {
+		return ecosystem.Bystander, nil
+	}
+	return ecosystem.Fetcher, ecosystem.Typed(args)
+}
+
+// Remedy updates the lists first, since a recording starts without any.
+func (Ecosystem) Remedy(want ecosystem.Want) string {
+	return ecosystem.Record("sh", "-c", "apt-get update && apt-get download "+path.Base(want.Name))
+}

@@ -1,0 +1,107 @@
+package gomod
+
+import (
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+)
+
+const (
+	cacheDir = "mod"
+	// wholeFile is the name under which a unit has its artifact as it was fetched.
+	wholeFile = "whole"
+)
+
+type plan struct {
+	// Cached are the artifacts that the module cache holds, by purl. Modules names all that are approved.
+	Cached    map[string]cached `json:"cached,omitempty"`
+	Modules   []string          `json:"modules,omitempty"`
+	Consulted []string          `json:"consulted,omitempty"`
+}
+
+type cached struct {
+	Name string `json:"name"`
+	info `json:",inline"`
+	// Checksum is set for a zip.
+	Checksum string `json:"checksum,omitzero"`
+}
+
+// info is a proxy's .info file.
+type info struct {
+	Version string    `json:"Version"`
+	Time    time.Time `json:"Time,omitzero"`
+}
+
+func planOf(pins []*ecosystem.Pin, consulted []string) plan {
+	p := plan{Cached: map[string]cached{}, Consulted: consulted}
+	for _, pin := range pins {
+		entry := cached{Name: pin.Name, info: info{Version: pin.Version}}
+		if !pin.Metadata {
+			entry.Checksum = pin.Checksum
+		}
+		if !pin.Metadata && !pin.FirstSeen {
+			entry.Time = pin.Published
+		}
+		if p.Modules = append(p.Modules, pin.Name); !pin.Foreign {
+			p.Cached[pin.PURL] = entry
+		}
+	}
+	slices.Sort(p.Modules)
+	p.Modules = slices.Compact(p.Modules)
+	return p
+}
+
+// Unpack keeps the zip too, since go mod download and go mod verify look for it.
+func (Ecosystem) Unpack(pkg manifest.Package, archive *io.SectionReader, budget *ecosystem.Budget, add ecosystem.AddFile) error {
+	if err := add(wholeFile, 0o644, archive); err != nil || pkg.Metadata {
+		return err
+	}
+	return ecosystem.Unzip(archive, budget, func(name string, _ fs.FileMode, content io.Reader) error { return add(name, 0o644, content) })
+}
+
+// Layout implements ecosystem.Ecosystem.
+func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
+	return ecosystem.DecodePlan[plan](raw)
+}
+
+func (p plan) Needs(purl string) bool { return p.Cached[purl].Name != "" }
+
+func (p plan) Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit) error {
+	tree.Mount(cacheDir)
+	for purl, entry := range p.Cached {
+		files, download := units[purl], cacheDir+"/cache/download/"+proxyPath(entry.Name, entry.Version, "")
+		if files == nil {
+			return problem.Refuse("%s: the manifest installs it without pinning it", purl)
+		}
+		if entry.Checksum != "" || !p.Needs(newPin(entry.Name, entry.Version, "").PURL) {
+			described, _ := json.Marshal(entry.info) // plain values
+			tree.Write(download+".info", 0o644, described)
+		}
+		if entry.Checksum == "" {
+			tree.Link(download+".mod", files, wholeFile)
+			continue
+		}
+		tree.Link(download+".zip", files, wholeFile)
+		tree.Write(download+".ziphash", 0o644, []byte(entry.Checksum))
+		name, version := escaped(entry.Name, entry.Version)
+		tree.Folder(cacheDir + "/" + name + "@" + version)
+		for file := range files.Names() {
+			if rest, inside := strings.CutPrefix(file, entry.Name+"@"+entry.Version+"/"); inside {
+				tree.Link(cacheDir+"/"+name+"@"+version+"/"+rest, files, file)
+			}
+		}
+	}
+	return nil
+}
+
+// Layer starts empty: go fetches what it needs from the gate, which is quicker than copying all.
+func (Ecosystem) Layer(_, _ string) error { return nil }

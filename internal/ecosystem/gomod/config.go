@@ -1,0 +1,76 @@
+package gomod
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/upstream"
+)
+
+func readVariables(data []byte) map[string]string {
+	variables := map[string]string{}
+	for line := range strings.Lines(string(data)) {
+		if name, value, found := strings.Cut(strings.TrimSpace(line), "="); found {
+			variables[name] = strings.Trim(value, "'")
+		}
+	}
+	return variables
+}
+
+// defaults are the toolchain's own. They are read from its go.env where that can be found, since starting go takes as long as a run.
+func defaults(dir string) map[string]string {
+	program := ecosystem.Program("go")
+	data, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("GOROOT"), filepath.Join("/", program, "../..")), "go.env"))
+	if _, noModule := os.Lstat(filepath.Join(dir, "go.mod")); err != nil && program != "" && noModule == nil {
+		cmd := exec.CommandContext(context.Background(), "go", "env")
+		cmd.Dir, cmd.Env = "/", append(os.Environ(), "GOENV=off", "GOPROXY=", "GOSUMDB=", "GOTOOLCHAIN=local")
+		data, _ = cmd.Output() // without defaults, approval asks for a source
+	}
+	return readVariables(data)
+}
+
+func proxiesOf(config *ecosystem.Config, list string) (proxies []string) {
+	for proxy := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '|' }) {
+		switch proxy = strings.TrimSpace(proxy); {
+		case proxy == "off" || proxy == upstream.Direct:
+			return proxies
+		case !strings.Contains(proxy, "://"):
+			proxy = "https://" + proxy
+		}
+		proxies = append(proxies, config.Source("GOPROXY", proxy))
+	}
+	return proxies
+}
+
+// Configure takes GOPROXY's first entry for the source. Its fallback to repositories is never used; GOPRIVATE says which those are.
+func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
+	config, stock := ecosystem.NewConfig(""), defaults(dir)
+	file := cmp.Or(os.Getenv("GOENV"), ecosystem.InConfigHome("go/env"))
+	data := config.ReadFile(file)
+	if strings.Contains(string(data), "@") {
+		config.Secrets[file] = nil
+	}
+	own := readVariables(data)
+	setting := func(name string) string { return cmp.Or(os.Getenv(name), own[name], stock[name]) }
+	config.Public = append(proxiesOf(config, stock["GOPROXY"]), "")[0]
+	config.User[ecosystem.EveryName] = config.Public
+	if proxies := proxiesOf(config, setting("GOPROXY")); len(proxies) > 0 {
+		config.User[ecosystem.EveryName], config.Pooled = proxies[0], proxies[1:]
+	} else if setting("GOPROXY") == upstream.Direct {
+		config.User[ecosystem.EveryName] = upstream.Direct
+	}
+	for pattern := range strings.SplitSeq(cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")), ",") {
+		if pattern = strings.Trim(pattern, " /"); pattern != "" && pattern != "none" {
+			config.User[pattern], config.User[pattern+"/*"] = upstream.Direct, upstream.Direct
+		}
+	}
+	config.Settings["GONOSUMDB"] = cmp.Or(setting("GONOSUMDB"), setting("GOPRIVATE"))
+	config.Settings["GOSUMDB"], config.Settings["GOFLAGS"] = setting("GOSUMDB"), setting("GOFLAGS")
+	config.Netrc(ecosystem.UserNetrc())
+	return config, nil
+}

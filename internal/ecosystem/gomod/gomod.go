@@ -1,0 +1,95 @@
+// Package gomod is the Go ecosystem: go.mod, go.sum and go.work, the module
+// proxy protocol, the checksum database, and a read-only module cache.
+package gomod
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/module"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Ecosystem implements ecosystem.Ecosystem.
+type Ecosystem struct{ ecosystem.Defaults }
+
+// Name returns the purl type.
+func (Ecosystem) Name() string { return "golang" }
+
+var traits = ecosystem.Traits{
+	Lockfiles: []string{"go.work", "go.sum"},
+	Declaring: []string{"go.mod", "go.work.sum"},
+	Tools:     []string{"go"},
+	Refusals:  ecosystem.PlainText,
+}
+
+// Traits implements ecosystem.Ecosystem.
+func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
+
+// modFile is the File of a version's go.mod. Its zip has none.
+const modFile = "go.mod"
+
+func newPin(name, version, file string) *ecosystem.Pin {
+	return &ecosystem.Pin{Registry: true, Package: manifest.Package{
+		PURL: ecosystem.PURL("golang", name, version, "file_name", file), Name: name, Version: version, File: file, Metadata: file == modFile,
+	}}
+}
+
+// escaped spells a module as proxies and the cache do. Both parts were checked when they were read.
+func escaped(name, version string) (string, string) {
+	name, _ = module.EscapePath(name)
+	version, _ = module.EscapeVersion(version)
+	return name, version
+}
+
+func proxyPath(name, version, ending string) string {
+	name, version = escaped(name, version)
+	return name + "/@v/" + version + ending
+}
+
+// Client leaves the checksum database to the gate, which has asked it about all that it serves.
+func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
+	env := []string{"GOMODCACHE=" + inside.Tree + "/" + cacheDir, "GOSUMDB=off", "GOTOOLCHAIN=local", "GOVCS=*:off"}
+	for _, proxy := range []string{config.Public, inside.Default(config)} {
+		if strings.HasPrefix(proxy, "http") {
+			env = append(env, "GOPROXY="+proxy)
+		}
+	}
+	if flags := config.Settings["GOFLAGS"]; flags != "" {
+		env = append(env, "GOFLAGS="+flags)
+	}
+	return ecosystem.Setup{Env: env}
+}
+
+// Role implements ecosystem.Ecosystem.
+func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+	if path.Base(args[0]) != "go" {
+		return ecosystem.Bystander, nil
+	}
+	typed, words := ecosystem.Typed(args), args[1:]
+	if len(words) > 2 && words[0] == "-C" {
+		words = words[2:]
+	}
+	versioned := slices.ContainsFunc(words, func(word string) bool { return word[0:min(len(word), 1)] != "-" && strings.Contains(word, "@") })
+	switch command := strings.Join(words[:min(len(words), 2)], " ") + " "; {
+	case strings.HasPrefix(command, "get ") || command == "mod tidy " || command == "work sync " || (command == "mod download " && len(words) > 2):
+		return ecosystem.Installer, typed
+	case (versioned && !strings.HasPrefix(command, "test ")) || slices.Contains(words, "-mod=mod") || (slices.Contains(words, "all") && !slices.Contains(words, "-m")):
+		return ecosystem.Writer, typed
+	}
+	return ecosystem.Fetcher, typed
+}
+
+// Remedy implements ecosystem.Ecosystem.
+func (Ecosystem) Remedy(want ecosystem.Want) string {
+	switch {
+	case want.Role == ecosystem.Installer:
+		return ecosystem.Record(want.Typed...)
+	case want.Role == ecosystem.Writer && strings.Contains(strings.Join(want.Typed, " "), "@"):
+		return want.RecordNamed()
+	}
+	return ecosystem.Record("go", "mod", "tidy")
+}

@@ -1,0 +1,146 @@
+package gomod
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"go/version"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/modfile"
+	"golang.org/x/mod/module"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// Gather adds go.mod or, for a workspace, the files of each of its modules.
+func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
+	if lock.File == "go.sum" {
+		return lock.Gather("go.mod")
+	}
+	work, err := modfile.ParseWork(lock.File, lock.Data, nil)
+	if err != nil {
+		return cmp.Or(ecosystem.CheckText(lock.Data), err)
+	}
+	names := []string{"go.work.sum"}
+	for _, use := range work.Use {
+		names = append(names, path.Join(use.Path, "go.mod"), path.Join(use.Path, "go.sum"))
+	}
+	return lock.Gather(names...)
+}
+
+// A request is a module, or a workspace of several, being approved.
+type request struct {
+	ecosystem.Request
+	pins         map[string]*ecosystem.Pin
+	requirements []*modfile.Require
+	replacements []*modfile.Replace
+	// everything is set where go.mod does not list all that a build uses.
+	everything bool
+}
+
+// Read pins every line of the sum files. Only the modules that a build can use are unpacked.
+func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
+	r := &request{pins: map[string]*ecosystem.Pin{}}
+	files := lock.Files()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		read := map[string]func(string, []byte) error{"go.mod": r.readMod, "go.work": r.readWork, "go.sum": r.readSums, "go.work.sum": r.readSums}[path.Base(name)]
+		if err := read(name, files[name]); err != nil {
+			if len(files[name]) > 0 && !problem.Refused(err) {
+				err = cmp.Or(ecosystem.CheckText(files[name]), err)
+			}
+			return nil, lock.Unusable(name, err)
+		}
+	}
+	if _, rooted := files["go.mod"]; !rooted || r.Name == "" {
+		r.Name = filepath.Base(lock.Dir)
+	}
+	var unpacked []string
+	for _, required := range r.requirements {
+		used := r.replaced(required.Mod)
+		if pin := r.pins[newPin(used.Path, used.Version, "").PURL]; pin != nil {
+			pin.Foreign = false
+		} else if used.Version != "" && !required.Indirect && lock.File == "go.sum" {
+			r.Unlocked = append(r.Unlocked, "go.mod needs "+used.String()+", which go.sum lacks; to lock it: "+ecosystem.Record("go", "mod", "tidy"))
+		}
+	}
+	for _, pin := range r.Pins {
+		if pin.Foreign = pin.Foreign && !r.everything; !pin.Foreign {
+			unpacked = append(unpacked, pin.PURL)
+		}
+	}
+	slices.Sort(unpacked)
+	r.Key, r.Plan = ecosystem.Key("golang", ecosystem.Pinned(r.Pins), unpacked), r.plan
+	return &r.Request, nil
+}
+
+func (r *request) readMod(name string, data []byte) error {
+	file, err := modfile.Parse(name, data, nil)
+	if err != nil {
+		return err
+	}
+	if name == "go.mod" && file.Module != nil {
+		r.Name = file.Module.Mod.Path
+	}
+	r.everything = r.everything || file.Go == nil || version.Compare("go"+file.Go.Version, "go1.17") < 0
+	r.requirements, r.replacements = append(r.requirements, file.Require...), append(r.replacements, file.Replace...)
+	return nil
+}
+
+func (r *request) readWork(name string, data []byte) error {
+	file, err := modfile.ParseWork(name, data, nil)
+	if err == nil {
+		r.replacements = append(file.Replace, r.replacements...) // they outrank the modules' own
+	}
+	return err
+}
+
+// replaced returns what stands in for a module. A folder has no version.
+func (r *request) replaced(m module.Version) module.Version {
+	for _, version := range []string{m.Version, ""} {
+		for _, replacement := range r.replacements {
+			if replacement.Old == (module.Version{Path: m.Path, Version: version}) {
+				return replacement.New
+			}
+		}
+	}
+	return m
+}
+
+func (r *request) readSums(name string, data []byte) error {
+	for i, line := range strings.Split(string(data), "\n") {
+		fields := strings.Fields(line)
+		if len(fields) == 0 {
+			continue
+		}
+		if len(fields) != 3 {
+			return fmt.Errorf("line %d is not a module, a version and a hash", i+1)
+		}
+		version, file, _ := strings.Cut(fields[1], "/")
+		encoded, known := strings.CutPrefix(fields[2], "h1:")
+		if sum, err := base64.StdEncoding.DecodeString(encoded); !known || err != nil || len(sum) != 32 || (file != "" && file != modFile) {
+			return fmt.Errorf("line %d has no h1: hash of a module or its go.mod", i+1)
+		}
+		if err := module.Check(fields[0], version); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+		pin := newPin(fields[0], version, file)
+		if pin.Checksum, pin.Foreign = fields[2], !pin.Metadata; r.pins[pin.PURL] == nil {
+			r.pins[pin.PURL], r.Pins = pin, append(r.Pins, pin)
+		}
+		if r.pins[pin.PURL].Checksum != pin.Checksum {
+			return problem.Refuse("%s: %s gives it a second, different hash", pin, name).Hint("find out who changed that file")
+		}
+		if name == "go.work.sum" { // it has just what the workspace needs beyond its modules
+			r.pins[pin.PURL].Foreign = false
+		}
+	}
+	return nil
+}
+
+func (r *request) plan() ([]byte, error) { return ecosystem.EncodePlan(planOf(r.Pins, nil)) }

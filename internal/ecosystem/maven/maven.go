@@ -1,0 +1,101 @@
+// Package maven is the ecosystem of Maven and Gradle. Their plugins fetch what
+// no file lists, so a manifest comes from recording a build.
+package maven
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"encoding/xml"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+)
+
+// Ecosystem implements ecosystem.Ecosystem.
+type Ecosystem struct{ ecosystem.Defaults }
+
+// Name returns the purl type.
+func (Ecosystem) Name() string { return "maven" }
+
+const (
+	pomFile          = "pom.xml"
+	verificationFile = "gradle/verification-metadata.xml"
+)
+
+var gradleScripts = []string{"settings.gradle.kts", "settings.gradle", "build.gradle.kts", "build.gradle"}
+
+var traits = ecosystem.Traits{
+	Lockfiles: append([]string{pomFile}, gradleScripts...),
+	Declaring: []string{"*gradle.lockfile", path.Base(verificationFile), "*.versions.toml"},
+	Tools:     []string{"mvn", "mvnw", "gradle", "gradlew"},
+	Recorded:  true,
+	Refusals:  ecosystem.ProblemJSON,
+}
+
+// Traits implements ecosystem.Ecosystem.
+func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
+
+// Every repository that a POM names is the gate, which asks each name's own source.
+const settingsInside = `<settings><localRepository>%s</localRepository>
+<mirrors><mirror><id>provgate</id><mirrorOf>external:*</mirrorOf><url>%s</url></mirror></mirrors></settings>
+`
+
+func escapeXML(text string) string {
+	var escaped strings.Builder
+	_ = xml.EscapeText(&escaped, []byte(text)) // a Builder does not fail
+	return escaped.String()
+}
+
+// Client gives the run's CA to the two tools alone unless hosts are granted: JAVA_TOOL_OPTIONS makes every JVM print a line.
+func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
+	store := inside.Files + "/ca.p12"
+	trust := "-Djavax.net.ssl.trustStore=" + store
+	setup := ecosystem.Setup{
+		Files: map[string][]byte{store: trustStore(inside.CAPEM)},
+		Env:   []string{"MAVEN_OPTS=" + trust, "GRADLE_OPTS=" + trust + " -Dorg.gradle.daemon.registry.base=" + inside.Cache + "/gradle -Dorg.gradle.welcome=never"},
+	}
+	if inside.Online {
+		setup.Env = append(setup.Env, "JAVA_TOOL_OPTIONS="+trust)
+	}
+	if inside.InUse {
+		setup.Fleeting = []string{inside.Home + "/.m2", inside.Home + "/.gradle/caches/modules-2"}
+		setup.Files[inside.Home+"/.m2/settings.xml"] = fmt.Appendf(nil, settingsInside, escapeXML(inside.Tree+"/"+repositoryDir), escapeXML(inside.Default(config)))
+	}
+	return setup
+}
+
+// trustStore encodes the run's own certificate, which always parses.
+func trustStore(certificate []byte) []byte {
+	block, _ := pem.Decode(certificate)
+	parsed, _ := x509.ParseCertificate(block.Bytes)
+	store, _ := pkcs12.Passwordless.EncodeTrustStore([]*x509.Certificate{parsed}, "")
+	return store
+}
+
+// Role recognises the tools' start scripts. Maven writes to its repository even when it fetches nothing.
+func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+	if len(args) < 2 || !strings.HasSuffix(args[0], "sh") || !slices.Contains(traits.Tools, path.Base(args[1])) {
+		return ecosystem.Bystander, nil
+	}
+	if strings.HasPrefix(path.Base(args[1]), "mvn") {
+		return ecosystem.Writer, ecosystem.Typed(args[1:])
+	}
+	return ecosystem.Fetcher, ecosystem.Typed(args[1:])
+}
+
+// Remedy implements ecosystem.Ecosystem.
+func (Ecosystem) Remedy(want ecosystem.Want) string {
+	switch {
+	case want.Typed != nil:
+		return ecosystem.Record(want.Typed...)
+	case cmp.Or(want.Lockfile, pomFile) == pomFile:
+		return ecosystem.Record("mvn", "verify")
+	}
+	return ecosystem.Record("gradle", "build")
+}

@@ -1,0 +1,251 @@
+package maven
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/html/charset"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+const maxProjectFile = 16 << 20
+
+func newDecoder(data []byte) *xml.Decoder {
+	decoder := xml.NewDecoder(bytes.NewReader(data))
+	decoder.Entity, decoder.CharsetReader = xml.HTMLEntity, charset.NewReaderLabel
+	return decoder
+}
+
+func decodeXML(data []byte, into any) error {
+	if err := newDecoder(data).Decode(into); err != nil {
+		return cmp.Or(ecosystem.CheckText(data), err)
+	}
+	return nil
+}
+
+// Gather adds a POM's modules, or the scripts, locks and catalogs of a Gradle build and of those below it.
+func (Ecosystem) Gather(lock *ecosystem.Lockfile, below []string) error {
+	if lock.File == pomFile {
+		return gatherModules(lock, ".", lock.Data)
+	}
+	names := []string{verificationFile, "gradle/libs.versions.toml"}
+	for _, file := range append(below, lock.File) {
+		for _, name := range append(gradleScripts[:4:4], "gradle.lockfile", "buildscript-gradle.lockfile", "settings-gradle.lockfile") {
+			names = append(names, path.Join(path.Dir(file), name))
+		}
+	}
+	return lock.Gather(names...)
+}
+
+// gatherModules goes by the text alone, which is enough to tell when a POM has changed.
+func gatherModules(lock *ecosystem.Lockfile, folder string, pom []byte) error {
+	for _, rest := range bytes.Split(pom, []byte("<module>"))[1:] {
+		module, _, _ := bytes.Cut(rest, []byte("<"))
+		name := path.Join(folder, strings.TrimSpace(string(module)))
+		if !strings.HasSuffix(name, ".xml") {
+			name = path.Join(name, pomFile)
+		}
+		if _, seen := lock.Others[name]; seen || !filepath.IsLocal(name) {
+			continue
+		}
+		if err := lock.Gather(name); err != nil {
+			return err
+		}
+		if err := gatherModules(lock, path.Dir(name), lock.Others[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type repository struct {
+	ID       string `xml:"id"`
+	URL      string `xml:"url"`
+	Releases string `xml:"releases>enabled"`
+}
+
+type repositories struct {
+	Repositories []repository `xml:"repositories>repository"`
+	ForPlugins   []repository `xml:"pluginRepositories>pluginRepository"`
+}
+
+// forReleases leaves out those that have only snapshots, and those whose address is not known yet.
+func (r repositories) forReleases() []repository {
+	return slices.DeleteFunc(slices.Concat(r.Repositories, r.ForPlugins), func(r repository) bool {
+		return strings.TrimSpace(r.Releases) == "false" || !strings.HasPrefix(strings.TrimSpace(r.URL), "http") || strings.Contains(r.URL, "${")
+	})
+}
+
+type pom struct {
+	XMLName      xml.Name   `xml:"project"`
+	Group        string     `xml:"groupId"`
+	Artifact     string     `xml:"artifactId"`
+	ParentGroup  string     `xml:"parent>groupId"`
+	Dependencies []struct{} `xml:"dependencies>dependency"`
+	Managed      []struct{} `xml:"dependencyManagement>dependencies>dependency"`
+	repositories
+}
+
+func (p pom) name() string {
+	return strings.TrimSpace(cmp.Or(p.Group, p.ParentGroup)) + "/" + strings.TrimSpace(p.Artifact)
+}
+
+func poms(lock ecosystem.Lockfile) (map[string]pom, error) {
+	parsed := map[string]pom{}
+	for name, data := range lock.Files() {
+		var p pom
+		if err := decodeXML(data, &p); err != nil {
+			return nil, lock.Unusable(name, problem.Fail("%w", err).Hint("correct that file"))
+		}
+		parsed[name] = p
+	}
+	return parsed, nil
+}
+
+// LocalNames returns the names of a Maven build's own modules.
+func (e Ecosystem) LocalNames(dir string) (names []string, err error) {
+	lock := ecosystem.Lockfile{Ecosystem: e, Root: dir, Dir: dir, File: pomFile, Limit: maxProjectFile}
+	if lock.Data, _ = lock.ReadFile(pomFile); lock.Data == nil {
+		return nil, nil
+	}
+	if err := e.Gather(&lock, nil); err != nil {
+		return nil, err
+	}
+	parsed, err := poms(lock)
+	for _, p := range parsed {
+		names = append(names, p.name())
+	}
+	return names, err
+}
+
+// Read pins nothing: its key is all that a recording is filed under.
+func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
+	request, essence := &ecosystem.Request{Name: filepath.Base(lock.Dir)}, map[string][]string{}
+	if lock.File == pomFile {
+		parsed, err := poms(lock)
+		if err != nil {
+			return nil, err
+		}
+		var own []string
+		for _, p := range parsed {
+			own = append(own, strings.TrimSpace(p.Artifact))
+		}
+		for name, data := range lock.Files() {
+			essence[name] = essenceOfPOM(data, own)
+		}
+		request.Name, request.Key = cmp.Or(strings.TrimSpace(parsed[pomFile].Artifact), request.Name), ecosystem.Key("maven", essence)
+		return request, nil
+	}
+	files := lock.Files()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		var err error
+		if essence[name] = essenceOfScript(files[name]); strings.HasSuffix(name, ".lockfile") {
+			essence[name], err = parseGradleLock(files[name])
+		} else if name == verificationFile {
+			_, err = parseVerification(files[name])
+		}
+		if err != nil {
+			return nil, lock.Unusable(name, err)
+		}
+	}
+	request.Key = ecosystem.Key("maven", essence)
+	return request, nil
+}
+
+// essenceOfPOM returns each value with its path, without what changes and fetches nothing: formatting, descriptions, and the project's own version.
+func essenceOfPOM(data []byte, own []string) (values []string) {
+	var place []string
+	ownParent := false
+	for decoder := newDecoder(data); ; {
+		switch token, _ := decoder.Token(); token := token.(type) { // it has been parsed before
+		case nil:
+			return values
+		case xml.StartElement:
+			place = append(place, token.Name.Local)
+		case xml.EndElement:
+			place = place[:len(place)-1]
+		case xml.CharData:
+			at, value := strings.Join(place, "/"), strings.TrimSpace(string(token))
+			ownParent = ownParent || (at == "project/parent/artifactId" && slices.Contains(own, value))
+			idle := len(place) < 2 || slices.Contains([]string{"version", "name", "description", "url", "scm", "developers", "licenses"}, place[1])
+			if value != "" && !idle && (!ownParent || at != "project/parent/version") {
+				values = append(values, at+"="+value)
+			}
+		}
+	}
+}
+
+// essenceOfScript drops blank lines, indentation, comments on lines of their own, and the project's own version.
+func essenceOfScript(data []byte) (lines []string) {
+	for raw := range bytes.Lines(data) {
+		line := strings.TrimSpace(string(raw))
+		if line != "" && !strings.HasPrefix(line, "//") && line[0] != '#' && !bytes.HasPrefix(raw, []byte("version = ")) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// parseGradleLock returns each group:artifact:version.
+func parseGradleLock(data []byte) (modules []string, err error) {
+	for i, line := range strings.Split(string(data), "\n") {
+		module, _, _ := strings.Cut(strings.TrimSpace(line), "=")
+		switch {
+		case module == "" || module[0] == '#' || module == "empty":
+		case strings.Count(module, ":") != 2 || !ecosystem.Only(module, ":._+-"):
+			return nil, cmp.Or(ecosystem.CheckText(data), fmt.Errorf("line %d is not group:artifact:version=configurations", i+1))
+		default:
+			modules = append(modules, module)
+		}
+	}
+	return modules, nil
+}
+
+type checksum struct {
+	Value     string     `xml:"value,attr"`
+	AlsoTrust []struct{} `xml:"also-trust"`
+}
+
+// parseVerification returns the digest that Gradle's verification metadata demands of each file, by Ask.Key. Where it trusts several, that is empty.
+func parseVerification(data []byte) (map[string]string, error) {
+	var file struct {
+		XMLName    xml.Name `xml:"verification-metadata"`
+		Components []struct {
+			Group     string `xml:"group,attr"`
+			Name      string `xml:"name,attr"`
+			Version   string `xml:"version,attr"`
+			Artifacts []struct {
+				Name   string     `xml:"name,attr"`
+				SHA256 []checksum `xml:"sha256"`
+				SHA512 []checksum `xml:"sha512"`
+			} `xml:"artifact"`
+		} `xml:"components>component"`
+	}
+	if err := decodeXML(data, &file); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	digests := map[string]string{}
+	for _, c := range file.Components {
+		for _, artifact := range c.Artifacts {
+			key := path.Join(c.Group, c.Name, c.Version, artifact.Name)
+			digests[key] = ""
+			for algorithm, sums := range map[string][]checksum{"sha256:": artifact.SHA256, "sha512:": artifact.SHA512} {
+				if len(sums) == 1 && len(sums[0].AlsoTrust) == 0 {
+					digests[key] = max(digests[key], algorithm+sums[0].Value)
+				}
+			}
+		}
+	}
+	return digests, nil
+}

@@ -1,0 +1,96 @@
+package npm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tailscale/hujson"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// parseBun reads bun.lock: JSON with trailing commas, where each package is a list that starts with name@resolution.
+func parseBun(data []byte, lock *managedLock) error {
+	data, err := hujson.Standardize(append(slices.Clone(data), '\n'))
+	if err != nil {
+		return fmt.Errorf("%s", strings.TrimPrefix(err.Error(), "hujson: "))
+	}
+	var file struct {
+		Version    *int                        `json:"lockfileVersion"`
+		Workspaces map[string]needs            `json:"workspaces"`
+		Patches    map[string]string           `json:"patchedDependencies"`
+		Packages   map[string][]jsontext.Value `json:"packages"`
+	}
+	if err := json.Unmarshal(data, &file); err != nil {
+		return ecosystem.ExplainJSON(data, err)
+	}
+	if file.Version == nil || *file.Version < 0 || *file.Version > 1 {
+		return problem.Fail("its lockfileVersion is neither 0 nor 1").Hint("upgrade provgate")
+	}
+	lock.flavour, lock.entries, lock.rootNeeds = "bun", len(file.Packages), map[string]bool{}
+	lock.inputs = slices.Collect(maps.Values(file.Patches))
+	for folder := range file.Workspaces {
+		lock.folders = append(lock.folders, cmp.Or(folder, "."))
+	}
+	for _, key := range slices.Sorted(maps.Keys(file.Packages)) {
+		lock.rootNeeds[key] = true
+		if err := lock.addBun(key, file.Packages[key]); err != nil {
+			return fmt.Errorf("the entry %s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
+	var texts []string
+	var described struct {
+		locked  `json:",inline"`
+		Bundled bool `json:"bundled"`
+	}
+	for _, field := range fields {
+		var text string
+		if field.Kind() == '{' {
+			if err := json.Unmarshal(field, &described); err != nil {
+				return err
+			}
+		} else if err := json.Unmarshal(field, &text); err != nil {
+			return err
+		} else {
+			texts = append(texts, text)
+		}
+	}
+	texts = append(texts, "", "", "")
+	name, resolution := splitDescriptor(texts[0])
+	p := managedPackage{name: name, OS: described.OS, CPU: described.CPU, Libc: described.Libc}
+	switch protocol, _, _ := strings.Cut(resolution, ":"); {
+	case described.Bundled || protocol == "workspace" || protocol == "link" || protocol == "root":
+	case resolution == "":
+		return fmt.Errorf("%q names no package", texts[0])
+	case validVersion(resolution):
+		if p.version, p.integrity = resolution, texts[2]; texts[1] != "" {
+			if p.address = texts[1]; !isTarball(p.address) {
+				p.address = tarballURL(strings.TrimSuffix(p.address, "/"), name, resolution)
+			}
+		}
+		l.packages = append(l.packages, p)
+		if key != name && !strings.HasSuffix(key, "/"+name) {
+			l.alias(path.Base(key), name)
+		}
+	default:
+		if p.address = resolution; protocol == resolution {
+			p.address = "file:" + resolution
+		}
+		if strings.HasPrefix(texts[1], "sha") {
+			p.integrity = texts[1]
+		}
+		l.addByAddress(p)
+	}
+	return nil
+}

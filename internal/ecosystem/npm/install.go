@@ -1,0 +1,169 @@
+package npm
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// managed is the plan of a tree that pnpm, yarn or bun builds.
+type managed struct {
+	Flavour string   `json:"flavour"`
+	Folders []string `json:"folders"`
+	Inputs  []string `json:"inputs,omitempty"`
+	// Limited has the platforms of the purls that are not for all.
+	Limited map[string]managedPackage `json:"limited,omitempty"`
+}
+
+// A flavour is how one generation of a tool installs.
+type flavour struct {
+	install []string
+	// inputs are patterns for its configuration, plugins and patches.
+	inputs []string
+	// env applies to the installation and to every run. It is not set everywhere, because npm warns of settings that it does not know.
+	env func(dir string) []string
+}
+
+func berry(caSetting string) flavour {
+	return flavour{
+		[]string{"yarn", "install", "--immutable", "--mode=skip-build"},
+		[]string{".yarnrc.yml", ".yarn/releases", ".yarn/plugins", ".yarn/patches"},
+		func(dir string) []string {
+			return []string{caSetting + "=${npm_config_cafile}", "YARN_INSTALL_STATE_PATH=" + path.Join(dir, modules, ".install-state.gz")}
+		},
+	}
+}
+
+var flavours = map[string]flavour{
+	"pnpm": {
+		[]string{"pnpm", "install", "--frozen-lockfile", "--ignore-scripts", "--reporter=append-only"},
+		[]string{"pnpm-workspace.yaml", ".pnpmfile.?js"},
+		func(string) []string {
+			return []string{"npm_config_store_dir=${pnpm_config_store_dir}", "npm_config_cache_dir=${pnpm_config_cache_dir}", "npm_config_manage_package_manager_versions=false"}
+		},
+	},
+	"yarn": {
+		[]string{"yarn", "install", "--frozen-lockfile", "--ignore-scripts", "--ignore-engines", "--non-interactive"},
+		[]string{".yarnrc", ".yarn/releases"},
+		func(string) []string { return nil },
+	},
+	"yarn3": berry("YARN_CA_FILE_PATH"),
+	"yarn4": berry("YARN_HTTPS_CA_FILE_PATH"),
+	"bun": {
+		[]string{"bun", "install", "--frozen-lockfile", "--ignore-scripts"},
+		[]string{"bunfig.toml"},
+		func(string) []string { return nil },
+	},
+}
+
+// managerVariables holds for every run. Berry stops at a YARN_ setting that it does not know, so these suit all its releases.
+func managerVariables(registry string, inside ecosystem.Inside) []string {
+	return []string{
+		"pnpm_config_store_dir=" + inside.Cache + "/pnpm/store",
+		"pnpm_config_cache_dir=" + inside.Cache + "/pnpm/cache",
+		"pnpm_config_registry=" + registry + "/",
+		"pnpm_config_update_notifier=false",
+		"pnpm_config_verify_deps_before_run=false",
+		"YARN_CACHE_FOLDER=" + inside.Cache + "/yarn",
+		"YARN_GLOBAL_FOLDER=" + inside.Cache + "/yarn-global",
+		"YARN_NPM_REGISTRY_SERVER=" + registry,
+		"YARN_UNSAFE_HTTP_WHITELIST=*", // the gate is all there is at the other end
+		"YARN_ENABLE_TELEMETRY=false",
+		"YARN_NODE_LINKER=node-modules", // Plug'n'Play writes files that cannot be mounted
+		"BUN_INSTALL_CACHE_DIR=" + inside.Cache + "/bun",
+		"BUN_CONFIG_REGISTRY=" + registry + "/",
+	}
+}
+
+// quietYarn keeps yarn 1 from looking for a newer self, which it does only when it may ask questions.
+const quietYarn = "--install.non-interactive true\n--add.non-interactive true\n--remove.non-interactive true\n--upgrade.non-interactive true\n"
+
+// managedNote is the plan as a composed tree keeps it, so that a warm run need not read the manifest's.
+const managedNote = ".managed"
+
+// Needs implements ecosystem.Layout. The tool gets the artifacts from the gate, but they pass the same checks first.
+func (m *managed) Needs(purl string) bool { return m.Limited[purl].runsHere() }
+
+// Compose implements ecosystem.Layout.
+func (m *managed) Compose(tree *snapshots.Tree, _ map[string]*snapshots.Unit) error {
+	for _, folder := range m.Folders {
+		tree.Mount(path.Join(folder, modules))
+	}
+	return ecosystem.WriteNote(tree, managedNote, managed{Flavour: m.Flavour, Folders: m.Folders, Inputs: m.Inputs})
+}
+
+// Use puts the packages' commands last, so that none can shadow a system program.
+func (Ecosystem) Use(dir, tree string) ecosystem.Use {
+	use := ecosystem.Use{Last: []string{dir + "/" + modules + "/.bin"}}
+	if m, err := ecosystem.ReadNote[managed](tree, managedNote); err == nil {
+		use.Env = flavours[m.Flavour].env(dir)
+	}
+	return use
+}
+
+// Build has the lockfile's own tool install it, from the files that decide the result and no others.
+func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, error) {
+	manager := managerOf(lock)
+	if manager == nil {
+		return nil, nil
+	}
+	m, err := ecosystem.ReadNote[managed](tree, managedNote)
+	if err != nil {
+		return nil, err
+	}
+	program := ecosystem.Program(manager.tool)
+	if program == "" {
+		return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", manager.tool).Hint("install %s", manager.tool))
+	}
+	how := flavours[m.Flavour]
+	step := &ecosystem.Step{
+		What: manager.tool + " install", Args: how.install, Env: how.env(lock.Dir),
+		Variant: ecosystem.Identity(program) + " " + nodeBuild(),
+		Hint:    "if the lockfile is out of date: " + ecosystem.Record(manager.tool, "install"),
+	}
+	if manager.tool == "pnpm" {
+		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
+	}
+	if step.Inputs, err = ecosystem.ReadInputs(lock.Dir, slices.Concat(how.inputs, m.Inputs, []string{".npmrc"}), lock.Limit); err != nil {
+		return nil, err
+	}
+	step.Inputs[lock.File] = ecosystem.Plain(lock.Data)
+	for _, folder := range m.Folders {
+		if err := addWorkspace(step.Inputs, lock, folder); err != nil {
+			return nil, err
+		}
+	}
+	return step, nil
+}
+
+// addWorkspace leaves out of a package.json what changes often and installs nothing.
+func addWorkspace(inputs map[string]ecosystem.File, lock ecosystem.Lockfile, folder string) error {
+	name := path.Join(folder, "package.json")
+	content, err := lock.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // the tool says whether it minds
+	}
+	if err != nil {
+		return err
+	}
+	described := &entry{Path: name, Raw: content}
+	if err := described.decode(); err != nil {
+		return lock.Unusable(name, err)
+	}
+	if err := described.change(map[string]any{"scripts": nil, "description": nil}); err != nil {
+		return lock.Unusable(name, err)
+	}
+	inputs[name] = ecosystem.Plain(described.Raw)
+	// A command is linked only if its file exists.
+	for _, file := range described.bins(described.Name) {
+		if _, given := inputs[path.Join(folder, file)]; !given {
+			inputs[path.Join(folder, file)] = ecosystem.File{Content: []byte("#!/usr/bin/env node\n"), Mode: 0o755}
+		}
+	}
+	return nil
+}

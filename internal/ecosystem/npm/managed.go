@@ -1,0 +1,247 @@
+package npm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A managedLock is what provgate needs of a pnpm, yarn or bun lockfile. The rest is the tool's business.
+type managedLock struct {
+	// flavour is a key of flavours.
+	flavour string
+	// entries counts all that the file lists, packages or not.
+	entries  int
+	packages []managedPackage
+	// aliases maps each real name to one under which the lockfile installs it.
+	aliases map[string]string
+	// folders are the workspaces, and inputs the other paths that an installation reads.
+	folders, inputs []string
+	// rootNeeds, if not nil, has the names that the root's entry locks.
+	rootNeeds map[string]bool
+	notes     []string
+}
+
+type managedPackage struct {
+	name, version, integrity string
+	// address is where a registry has it or, with byAddress, what pins it.
+	address   string
+	byAddress bool
+	OS        words `json:"os,omitempty"`
+	CPU       words `json:"cpu,omitempty"`
+	Libc      words `json:"libc,omitempty"`
+}
+
+func (l *managedLock) alias(installedAs, name string) {
+	if installedAs != name {
+		l.aliases[name] = installedAs
+	}
+}
+
+// unpinnable is the error for a dependency that the tool would fetch with git.
+func unpinnable(name, address string) error {
+	return problem.Fail("%s comes from %s, which cannot be pinned for this package manager", name, ecosystem.WithoutCredentials(address)).
+		Hint("depend on a tarball of that commit by its URL, or on a published version")
+}
+
+// addByAddress takes a dependency that is no registry's: a URL, a tarball or folder of the project, or one that cannot be pinned.
+func (l *managedLock) addByAddress(p managedPackage) {
+	if local, isLocal := strings.CutPrefix(p.address, "file:"); isLocal {
+		if l.inputs = append(l.inputs, path.Clean(local)); !isTarball(local) {
+			return
+		}
+		p.address = "file:" + path.Clean(local)
+	}
+	p.byAddress = true
+	l.packages = append(l.packages, p)
+}
+
+// A manager is a package manager whose tree only the tool itself can build.
+type manager struct {
+	tool  string
+	parse func(data []byte, lock *managedLock) error
+}
+
+const (
+	pnpmLock      = "pnpm-lock.yaml"
+	yarnLock      = "yarn.lock"
+	bunLock       = "bun.lock"
+	bunBinaryLock = "bun.lockb"
+)
+
+var managers = map[string]*manager{
+	pnpmLock: {"pnpm", parsePnpm},
+	yarnLock: {"yarn", parseYarn},
+	bunLock:  {"bun", parseBun},
+	bunBinaryLock: {"bun", func([]byte, *managedLock) error {
+		return problem.Fail("it is in bun's old binary format").Hint("to convert it: %s", ecosystem.Record("bun", "install", "--save-text-lockfile"))
+	}},
+}
+
+func managerOf(lock ecosystem.Lockfile) *manager { return managers[lock.File] }
+
+func (m *manager) parseLock(data []byte) (*managedLock, error) {
+	lock := &managedLock{aliases: map[string]string{}}
+	if err := m.parse(data, lock); err != nil {
+		return nil, cmp.Or(hinted(err), ecosystem.CheckText(data), err)
+	}
+	return lock, nil
+}
+
+func hinted(err error) error {
+	if len(problem.Hints(err)) > 0 {
+		return err
+	}
+	return nil
+}
+
+func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
+	address := ecosystem.WithoutCredentials(p.address)
+	web := strings.HasPrefix(address, "https://") || strings.HasPrefix(address, "http://")
+	switch {
+	case !validName(p.name):
+		return nil, fmt.Errorf("%q is not a package name", p.name)
+	case (!p.byAddress || p.version != "") && !validVersion(p.version):
+		return nil, fmt.Errorf("%s: %q is not a version", p.name, p.version)
+	case !p.byAddress:
+		if pin = registryPin(p.name, p.version); address != "" {
+			pin.Aliases = []string{address}
+		}
+	case strings.HasSuffix(address, ".git") || strings.Contains(address, ".git#") || (!web && !strings.HasPrefix(address, "file:")):
+		return nil, unpinnable(p.name, address)
+	default:
+		pin = ecosystem.AddressPin("npm", p.name, p.version, address)
+	}
+	if pin.Digest, pin.SHA1, err = parseIntegrity(p.integrity); err != nil {
+		return nil, fmt.Errorf("%s: %w", pin, err)
+	}
+	return pin, nil
+}
+
+func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
+	lock, err := m.parseLock(file.Data)
+	if err != nil {
+		return nil, file.Unusable(file.File, err)
+	}
+	project, err := readProject(file.Dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &managedRequest{managedLock: lock, file: file, pins: map[string]*ecosystem.Pin{}}
+	r.Flavour, r.Limited = lock.flavour, map[string]managedPackage{}
+	r.Folders, r.Inputs = sorted(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces))), sorted(lock.inputs)
+	if outside := slices.IndexFunc(slices.Concat(r.Folders, r.Inputs), func(name string) bool { return !fs.ValidPath(name) }); outside >= 0 {
+		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", slices.Concat(r.Folders, r.Inputs)[outside]).
+			Hint("make it a workspace of a lockfile above both"))
+	}
+	request := &ecosystem.Request{Name: cmp.Or(project.root.Name, filepath.Base(file.Dir)), Notes: lock.notes, Plan: r.plan}
+	for _, p := range lock.packages {
+		pin, err := p.pin()
+		if err != nil {
+			return nil, file.Unusable(file.File, err)
+		}
+		if r.pins[pin.PURL] == nil {
+			r.pins[pin.PURL], request.Pins = pin, append(request.Pins, pin)
+		}
+		if err := merge(r.pins[pin.PURL], pin); err != nil {
+			return nil, err
+		}
+		if len(p.OS)+len(p.CPU)+len(p.Libc) > 0 {
+			r.Limited[pin.PURL], r.pins[pin.PURL].Foreign = p, !p.runsHere()
+		}
+	}
+	for _, list := range []specs{project.root.Dependencies, project.root.DevDependencies} {
+		for _, name := range slices.Sorted(maps.Keys(list)) {
+			if lock.rootNeeds != nil && !lock.rootNeeds[name] && !slices.Contains(project.workspaceNames(), name) {
+				request.Unlocked = append(request.Unlocked, "package.json needs "+name+", which the lockfile lacks; to lock it: "+ecosystem.Record(m.tool, "install"))
+			}
+		}
+	}
+	request.Key = ecosystem.Key("npm", r.managed, lock.aliases, ecosystem.Pinned(request.Pins))
+	return request, nil
+}
+
+func sorted(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+func (p managedPackage) runsHere() bool {
+	return thisPlatform().runs(&entry{locked: locked{OS: p.OS, CPU: p.CPU, Libc: p.Libc}})
+}
+
+type managedRequest struct {
+	*managedLock
+	managed
+	file ecosystem.Lockfile
+	pins map[string]*ecosystem.Pin
+}
+
+func (r *managedRequest) plan() ([]byte, error) {
+	result := plan{Managed: &r.managed, Described: map[string]jsontext.Value{}}
+	var declared strings.Builder
+	for purl, pin := range r.pins {
+		var err error
+		if pin.Foreign {
+			result.Described[purl], err = ecosystem.EncodePlan(r.Limited[purl])
+		} else {
+			result.Described[purl], err = describe(pin)
+		}
+		if err != nil {
+			return nil, err
+		}
+		declared.Write(result.Described[purl])
+	}
+	for _, folder := range r.Folders {
+		for _, name := range []string{"package.json", "pnpm-workspace.yaml", ".yarnrc.yml"} {
+			content, err := r.file.ReadFile(path.Join(folder, name))
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+			declared.Write(content)
+		}
+	}
+	if err := r.checkDeclared(declared.String()); err != nil {
+		return nil, err
+	}
+	return ecosystem.EncodePlan(result)
+}
+
+// checkDeclared refuses an alias or an address that only the lockfile mentions, as for npm's own.
+func (r *managedRequest) checkDeclared(declared string) error {
+	var refusals problem.List
+	refuse := func(format string, args ...any) {
+		refusals = append(refusals, problem.Refuse(format, args...).
+			Hint("find out who changed the lockfile; to write it anew: %s", Ecosystem{}.Remedy(ecosystem.Want{Lockfile: r.file.File})))
+	}
+	for _, purl := range slices.Sorted(maps.Keys(r.pins)) {
+		switch pin := r.pins[purl]; {
+		case !pin.Registry && !strings.Contains(declared, addressMark(pin.URL)):
+			refuse("%s: the lockfile takes it from %s, and no package.json declares that", pin.Name, pin.URL)
+		case pin.Registry && r.aliases[pin.Name] != "" && !strings.Contains(declared, "npm:"+pin.Name):
+			refuse("%s: the lockfile installs it as %s, and no package.json declares that alias", pin, r.aliases[pin.Name])
+		}
+	}
+	return refusals.Err()
+}
+
+// addressMark is the part of an address that its declaration must have. A repository's tarball is declared as owner/name.
+func addressMark(address string) string {
+	if repository, _, hosted := strings.Cut(address, "/tar.gz/"); hosted {
+		return path.Join(path.Base(path.Dir(repository)), path.Base(repository))
+	}
+	if local, ok := strings.CutPrefix(address, "file:"); ok {
+		return path.Base(local)
+	}
+	return address[strings.Index(address, "//")+2:]
+}

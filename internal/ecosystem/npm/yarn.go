@@ -1,0 +1,188 @@
+package npm
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// newestBerry is the highest lockfile version that is known to read like the others.
+const newestBerry = 10
+
+func parseYarn(data []byte, lock *managedLock) error {
+	lock.rootNeeds = map[string]bool{}
+	if bytes.HasPrefix(data, []byte("__metadata:")) || bytes.Contains(data, []byte("\n__metadata:")) {
+		return parseBerry(data, lock)
+	}
+	return parseClassic(data, lock)
+}
+
+// splitDescriptor splits name@range, where the range may hold more @.
+func splitDescriptor(descriptor string) (name, spec string) {
+	descriptor = strings.Trim(descriptor, `" `)
+	if at := strings.Index(descriptor[min(len(descriptor), 1):], "@"); at >= 0 {
+		return descriptor[:at+1], descriptor[at+2:]
+	}
+	return descriptor, ""
+}
+
+// parseClassic reads yarn 1's own format: an unindented list of descriptors, and that entry's fields below it.
+func parseClassic(data []byte, lock *managedLock) error {
+	type classicEntry struct {
+		descriptors []string
+		fields      map[string]string
+	}
+	var entries []classicEntry
+	for i, line := range strings.Split(string(data), "\n") {
+		line = strings.TrimRight(line, " \t\r")
+		content := strings.TrimLeft(line, " ")
+		key, value, _ := strings.Cut(content, " ")
+		switch indent := len(line) - len(content); {
+		case strings.HasPrefix(content, "# yarn lockfile v") && content != "# yarn lockfile v1":
+			return problem.Fail("%s is not known", content[2:]).Hint("upgrade provgate")
+		case content == "" || content[0] == '#':
+		case indent == 0 && strings.HasSuffix(line, ":"):
+			entries = append(entries, classicEntry{strings.Split(strings.TrimSuffix(line, ":"), ", "), map[string]string{}})
+		case indent == 0 || indent%2 != 0 || len(entries) == 0 || content[0] == '\t':
+			return fmt.Errorf("line %d is not part of a yarn lockfile", i+1)
+		case indent == 2:
+			fields, key := entries[len(entries)-1].fields, strings.Trim(key, `":`)
+			if _, repeated := fields[key]; repeated {
+				return fmt.Errorf("line %d repeats %s", i+1, key)
+			}
+			fields[key] = unquote(strings.TrimSpace(value))
+		}
+	}
+	lock.flavour, lock.entries = "yarn", len(entries)
+	for _, entry := range entries {
+		if err := lock.addClassic(entry.descriptors, entry.fields); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *managedLock) addClassic(descriptors []string, fields map[string]string) error {
+	address, fragment, _ := strings.Cut(fields["resolved"], "#")
+	p := managedPackage{version: fields["version"], integrity: fields["integrity"], address: address}
+	byAddress := true
+	for _, descriptor := range descriptors {
+		installedAs, spec := splitDescriptor(descriptor)
+		name := installedAs
+		if target, isAlias := strings.CutPrefix(spec, "npm:"); isAlias {
+			name, spec = splitDescriptor(target)
+		}
+		l.rootNeeds[installedAs] = true
+		if p.name == "" || namesPackage(address, name, p.version) {
+			p.name = name
+		}
+		if byAddress = byAddress && strings.ContainsAny(spec, ":/"); address == "" && byAddress {
+			p.address = spec
+		}
+	}
+	for _, descriptor := range descriptors {
+		if installedAs, _ := splitDescriptor(descriptor); !byAddress {
+			l.alias(installedAs, p.name)
+		}
+	}
+	if sum, err := hex.DecodeString(fragment); err == nil && len(sum) == 20 && !strings.HasPrefix(address, "git") {
+		p.integrity += " sha1-" + base64.StdEncoding.EncodeToString(sum)
+	}
+	switch {
+	case p.version == "":
+		return fmt.Errorf("the entry %s has no version", descriptors[0])
+	case strings.HasPrefix(p.address, "link:"):
+	case byAddress:
+		l.addByAddress(p)
+	default:
+		l.packages = append(l.packages, p)
+	}
+	return nil
+}
+
+func parseBerry(data []byte, lock *managedLock) error {
+	var entries map[string]struct {
+		Version, Resolution, Conditions string
+		Dependencies                    map[string]string
+	}
+	if err := yaml.Unmarshal(data, &entries); err != nil {
+		return errors.New(strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+	}
+	version, err := strconv.Atoi(entries["__metadata"].Version)
+	if err != nil || version < 4 || version > newestBerry {
+		return problem.Fail("its version %q is not one of 4 to %d", entries["__metadata"].Version, newestBerry).Hint("upgrade provgate")
+	}
+	if lock.flavour = "yarn4"; version < 7 {
+		lock.flavour = "yarn3"
+	}
+	delete(entries, "__metadata")
+	lock.entries = len(entries)
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		entry := entries[key]
+		name, reference := splitDescriptor(entry.Resolution)
+		reference, parameters, _ := strings.Cut(reference, "::")
+		protocol, rest, _ := strings.Cut(reference, ":")
+		p := managedPackage{name: name, version: entry.Version, address: reference}
+		p.limitTo(entry.Conditions)
+		switch protocol {
+		case "npm":
+			query, _ := url.ParseQuery(parameters) // what cannot be read names no address
+			p.version, p.address = rest, query.Get("__archiveUrl")
+			lock.packages = append(lock.packages, p)
+			for descriptor := range strings.SplitSeq(key, ", ") {
+				installedAs, _ := splitDescriptor(descriptor)
+				lock.alias(installedAs, name)
+			}
+		case "workspace":
+			lock.folders = append(lock.folders, rest)
+			for needed := range entry.Dependencies {
+				lock.rootNeeds[needed] = lock.rootNeeds[needed] || rest == "."
+			}
+		case "patch":
+			// What is patched has an entry of its own.
+			_, files, _ := strings.Cut(rest, "#")
+			for file := range strings.SplitSeq(files, "&") {
+				if !strings.Contains(file, "builtin<") {
+					lock.inputs = append(lock.inputs, path.Clean(strings.TrimPrefix(file, "~/")))
+				}
+			}
+		case "link":
+		case "portal":
+			lock.inputs = append(lock.inputs, path.Join(rest, "package.json"))
+		case "":
+			return fmt.Errorf("the entry %s has no resolution", key)
+		case "file":
+			p.address, _, _ = strings.Cut(reference, "#")
+			lock.addByAddress(p)
+		default:
+			lock.addByAddress(p)
+		}
+	}
+	return nil
+}
+
+// limitTo reads conditions like "(os=darwin | os=linux) & cpu=arm64".
+func (p *managedPackage) limitTo(conditions string) {
+	lists := map[string]*words{"os": &p.OS, "cpu": &p.CPU, "libc": &p.Libc}
+	for term := range strings.FieldsFuncSeq(conditions, func(r rune) bool { return strings.ContainsRune(" &|()", r) }) {
+		key, value, _ := strings.Cut(term, "=")
+		if bare, negated := strings.CutPrefix(key, "!"); negated {
+			key, value = bare, "!"+value
+		}
+		if list := lists[key]; list != nil {
+			*list = append(*list, value)
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package pypi
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+type pipenvPackage struct {
+	Version      string   `json:"version"`
+	Markers      string   `json:"markers"`
+	Hashes       []string `json:"hashes"`
+	Index        string   `json:"index"`
+	Git          string   `json:"git"`
+	Ref          string   `json:"ref"`
+	File         string   `json:"file"`
+	Path         string   `json:"path"`
+	Subdirectory string   `json:"subdirectory"`
+}
+
+// readPipenv installs the default and the development packages.
+func (l *lock) readPipenv() error {
+	var file struct {
+		Meta struct {
+			Spec     int `json:"pipfile-spec"`
+			Requires struct {
+				Python string `json:"python_version"`
+			} `json:"requires"`
+			Sources []struct {
+				Name string `json:"name"`
+				URL  string `json:"url"`
+			} `json:"sources"`
+		} `json:"_meta"`
+		Default map[string]pipenvPackage  `json:"default"`
+		Develop map[string]pipenvPackage  `json:"develop"`
+		Others  map[string]jsontext.Value `json:",unknown"`
+	}
+	if err := json.Unmarshal(l.file.Data, &file); err != nil {
+		return ecosystem.ExplainJSON(l.file.Data, err)
+	}
+	if file.Meta.Spec != 6 {
+		return problem.Fail("its pipfile-spec is %d, not 6", file.Meta.Spec).Hint("write it anew: %s", ecosystem.Record("pipenv", "lock"))
+	}
+	if python := file.Meta.Requires.Python; python != "" {
+		l.Python = "==" + python + ".*"
+	}
+	for _, category := range slices.Sorted(maps.Keys(file.Others)) {
+		l.notes = append(l.notes, "the category "+category+" is not approved: only default and develop are installed")
+	}
+	indexes := map[string]string{}
+	for _, source := range slices.Backward(file.Meta.Sources) {
+		index, err := indexURL(source.URL)
+		if err != nil {
+			return err
+		}
+		indexes[source.Name], indexes[""] = index, index // a package that names none comes from the first
+	}
+	for i, category := range []map[string]pipenvPackage{file.Default, file.Develop} {
+		for _, name := range slices.Sorted(maps.Keys(category)) {
+			p := category[name]
+			if l.entries++; i > 0 && file.Default[name].Version != "" && file.Default[name].Markers == p.Markers {
+				continue // the default category's version wins
+			}
+			r, err := l.addRoot(name, strings.TrimLeft(p.Version, "="), p.Markers)
+			if err == nil {
+				err = r.addPipenv(p, indexes)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *release) addPipenv(p pipenvPackage, indexes map[string]string) error {
+	r.Subdirectory = p.Subdirectory
+	index, known := indexes[p.Index]
+	switch {
+	case p.Git != "":
+		return r.addAddress(gitAddress(p.Git, p.Ref), "")
+	case p.File != "" || p.Path != "":
+		return r.addAddress(cmp.Or(p.File, p.Path), append(p.Hashes, "")[0])
+	case !known && p.Index != "":
+		return fmt.Errorf("%s comes from the source %q, which it does not list", r, p.Index)
+	}
+	return r.addHashes(index, p.Hashes)
+}
+
+// addHashes pins files that are known by their hashes alone or, if there is none, all that the release has.
+func (r *release) addHashes(index string, hashes []string) error {
+	if len(hashes) == 0 {
+		hashes = []string{""}
+	}
+	for _, hash := range hashes {
+		if err := r.addFile(index, "", hash, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}

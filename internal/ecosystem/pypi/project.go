@@ -1,0 +1,212 @@
+package pypi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+const maxPyproject = 16 << 20
+
+type entryPoints map[string]map[string]string
+
+// A pyproject is what a folder says about itself.
+type pyproject struct {
+	Project struct {
+		Name, Version string
+		Python        string `toml:"requires-python"`
+		Dependencies  []string
+		Optional      map[string][]string `toml:"optional-dependencies"`
+		Scripts       map[string]string
+		GUIScripts    map[string]string `toml:"gui-scripts"`
+		EntryPoints   entryPoints       `toml:"entry-points"`
+	}
+	BuildSystem *struct {
+		Requires []string
+		Backend  string `toml:"build-backend"`
+	} `toml:"build-system"`
+	Tool struct {
+		UV struct {
+			DefaultGroups any `toml:"default-groups"`
+			Sources       map[string]any
+		}
+		Poetry struct {
+			Name, Version   string
+			Dependencies    map[string]any
+			DevDependencies map[string]any `toml:"dev-dependencies"`
+			Group           map[string]struct{ Dependencies map[string]any }
+			Scripts         map[string]any
+			Plugins         entryPoints
+			Packages        []struct{ From string }
+		}
+		Setuptools struct {
+			PackageDir map[string]string `toml:"package-dir"`
+		}
+		Maturin struct {
+			Source string `toml:"python-source"`
+		}
+	}
+}
+
+// readPyproject returns an empty one for a folder that has none.
+func readPyproject(file ecosystem.Lockfile, folder string) (*pyproject, error) {
+	name, p := path.Join(folder, pyprojectFile), &pyproject{}
+	data, err := file.ReadFile(name)
+	if err == nil {
+		err = ecosystem.DecodeTOML(data, p)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, file.Unusable(name, problem.Fail("%w", err).Hint("correct that file"))
+	}
+	return p, nil
+}
+
+// LocalNames returns the names that the project takes from its own folders.
+func (Ecosystem) LocalNames(dir string) (names []string, err error) {
+	p, err := readPyproject(ecosystem.Lockfile{Root: dir, Dir: dir, Limit: maxPyproject}, ".")
+	if err != nil {
+		return nil, err
+	}
+	for name, source := range p.Tool.UV.Sources {
+		if table, _ := source.(map[string]any); table["marker"] == nil && (table["workspace"] == true || table["editable"] == true) {
+			names = append(names, normalize(name))
+		}
+	}
+	return names, nil
+}
+
+func (p *pyproject) name() string { return cmp.Or(p.Project.Name, p.Tool.Poetry.Name) }
+
+func (p *pyproject) python() string {
+	poetry, _ := p.Tool.Poetry.Dependencies["python"].(string)
+	return cmp.Or(p.Project.Python, poetry)
+}
+
+func (p *pyproject) installsGroup(name string) bool {
+	switch groups := p.Tool.UV.DefaultGroups.(type) {
+	case []any:
+		return slices.ContainsFunc(groups, func(group any) bool { return normalize(fmt.Sprint(group)) == name })
+	case string:
+		return groups == "all"
+	}
+	return name == "dev"
+}
+
+func (p *pyproject) poetryGroups() []map[string]any {
+	poetry := p.Tool.Poetry
+	groups := []map[string]any{poetry.Dependencies, poetry.DevDependencies}
+	for _, name := range slices.Sorted(maps.Keys(poetry.Group)) {
+		groups = append(groups, poetry.Group[name].Dependencies)
+	}
+	return groups
+}
+
+// declared returns the names that the project needs on every platform.
+func (p *pyproject) declared() (names []string) {
+	for _, text := range p.Project.Dependencies {
+		if r, err := parseRequirement(text); err == nil && r.marker == "" {
+			names = append(names, r.name)
+		}
+	}
+	return names
+}
+
+func (p *pyproject) standardlyDeclares(name string) bool { return slices.Contains(p.declared(), name) }
+
+// buildRequirements are what installing a folder takes, as far as that is known without running it.
+func (p *pyproject) buildRequirements() []string {
+	if p.BuildSystem == nil {
+		return nil
+	}
+	requires := slices.Clone(p.BuildSystem.Requires)
+	if strings.HasPrefix(p.BuildSystem.Backend, "hatchling") || strings.HasPrefix(p.BuildSystem.Backend, "pdm") {
+		requires = append(requires, "editables~=0.3") // they ask for it only when they run
+	}
+	return requires
+}
+
+// importRoot returns the folder, below the project's, that holds its modules.
+func (p *pyproject) importRoot(dir string) string {
+	root := cmp.Or(p.Tool.Setuptools.PackageDir[""], p.Tool.Maturin.Source)
+	for _, included := range p.Tool.Poetry.Packages {
+		root = cmp.Or(root, included.From)
+	}
+	_, noSource := os.Stat(filepath.Join(dir, "src"))
+	if _, noPackage := os.Stat(filepath.Join(dir, "src", "__init__.py")); noSource == nil && noPackage != nil && p.name() != "" {
+		root = cmp.Or(root, "src")
+	}
+	return root
+}
+
+func (p *pyproject) entryPoints() entryPoints {
+	points := entryPoints{"console_scripts": {}, "gui_scripts": p.Project.GUIScripts}
+	maps.Copy(points, p.Tool.Poetry.Plugins)
+	maps.Copy(points, p.Project.EntryPoints)
+	maps.Copy(points["console_scripts"], p.Project.Scripts)
+	for name, target := range p.Tool.Poetry.Scripts {
+		if text, ok := target.(string); ok {
+			points["console_scripts"][name] = text
+		}
+	}
+	return points
+}
+
+// Overlay makes the repository's own projects importable, as an editable install does, but without running their build backends.
+func (Ecosystem) Overlay(lock ecosystem.Lockfile, tree string) (map[string]ecosystem.File, error) {
+	note, err := ecosystem.ReadNote[environmentNote](tree, noteFile)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]ecosystem.File{}
+	var paths []string
+	for _, folder := range note.Folders {
+		p, err := readPyproject(lock, folder)
+		if err != nil {
+			return nil, err
+		}
+		// Relative, so that one snapshot serves every checkout.
+		paths = append(paths, path.Join(strings.Repeat("../", strings.Count(note.Site, "/")+1), folder, p.importRoot(filepath.Join(lock.Dir, folder))))
+		version := cmp.Or(p.Project.Version, p.Tool.Poetry.Version, "0")
+		if validName(p.name()) && validVersion(version) && !slices.Contains(note.Installed, normalize(p.name())) {
+			describeProject(files, note.Site, p, version)
+		}
+	}
+	// A line that starts with "import" would be run.
+	paths = slices.DeleteFunc(paths, func(line string) bool { return strings.ContainsAny(line, "\r\n") || !strings.HasPrefix(line, "..") })
+	files[note.Site+"/_provgate_project.pth"] = ecosystem.Plain([]byte(strings.Join(paths, "\n") + "\n"))
+	return files, nil
+}
+
+func describeProject(files map[string]ecosystem.File, site string, p *pyproject, version string) {
+	info := strings.ReplaceAll(normalize(p.name()), "-", "_") + "-" + version + ".dist-info/"
+	points := p.entryPoints()
+	var listed, record []byte
+	for _, group := range slices.Sorted(maps.Keys(points)) {
+		listed = fmt.Appendf(listed, "[%s]\n", group)
+		for _, name := range slices.Sorted(maps.Keys(points[group])) {
+			listed = fmt.Appendf(listed, "%s = %s\n", name, points[group][name])
+		}
+	}
+	for name, script := range points.commands() {
+		files[venv+"/bin/"+name] = ecosystem.File{Content: script, Mode: 0o755}
+	}
+	for _, name := range []string{"METADATA", "INSTALLER", "entry_points.txt", "RECORD"} {
+		record = fmt.Appendf(record, "%s%s,,\r\n", info, name)
+	}
+	for name, content := range map[string][]byte{
+		"METADATA":  fmt.Appendf(nil, "Metadata-Version: 2.1\nName: %s\nVersion: %s\n", p.name(), version),
+		"INSTALLER": installer, "entry_points.txt": listed, "RECORD": record,
+	} {
+		files[site+"/"+info+name] = ecosystem.Plain(content)
+	}
+}

@@ -1,0 +1,114 @@
+// Package pypi is the Python ecosystem: five kinds of lockfile, the simple
+// index, and a virtual environment composed from wheels.
+package pypi
+
+import (
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Ecosystem implements ecosystem.Ecosystem.
+type Ecosystem struct{ ecosystem.Defaults }
+
+// Name returns the purl type.
+func (Ecosystem) Name() string { return "pypi" }
+
+const (
+	uvLock        = "uv.lock"
+	poetryLock    = "poetry.lock"
+	standardLock  = "pylock.toml"
+	pipenvLock    = "Pipfile.lock"
+	pyprojectFile = "pyproject.toml"
+	venv          = ".venv"
+)
+
+// requirementsFiles all count, wherever one of them is the lockfile: tests need what the later ones list.
+var requirementsFiles = []string{
+	"requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt", "requirements-test.txt", "test-requirements.txt",
+}
+
+var traits = ecosystem.Traits{
+	Lockfiles: append([]string{uvLock, poetryLock, standardLock, pipenvLock}, requirementsFiles...),
+	Declaring: []string{pyprojectFile, "Pipfile", "requirements*.in", "requirements*.txt"},
+	Tools:     []string{"uv", "poetry", "pipenv"},
+	Installed: venv,
+	Refusals:  ecosystem.ProblemJSON,
+}
+
+// Traits implements ecosystem.Ecosystem.
+func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
+
+var normalize = policy.Hyphenate
+
+func validName(name string) bool {
+	return name != "" && ecosystem.Only(name, "-_.") && strings.Trim(name, "-_.") == name
+}
+
+func validVersion(version string) bool {
+	return version != "" && ecosystem.Only(version, ".+!-_")
+}
+
+// filePin returns one file of a release. The file's name or its digest may be unknown.
+func filePin(name, version, file string, digest manifest.Digest) *ecosystem.Pin {
+	pin := &ecosystem.Pin{Package: manifest.Package{Name: name, Version: version, Digest: digest}, Registry: true, Foreign: true}
+	if nameFile(pin, file); file == "" {
+		pin.PURL = ecosystem.PURL("pypi", name, version, "checksum", string(digest))
+	}
+	return pin
+}
+
+func nameFile(pin *ecosystem.Pin, file string) {
+	pin.File, pin.PURL = file, ecosystem.PURL("pypi", pin.Name, pin.Version, "file_name", file)
+}
+
+// fileOf returns an artifact's file name. That of a commit is empty.
+func fileOf(pkg manifest.Package) string {
+	if pkg.File != "" || strings.HasPrefix(pkg.URL, "git+") {
+		return pkg.File
+	}
+	return baseOf(pkg.URL)
+}
+
+func baseOf(address string) string {
+	address, _, _ = strings.Cut(address, "#")
+	address, _, _ = strings.Cut(address, "?")
+	base := path.Base(strings.TrimPrefix(address, "file:"))
+	if unescaped, err := url.PathUnescape(base); err == nil {
+		return unescaped
+	}
+	return base
+}
+
+func isWheel(file string) bool { return strings.HasSuffix(file, ".whl") }
+
+var sourceEndings = []string{".tar.gz", ".zip", ".tgz", ".tar"}
+
+func isSource(file string) bool {
+	return file == "" || slices.ContainsFunc(sourceEndings, func(ending string) bool { return strings.HasSuffix(file, ending) })
+}
+
+// versionOf reads the version in the name of one of a project's files.
+func versionOf(name, file string) string {
+	if isWheel(file) || strings.HasSuffix(file, ".egg") {
+		return strings.ReplaceAll(append(strings.Split(file, "-"), "")[1], "_", "-")
+	}
+	for _, ending := range append([]string{".tar.bz2", ".tar.xz"}, sourceEndings...) {
+		file = strings.TrimSuffix(file, ending)
+	}
+	for i, r := range file {
+		if r == '-' && normalize(file[:i]) == name {
+			return file[i+1:]
+		}
+	}
+	return ""
+}
+
+func sameVersion(a, b string) bool {
+	return a == b || (a != "" && b != "" && policy.CompareVersions("pypi", a, b) == 0)
+}

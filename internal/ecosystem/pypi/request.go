@@ -1,0 +1,193 @@
+package pypi
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upstream"
+)
+
+var readers = map[string]func(*lock) error{uvLock: (*lock).readUV, poetryLock: (*lock).readPoetry, standardLock: (*lock).readStandard, pipenvLock: (*lock).readPipenv}
+
+func readLock(file ecosystem.Lockfile) (l *lock, err error) {
+	l = &lock{file: file}
+	if l.project, err = readPyproject(file, "."); err != nil {
+		return nil, err
+	}
+	read := readers[file.File]
+	if read == nil {
+		read = (*lock).readRequirements
+	}
+	if err := read(l); err != nil {
+		return nil, file.Unusable(file.File, err)
+	}
+	for _, r := range l.Releases {
+		for _, e := range r.Needs {
+			if _, err := (environment{}).holds(e.Marker); err != nil {
+				return nil, file.Unusable(file.File, fmt.Errorf("%s: %w", r, err))
+			}
+		}
+		if r.Folder != "" {
+			r.Version = "" // a project's own version changes freely
+		}
+	}
+	return l, nil
+}
+
+// A request is a lock being approved.
+type request struct {
+	*lock
+	*ecosystem.Request
+	byPURL map[string]*ecosystem.Pin
+	// builds is what installing the repository's own folders takes.
+	builds []string
+}
+
+// Read implements ecosystem.Ecosystem.
+func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
+	l, err := readLock(file)
+	if err != nil {
+		return nil, err
+	}
+	r := &request{lock: l, byPURL: map[string]*ecosystem.Pin{}, Request: &ecosystem.Request{
+		Name: cmp.Or(l.project.name(), filepath.Base(file.Dir)), Index: l.index, Pooled: l.pooled, Notes: l.notes,
+	}}
+	r.Complete, r.Plan = r.complete, r.encode
+	indexes := map[string]bool{}
+	for _, release := range l.Releases {
+		for i, pin := range release.pins {
+			if release.pins[i] = r.keep(pin); release.pins[i].Digest != pin.Digest {
+				return nil, problem.Refuse("%s: the lockfile pins %s to two different digests", pin, fileOf(pin.Package)).Hint("find out who changed the lockfile")
+			}
+			if pin.Registry {
+				indexes[pin.Index] = true
+			}
+		}
+	}
+	// An index that has every name is refused, or allowed, as a whole.
+	if len(indexes) == 1 && !indexes[""] {
+		r.Index = slices.Collect(maps.Keys(indexes))[0]
+	}
+	declarations, err := r.readFolders()
+	if err != nil {
+		return nil, err
+	}
+	key := []any{l.plan, ecosystem.Pinned(r.Pins), r.builds, l.index, l.pooled}
+	if l.open != nil {
+		python, err := chooseInterpreter(file.Dir, l.Python)
+		if err != nil {
+			return nil, err
+		}
+		key = append(key, l.open.lines(), l.open.constraints, declarations, python.ABI)
+	} else if file.File == uvLock || file.File == poetryLock {
+		for _, name := range l.project.declared() {
+			if l.named(name) == nil {
+				r.Unlocked = append(r.Unlocked, "pyproject.toml needs "+name+", which the lockfile lacks; to lock it: "+Ecosystem{}.Remedy(ecosystem.Want{Lockfile: file.File}))
+			}
+		}
+	}
+	r.Key = ecosystem.Key("pypi", key...)
+	return r.Request, nil
+}
+
+// keep adds a pin to the request, unless it has that artifact, and returns the one that it has.
+func (r *request) keep(pin *ecosystem.Pin) *ecosystem.Pin {
+	if r.byPURL[pin.PURL] == nil {
+		r.byPURL[pin.PURL], r.Pins = pin, append(r.Pins, pin)
+	}
+	return r.byPURL[pin.PURL]
+}
+
+// readFolders collects the build requirements of the repository's projects, and returns what they say they depend on.
+func (r *request) readFolders() (declarations []any, err error) {
+	for _, folder := range foldersOf(r.Releases) {
+		if !strings.HasPrefix(filepath.Join(r.file.Dir, folder)+"/", r.file.Root+"/") {
+			return nil, r.file.Unusable(r.file.File, problem.Fail("the folder %s lies outside the project", folder).Hint("move it into the repository, or depend on a wheel of it"))
+		}
+		p, err := readPyproject(r.file, folder)
+		if err != nil {
+			return nil, err
+		}
+		r.builds = append(r.builds, p.buildRequirements()...)
+		if slices.ContainsFunc(r.Releases, func(r *release) bool { return r.Folder == folder }) {
+			declarations = append(declarations, p.Project.Dependencies, p.Project.Optional, p.Tool.Poetry.Dependencies,
+				r.file.Others[path.Join(folder, "setup.py")], r.file.Others[path.Join(folder, "setup.cfg")])
+		}
+	}
+	r.builds = slices.Compact(slices.Sorted(slices.Values(r.builds)))
+	return declarations, nil
+}
+
+func foldersOf(releases []*release) []string {
+	folders := []string{"."}
+	for _, r := range releases {
+		if r.Folder != "" && !slices.Contains(folders, r.Folder) {
+			folders = append(folders, r.Folder)
+		}
+	}
+	return folders
+}
+
+// listFiles fills in the plan from the pins, whose file names are known once they are checked.
+func (r *request) listFiles() {
+	for _, release := range r.Releases {
+		release.Files = map[string]string{}
+		for _, pin := range release.pins {
+			if !pin.Dispensable {
+				release.Files[pin.PURL] = fileOf(pin.Package)
+			}
+		}
+	}
+}
+
+// chosen returns the pin that this platform installs of each release.
+func (r *request) chosen() (map[*release]*ecosystem.Pin, *layout, error) {
+	r.listFiles()
+	l, err := r.plan.layout(r.file.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	chosen := map[*release]*ecosystem.Pin{}
+	for purl, release := range l.chosen {
+		chosen[release] = release.pins[slices.IndexFunc(release.pins, func(pin *ecosystem.Pin) bool { return pin.PURL == purl })]
+	}
+	return chosen, l, nil
+}
+
+// encode unpacks what this platform installs, to show the approver what in it runs unasked.
+func (r *request) encode() ([]byte, error) {
+	chosen, _, err := r.chosen()
+	if err != nil {
+		return nil, err
+	}
+	var workers errgroup.Group
+	workers.SetLimit(upstream.Parallel)
+	for _, pin := range chosen {
+		workers.Go(func() error {
+			files, err := pin.Files()
+			if err != nil {
+				return err
+			}
+			if !isWheel(fileOf(pin.Package)) {
+				pin.Remarks = append(pin.Remarks, "has no wheel for this platform; it will be built from source, confined")
+			} else if hooks := startupHooks(files); len(hooks) > 0 {
+				pin.Remarks = append(pin.Remarks, "has "+text.Few(hooks, 3)+", which Python reads at every start, imported or not")
+			}
+			return nil
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		return nil, err
+	}
+	return ecosystem.EncodePlan(r.plan)
+}

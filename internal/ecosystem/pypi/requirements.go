@@ -1,0 +1,230 @@
+package pypi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// openRequirements are the lines of requirements files, with their includes.
+type openRequirements struct {
+	wanted      []wanted
+	constraints []string
+	// options change which files pip picks.
+	options []string
+}
+
+type wanted struct {
+	requirement
+	hashes []string
+}
+
+// logicalLines yields each line's number and text, with continuations joined and comments cut.
+func logicalLines(data []byte) iter.Seq2[int, string] {
+	// PowerShell saves pip freeze as UTF-16, and pip reads that.
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	return func(yield func(int, string) bool) {
+		var joined strings.Builder
+		for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", " ").Replace(string(decoded))+"\n", "\n") {
+			if strings.HasPrefix(strings.TrimSpace(line), "#") {
+				line = ""
+			}
+			line, continued := strings.CutSuffix(line, `\`)
+			if joined.WriteString(line); continued {
+				continue
+			}
+			line, _, _ = strings.Cut(joined.String(), " #")
+			if joined.Reset(); strings.TrimSpace(line) != "" && !yield(i+1, strings.TrimSpace(line)) {
+				return
+			}
+		}
+	}
+}
+
+var shortOptions = map[string]string{"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
+
+// cutOption splits a line into an option's long name and its value. A requirement has no option.
+func cutOption(line string) (option, value string) {
+	if long := shortOptions[line[:min(len(line), 2)]]; long != "" {
+		option, value = long, line[2:]
+	} else if strings.HasPrefix(line, "-") {
+		end := strings.IndexAny(line+" ", " =")
+		option, value = line[:end], line[end:]
+	} else {
+		return "", line
+	}
+	return option, strings.Trim(strings.TrimLeft(value, " ="), `"'`)
+}
+
+// Gather adds pyproject.toml and, for requirements, the files that they include and the folders that they name.
+func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
+	if err := lock.Gather(pyprojectFile); err != nil || !slices.Contains(requirementsFiles, lock.File) {
+		return err
+	}
+	queue := slices.Clone(requirementsFiles)
+	for i := 0; i < len(queue); i++ {
+		if err := lock.Gather(queue[i]); err != nil {
+			return err
+		}
+		for _, line := range logicalLines(lock.Others[queue[i]]) {
+			switch option, value := cutOption(line); {
+			case option == "--requirement" || option == "--constraint":
+				if included := path.Join(path.Dir(queue[i]), value); !slices.Contains(queue, included) {
+					queue = append(queue, included)
+				}
+			case strings.HasPrefix(value, "."):
+				folder := value[:strings.IndexAny(value+" ", "[; ")]
+				_ = lock.Gather(folder+"/"+pyprojectFile, folder+"/setup.py", folder+"/setup.cfg") // it may be an archive
+			}
+		}
+	}
+	return nil
+}
+
+// readRequirements takes the files for a complete lock if they have hashes, as pip does.
+func (l *lock) readRequirements() error {
+	l.open, l.Python = &openRequirements{}, l.project.python()
+	read := map[string]bool{}
+	for _, name := range requirementsFiles {
+		if _, exists := l.file.Others[name]; exists {
+			if err := l.include(name, false, read); err != nil {
+				return err
+			}
+		}
+	}
+	l.entries = len(l.open.wanted)
+	complete := !slices.ContainsFunc(l.open.wanted, func(w wanted) bool { return w.address == "" && len(w.hashes) == 0 }) &&
+		(len(l.open.wanted) == 0 || slices.ContainsFunc(l.open.wanted, func(w wanted) bool { return len(w.hashes) > 0 }))
+	for _, w := range l.open.wanted {
+		if w.address == "" && len(w.hashes) == 0 {
+			continue
+		}
+		r, err := l.addRoot(w.name, w.pinned(), w.marker)
+		switch {
+		case err != nil:
+		case w.address != "":
+			err = r.addAddress(w.address, append(w.hashes, "")[0])
+		case r.Version == "":
+			err = problem.Fail("%s has hashes, but no one version", w.name).Hint("pin it with ==")
+		default:
+			r.FromSource, err = l.open.forbidsWheels(w.name), r.addHashes("", w.hashes)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if complete {
+		l.open = nil
+	}
+	return nil
+}
+
+func (o *openRequirements) forbidsWheels(name string) bool {
+	return slices.ContainsFunc(o.options, func(option string) bool {
+		names, forbids := strings.CutPrefix(option, "--no-binary ")
+		return forbids && (names == ":all:" || slices.Contains(splitExtras(names), name))
+	})
+}
+
+func (l *lock) include(name string, constraining bool, read map[string]bool) error {
+	data, exists := l.file.Others[name]
+	if !exists {
+		return fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+	}
+	key := fmt.Sprint(name, constraining)
+	if read[key] {
+		return nil
+	}
+	read[key] = true
+	for number, line := range logicalLines(data) {
+		var err error
+		switch option, value := cutOption(line); option {
+		case "--requirement", "--constraint":
+			err = l.include(path.Join(path.Dir(name), value), constraining || option == "--constraint", read)
+		case "", "--editable":
+			err = l.addLine(value, constraining)
+		default:
+			err = l.addOption(option, value)
+		}
+		if err != nil && strings.HasPrefix(line, "<<<<<<< ") {
+			err = errors.New("it has an unresolved merge conflict")
+		}
+		if err != nil {
+			return problem.Fail("line %d of %s: %w", number, name, err).Hint("correct that line")
+		}
+	}
+	return nil
+}
+
+func (l *lock) addOption(option, value string) (err error) {
+	switch option {
+	case "--index-url":
+		l.index, err = indexURL(value)
+	case "--extra-index-url", "--find-links":
+		value, err = indexURL(value)
+		l.pooled = append(l.pooled, value)
+	case "--pre", "--prefer-binary", "--no-binary", "--only-binary":
+		l.open.options = append(l.open.options, strings.TrimSpace(option+" "+value))
+	case "--trusted-host", "--require-hashes", "--use-feature": // the gate checks certificates and hashes in any case
+	default:
+		err = fmt.Errorf("the option %s is not supported", option)
+	}
+	return err
+}
+
+func (l *lock) addLine(line string, constraining bool) (err error) {
+	var w wanted
+	text, options, _ := strings.Cut(line, " --")
+	for option := range strings.SplitSeq(options, " --") {
+		if name, hash := cutOption("--" + option); name == "--hash" {
+			w.hashes = append(w.hashes, strings.ToLower(strings.TrimSpace(hash)))
+		} else if option != "" {
+			return fmt.Errorf("the option %s is not supported", name)
+		}
+	}
+	if w.requirement, err = parseRequirement(text); err != nil || isWheel(text) || strings.HasSuffix(text, ".tar.gz") && w.address == "" {
+		if unnamed, ok := parseUnnamed(text); ok && w.address == "" {
+			w.requirement, err = unnamed, nil
+		}
+	}
+	switch {
+	case err != nil:
+	case constraining:
+		l.open.constraints = append(l.open.constraints, w.String())
+	default:
+		l.open.wanted = append(l.open.wanted, w)
+	}
+	return err
+}
+
+// parseUnnamed reads pip's additions to PEP 508: a bare path or URL.
+func parseUnnamed(text string) (r requirement, ok bool) {
+	r.address, r.marker = cutMarker(text)
+	if at := strings.LastIndex(r.address, "["); at > 0 && strings.HasSuffix(r.address, "]") {
+		r.address, r.extras = r.address[:at], splitExtras(r.address[at+1:len(r.address)-1])
+	}
+	_, fragment, _ := strings.Cut(r.address, "#")
+	options, _ := url.ParseQuery(fragment) // what cannot be read names nothing
+	file, _, _ := strings.Cut(baseOf(r.address), "@")
+	file = strings.TrimSuffix(file, ".git")
+	if isWheel(file) {
+		file, _, _ = strings.Cut(file, "-")
+	} else if at := strings.LastIndex(file, "-"); isSource(file) && at > 0 {
+		file = file[:at]
+	}
+	r.name = cmp.Or(normalize(options.Get("egg")), normalize(file), "project")
+	return r, validName(r.name) && !strings.Contains(r.address, " ") && (strings.ContainsAny(r.address, "/") || strings.HasPrefix(r.address, ".") || isWheel(r.address) || isSource(r.address))
+}

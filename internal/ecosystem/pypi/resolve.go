@@ -1,0 +1,237 @@
+package pypi
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// legacyBuild is what a source distribution needs if it does not say.
+var legacyBuild = []string{"setuptools>=40.8.0", "wheel"}
+
+// complete has pip name what the lockfile leaves open: versions, and what building takes.
+func (r *request) complete(resolve ecosystem.Resolver) error {
+	clear(r.byPURL) // checking has named the files that were known by their hashes
+	for _, pin := range r.Pins {
+		r.byPURL[pin.PURL] = pin
+	}
+	for _, release := range r.Releases {
+		for _, pin := range release.pins {
+			for _, other := range otherFiles(pin) {
+				release.pins = append(release.pins, r.keep(other))
+			}
+		}
+	}
+	if r.open != nil {
+		if err := r.resolveOpen(resolve); err != nil {
+			return err
+		}
+	}
+	return r.resolveBuilds(resolve)
+}
+
+func (o *openRequirements) lines() []string {
+	lines := slices.Clone(o.options)
+	for _, w := range o.wanted {
+		lines = append(lines, w.String())
+	}
+	return lines
+}
+
+func pipStep(python *interpreter, what string, args ...string) (ecosystem.Step, error) {
+	if python.Pip == "" {
+		return ecosystem.Step{}, problem.Fail("%w the Python packages: %s takes pip, which %s does not have", ecosystem.ErrUnusable, what, python.Executable).
+			Hint("install pip for it")
+	}
+	return ecosystem.Step{What: what, Args: append([]string{python.Executable, "-m", "pip"}, args...), Toolchains: []string{python.Prefix}}, nil
+}
+
+// dryRun makes pip resolve without installing, and report on stdout.
+var dryRun = []string{"install", "--dry-run", "--ignore-installed", "--quiet", "--report", "-"}
+
+func (r *request) resolveOpen(resolve ecosystem.Resolver) error {
+	python, err := chooseInterpreter(r.file.Dir, r.Python)
+	if err != nil {
+		return err
+	}
+	const wantedFile, constraintsFile = ".provgate-requirements.txt", ".provgate-constraints.txt"
+	step, err := pipStep(python, "pip to resolve "+r.file.File, append(dryRun, "-r", wantedFile, "-c", constraintsFile)...)
+	if err != nil {
+		return err
+	}
+	lines := slices.Clone(r.open.options)
+	for _, w := range r.open.wanted {
+		more, err := r.linesFor(w, python, &step)
+		if err != nil {
+			return err
+		}
+		lines = append(lines, more...)
+	}
+	step.Inputs = map[string]ecosystem.File{
+		wantedFile: ecosystem.Plain([]byte(strings.Join(lines, "\n"))), constraintsFile: ecosystem.Plain([]byte(strings.Join(r.open.constraints, "\n"))),
+	}
+	report, _, err := resolve(step)
+	if err != nil {
+		return err
+	}
+	return r.addReported(report)
+}
+
+// linesFor says a requirement as the resolver can take it. That reaches no address, so it gets what the artifact there needs.
+func (r *request) linesFor(w wanted, python *interpreter, step *ecosystem.Step) (lines []string, err error) {
+	if w.address == "" {
+		return []string{w.String()}, nil
+	}
+	if applies, err := (environment{values: python.Markers}).holds(w.marker); err != nil || !applies {
+		return nil, err
+	}
+	release := r.named(w.name)
+	if release.Folder != "" {
+		step.WithProject = true
+		return []string{"./" + release.Folder + strings.TrimSuffix("["+strings.Join(w.extras, ",")+"]", "[]")}, nil
+	}
+	files, err := release.pins[0].Files()
+	if err != nil {
+		return nil, err
+	}
+	for _, text := range requirementsOf(files, release.Subdirectory) {
+		needed, err := parseRequirement(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", release, err)
+		}
+		pinned := r.named(needed.name) != nil
+		if applies, _ := (environment{values: python.Markers, extras: w.extras}).holds(needed.marker); applies && !pinned {
+			needed.marker = ""
+			lines = append(lines, needed.String())
+		}
+	}
+	return lines, nil
+}
+
+func requirementsOf(files *snapshots.Unit, subdirectory string) []string {
+	for _, name := range []string{infoFolder(files) + "/METADATA", path.Join(subdirectory, "PKG-INFO")} {
+		if fields, err := readHeaders(files, name); err == nil && len(fields["Requires-Dist"]) > 0 {
+			return fields["Requires-Dist"]
+		}
+	}
+	return pyprojectOf(files, subdirectory).Project.Dependencies
+}
+
+func pyprojectOf(files *snapshots.Unit, subdirectory string) *pyproject {
+	p := &pyproject{}
+	if data, err := ecosystem.ReadUnitFile(files, path.Join(subdirectory, pyprojectFile)); err == nil {
+		_ = ecosystem.DecodeTOML(data, p) // its build will say what is wrong
+	}
+	return p
+}
+
+type reported struct {
+	Direct   bool `json:"is_direct"`
+	Metadata struct {
+		Name    string `json:"name"`
+		Version string `json:"version"`
+	} `json:"metadata"`
+	Download struct {
+		URL string `json:"url"`
+	} `json:"download_info"`
+}
+
+// readReport returns what pip took from an index. Its word counts for no more than a lockfile's.
+func readReport(report []byte) ([]reported, error) {
+	var file struct {
+		Install []reported `json:"install"`
+	}
+	if err := json.Unmarshal(report, &file, ecosystem.Lenient); err != nil {
+		return nil, fmt.Errorf("reading pip's report: %w", err)
+	}
+	return slices.DeleteFunc(file.Install, func(r reported) bool { return r.Direct }), nil
+}
+
+func (r *request) addReported(report []byte) error {
+	resolved, err := readReport(report)
+	for _, item := range resolved {
+		if slices.ContainsFunc(r.Releases, func(r *release) bool { return r.Name == normalize(item.Metadata.Name) && len(r.pins) > 0 }) {
+			continue // hashes or an address pin it already
+		}
+		release, err := r.addRoot(item.Metadata.Name, item.Metadata.Version, "")
+		if err == nil {
+			err = release.addFile("", baseOf(item.Download.URL), "", "")
+		}
+		if err != nil {
+			return err
+		}
+		release.pins[0] = r.keep(release.pins[0])
+	}
+	return err
+}
+
+// resolveBuilds adds what building this platform's source distributions takes. They are no part of the environment.
+func (r *request) resolveBuilds(resolve ecosystem.Resolver) error {
+	chosen, l, err := r.chosen()
+	if err != nil {
+		return err
+	}
+	for _, release := range slices.SortedFunc(maps.Keys(chosen), func(a, b *release) int { return strings.Compare(a.Name, b.Name) }) {
+		pin := chosen[release]
+		if isWheel(fileOf(pin.Package)) {
+			continue
+		}
+		// Preparing its metadata also shows what its build backend asks for when it runs.
+		wanted := []string{"--no-deps", "--no-binary", pin.Name, pin.Name + "==" + pin.Version}
+		if !pin.Registry {
+			files, err := pin.Files()
+			if err != nil {
+				return err
+			}
+			if wanted = pyprojectOf(files, release.Subdirectory).buildRequirements(); wanted == nil {
+				wanted = legacyBuild
+			}
+			wanted = append([]string{"--"}, wanted...)
+		}
+		if err := r.addBuild(resolve, l.python, pin.Name, wanted); err != nil {
+			return err
+		}
+	}
+	if len(r.builds) == 0 {
+		return nil
+	}
+	// Only a real installer needs these, so the project is approved without them if need be.
+	if err := r.addBuild(resolve, l.python, "the project", append([]string{"--"}, r.builds...)); err != nil {
+		r.Notes = append(r.Notes, fmt.Sprintf("the project's build requirements (%s) are not approved, so no installer can build it: %s",
+			text.Few(r.builds, 3), cmp.Or(append(problem.Hints(err), "")[0], err.Error())))
+	}
+	return nil
+}
+
+func (r *request) addBuild(resolve ecosystem.Resolver, python *interpreter, subject string, wanted []string) error {
+	step, err := pipStep(python, "pip to resolve what building "+subject+" takes", slices.Concat(dryRun, wanted)...)
+	if err != nil {
+		return err
+	}
+	report, fetched, err := resolve(step)
+	if err != nil {
+		return err
+	}
+	// Where an index has metadata apart, pip reports files that it has not fetched.
+	resolved, err := readReport(report)
+	for _, pin := range fetched {
+		r.keep(pin)
+	}
+	for _, item := range resolved {
+		name, file := normalize(item.Metadata.Name), baseOf(item.Download.URL)
+		if !slices.ContainsFunc(r.Pins, func(pin *ecosystem.Pin) bool { return pin.File == file }) && validName(name) && validVersion(item.Metadata.Version) {
+			r.keep(filePin(name, item.Metadata.Version, file, ""))
+		}
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package pypi
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+)
+
+// releaseDocument is the file at which Poetry asks PyPI about one version.
+const releaseDocument = "json"
+
+// Route reads /NAME/, and /NAME/VERSION/json. Files lie at the addresses that a page gives, and any other is unapproved.
+func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
+	parts := strings.Split(strings.Trim(requestPath, "/"), "/")
+	switch file := parts[len(parts)-1]; {
+	case !validName(parts[0]):
+	case len(parts) == 1:
+		return ecosystem.Ask{Kind: ecosystem.Index, Name: normalize(parts[0])}
+	case len(parts) == 3 && file == releaseDocument && validVersion(parts[1]):
+		return ecosystem.Ask{Kind: ecosystem.Index, Name: normalize(parts[0]), Version: parts[1], File: releaseDocument}
+	case validVersion(versionOf(normalize(parts[0]), file)):
+		return ecosystem.Ask{Kind: ecosystem.Artifact, Name: normalize(parts[0]), Version: versionOf(normalize(parts[0]), file), File: file}
+	}
+	return ecosystem.Ask{}
+}
+
+// Index lists the approved files.
+func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
+	unknown, err := ecosystem.Consulted(plans)
+	return func(ask ecosystem.Ask, approved []manifest.Package) (ecosystem.Document, error) {
+		if len(approved) == 0 {
+			return ecosystem.Document{}, unknown(ask.Name)
+		}
+		files := make([]listedFile, len(approved))
+		for i, p := range approved {
+			if err := json.Unmarshal([]byte(p.Listing), &files[i]); err != nil {
+				return ecosystem.Document{}, err
+			}
+			files[i].Name, files[i].URL, files[i].Hashes = p.File, p.URL, map[string]string{p.Digest.Algorithm(): p.Digest.Hex()}
+		}
+		return document(ask, files)
+	}, err
+}
+
+func document(ask ecosystem.Ask, files []listedFile) (ecosystem.Document, error) {
+	if ask.File == releaseDocument {
+		return describeRelease(ask, files)
+	}
+	p := page{Name: ask.Name, Files: files}
+	p.Meta.Version = "1.0"
+	var versions []string
+	for _, file := range files {
+		if version := versionOf(ask.Name, file.Name); !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+	}
+	body, err := json.Marshal(struct {
+		page     `json:",inline"`
+		Versions []string `json:"versions"`
+	}{p, versions}, ecosystem.Lenient)
+	return ecosystem.Document{ContentType: simpleJSON, Body: body}, err
+}
+
+// describeRelease lists no requirements, so that Poetry reads them from the files themselves.
+func describeRelease(ask ecosystem.Ask, files []listedFile) (ecosystem.Document, error) {
+	type object = map[string]any
+	var urls []object
+	info := object{"name": ask.Name, "version": ask.Version, "summary": "", "requires_dist": nil, "requires_python": nil, "yanked": false}
+	for _, file := range files {
+		if !sameVersion(versionOf(ask.Name, file.Name), ask.Version) {
+			continue
+		}
+		kind := "sdist"
+		if info["requires_python"] = file.Python; isWheel(file.Name) {
+			kind = "bdist_wheel"
+		}
+		urls = append(urls, object{"filename": file.Name, "url": file.URL, "digests": file.Hashes, "packagetype": kind, "yanked": false, "size": file.Size, "upload_time_iso_8601": file.Uploaded})
+	}
+	if len(urls) == 0 {
+		return ecosystem.Document{}, upstream.ErrNotFound
+	}
+	body, err := json.Marshal(object{"info": info, "urls": urls}, ecosystem.Lenient)
+	return ecosystem.Document{ContentType: ecosystem.ErrorJSON, Body: body}, err
+}

@@ -1,0 +1,140 @@
+package pypi
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+type uvSource struct{ Registry, Editable, Virtual, Directory, Path, URL, Git, Subdirectory string }
+
+type uvFile struct{ URL, Hash, Filename string }
+
+type uvDependency struct {
+	Name, Version, Marker string
+	Source                uvSource
+	Extra, Extras         []string
+}
+
+type uvPackage struct {
+	Name, Version string
+	Source        uvSource
+	Sdist         *uvFile
+	Wheels        []uvFile
+	Dependencies  []uvDependency
+	Optional      map[string][]uvDependency `toml:"optional-dependencies"`
+	Groups        map[string][]uvDependency `toml:"dev-dependencies"`
+}
+
+// readUV installs what uv sync --all-packages would: every member, with the default groups and no extras.
+func (l *lock) readUV() error {
+	var file struct {
+		Version  int
+		Python   string      `toml:"requires-python"`
+		Packages []uvPackage `toml:"package"`
+		Manifest struct {
+			Members []string
+			Groups  map[string][]uvDependency `toml:"dependency-groups"`
+		}
+	}
+	if err := ecosystem.DecodeTOML(l.file.Data, &file); err != nil {
+		return err
+	}
+	if file.Version != 1 {
+		return cmp.Or[error](ecosystem.CheckText(l.file.Data), problem.Fail("its version is %d, not 1", file.Version).Hint("upgrade provgate"))
+	}
+	l.Python = file.Python
+	byName := map[string][]int{}
+	for i, p := range file.Packages {
+		if err := l.addUV(p); err != nil {
+			return err
+		}
+		byName[p.Name] = append(byName[p.Name], i)
+	}
+	var missing error
+	edges := func(needs []uvDependency, extra string) (edges []edge) {
+		for _, need := range needs {
+			at := slices.IndexFunc(byName[need.Name], func(i int) bool {
+				p := file.Packages[i]
+				return cmp.Or(need.Version, p.Version) == p.Version && cmp.Or(need.Source, p.Source) == p.Source
+			})
+			if at < 0 {
+				missing = fmt.Errorf("it needs %s, and has no entry for it", need.Name)
+				continue
+			}
+			edges = append(edges, edge{byName[need.Name][at], forExtra(extra, need.Marker), slices.Concat(need.Extra, need.Extras)})
+		}
+		return edges
+	}
+	groups := func(groups map[string][]uvDependency) (chosen []edge) {
+		for _, name := range slices.Sorted(maps.Keys(groups)) {
+			if l.project.installsGroup(name) {
+				chosen = append(chosen, edges(groups[name], "")...)
+			}
+		}
+		return chosen
+	}
+	l.Roots = groups(file.Manifest.Groups)
+	for i, p := range file.Packages {
+		r := l.Releases[i]
+		r.Needs = edges(p.Dependencies, "")
+		for _, extra := range slices.Sorted(maps.Keys(p.Optional)) {
+			r.Needs = append(r.Needs, edges(p.Optional[extra], extra)...)
+		}
+		if r.Folder == "." || slices.Contains(file.Manifest.Members, p.Name) {
+			l.Roots = append(append(l.Roots, edge{To: i}), groups(p.Groups)...)
+		}
+	}
+	return missing
+}
+
+func forExtra(extra, marker string) string {
+	if extra == "" {
+		return marker
+	}
+	return allOf("extra == '"+extra+"'", marker)
+}
+
+func allOf(markers ...string) string {
+	if markers = slices.DeleteFunc(markers, func(marker string) bool { return marker == "" }); len(markers) < 2 {
+		return strings.Join(markers, "")
+	}
+	return "(" + strings.Join(markers, ") and (") + ")"
+}
+
+func (l *lock) addUV(p uvPackage) error {
+	r, err := l.add(p.Name, p.Version)
+	if err != nil {
+		return err
+	}
+	files := p.Wheels
+	if p.Sdist != nil {
+		files = append(files, *p.Sdist)
+	}
+	switch source := p.Source; {
+	case source.Registry != "":
+		index, err := indexURL(source.Registry)
+		for _, file := range files {
+			err = cmp.Or(err, r.addFile(index, file.Filename, file.Hash, file.URL))
+		}
+		return err
+	case source.Git != "":
+		address, err := url.Parse(source.Git)
+		if err != nil {
+			return fmt.Errorf("%s has a git source that is no URL", r)
+		}
+		commit := address.Fragment
+		r.Subdirectory, address.RawQuery, address.Fragment = address.Query().Get("subdirectory"), "", ""
+		return r.addAddress(gitAddress(address.String(), commit), "")
+	case source != uvSource{}:
+		r.Subdirectory = source.Subdirectory
+		return r.addAddress(cmp.Or(source.Editable, source.Virtual, source.Directory, source.Path, source.URL), append(files, uvFile{})[0].Hash)
+	}
+	return problem.Fail("%s has a kind of source that is not known", r).Hint("upgrade provgate")
+}

@@ -1,0 +1,189 @@
+package ecosystem
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/package-url/packageurl-go"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// A Lockfile is a project's request, not yet understood.
+type Lockfile struct {
+	Ecosystem Ecosystem
+	// Root is the project's. Dir lies in it, and no file outside it is read.
+	Root, Dir, File string
+	Data            []byte
+	// Others holds the files that were gathered, by path from Dir.
+	Others map[string][]byte
+	// Limit bounds each file.
+	Limit int64
+	// Aside marks one that is not in or above the current folder.
+	Aside bool
+}
+
+// ReadFile reads another file of the project, by its path from Dir.
+func (l *Lockfile) ReadFile(name string) ([]byte, error) {
+	return ReadProjectFile(l.Root, path.Join(".", strings.TrimPrefix(l.Dir, l.Root), name), l.Limit)
+}
+
+// Gather adds those of the named files to Others that exist.
+func (l *Lockfile) Gather(names ...string) error {
+	for _, name := range names {
+		data, err := l.ReadFile(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if l.Others == nil {
+			l.Others = map[string][]byte{}
+		}
+		l.Others[path.Clean(name)] = data
+	}
+	return nil
+}
+
+// Files returns the lockfile and all that was gathered, by path.
+func (l *Lockfile) Files() map[string][]byte {
+	files := map[string][]byte{l.File: l.Data}
+	maps.Copy(files, l.Others)
+	return files
+}
+
+// Fingerprint changes with any byte of the files that Read depends on.
+func (l *Lockfile) Fingerprint() string {
+	h := sha256.New()
+	_, _ = fmt.Fprintf(h, "%s %q %d\n", l.Ecosystem.Platform(l.Dir), l.File, len(l.Data))
+	_, _ = h.Write(l.Data)
+	for _, name := range slices.Sorted(maps.Keys(l.Others)) {
+		_, _ = fmt.Fprintf(h, "%q %d\n", name, len(l.Others[name]))
+		_, _ = h.Write(l.Others[name])
+	}
+	return fmt.Sprintf("%s-%x", l.Ecosystem.Name(), h.Sum(nil))
+}
+
+// ErrUnusable matches the error of a lockfile that cannot be read, or that this machine lacks the tools for.
+var ErrUnusable = errors.New("cannot use")
+
+// Unusable words a mistake in one of a lockfile's files. A refusal passes through.
+func (l *Lockfile) Unusable(file string, err error) error {
+	if problem.Refused(err) {
+		return err
+	}
+	failure := problem.Fail("%w %s: %w", ErrUnusable, file, err)
+	if len(problem.Hints(err)) > 0 {
+		return failure
+	}
+	return failure.Hint("restore it from version control, or write it anew: %s", l.Ecosystem.Remedy(Want{Lockfile: l.File}))
+}
+
+// A Request is what a lockfile asks for.
+type Request struct {
+	Key  string
+	Name string
+	Pins []*Pin
+	// Index is a registry that the lockfile wants every name from. Pooled are more that it wants searched.
+	Index  string
+	Pooled []string
+	// Notes are things the approver should know that are no reason to refuse.
+	Notes []string
+	// Unlocked says what the project declares and the lockfile lacks.
+	Unlocked []string
+	// Complete, if set, runs once Pins are checked, and appends those that only a resolver can name.
+	Complete func(Resolver) error
+	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
+	Plan func() ([]byte, error)
+}
+
+// A Resolver records a step, and returns what it printed and the packages that it fetched.
+type Resolver func(Step) (stdout []byte, fetched []*Pin, err error)
+
+// Key digests the values that decide what an ecosystem installs.
+func Key(ecosystem string, values ...any) string {
+	h := sha256.New()
+	_ = json.MarshalWrite(h, values, json.Deterministic(true), Lenient) // plain values, into a hash
+	return fmt.Sprintf("%s-%x", ecosystem, h.Sum(nil))
+}
+
+// Pinned returns all that a lockfile says of its pins, in an order of their own, for Key.
+func Pinned(pins []*Pin) (said []string) {
+	for _, pin := range pins {
+		said = append(said, fmt.Sprintf("%q", []any{pin.PURL, pin.Digest, pin.SHA1, pin.Checksum, pin.Index, pin.Aliases}))
+	}
+	slices.Sort(said)
+	return said
+}
+
+// A Pin is one artifact on its way to approval. The lockfile fills in part of Package.
+type Pin struct {
+	manifest.Package
+	// Registry is false for an artifact that is pinned by its address, in Package.URL.
+	Registry bool
+	// Index is the registry that the lockfile says it is from, if it says.
+	Index string
+	// Foreign marks an artifact that need not be unpacked, such as one that only other platforms install.
+	Foreign bool
+	// Dispensable marks one that is left out, with a note, if the source does not list it.
+	Dispensable bool
+	// Remarks are reasons for the approver to look at it.
+	Remarks []string
+	// Listed is the source's word on it, if the source has this version.
+	Listed *Listing
+	// Files returns the artifact unpacked, fetching it if need be.
+	Files func() (*snapshots.Unit, error)
+}
+
+// A Listing is what a source's metadata says about one artifact.
+type Listing struct {
+	manifest.Package
+	// Claims is the ecosystem's own record of signatures, not yet verified.
+	Claims any
+	// Examine, if set, checks the bytes against what is no digest of them, and may complete the pin.
+	Examine func(blob *os.File) error
+}
+
+// PURL writes a package URL. qualifiers alternates keys and values, and an empty value leaves its key out.
+func PURL(ecosystem, name, version string, qualifiers ...string) string {
+	var kept packageurl.Qualifiers
+	for pair := range slices.Chunk(qualifiers, 2) {
+		if pair[1] != "" {
+			kept = append(kept, packageurl.Qualifier{Key: pair[0], Value: pair[1]})
+		}
+	}
+	namespace, base := path.Split(name)
+	return packageurl.NewPackageURL(ecosystem, strings.TrimSuffix(namespace, "/"), base, version, kept, "").ToString()
+}
+
+// AddressPin returns the pin of a URL, a file: or a git+URL#COMMIT.
+func AddressPin(ecosystem, name, version, address string) *Pin {
+	qualifier := "download_url"
+	if strings.HasPrefix(address, "git+") {
+		qualifier = "vcs_url"
+	}
+	return &Pin{Package: manifest.Package{PURL: PURL(ecosystem, name, version, qualifier, address), Name: name, Version: version, URL: address}}
+}
+
+// IsCommit reports whether s is a whole git object name.
+func IsCommit(s string) bool {
+	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
+}
+
+// Only reports whether s holds nothing but ASCII letters, digits and the given marks.
+func Only(s, marks string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(marks, r)
+	})
+}

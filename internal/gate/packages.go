@@ -1,0 +1,136 @@
+package gate
+
+import (
+	"bytes"
+	"crypto"
+	_ "crypto/md5"  // for crypto.MD5
+	_ "crypto/sha1" // for crypto.SHA1
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+)
+
+// checksums are the digests that Maven's clients ask for beside each file.
+var checksums = map[string]crypto.Hash{"md5": crypto.MD5, "sha1": crypto.SHA1, "sha256": crypto.SHA256, "sha512": crypto.SHA512}
+
+// A delivery is a request that one registry answers.
+type delivery struct {
+	Registry
+	catalog Catalog
+	ask     ecosystem.Ask
+	caller  Caller
+}
+
+// servePackage answers a request if it is for a pinned address or goes to a source.
+func (g *Gate) servePackage(w http.ResponseWriter, r *http.Request, to policy.Endpoint, caller Caller) (handled bool) {
+	d, err := g.route(r, to)
+	switch {
+	case err != nil:
+		refuse(w, err)
+	case d == nil:
+		return false
+	default:
+		d.caller = caller
+		d.fail(w, d.send(w, r))
+	}
+	return true
+}
+
+// route prefers a pinned address, and then the longest base URL: several ecosystems may share a host.
+func (g *Gate) route(r *http.Request, to policy.Endpoint) (best *delivery, err error) {
+	for _, registry := range g.Registries {
+		catalog, err := registry.Catalog()
+		if err != nil {
+			return nil, err
+		}
+		if ask, pinned := catalog.At(Plain(to.String() + r.URL.RequestURI())); pinned && isRead(r) {
+			return &delivery{Registry: registry, catalog: catalog, ask: ask}, nil
+		}
+		for _, base := range slices.Concat(registry.Sources, catalog.Sources()) {
+			rest, below := strings.CutPrefix(to.String()+r.URL.Path, Plain(base)+"/")
+			if !below {
+				continue
+			}
+			ask := registry.Ecosystem.Route(base, "/"+rest)
+			if ask.Base = base; best == nil || len(base) > len(best.ask.Base) || (base == best.ask.Base && best.ask.Kind == ecosystem.Nothing) {
+				best = &delivery{Registry: registry, catalog: catalog, ask: ask}
+			}
+		}
+	}
+	return best, nil
+}
+
+func (d *delivery) send(w http.ResponseWriter, r *http.Request) error {
+	switch {
+	// Audit and search get no invented answer, which would read as "no vulnerabilities".
+	case d.ask.Kind == ecosystem.Nothing:
+		return ErrAbsent
+	case !isRead(r):
+		return problem.Refuse("%s %s: the gate only hands packages out", r.Method, d.ask.Name).Hint("publish from outside the sandbox")
+	case d.ask.Kind == ecosystem.Fixed:
+		return d.write(w, r, d.ask.Reply.ContentType, bytes.NewReader(d.ask.Reply.Body))
+	case d.ask.Kind == ecosystem.Index:
+		document, err := d.catalog.Index(r.Context(), d.ask)
+		if err != nil {
+			return err
+		}
+		if !d.Ecosystem.Traits().Recorded { // such tools read many indexes of which they want nothing
+			d.caller.Listed(d.ask.Name)
+		}
+		return d.write(w, r, document.ContentType, bytes.NewReader(document.Body))
+	case d.ask.Kind == ecosystem.Relayed:
+		file, err := d.Relay(r.Context(), d.ask)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return d.write(w, r, opaque, file)
+	}
+	purl, blob, err := d.catalog.Artifact(r.Context(), d.ask)
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	if d.ask.Checksum == "" {
+		d.caller.Fetched(purl)
+	}
+	return d.write(w, r, opaque, blob)
+}
+
+const opaque = "application/octet-stream"
+
+func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType string, content io.ReadSeeker) error {
+	if algorithm, wanted := checksums[d.ask.Checksum]; wanted {
+		h := algorithm.New()
+		if _, err := io.Copy(h, content); err != nil {
+			return err
+		}
+		contentType, content = ecosystem.PlainText, strings.NewReader(fmt.Sprintf("%x", h.Sum(nil)))
+	}
+	w.Header().Set("Content-Type", contentType)
+	http.ServeContent(w, r, "", time.Time{}, content)
+	return nil
+}
+
+func (d *delivery) fail(w http.ResponseWriter, err error) {
+	switch {
+	case err == nil:
+		return
+	case errors.Is(err, ErrAbsent) || (errors.Is(err, upstream.ErrNotFound) && d.ask.Kind != ecosystem.Artifact):
+		http.Error(w, `{"error":"Not found"}`, http.StatusNotFound)
+		return
+	case errors.Is(err, errUnapproved):
+		err = problem.Fail("%w", err).Hint("to approve it: %s", d.caller.Remedy(d.Ecosystem, d.ask))
+	}
+	d.caller.RefusedPackage(d.ask.String(), err)
+	refuseAs(w, d.Ecosystem.Traits().Refusals, err)
+}

@@ -1,0 +1,91 @@
+package project
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/statedir"
+)
+
+// The search gives up past these, so that a huge tree cannot stall a start.
+const (
+	maxDepth   = 6
+	maxFolders = 50_000
+)
+
+// The lockfiles in these folders belong to something other than the project. They count once a command is given there.
+var passedOver = strings.Fields(`node_modules vendor third_party testdata fixtures __fixtures__ __tests__ test tests e2e example examples
+	sample samples template templates bench benches benchmark benchmarks fuzz doc docs build dist target`)
+
+// Generated reports whether a folder holds installed packages or a tool's output.
+func Generated(dir string) bool {
+	return filepath.Base(dir) == "node_modules" || exists(dir+"/CACHEDIR.TAG") || exists(dir+"/pyvenv.cfg")
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}
+
+// Search returns the folders below the root that have lockfiles. It walks the
+// tree only if told to, or if git's index or the root's folders have changed since the walk noted in cacheDir.
+func (p Project) Search(cacheDir string, walk bool) []string {
+	if !p.mayBeRoot(p.Root) {
+		return nil
+	}
+	note, stamp := filepath.Join(cacheDir, "search-"+statedir.Name(p.Root)), p.stamp()
+	noted, _ := os.ReadFile(note)
+	if fields := strings.Split(string(noted), "\x00"); !walk && fields[0] == stamp {
+		return fields[1:]
+	}
+	found := p.walk()
+	durable.Remember(note, []byte(strings.Join(append([]string{stamp}, found...), "\x00")))
+	return found
+}
+
+// stamp does not go by the root's time, which every run's mount points change.
+func (p Project) stamp() string {
+	entries, _ := os.ReadDir(p.Root)
+	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !searched(entry) })
+	index := filepath.Join(p.Root, ".git")
+	if pointer, err := ecosystem.ReadProjectFile(p.Root, ".git", maxGitFile); err == nil {
+		index = resolve(p.Root, strings.TrimPrefix(string(pointer), "gitdir:"))
+	}
+	return statedir.Name(fmt.Sprint(entries, ecosystem.Identity(index+"/index")))
+}
+
+func searched(entry fs.DirEntry) bool {
+	return entry.IsDir() && entry.Name()[0] != '.' && !slices.Contains(passedOver, entry.Name())
+}
+
+// walk goes breadth first, and stays out of other repositories.
+func (p Project) walk() (found []string) {
+	queue := []string{"."}
+	for i := 0; i < min(len(queue), maxFolders); i++ {
+		dir := queue[i]
+		entries, _ := os.ReadDir(filepath.Join(p.Root, dir)) // what cannot be read cannot be run either
+		has := func(names ...string) bool {
+			return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return slices.Contains(names, entry.Name()) })
+		}
+		if i > 0 && has(".git", "CACHEDIR.TAG", "pyvenv.cfg") {
+			continue
+		}
+		if i > 0 && slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return has(eco.Traits().Lockfiles...) }) {
+			found = append(found, dir)
+		}
+		for _, entry := range entries {
+			if searched(entry) && strings.Count(dir, "/") < maxDepth-1 {
+				queue = append(queue, path.Join(dir, entry.Name()))
+			}
+		}
+	}
+	return found
+}

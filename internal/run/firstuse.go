@@ -1,0 +1,105 @@
+package run
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// mentions reports whether a command line names one of an ecosystem's tools, in a shell's script too.
+func mentions(args []string, eco ecosystem.Ecosystem) bool {
+	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"`", r) })
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(eco.Traits().Tools, path.Base(word)) })
+}
+
+// approve returns the project's approvals. Where only a recording shows what the command needs, it makes one first.
+func (j *job) approve(ctx context.Context, o Options) (approvals []session.Approval, failed *Outcome, err error) {
+	approvals, unrecorded, err := j.Approvals(ctx, o.Approve)
+	if err != nil || o.Manifest != "" {
+		return approvals, nil, err
+	}
+	var wanted []ecosystem.Ecosystem
+	for _, eco := range all.Ecosystems {
+		if !eco.Traits().Recorded || !mentions(j.args, eco) {
+			continue
+		}
+		implicit, err := j.Implicit(eco)
+		if err != nil {
+			return nil, nil, err
+		}
+		known := slices.Concat(approvals, implicit)
+		first := slices.IndexFunc(unrecorded, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco })
+		none := !slices.ContainsFunc(known, func(a session.Approval) bool { return a.Ecosystem == eco })
+		switch {
+		case o.Approve && (first >= 0 || !none || len(eco.Traits().Lockfiles) == 0) && !recordedFor(known, eco, j.args):
+			wanted = append(wanted, eco)
+		case first < 0 || !none:
+		case j.UI.Interactive():
+			wanted = append(wanted, eco)
+		default:
+			return nil, nil, problem.Refuse("%s: it is not approved", j.Project.Relative(unrecorded[first].Dir, unrecorded[first].File)).
+				Hint("to record and review what it needs: %s; to approve it unasked, run with --approve", ecosystem.Record(j.args...))
+		}
+	}
+	if len(wanted) == 0 {
+		return approvals, nil, nil
+	}
+	if failed, err = j.rehearse(ctx, approvals, wanted, o.Approve); err != nil || failed != nil {
+		return nil, failed, err
+	}
+	approvals, _, err = j.Approvals(ctx, o.Approve)
+	return approvals, nil, err
+}
+
+// recordedFor goes by the nearest approval.
+func recordedFor(approvals []session.Approval, eco ecosystem.Ecosystem, args []string) bool {
+	for _, a := range slices.Backward(approvals) {
+		if a.Ecosystem == eco {
+			transcript, err := transcriptOf(a.Manifest)
+			return err == nil && transcript.Ran(args)
+		}
+	}
+	return false
+}
+
+// rehearse records the command quietly. It may fail there, as a test does: what
+// it fetched is approved all the same, so that the real run can show the failure.
+func (j *job) rehearse(ctx context.Context, approvals []session.Approval, wanted []ecosystem.Ecosystem, consent bool) (failed *Outcome, err error) {
+	j.UI.Notice("no file lists what this command fetches, so it is first recorded, on a copy of the project")
+	r, err := newRecording(j.Session, RecordOptions{Args: j.args, Consent: consent})
+	if err != nil {
+		return nil, err
+	}
+	defer r.discard()
+	stdio, err := quietStdio(r.work, false)
+	if err != nil {
+		return nil, err
+	}
+	defer closeAll(stdio)
+	lockfiles, err := j.Lockfiles()
+	if err != nil {
+		return nil, err
+	}
+	outcome, err := r.run(ctx, stdio, preparation{Session: j.Session, profile: j.profile}, approvals, lockfiles, wanted)
+	if err != nil {
+		return nil, err
+	}
+	if outcome.Status != 0 && !outcome.Failed() {
+		showLastLines(j.UI, stdio[2])
+		return outcome, nil
+	}
+	for _, eco := range wanted {
+		for _, lock := range r.recordedInto(eco, lockfiles) {
+			if _, err := r.decide(ctx, lock, lock.Dir, nil, outcome.Status == 0); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, nil
+}
