@@ -59,7 +59,7 @@ type Inside struct {
 	Home     string
 	Files    string // a place for Setup.Files
 	Cache    string // writable, and gone after the run
-	Tree     string // the joined tree of an ecosystem that has no Traits.Installed, or else an empty, writable folder
+	Tree     string // in Cache: where the joined tree is mounted, if there is one
 	CA       string // the run's CA alone
 	CABundle string // the host's CAs and the run's
 	CAPEM    []byte

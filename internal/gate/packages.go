@@ -126,7 +126,11 @@ func (d *delivery) fail(w http.ResponseWriter, err error) {
 	case err == nil:
 		return
 	case errors.Is(err, ErrAbsent) || (errors.Is(err, upstream.ErrNotFound) && d.ask.Kind != ecosystem.Artifact):
-		http.Error(w, `{"error":"Not found"}`, http.StatusNotFound)
+		if d.Ecosystem.Traits().Refusals == ecosystem.PlainText {
+			http.Error(w, err.Error(), http.StatusNotFound)
+		} else {
+			http.Error(w, `{"error":"Not found"}`, http.StatusNotFound)
+		}
 		return
 	case errors.Is(err, errUnapproved):
 		err = problem.Fail("%w", err).Hint("to approve it: %s", d.caller.Remedy(d.Ecosystem, d.ask))

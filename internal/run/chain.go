@@ -27,6 +27,8 @@ type chain struct {
 	// role is the strongest on the way here, and tool is set for the package manager itself.
 	role ecosystem.Role
 	tool *tool
+	// registries names the ecosystem of the nearest tool, if its projects can name any registry that they like.
+	registries string
 	// unknown marks a connection that could not be traced to a program.
 	unknown bool
 }
@@ -58,7 +60,7 @@ func (c *chain) Permits(p sandbox.Program) bool {
 
 // Exec implements sandbox.Chain. Roles go by arguments, which the caller chooses: so a role only ever takes rights away.
 func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
-	next := &chain{job: c.job, role: c.role, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
+	next := &chain{job: c.job, role: c.role, registries: c.registries, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
 	if next.starts = next.rights; p.Interpreter != "" && len(p.Files) == 1 {
 		next.starts = c.rights
 	}
@@ -77,6 +79,9 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 			continue
 		}
 		next.role, next.tool = max(next.role, role), &tool{eco: eco, typed: typed}
+		if eco.Traits().Recorded {
+			next.registries = eco.Name()
+		}
 		// A recorded build may fetch what the tree lacks.
 		if role >= ecosystem.Writer || (role == ecosystem.Fetcher && c.job.recorders != nil && eco.Traits().Installed == "") {
 			c.job.addLayers(eco)
@@ -128,6 +133,10 @@ func (c *chain) Reach(to policy.Endpoint) (private bool, err error) {
 		return false, err
 	}
 	denial, private := c.rights.Reach(to)
+	if denial != nil && c.registries != "" {
+		return false, problem.Fail("%w", c.job.denied(to.String(), denial, policy.Net+":"+to.String())).
+			Hint("if it is a registry, give it its names instead: %s", problem.Command("allow", "source:"+c.registries+":NAMES*="+to.String()+"/PATH"))
+	}
 	if denial != nil {
 		return false, c.job.denied(to.String(), denial, policy.Net+":"+to.String())
 	}

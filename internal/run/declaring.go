@@ -78,7 +78,7 @@ func (d declaring) describeChanges(before declaring) (notes []string) {
 	for _, name := range d.changed(before) {
 		if slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
 			return slices.Contains(eco.Traits().Lockfiles, path.Base(name)) && !eco.Traits().Recorded
-		}) {
+		}) || slices.Contains([]string{".lockfile", ".sum"}, path.Ext(name)) {
 			continue
 		}
 		old := map[string]bool{}

@@ -9,6 +9,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/session"
 )
 
@@ -90,11 +91,14 @@ func (j *job) rehearse(ctx context.Context, approvals []session.Approval, wanted
 	if err != nil {
 		return nil, err
 	}
-	if outcome.Status != 0 && !outcome.Failed() {
+	if outcome.Status != 0 && (!outcome.Failed() || len(outcome.Log.Of(runlog.Refusal)) > 0 && !r.fetchedAny()) {
 		showLastLines(j.UI, stdio[2])
 		return outcome, nil
 	}
 	for _, eco := range wanted {
+		if outcome.Status != 0 && !r.recorders[eco].fetchedAny() {
+			continue
+		}
 		for _, lock := range r.recordedInto(eco, lockfiles) {
 			if _, err := r.decide(ctx, lock, lock.Dir, nil, outcome.Status == 0); err != nil {
 				return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -136,6 +137,10 @@ func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, p preparation,
 	}
 	j.record(r.recorders)
 	return j.execute()
+}
+
+func (r *recording) fetchedAny() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.recorders)), (*recorder).fetchedAny)
 }
 
 func (r *recording) approveFetched(ctx context.Context) (session.Approval, error) {

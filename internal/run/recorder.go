@@ -59,6 +59,13 @@ func (r *recorder) At(address string) (ecosystem.Ask, bool) {
 	if ask, offered := r.addresses[address]; offered {
 		return ask, true
 	}
+	// yarn 1 moves the addresses that it is given to a host of its own, and writes those in its lockfile.
+	if r.checker != nil {
+		ask := r.checker.Ecosystem.Route("", "/"+strings.TrimPrefix(address, ecosystem.Origin(address)+"/"))
+		if ask.Kind == ecosystem.Artifact && ask.File == "" && r.offers[ask.Name] != nil {
+			return ask, true
+		}
+	}
 	return r.Catalog.At(address)
 }
 

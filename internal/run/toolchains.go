@@ -14,7 +14,10 @@ import (
 
 // Beside bin, one of these marks a folder that was installed as a whole. Any
 // other bin is shown alone: its parent may be a home, a cache or someone's project.
-var prefixMarks = []string{"include/node", "lib/node_modules", "pkg/tool", "conda-meta", "pyvenv.cfg", "lib/jvm.cfg", "Cellar", "lib/rustlib"}
+var prefixMarks = []string{
+	"include/node", "lib/node_modules", "pkg/tool", "conda-meta", "pyvenv.cfg", "lib/jvm.cfg", "Cellar", "lib/rustlib",
+	"bin/yarn.js", "bin/m2.conf", "lib/agents", // yarn 1, Maven and Gradle
+}
 
 // Version managers keep their toolchains beside their shims. Each finds them by a variable.
 var managerVariables = []string{"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VOLTA_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME"}
@@ -42,6 +45,7 @@ func (v *view) addToolchains() error {
 		if real, err := filepath.EvalSymlinks(found); err == nil && !v.showPrefix(filepath.Dir(real)) {
 			v.showReadOnly(real)
 		}
+		v.bridgeLinks(found)
 	}
 	for _, dir := range v.toolchains {
 		v.showReadOnly(dir)
@@ -52,6 +56,18 @@ func (v *view) addToolchains() error {
 		}
 	}
 	return nil
+}
+
+// bridgeLinks shows the folders of any further links on the way to a program.
+func (v *view) bridgeLinks(link string) {
+	dir, _ := filepath.EvalSymlinks(filepath.Dir(link))
+	target, err := os.Readlink(link)
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(dir, target)
+	}
+	if err == nil && isLink(target) && filepath.Base(filepath.Dir(target)) == "bin" && !sandbox.IsSystem(target) && v.showReadOnly(filepath.Dir(target)) {
+		v.bridgeLinks(target) // it ends, since the program was found
+	}
 }
 
 // linkedPrograms names the command, and the tools of the ecosystems in use.

@@ -43,7 +43,8 @@ func (t *Tree) Place() string {
 	return t.Lock.Dir
 }
 
-func joinedPlace(eco ecosystem.Ecosystem) string { return filesDir + "/" + eco.Name() }
+// joinedPlace lies in a writable folder, or Landlock would keep an installer from writing to its layer.
+func joinedPlace(eco ecosystem.Ecosystem) string { return cacheDir + "/" + eco.Name() }
 
 // Skipped says which install scripts did not run.
 func (t *Tree) Skipped() (reasons []error) {

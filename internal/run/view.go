@@ -134,11 +134,8 @@ func (v *view) addClient(eco ecosystem.Ecosystem, authority *gate.Authority) err
 		return err
 	}
 	inside := ecosystem.Inside{
-		Home: v.Project.Home, Files: filesDir, Cache: cacheDir, Tree: cacheDir + "/" + eco.Name(), CA: caFile, CABundle: caBundle, CAPEM: authority.PEM(),
+		Home: v.Project.Home, Files: filesDir, Cache: cacheDir, Tree: joinedPlace(eco), CA: caFile, CABundle: caBundle, CAPEM: authority.PEM(),
 		Sources: v.Policy.SourcesOf(eco.Name()), InUse: v.inUse(eco), Online: len(v.profile.Endpoints()) > 0,
-	}
-	if slices.ContainsFunc(v.trees, func(t *Tree) bool { return t.Lock.Ecosystem == eco }) {
-		inside.Tree = joinedPlace(eco)
 	}
 	setup := eco.Client(config, inside)
 	for _, dir := range setup.Fleeting {

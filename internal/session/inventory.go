@@ -121,6 +121,9 @@ func (s *Session) Why(query, name string) (found []Explanation, err error) {
 		purl := query
 		if !strings.HasPrefix(query, "pkg:") {
 			purl = "pkg:" + inventory.Ecosystem + "/" + query
+			if namespaced := inventory.Ecosystem == "deb" || inventory.Ecosystem == "maven"; namespaced && !strings.ContainsAny(query, "/:") {
+				purl = "pkg:" + inventory.Ecosystem + "/*/" + query
+			}
 		}
 		wanted, err := policy.ParsePattern(purl)
 		if err != nil && len(inventories) > 1 && purl != query {

@@ -38,6 +38,7 @@ const (
 // Errors that callers tell apart.
 var (
 	ErrNotFound = errors.New("not found")
+	ErrDenied   = errors.New("denied access")
 	ErrOffline  = errors.New("--offline forbids connections")
 )
 
@@ -230,7 +231,7 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	case code == http.StatusNotFound || code == http.StatusGone:
 		return response, permanent{fmt.Errorf("%s: %w", r.URL.Host, ErrNotFound)}
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return response, permanent{problem.Fail("%s denied access (%d)", r.URL.Host, code).
+		return response, permanent{problem.Fail("%s %w (%d)", r.URL.Host, ErrDenied, code).
 			Hint("check the credentials for it in your own package manager configuration; a project's are not used")}
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
 		return response, fmt.Errorf("it answered %d %s", code, http.StatusText(code))

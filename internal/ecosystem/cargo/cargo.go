@@ -104,7 +104,7 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		setup.Env = append(setup.Env, name+"="+value)
 	}
 	if inside.InUse {
-		setup.Fleeting, setup.Links = []string{home}, map[string]string{home + "/config.toml": "../" + configFile}
+		setup.Links = map[string]string{home + "/config.toml": "../" + configFile}
 	}
 	return setup
 }

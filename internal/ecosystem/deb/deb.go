@@ -73,7 +73,7 @@ func (Ecosystem) Index([][]byte) (ecosystem.Indexer, error) {
 }
 
 // The lists persist with /var/tmp: they are signed indexes, not packages.
-const configInside = `Dir::Etc::sourcelist "%[1]s/sources.list"; Dir::Etc::sourceparts "-"; Dir::Etc::parts "%[2]s"; Dir::Etc::preferencesparts "-";
+const configInside = `Dir::Etc::sourcelist "%[1]s/sources.list"; Dir::Etc::sourceparts "-"; Dir::Etc::parts "%[2]s"; Dir::Etc::preferencesparts "%[2]s";
 Dir::State "/var/tmp"; Dir::State::lists "apt-lists/"; Dir::State::status "/dev/null"; Dir::Cache "%[2]s"; Dir::Cache::archives "%[2]s";
 APT::Sandbox::User ""; Acquire::https::CaInfo "%[3]s"; Acquire::Languages "none"; Acquire::PDiffs "false";
 `

@@ -3,10 +3,10 @@ package deb
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -59,6 +59,9 @@ func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
 // Resolve finds a file in its source's signed indexes. apt takes the highest version from any source, so a name that several have needs a stated owner.
 func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	r.load.Do(func() { r.err = r.readIndexes(context.WithoutCancel(ctx)) })
+	if errors.Is(r.err, upstream.ErrNotFound) {
+		return problem.Fail("an index is missing: %v", r.err) // which says nothing about the package
+	}
 	if r.err != nil {
 		return r.err
 	}
@@ -101,12 +104,15 @@ func (r *registry) readIndexes(ctx context.Context) error {
 		}
 		folders := []string{"."}
 		for _, component := range e.components {
-			for _, architecture := range append(slices.Clone(e.architectures), "all") {
+			for _, architecture := range e.architectures {
 				folders = append(folders, component+"/binary-"+architecture)
+			}
+			if signed.apart {
+				folders = append(folders, component+"/binary-all")
 			}
 		}
 		for _, folder := range folders {
-			for _, name := range []string{"Packages.gz", "Packages.xz", "Packages"} {
+			for _, name := range []string{"Packages.xz", "Packages.gz", "Packages"} { // as apt prefers them, so each is fetched once
 				if file := path.Join(folder, name); signed.sums[file] != "" {
 					if err := r.readIndex(ctx, &e, signed, file); err != nil {
 						return err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ import (
 type release struct {
 	signer string
 	byHash bool
+	// apart means that the packages for all architectures have an index of their own.
+	apart bool
 	// sums has the SHA-256 of each index, and signed the cached copies of the release's own files. Both go by path.
 	sums, signed map[string]string
 }
@@ -94,6 +97,7 @@ func (r *registry) fetchRelease(ctx context.Context, e entry) (*release, error) 
 			return nil, problem.Refuse("the release of %s: it expired on %s", e.address(""), until.Format(time.DateOnly)).Hint("its source may be holding back updates")
 		}
 		found.byHash = fields["acquire-by-hash"] == "yes"
+		found.apart = slices.Contains(strings.Fields(fields["architectures"]), "all") && fields["no-support-for-architecture-all"] == ""
 		for line := range strings.Lines(fields["sha256"]) {
 			if words := strings.Fields(line); len(words) == 3 && len(words[0]) == 64 && ecosystem.Only(words[0], "") {
 				found.sums[words[2]] = words[0]

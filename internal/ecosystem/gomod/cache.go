@@ -23,9 +23,11 @@ const (
 
 type plan struct {
 	// Cached are the artifacts that the module cache holds, by purl. Modules names all that are approved.
-	Cached    map[string]cached `json:"cached,omitempty"`
-	Modules   []string          `json:"modules,omitempty"`
-	Consulted []string          `json:"consulted,omitempty"`
+	Cached  map[string]cached `json:"cached,omitempty"`
+	Modules []string          `json:"modules,omitempty"`
+	// Mentioned are the PATH@VERSION that are only named in the module graph. go list -m all wants an .info for each.
+	Mentioned []string `json:"mentioned,omitempty"`
+	Consulted []string `json:"consulted,omitempty"`
 }
 
 type cached struct {
@@ -77,14 +79,21 @@ func (p plan) Needs(purl string) bool { return p.Cached[purl].Name != "" }
 
 func (p plan) Compose(tree *snapshots.Tree, units map[string]*snapshots.Unit) error {
 	tree.Mount(cacheDir)
+	describe := func(name string, about info) {
+		described, _ := json.Marshal(about) // plain values
+		tree.Write(cacheDir+"/cache/download/"+proxyPath(name, about.Version, ".info"), 0o644, described)
+	}
+	for _, mentioned := range p.Mentioned {
+		name, version, _ := strings.Cut(mentioned, "@")
+		describe(name, info{Version: version})
+	}
 	for purl, entry := range p.Cached {
 		files, download := units[purl], cacheDir+"/cache/download/"+proxyPath(entry.Name, entry.Version, "")
 		if files == nil {
 			return problem.Refuse("%s: the manifest installs it without pinning it", purl)
 		}
 		if entry.Checksum != "" || !p.Needs(newPin(entry.Name, entry.Version, "").PURL) {
-			described, _ := json.Marshal(entry.info) // plain values
-			tree.Write(download+".info", 0o644, described)
+			describe(entry.Name, entry.info)
 		}
 		if entry.Checksum == "" {
 			tree.Link(download+".mod", files, wholeFile)

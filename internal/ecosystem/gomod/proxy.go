@@ -3,6 +3,7 @@ package gomod
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -171,8 +172,17 @@ func examine(pin *ecosystem.Pin, blob *os.File) (err error) {
 	return nil
 }
 
-// Offer dates only the newest versions, down to the first that is acceptable: each takes a request.
+// Offer takes a denial for "not found": some proxies answer so for the prefixes of a path, which are no modules.
 func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
+	offer, err := r.offer(ctx, source, ask, judge)
+	if errors.Is(err, upstream.ErrDenied) {
+		return nil, fmt.Errorf("%w: %w", upstream.ErrNotFound, err)
+	}
+	return offer, err
+}
+
+// offer dates only the newest versions, down to the first that is acceptable: each takes a request.
+func (r *registry) offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
 	name, _ := escaped(ask.Name, "")
 	verdict := func(found info) error {
 		pin := newPin(ask.Name, found.Version, "")

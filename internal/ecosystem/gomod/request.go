@@ -143,4 +143,29 @@ func (r *request) readSums(name string, data []byte) error {
 	return nil
 }
 
-func (r *request) plan() ([]byte, error) { return ecosystem.EncodePlan(planOf(r.Pins, nil)) }
+func (r *request) plan() ([]byte, error) {
+	p := planOf(r.Pins, nil)
+	for _, pin := range r.Pins {
+		if !pin.Metadata {
+			continue
+		}
+		files, err := pin.Files()
+		if err != nil {
+			return nil, err
+		}
+		content, err := ecosystem.ReadUnitFile(files, wholeFile)
+		if err != nil {
+			return nil, err
+		}
+		if file, err := modfile.ParseLax(modFile, content, nil); err == nil { // go reports one that is wrong, if it ever reads it
+			for _, required := range file.Require {
+				if m := required.Mod; r.pins[newPin(m.Path, m.Version, modFile).PURL] == nil && module.Check(m.Path, m.Version) == nil {
+					p.Mentioned = append(p.Mentioned, m.String())
+				}
+			}
+		}
+	}
+	slices.Sort(p.Mentioned)
+	p.Mentioned = slices.Compact(p.Mentioned)
+	return ecosystem.EncodePlan(p)
+}
