@@ -13,10 +13,11 @@ demo: build
 	go run ./examples/demo
 
 # Go's test cache cannot see the binary that e2e builds, hence -count=1.
-# Property tests start from a fixed seed. As root, the end-to-end tests run a second time as an unprivileged user.
+# Property tests start from a fixed seed. As root, the end-to-end tests run a second time as an unprivileged user,
+# and the slow ones that are named Real run only then.
 test: export RAPID_SEED ?= 1
 test:
-	go test -count=1 -timeout 25m ./...
+	go test -count=1 -timeout 25m $$([ "$$(id -u)" = 0 ] && echo -skip ^TestReal) ./...
 	if [ "$$(id -u)" = 0 ]; then PROVGATE_TEST_UID=65534 go test -count=1 -timeout 25m ./e2e; fi
 
 lint:

@@ -50,6 +50,8 @@ type Checker struct {
 	registry    ecosystem.Registry
 	// admitted holds the pins that were checked one by one while recording, by purl.
 	admitted sync.Map
+	// stated holds the registry that the lockfile takes a name from, where that is one of the user's further ones.
+	stated sync.Map
 }
 
 // New reads what has been approved so far.
@@ -98,7 +100,7 @@ func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progre
 	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
 		return nil, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).Hint("the limits block of the policy can raise it")
 	}
-	if err := c.checkIndexes(request); err != nil {
+	if err := c.Expect(request); err != nil {
 		return nil, err
 	}
 	hold, err := c.Store.Hold()
@@ -136,10 +138,10 @@ func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, 
 	}
 	var dropped []string
 	request.Pins = slices.DeleteFunc(request.Pins, func(pin *ecosystem.Pin) bool {
-		if pin.Dispensable {
+		if pin.Dropped {
 			dropped = append(dropped, pin.String()+" "+pin.Digest.Short())
 		}
-		return pin.Dispensable
+		return pin.Dropped
 	})
 	if len(dropped) > 0 {
 		request.Notes = append(request.Notes, "left out, because the source lists no such file: "+text.Few(dropped, 3))

@@ -142,7 +142,9 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 		}
 	}
 	for _, pin := range group {
-		if pin.Dispensable {
+		missing := func(p *ecosystem.Pin) bool { return p.Listed == nil && slices.Contains(unknown, p) }
+		if pin.Dispensable && missing(pin) && slices.ContainsFunc(group, func(p *ecosystem.Pin) bool { return p.Version == pin.Version && !missing(p) }) {
+			pin.Dropped = true
 			continue
 		}
 		var err error

@@ -20,12 +20,24 @@ func NameKey(name string) string { return namePrefix + manifest.Sum([]byte(name)
 // IsNamed reports whether a key is a name's and not a lockfile's.
 func IsNamed(key string) bool { return strings.HasPrefix(key, namePrefix) }
 
-// wish returns the registry that a recorded tool has chosen by asking it, unless that is where it asks for everything.
+// wish returns the registry that a recorded tool has chosen by asking it. If that is where it asks for everything, the lockfile's word stands.
 func (c *Checker) wish(ask ecosystem.Ask) string {
 	if slices.Contains(c.Config.Named, ask.Base) {
 		return ask.Base
 	}
-	return ""
+	index, _ := c.stated.Load(ask.Name)
+	stated, _ := index.(string)
+	return stated
+}
+
+// Expect prepares for a recording in a project that has a lockfile already. Its wishes are refused before any name is sent.
+func (c *Checker) Expect(request *ecosystem.Request) error {
+	for _, pin := range request.Pins {
+		if pin.Index != "" && slices.Contains(c.Config.Named, pin.Index) {
+			c.stated.Store(pin.Name, pin.Index)
+		}
+	}
+	return c.checkIndexes(request)
 }
 
 // Offer returns the versions of a name that a recorded command may choose from:
@@ -33,7 +45,7 @@ func (c *Checker) wish(ask ecosystem.Ask) string {
 func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
 	// A tool that goes through its registries in turn must find the name at its owner, and write that in its lockfile.
 	owner, pattern, owned := c.Policy.Owner(c.Ecosystem.Name(), ask.Name)
-	if owned && pattern != everyName && c.wish(ask) != "" && ask.Base != owner.URL {
+	if owned && pattern != everyName && slices.Contains(c.Config.Named, ask.Base) && ask.Base != owner.URL {
 		return nil, upstream.ErrNotFound
 	}
 	source, _, err := c.SourceOf(ask.Name, c.wish(ask))

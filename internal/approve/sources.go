@@ -7,6 +7,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 const everyName = ecosystem.EveryName
@@ -32,6 +33,9 @@ func (c *Checker) checkIndexes(request *ecosystem.Request) error {
 	if request.Index != "" && !stated && !slices.Contains(c.Config.Bases(), request.Index) {
 		return c.onlyTheProject(everyName, request.Index)
 	}
+	if c.Config.MirrorsAll {
+		return nil
+	}
 	return c.checkPooled(request.Pooled)
 }
 
@@ -45,7 +49,8 @@ func (c *Checker) checkPooled(indexes []string) error {
 		owns := slices.ContainsFunc(c.Policy.SourcesOf(eco), func(s policy.Source) bool { return s.URL == index })
 		if first := c.Config.User[everyName]; !owns && index != first {
 			return problem.Refuse("to search both %s and %s: nothing states which names each owns, and no name was sent to either", first, index).
-				Hint("to state it, with your names in place of NAMES: %s", problem.Command("allow", c.sourceGrant("NAMES*", index)))
+				Hint("to state it, with your names in place of NAMES: %s", problem.Command("allow", c.sourceGrant("NAMES*", index))).
+				Hint("or, if the first has all that you need: %s", problem.Command("allow", c.sourceGrant(everyName, first)))
 		}
 	}
 	return nil
@@ -60,6 +65,9 @@ func (c *Checker) SourceOf(name, index string) (source string, specific bool, er
 		return "", false, c.Config.Err
 	}
 	source, pattern := c.proposed(c.Config.User, name)
+	if c.Config.Private != nil && c.Config.Private(name) {
+		source, pattern = upstream.Direct, name
+	}
 	elsewhere := index != "" && index != c.Config.Public && index != c.Config.User[everyName]
 	owner, ownedAs, owned := c.Policy.Owner(c.Ecosystem.Name(), name)
 	switch {

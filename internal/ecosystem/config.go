@@ -33,6 +33,10 @@ type Config struct {
 	// Named are the user's further registries, from which a lockfile may take single names.
 	// Pooled are those that a tool would search for every name, which takes a stated owner.
 	Named, Pooled []string
+	// MirrorsAll says that the default source stands in for whatever a project names.
+	MirrorsAll bool
+	// Private, if set, reports the names that come from their own repositories.
+	Private func(name string) bool
 	// Also are further base URLs under which a source answers.
 	Also []string
 	// ProjectFile is the name of the file that Project comes from.
@@ -50,7 +54,7 @@ type Config struct {
 // NewConfig returns a configuration in which every name comes from the public registry.
 func NewConfig(public string) *Config {
 	c := &Config{Public: public, User: map[string]string{EveryName: public}, Settings: map[string]string{}, Secrets: map[string][]byte{}}
-	c.Credentials, c.Proxy = map[string]string{}, *httpproxy.FromEnvironment()
+	c.Credentials, c.Logins, c.Proxy = map[string]string{}, map[string]string{}, *httpproxy.FromEnvironment()
 	return c
 }
 
@@ -111,7 +115,7 @@ func (c *Config) Netrc(file string) {
 	}
 	for _, machine := range parsed.Machines() {
 		if host := machine.Name[strings.Index(machine.Name, "://")+1:]; !machine.IsDefault {
-			c.Authorize("https://"+strings.Trim(host, "/"), Basic(machine.Get("login"), machine.Get("password")))
+			c.Logins["//"+strings.ToLower(strings.Trim(host, "/"))+"/"] = Basic(machine.Get("login"), machine.Get("password"))
 		}
 	}
 }

@@ -56,6 +56,20 @@ func (l *Lockfile) Gather(names ...string) error {
 	return nil
 }
 
+// PinFile gives one of the project's own archives the digest that it has now, unless the lockfile gives one.
+func (l *Lockfile) PinFile(pin *Pin) error {
+	name, local := strings.CutPrefix(pin.URL, "file:")
+	if !local || pin.Digest != "" {
+		return nil
+	}
+	content, err := l.ReadFile(name)
+	if err != nil {
+		return l.Unusable(name, problem.Fail("%w", err).Hint("%s names that file", l.File))
+	}
+	pin.Digest = manifest.Sum(content)
+	return nil
+}
+
 // Files returns the lockfile and all that was gathered, by path.
 func (l *Lockfile) Files() map[string][]byte {
 	files := map[string][]byte{l.File: l.Data}
@@ -136,8 +150,9 @@ type Pin struct {
 	Index string
 	// Foreign marks an artifact that need not be unpacked, such as one that only other platforms install.
 	Foreign bool
-	// Dispensable marks one that is left out, with a note, if the source does not list it.
-	Dispensable bool
+	// Dispensable marks one of a release's many files. If the source lists others of them but
+	// not this one, it is Dropped, with a note.
+	Dispensable, Dropped bool
 	// Remarks are reasons for the approver to look at it.
 	Remarks []string
 	// Listed is the source's word on it, if the source has this version.

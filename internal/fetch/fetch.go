@@ -77,7 +77,7 @@ func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest ma
 	} else if strings.HasPrefix(pkg.URL, "git+") {
 		err = f.Client.Commit(ctx, pkg.URL, f.Limits.Artifact, store)
 	} else {
-		err = f.Client.Get(ctx, upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact}, store)
+		err = f.Client.Get(ctx, upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact, ByAddress: pkg.Source == ""}, store)
 	}
 	var mismatch *snapshots.MismatchError
 	if errors.As(err, &mismatch) {

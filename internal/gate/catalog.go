@@ -134,6 +134,25 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os
 	return p.PURL, blob, err
 }
 
+// Refusing is the catalog of a manifest that can no longer be used.
+type Refusing struct{ Reason error }
+
+// Sources implements Catalog.
+func (Refusing) Sources() []string { return nil }
+
+// At implements Catalog.
+func (Refusing) At(string) (ecosystem.Ask, bool) { return ecosystem.Ask{}, false }
+
+// Index implements Catalog.
+func (r Refusing) Index(context.Context, ecosystem.Ask) (ecosystem.Document, error) {
+	return ecosystem.Document{}, r.Reason
+}
+
+// Artifact implements Catalog.
+func (r Refusing) Artifact(context.Context, ecosystem.Ask) (string, *os.File, error) {
+	return "", nil, r.Reason
+}
+
 // ErrAbsent is a catalog's answer for an artifact that does not exist, where clients probe for such.
 var ErrAbsent = errors.New("there is no such file")
 

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/provgate/provgate/internal/sandbox"
 )
 
 // A Project is the top of a git work tree, else the nearest folder with a lockfile, else the folder itself.
@@ -51,6 +53,11 @@ func (p Project) mayBeRoot(dir string) bool {
 func (p Project) HoldsHome(dir string) bool {
 	below, err := filepath.Rel(dir, p.Home)
 	return err == nil && filepath.IsLocal(below)
+}
+
+// Holds reports whether a folder is, or may be, one that a command can write to as part of the project.
+func (p Project) Holds(dir string) bool {
+	return !filepath.IsAbs(dir) || (!p.HoldsHome(p.Root) && (sandbox.Within(filepath.Clean(dir), p.Root) || sandbox.Within(resolve("/", dir), p.Root)))
 }
 
 // Relative returns a path below the root as a user would name it.

@@ -92,8 +92,12 @@ func (j *job) registry(eco ecosystem.Ecosystem) (registry gate.Registry, err err
 }
 
 func (j *job) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) (gate.Catalog, error) {
-	// One that is refused approves nothing, and must not close the gate to the other ecosystems.
-	if implicit, err := j.Implicit(eco); err == nil && !j.grantless() {
+	implicit, refusal := j.Implicit(eco)
+	if !j.grantless() {
+		// It must not close the gate to the other ecosystems.
+		if refusal != nil {
+			return gate.Refusing{Reason: refusal}, nil
+		}
 		approvals = append(approvals, implicit...)
 	}
 	var served []gate.Approval

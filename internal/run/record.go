@@ -133,7 +133,16 @@ func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, p preparation,
 				nearest = lock
 			}
 		}
-		r.recorders[eco] = newRecorder(func() (*approve.Checker, error) { return r.Checker(nearest, r.inCopy(nearest.Dir)) })
+		r.recorders[eco] = newRecorder(func() (*approve.Checker, error) {
+			checker, err := r.Checker(nearest, r.inCopy(nearest.Dir))
+			if err != nil || nearest.File == "" || r.Manifest != "" {
+				return checker, err
+			}
+			if request, unusable := eco.Read(nearest); unusable == nil {
+				err = checker.Expect(request)
+			}
+			return checker, err
+		})
 	}
 	j.record(r.recorders)
 	return j.execute()

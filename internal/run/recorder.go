@@ -39,7 +39,9 @@ func newRecorder(open func() (*approve.Checker, error)) *recorder {
 		checker, err = open()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.checker = checker
+		if err == nil {
+			r.checker = checker
+		}
 		return checker, err
 	})
 	return r

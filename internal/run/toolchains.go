@@ -24,7 +24,7 @@ var managerVariables = []string{"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NO
 
 // addToolchains shows the programs on the user's PATH, read-only, and builds the PATH inside.
 func (v *view) addToolchains() error {
-	for _, entry := range filepath.SplitList(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")) {
+	for _, entry := range v.Path {
 		dir, err := filepath.EvalSymlinks(entry)
 		// An earlier run could have linked a folder of the project to anywhere.
 		if holder, _ := v.shownAs(entry); !filepath.IsAbs(entry) || holder.Writable || sandbox.Within(entry, v.Project.Root) {

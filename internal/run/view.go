@@ -148,7 +148,7 @@ func (v *view) addClient(eco ecosystem.Ecosystem, authority *gate.Authority) err
 		v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Symlink, Target: name, Source: target})
 	}
 	v.set(setup.Env)
-	for _, header := range config.Credentials {
+	for _, header := range slices.AppendSeq(slices.Collect(maps.Values(config.Credentials)), maps.Values(config.Logins)) {
 		v.secrets = append(v.secrets, header[strings.Index(header, " ")+1:])
 	}
 	return v.hideCredentials(eco)

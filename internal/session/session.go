@@ -3,9 +3,14 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/provgate/provgate/internal/approve"
@@ -51,6 +56,8 @@ type Session struct {
 	Repo   *tufrepo.Repository
 	Policy *policy.Policy
 
+	// Path is the user's PATH. provgate's own lacks the folders in the project, since it starts git, go and python on the host.
+	Path []string
 	// Folders are those below the root in which Lockfiles looked.
 	Folders []string
 
@@ -64,6 +71,10 @@ func Look(o Options) (s *Session, err error) {
 		return nil, err
 	}
 	if s.Project, err = project.Find(o.Dir); err != nil {
+		return nil, err
+	}
+	s.Path = filepath.SplitList(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"))
+	if err := os.Setenv("PATH", strings.Join(slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds), ":")); err != nil {
 		return nil, err
 	}
 	if s.Store, err = snapshots.Open(s.Dirs.Store()); err != nil {

@@ -7,6 +7,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -63,4 +66,32 @@ func Corpus(t *testing.T, folder string) (cases []Case) {
 		cases = append(cases, Case{row[0], filepath.Join(root, folder, row[0]), row[len(row)-1]})
 	}
 	return cases
+}
+
+// Counts compares what a parser counted with the recorded result, in which a count of zero is left out.
+func (c Case) Counts(t *testing.T, counts map[string]int) {
+	t.Helper()
+	for name, count := range counts {
+		want := 0
+		for _, match := range regexp.MustCompile(`\b`+name+`=(\d+)`).FindAllStringSubmatch(c.Expected, -1) {
+			n, _ := strconv.Atoi(match[1])
+			want += n
+		}
+		if count != want {
+			t.Errorf("%d %s, want %d", count, name, want)
+		}
+	}
+}
+
+// Lockfiles runs a subtest for each lockfile of the corpus whose path starts with one of the formats.
+func Lockfiles(t *testing.T, test func(t *testing.T, c Case, data []byte), formats ...string) {
+	for _, c := range Corpus(t, "lockfiles") {
+		if slices.ContainsFunc(formats, func(format string) bool { return strings.HasPrefix(c.Name, format) }) {
+			data, err := os.ReadFile(c.Path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Run(c.Name, func(t *testing.T) { test(t, c, data) })
+		}
+	}
 }

@@ -1,5 +1,4 @@
-// Package testregistry is an npm registry on loopback, for tests and the demo.
-// Its packages are assembled in code, where a reader can see what is in them.
+// Package testregistry is a registry on loopback for every ecosystem, for tests and the demo.
 package testregistry
 
 import (
@@ -111,6 +110,7 @@ type Registry struct {
 
 	mu        sync.Mutex
 	packages  map[string][]*Package
+	files     map[string]file
 	requests  []string
 	intercept func(http.ResponseWriter, *http.Request) bool
 	noTimes   bool
@@ -118,7 +118,7 @@ type Registry struct {
 
 // New starts a registry.
 func New() *Registry {
-	r := &Registry{packages: map[string][]*Package{}}
+	r := &Registry{packages: map[string][]*Package{}, files: map[string]file{}}
 	r.Server = httptest.NewServer(r)
 	return r
 }
@@ -172,9 +172,14 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	name, file, isTarball := strings.Cut(request.URL.Path[1:], "/-/")
 	r.mu.Lock()
 	r.requests = append(r.requests, request.URL.Path)
+	static, isStatic := r.files[request.URL.Path]
 	releases, intercept, noTimes := slices.Clone(r.packages[name]), r.intercept, r.noTimes
 	r.mu.Unlock()
 	if intercept != nil && intercept(w, request) {
+		return
+	}
+	if isStatic {
+		http.ServeContent(w, request, "", static.modified, bytes.NewReader(static.content))
 		return
 	}
 	versions, times := JSON{}, JSON{}

@@ -116,11 +116,31 @@ func (b Build) SignWithKey() (envelope, publicKey []byte) {
 
 // Attest returns a Sigstore bundle.
 func (a *Authority) Attest(b Build) json.RawMessage {
+	leaf, envelope, entry := a.certify(b)
+	return must(json.Marshal(object{
+		"mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1", "dsseEnvelope": envelope,
+		"verificationMaterial": object{"x509CertificateChain": object{"certificates": []object{{"rawBytes": leaf}}}, "tlogEntries": []object{entry}},
+	}))
+}
+
+// AttestForPyPI returns an attestation as PEP 740 has it.
+func (a *Authority) AttestForPyPI(b Build) json.RawMessage {
+	leaf, envelope, entry := a.certify(b)
+	proof := must(a.log.GetInclusionProof(must(base64.StdEncoding.DecodeString(entry["canonicalizedBody"].(string)))))
+	entry["inclusionProof"] = object{"logIndex": 0, "treeSize": 1, "rootHash": must(hex.DecodeString(*proof.RootHash)), "checkpoint": object{"envelope": *proof.Checkpoint}}
+	return must(json.Marshal(object{
+		"version": 1, "verification_material": object{"certificate": leaf, "transparency_entries": []object{entry}},
+		"envelope": object{"statement": envelope.Payload, "signature": envelope.Signatures[0].Sig},
+	}))
+}
+
+// certify signs a build with a fresh certificate, and logs that.
+func (a *Authority) certify(b Build) (leaf []byte, envelope *dsse.Envelope, logged object) {
 	key, now := newKey(), time.Now()
 	extension := func(id asn1.ObjectIdentifier, value string) pkix.Extension {
 		return pkix.Extension{Id: id, Value: must(asn1.MarshalWithParams(value, "utf8"))}
 	}
-	leaf := must(x509.CreateCertificate(rand.Reader, &x509.Certificate{
+	leaf = must(x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		URIs: []*url.URL{must(url.Parse(b.Identity()))}, NotBefore: now.Add(-time.Minute), NotAfter: now.Add(10 * time.Minute),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning},
 		ExtraExtensions: []pkix.Extension{
@@ -133,14 +153,8 @@ func (a *Authority) Attest(b Build) json.RawMessage {
 	entry := must(a.log.GenerateTlogEntry(must(x509.ParseCertificate(leaf)), envelope, signature, now.Unix(), false))
 	logID := must(a.log.RekorLogID())
 	promise := must(a.log.RekorSignPayload(tlog.RekorPayload{Body: entry.Body(), IntegratedTime: now.Unix(), LogID: logID}))
-	return must(json.Marshal(object{
-		"mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1", "dsseEnvelope": envelope,
-		"verificationMaterial": object{
-			"x509CertificateChain": object{"certificates": []object{{"rawBytes": leaf}}},
-			"tlogEntries": []object{{
-				"logIndex": 0, "logId": object{"keyId": must(hex.DecodeString(logID))}, "kindVersion": object{"kind": "dsse", "version": "0.0.1"},
-				"integratedTime": now.Unix(), "inclusionPromise": object{"signedEntryTimestamp": promise}, "canonicalizedBody": entry.Body(),
-			}},
-		},
-	}))
+	return leaf, envelope, object{
+		"logIndex": 0, "logId": object{"keyId": must(hex.DecodeString(logID))}, "kindVersion": object{"kind": "dsse", "version": "0.0.1"},
+		"integratedTime": now.Unix(), "inclusionPromise": object{"signedEntryTimestamp": promise}, "canonicalizedBody": entry.Body(),
+	}
 }

@@ -46,7 +46,9 @@ var (
 type Access struct {
 	// Credentials maps "//host[:port]/path/" to an Authorization header.
 	Credentials map[string]string
-	Proxy       httpproxy.Config
+	// Logins are like Credentials, but may be for any host that the user knows. They go to no address that a project gives.
+	Logins map[string]string
+	Proxy  httpproxy.Config
 	// PEM, and files of PEM, trusted on top of the system's roots.
 	CAs     []byte
 	CAFiles []string
@@ -63,7 +65,7 @@ type Client struct {
 func New(access Access, offline bool) *Client {
 	return &Client{offline: offline, stall: time.Minute, http: sync.OnceValue(func() *http.Client {
 		return &http.Client{
-			Transport: authorizer{access.Credentials, gzhttp.Transport(access.transport(), gzhttp.TransportEnableZstd(false))},
+			Transport: authorizer{access, gzhttp.Transport(access.transport(), gzhttp.TransportEnableZstd(false))},
 			CheckRedirect: func(next *http.Request, via []*http.Request) error {
 				if len(via) >= maxRedirects {
 					return permanent{errors.New("it redirects in a loop")}
@@ -103,20 +105,28 @@ func (a Access) transport() *http.Transport {
 
 // An authorizer picks the credential anew for each hop, so none follows a redirect elsewhere.
 type authorizer struct {
-	credentials map[string]string
-	next        http.RoundTripper
+	Access
+	next http.RoundTripper
 }
 
+type byAddressKey struct{}
+
 func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
-	address, longest := "//"+strings.ToLower(r.URL.Host)+r.URL.EscapedPath(), ""
-	for prefix := range a.credentials {
-		if strings.HasPrefix(address, prefix) && len(prefix) > len(longest) {
-			longest = prefix
+	lists := []map[string]string{a.Logins, a.Credentials}
+	if r.Context().Value(byAddressKey{}) == true {
+		// Nor may a project have a credential sent in the clear.
+		if lists = lists[1:]; r.URL.Scheme != "https" && !net.ParseIP(r.URL.Hostname()).IsLoopback() {
+			lists = nil
 		}
 	}
-	if longest != "" {
-		r = r.Clone(r.Context())
-		r.Header.Set("Authorization", a.credentials[longest])
+	address, longest := "//"+strings.ToLower(r.URL.Host)+r.URL.EscapedPath(), ""
+	for _, list := range lists {
+		for prefix, header := range list {
+			if strings.HasPrefix(address, prefix) && len(prefix) >= len(longest) {
+				r, longest = r.Clone(r.Context()), prefix
+				r.Header.Set("Authorization", header)
+			}
+		}
 	}
 	return a.next.RoundTrip(r)
 }
@@ -132,6 +142,8 @@ type Request struct {
 	Limit int64
 	// Accept asks for a document of these types, compressed in transit. Anything else arrives byte for byte.
 	Accept string
+	// ByAddress says that a project chose the URL, not a source.
+	ByAddress bool
 	// Head asks only whether it exists. Reply, if set, is filled in before the body is passed on.
 	Head  bool
 	Reply *Reply
@@ -201,7 +213,7 @@ func offline(place string) error {
 }
 
 func (c *Client) try(ctx context.Context, request Request, consume func(io.Reader) error) (*http.Response, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, byAddressKey{}, request.ByAddress))
 	defer cancel(nil)
 	watchdog := time.AfterFunc(c.stall, func() { cancel(fmt.Errorf("it sent nothing for %s", c.stall)) })
 	defer watchdog.Stop()

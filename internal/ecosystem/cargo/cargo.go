@@ -13,6 +13,7 @@ import (
 	"github.com/git-pkgs/purl"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -90,6 +91,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 	mirror := merged.Source["crates-io"].ReplaceWith
 	if address, sparse := strings.CutPrefix(cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")]), "sparse+"); sparse {
 		config.User[ecosystem.EveryName] = config.Source(where, address)
+	} else if mirror != "" {
+		config.Fail(where, problem.Fail("it replaces the public registry with %q, which is no sparse one", mirror).Hint("give that source as sparse+URL"))
 	}
 	config.CAFiles = []string{cmp.Or(os.Getenv("CARGO_HTTP_CAINFO"), merged.HTTP.Cainfo)}
 	config.Proxy.HTTPSProxy = cmp.Or(os.Getenv("CARGO_HTTP_PROXY"), merged.HTTP.Proxy, config.Proxy.HTTPSProxy)

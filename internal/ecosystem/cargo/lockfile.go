@@ -28,11 +28,15 @@ func parseLockfile(data []byte) ([]locked, error) {
 	var file struct {
 		Version  int
 		Packages []locked `toml:"package"`
+		Metadata map[string]any
 	}
 	if err := ecosystem.DecodeTOML(data, &file); err != nil {
 		return nil, err
 	}
-	// Versions 1 and 2 do not state theirs.
+	// Versions 1 and 2 do not state theirs. The first keeps its checksums apart.
+	if len(file.Metadata) > 0 {
+		return nil, problem.Fail("it is of version 1").Hint("have cargo write it anew: %s", ecosystem.Record("cargo", "generate-lockfile"))
+	}
 	if file.Version != 0 && file.Version != 3 && file.Version != 4 {
 		return nil, problem.Fail("its version is %d, not 3 or 4", file.Version).Hint("upgrade provgate")
 	}
@@ -67,6 +71,7 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		purls[i], p.Crates = pin.PURL, append(p.Crates, crate{pin.PURL, entry.Name, entry.Version, ecosystem.WithoutCredentials(entry.Source), ""})
 	}
 	p.link(packages, purls)
+	request.Index = projectMirror(lock)
 	if err := checkManifests(lock, packages, request); err != nil {
 		return nil, err
 	}
@@ -82,6 +87,17 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return ecosystem.EncodePlan(p)
 	}
 	return request, nil
+}
+
+// projectMirror returns the registry that the project's own configuration puts in place of the public one.
+func projectMirror(lock ecosystem.Lockfile) string {
+	var own settings
+	if data, err := lock.ReadFile(".cargo/config.toml"); err != nil || ecosystem.DecodeTOML(data, &own) != nil {
+		return "" // cargo reports what is wrong with it
+	}
+	name := own.Source["crates-io"].ReplaceWith
+	index, _ := policy.SourceURL(strings.TrimPrefix(cmp.Or(own.Source[name].Registry, own.Registries[name].Index), "sparse+")) // a folder is no registry
+	return index
 }
 
 func (entry locked) isPublic() bool {

@@ -47,7 +47,7 @@ type crate struct {
 // Unpack leaves out what cargo vendor does.
 func (Ecosystem) Unpack(_ manifest.Package, archive *io.SectionReader, budget *ecosystem.Budget, add ecosystem.AddFile) error {
 	return ecosystem.Untar(archive, budget, ecosystem.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
-		if slices.Contains([]string{".gitignore", ".gitattributes", ".git", ".cargo-ok", checksumFile}, name) {
+		if name == checksumFile || slices.Contains([]string{".gitignore", ".gitattributes", ".git", ".cargo-ok"}, path.Base(name)) {
 			return nil
 		}
 		return add(name, mode, content)

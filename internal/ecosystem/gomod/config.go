@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/mod/module"
+
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/upstream"
 )
@@ -61,13 +63,13 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config.User[ecosystem.EveryName] = config.Public
 	if proxies := proxiesOf(config, setting("GOPROXY")); len(proxies) > 0 {
 		config.User[ecosystem.EveryName], config.Pooled = proxies[0], proxies[1:]
-	} else if setting("GOPROXY") == upstream.Direct {
+	} else if first := strings.TrimSpace(setting("GOPROXY")); strings.HasPrefix(first, upstream.Direct) {
 		config.User[ecosystem.EveryName] = upstream.Direct
+	} else if first != "" {
+		config.User[ecosystem.EveryName] = "" // it is off
 	}
-	for pattern := range strings.SplitSeq(cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")), ",") {
-		if pattern = strings.Trim(pattern, " /"); pattern != "" && pattern != "none" {
-			config.User[pattern], config.User[pattern+"/*"] = upstream.Direct, upstream.Direct
-		}
+	config.Private = func(name string) bool {
+		return module.MatchPrefixPatterns(cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")), name)
 	}
 	config.Settings["GONOSUMDB"] = cmp.Or(setting("GONOSUMDB"), setting("GOPRIVATE"))
 	config.Settings["GOSUMDB"], config.Settings["GOFLAGS"] = setting("GOSUMDB"), setting("GOFLAGS")

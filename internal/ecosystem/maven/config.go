@@ -1,8 +1,8 @@
 package maven
 
 import (
-	"bytes"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -21,6 +21,7 @@ type settings struct {
 		repository
 		Of string `xml:"mirrorOf"`
 	} `xml:"mirrors>mirror"`
+	Proxies  []struct{}     `xml:"proxies>proxy"`
 	Profiles []repositories `xml:"profiles>profile"`
 }
 
@@ -33,14 +34,19 @@ func expand(value string) string {
 	return before + os.Getenv(name) + expand(after)
 }
 
-// Configure reads the user's settings.xml, for Gradle too. Maven would try a profile's
-// and a POM's repositories for every name, so each of those needs a stated owner.
-func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
-	config, file := ecosystem.NewConfig(purl.DefaultRegistry("maven")), ecosystem.InHome(".m2/settings.xml")
-	var own settings
-	if data := config.ReadFile(file); len(data) > 0 {
-		config.Secrets[file] = nil
-		config.Fail(file, decodeXML(data, &own))
+// Configure reads Maven's settings, for Gradle too. Maven would try a profile's repositories for every name, so each needs a stated owner.
+func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
+	const file = "your Maven settings"
+	config := ecosystem.NewConfig(purl.DefaultRegistry("maven"))
+	var own settings // decoding appends, so the user's come first
+	for _, name := range []string{ecosystem.InHome(".m2/settings.xml"), filepath.Join("/", ecosystem.Program("mvn"), "../../conf/settings.xml")} {
+		servers := len(own.Servers)
+		if data := config.ReadFile(name); len(data) > 0 {
+			if err := decodeXML(data, &own); err != nil || len(own.Servers) > servers || len(own.Proxies) > 0 {
+				config.Secrets[name] = []byte("<settings/>")
+				config.Fail(name, err)
+			}
+		}
 	}
 	source := func(r repository) string {
 		base := config.Source(file, expand(r.URL))
@@ -62,15 +68,6 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 			config.Pooled = append(config.Pooled, base)
 		}
 	}
-	var project pom
-	if data, _ := ecosystem.ReadProjectFile(dir, pomFile, maxProjectFile); bytes.Contains(data, []byte("epositories>")) && decodeXML(data, &project) == nil {
-		for _, r := range project.forReleases() {
-			// No credentials go to an address that a project gives, whatever ID it claims.
-			if base := config.Source(pomFile, ecosystem.WithoutCredentials(strings.TrimSpace(r.URL))); base != config.Public {
-				config.Pooled = append(config.Pooled, base)
-			}
-		}
-	}
 	for _, mirror := range slices.Backward(own.Mirrors) {
 		of := strings.Split(strings.ReplaceAll(mirror.Of, " ", ""), ",")
 		everything := slices.Contains(of, "*") || slices.Contains(of, "external:*")
@@ -78,7 +75,7 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 			config.User[ecosystem.EveryName] = source(mirror.repository)
 		}
 		if everything && len(of) == 1 {
-			config.Pooled = nil
+			config.Pooled, config.MirrorsAll = nil, true
 		}
 	}
 	return config, nil

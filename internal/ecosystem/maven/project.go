@@ -13,9 +13,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/git-pkgs/purl"
 	"golang.org/x/net/html/charset"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -80,10 +82,10 @@ type repositories struct {
 	ForPlugins   []repository `xml:"pluginRepositories>pluginRepository"`
 }
 
-// forReleases leaves out those that have only snapshots, and those whose address is not known yet.
+// forReleases leaves out folders, and those that have only snapshots: the public repository is never asked for one.
 func (r repositories) forReleases() []repository {
 	return slices.DeleteFunc(slices.Concat(r.Repositories, r.ForPlugins), func(r repository) bool {
-		return strings.TrimSpace(r.Releases) == "false" || !strings.HasPrefix(strings.TrimSpace(r.URL), "http") || strings.Contains(r.URL, "${")
+		return strings.TrimSpace(r.Releases) == "false" || strings.HasPrefix(strings.TrimSpace(r.URL), "file:")
 	})
 }
 
@@ -95,6 +97,27 @@ type pom struct {
 	Dependencies []struct{} `xml:"dependencies>dependency"`
 	Managed      []struct{} `xml:"dependencyManagement>dependencies>dependency"`
 	repositories
+	Profiles []struct {
+		Activation *struct{} `xml:"activation"`
+		repositories
+	} `xml:"profiles>profile"`
+}
+
+// searched returns the addresses of the repositories that the POM adds, even if only in a profile that may activate itself.
+func (p pom) searched() (addresses []string) {
+	declared := p.forReleases()
+	for _, profile := range p.Profiles {
+		if profile.Activation != nil {
+			declared = append(declared, profile.forReleases()...)
+		}
+	}
+	for _, r := range declared {
+		address, _ := policy.SourceURL(r.URL) // one that has a property in it is shown as it is
+		if address = cmp.Or(address, strings.TrimSpace(r.URL)); address != purl.DefaultRegistry("maven") {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 func (p pom) name() string {
@@ -139,8 +162,9 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 		var own []string
 		for _, p := range parsed {
-			own = append(own, strings.TrimSpace(p.Artifact))
+			own, request.Pooled = append(own, strings.TrimSpace(p.Artifact)), append(request.Pooled, p.searched()...)
 		}
+		slices.Sort(request.Pooled)
 		for name, data := range lock.Files() {
 			essence[name] = essenceOfPOM(data, own)
 		}

@@ -141,9 +141,17 @@ func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
 	return pin
 }
 
+// unpublishable keeps the name of a snapshot, which is somebody's own, from the public repository.
+func (r *registry) unpublishable(source, version string) bool {
+	return source == r.Config.Public && strings.HasSuffix(version, "-SNAPSHOT")
+}
+
 // Resolve asks at once for all that lies beside a file: Maven fetches one POM after another.
 func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	for _, pin := range pins {
+		if r.unpublishable(pin.Source, pin.Version) {
+			continue
+		}
 		listing := &ecosystem.Listing{Package: manifest.Package{URL: pin.Source + "/" + pathOf(pin.Name, pin.Version, pin.File)}}
 		var reply upstream.Reply
 		var sum, bundle []byte
@@ -213,6 +221,9 @@ func (*registry) Attest(_ context.Context, pin *ecosystem.Pin) ([]manifest.Evide
 
 // Offer hides revoked versions. Metadata dates none, so one that is too young is refused when it is fetched.
 func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
+	if r.unpublishable(source, ask.Version) {
+		return nil, upstream.ErrNotFound
+	}
 	body, err := r.Document(ctx, source+"/"+pathOf(ask.Name, ask.Version, metadataFile))
 	if err != nil {
 		return nil, err

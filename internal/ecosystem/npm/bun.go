@@ -80,9 +80,12 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 			}
 		}
 		l.packages = append(l.packages, p)
-		if key != name && !strings.HasSuffix(key, "/"+name) {
-			l.alias(path.Base(key), name)
+		// A key is the names from the root down to the package.
+		installedAs := path.Base(key)
+		if scope := path.Base(path.Dir(key)); strings.HasPrefix(scope, "@") {
+			installedAs = scope + "/" + installedAs
 		}
+		l.alias(installedAs, name)
 	default:
 		if p.address = resolution; protocol == resolution {
 			p.address = "file:" + resolution

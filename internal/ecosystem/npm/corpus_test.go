@@ -134,3 +134,19 @@ func checkAttestation(t *testing.T, c testenv.Case, all []testenv.Case, r regist
 		}
 	}
 }
+
+func TestCorpusManagedLockfiles(t *testing.T) {
+	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
+		manager, dir := managers[filepath.Base(c.Name)], t.TempDir()
+		lock, err := manager.parseLock(data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.Counts(t, map[string]int{map[bool]string{true: "packages", false: "entries"}[manager.tool == "pnpm"]: lock.entries})
+		// Only those with git dependencies cannot be approved, and they say so.
+		_, err = manager.read(ecosystem.Lockfile{Ecosystem: Ecosystem{}, Root: dir, Dir: dir, File: filepath.Base(c.Name), Data: data})
+		if fromGit := c.Fact("git") != "" || c.Fact("non_registry") != ""; (err != nil) != fromGit || (fromGit && !strings.Contains(err.Error(), "cannot be pinned")) {
+			t.Error(err)
+		}
+	}, "pnpm", "yarn", "bun")
+}

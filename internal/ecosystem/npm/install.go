@@ -74,6 +74,7 @@ func managerVariables(registry string, inside ecosystem.Inside) []string {
 		"YARN_NPM_REGISTRY_SERVER=" + registry,
 		"YARN_UNSAFE_HTTP_WHITELIST=*", // the gate is all there is at the other end
 		"YARN_ENABLE_TELEMETRY=false",
+		"YARN_ENABLE_SCRIPTS=false",     // berry runs them in a shell of its own, where the supervisor cannot skip them
 		"YARN_NODE_LINKER=node-modules", // Plug'n'Play writes files that cannot be mounted
 		"BUN_INSTALL_CACHE_DIR=" + inside.Cache + "/bun",
 		"BUN_CONFIG_REGISTRY=" + registry + "/",

@@ -24,8 +24,8 @@ type managedLock struct {
 	// entries counts all that the file lists, packages or not.
 	entries  int
 	packages []managedPackage
-	// aliases maps each real name to one under which the lockfile installs it.
-	aliases map[string]string
+	// aliases maps a real name to the others under which the lockfile installs it.
+	aliases map[string][]string
 	// folders are the workspaces, and inputs the other paths that an installation reads.
 	folders, inputs []string
 	// rootNeeds, if not nil, has the names that the root's entry locks.
@@ -45,7 +45,7 @@ type managedPackage struct {
 
 func (l *managedLock) alias(installedAs, name string) {
 	if installedAs != name {
-		l.aliases[name] = installedAs
+		l.aliases[name] = sorted(l.aliases[name], []string{installedAs})
 	}
 }
 
@@ -92,7 +92,7 @@ var managers = map[string]*manager{
 func managerOf(lock ecosystem.Lockfile) *manager { return managers[lock.File] }
 
 func (m *manager) parseLock(data []byte) (*managedLock, error) {
-	lock := &managedLock{aliases: map[string]string{}}
+	lock := &managedLock{aliases: map[string][]string{}}
 	if err := m.parse(data, lock); err != nil {
 		return nil, cmp.Or(hinted(err), ecosystem.CheckText(data), err)
 	}
@@ -150,6 +150,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		pin, err := p.pin()
 		if err != nil {
 			return nil, file.Unusable(file.File, err)
+		}
+		if err := file.PinFile(pin); err != nil {
+			return nil, err
 		}
 		if r.pins[pin.PURL] == nil {
 			r.pins[pin.PURL], request.Pins = pin, append(request.Pins, pin)
@@ -225,23 +228,54 @@ func (r *managedRequest) checkDeclared(declared string) error {
 			Hint("find out who changed the lockfile; to write it anew: %s", Ecosystem{}.Remedy(ecosystem.Want{Lockfile: r.file.File})))
 	}
 	for _, purl := range slices.Sorted(maps.Keys(r.pins)) {
-		switch pin := r.pins[purl]; {
-		case !pin.Registry && !strings.Contains(declared, addressMark(pin.URL)):
+		pin := r.pins[purl]
+		if !pin.Registry && !strings.Contains(declared, addressMark(pin.URL)) {
 			refuse("%s: the lockfile takes it from %s, and no package.json declares that", pin.Name, pin.URL)
-		case pin.Registry && r.aliases[pin.Name] != "" && !strings.Contains(declared, "npm:"+pin.Name):
-			refuse("%s: the lockfile installs it as %s, and no package.json declares that alias", pin, r.aliases[pin.Name])
+		}
+		for _, installedAs := range r.aliases[pin.Name] {
+			if pin.Registry && !declaresAlias(declared, installedAs, pin.Name) {
+				refuse("%s: the lockfile installs it as %s, and no package.json declares that alias", pin, installedAs)
+			}
 		}
 	}
 	return refusals.Err()
 }
 
-// addressMark is the part of an address that its declaration must have. A repository's tarball is declared as owner/name.
+// declaresAlias looks for npm:NAME as the value of a key that has the other name: a dependency, an override or a catalog's entry.
+func declaresAlias(declared, installedAs, name string) bool {
+	parts := strings.Split(declared, "npm:"+name)
+	for i, after := range parts[1:] {
+		key := parts[i][strings.LastIndexAny(parts[i], ",{\n")+1:]
+		words := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune("\"' :>", r) })
+		if strings.IndexAny(after+"\n", "@\"'\r\n") == 0 && slices.ContainsFunc(words, func(word string) bool {
+			return word == installedAs || strings.HasSuffix(word, "/"+installedAs) || strings.HasPrefix(word, installedAs+"@")
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// addressMark is the part of an address that its declaration must have. A GitHub repository's tarball is declared as owner/name.
 func addressMark(address string) string {
-	if repository, _, hosted := strings.Cut(address, "/tar.gz/"); hosted {
-		return path.Join(path.Base(path.Dir(repository)), path.Base(repository))
+	if rest, hosted := strings.CutPrefix(address, "https://codeload.github.com/"); hosted {
+		repository, _, _ := strings.Cut(rest, "/tar.gz/")
+		return repository
 	}
 	if local, ok := strings.CutPrefix(address, "file:"); ok {
 		return path.Base(local)
 	}
 	return address[strings.Index(address, "//")+2:]
+}
+
+// Gather notes the workspaces of a yarn 1 project, which its lockfile does not list.
+func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
+	if lock.File != yarnLock || isBerry(lock.Data) {
+		return nil
+	}
+	project, err := readProject(lock.Dir)
+	if err == nil {
+		lock.Others = map[string][]byte{"workspaces": fmt.Append(nil, slices.Sorted(maps.Keys(project.workspaces)))}
+	}
+	return err
 }

@@ -70,7 +70,9 @@ func configureManagers(config *ecosystem.Config, dir string) {
 
 func withoutSecretLines(data []byte) []byte {
 	return bytes.Join(slices.DeleteFunc(slices.Collect(bytes.Lines(data)), func(line []byte) bool {
-		return slices.ContainsFunc([]string{"npmAuth", "_authToken", "token =", "token=", "password =", "password="}, func(key string) bool {
+		_, rest, _ := bytes.Cut(line, []byte("://"))
+		authority, _, _ := bytes.Cut(rest, []byte("/"))
+		return bytes.Contains(authority, []byte("@")) || slices.ContainsFunc([]string{"npmAuth", "_authToken", "token =", "token=", "password =", "password="}, func(key string) bool {
 			return bytes.Contains(line, []byte(key))
 		})
 	}), nil)

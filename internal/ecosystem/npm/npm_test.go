@@ -188,3 +188,31 @@ func TestSpellingsOfOneGitRepository(t *testing.T) {
 		}
 	}
 }
+
+func TestAliasesMustBeDeclaredAsAPair(t *testing.T) {
+	const declared = `{"dependencies":{"cjs":"npm:string-width@4","other":"1"},"resolutions":{"a/@b/c":"npm:fork"}}` + "\ncatalog:\n  'r18': npm:react-is@18\n"
+	for pair, want := range map[[2]string]bool{
+		{"cjs", "string-width"}: true, {"@b/c", "fork"}: true, {"r18", "react-is"}: true, {"cjs", "string-w"}: false, {"other", "string-width"}: false, {"r19", "react-is"}: false,
+	} {
+		if declaresAlias(declared, pair[0], pair[1]) != want {
+			t.Errorf("%q: want %t", pair, want)
+		}
+	}
+	lock, _ := managers[bunLock].parseLock([]byte(`{"lockfileVersion": 1, "packages": {"@acme/utils": ["utils@1.0.0", "", {}, ""], "@a/b/ms": ["ms@1.0.0", "", {}, ""]}}`))
+	if len(lock.aliases) != 1 || lock.aliases["utils"][0] != "@acme/utils" || addressMark("https://other.test/@types/node/tar.gz/x") == "@types/node" {
+		t.Fatal(lock.aliases)
+	}
+}
+
+func TestOtherManagersConfiguration(t *testing.T) {
+	home, project := t.TempDir(), t.TempDir()
+	t.Setenv("HOME", home)
+	os.WriteFile(home+"/.bunfig.toml", []byte("[install.scopes]\nacme = { url = 'https://acme.test', token = 'hush' }\n"), 0o600)
+	os.WriteFile(project+"/bunfig.toml", []byte("[install.scopes]\ntheirs = 'https://me:hush@theirs.test/'\n"), 0o600)
+	os.WriteFile(project+"/bun.lock", nil, 0o600)
+	config, _ := Ecosystem{}.Configure(project)
+	if config.User["@acme/*"] != "https://acme.test" || config.Credentials["//acme.test/"] != "Bearer hush" || config.Project["@theirs/*"] != "https://theirs.test" ||
+		config.Credentials["//theirs.test/"] != "" || string(config.Secrets[project+"/bunfig.toml"]) != "[install.scopes]\n" {
+		t.Fatalf("%+v", config)
+	}
+}

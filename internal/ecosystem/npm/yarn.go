@@ -21,9 +21,13 @@ import (
 // newestBerry is the highest lockfile version that is known to read like the others.
 const newestBerry = 10
 
+func isBerry(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("__metadata:")) || bytes.Contains(data[:min(len(data), 4096)], []byte("\n__metadata:"))
+}
+
 func parseYarn(data []byte, lock *managedLock) error {
 	lock.rootNeeds = map[string]bool{}
-	if bytes.HasPrefix(data, []byte("__metadata:")) || bytes.Contains(data, []byte("\n__metadata:")) {
+	if isBerry(data) {
 		return parseBerry(data, lock)
 	}
 	return parseClassic(data, lock)

@@ -81,8 +81,8 @@ func source(config *ecosystem.Config, where, address string) string {
 }
 
 type uvIndex struct {
-	Name, URL string
-	Default   bool
+	Name, URL         string
+	Default, Explicit bool
 }
 
 func configureUV(config *ecosystem.Config) (index string) {
@@ -99,13 +99,17 @@ func configureUV(config *ecosystem.Config) (index string) {
 	for _, file := range []string{cmp.Or(os.Getenv("UV_CONFIG_FILE"), ecosystem.InConfigHome("uv/uv.toml")), "/etc/uv/uv.toml"} {
 		var settings struct {
 			Index []uvIndex
-			URL   string `toml:"index-url"`
+			URL   string   `toml:"index-url"`
+			Extra []string `toml:"extra-index-url"`
 		}
 		data := config.ReadFile(file)
 		if config.Fail(file, ecosystem.DecodeTOML(data, &settings)); strings.Contains(string(data), "@") {
 			config.Secrets[file] = nil
 		}
 		indexes = append(append(indexes, settings.Index...), uvIndex{URL: settings.URL, Default: true})
+		for _, address := range settings.Extra {
+			indexes = append(indexes, uvIndex{URL: address})
+		}
 	}
 	var inside []string
 	for _, named := range slices.DeleteFunc(indexes, func(named uvIndex) bool { return named.URL == "" }) {
@@ -117,6 +121,9 @@ func configureUV(config *ecosystem.Config) (index string) {
 		if named.Default {
 			index = cmp.Or(index, base)
 			continue
+		}
+		if !named.Explicit {
+			config.Pooled = append(config.Pooled, base)
 		}
 		config.Named, inside = append(config.Named, base), append(inside, strings.TrimPrefix(named.Name+"="+base, "="))
 	}

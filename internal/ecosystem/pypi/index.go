@@ -169,10 +169,6 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		kept, _ := json.Marshal(listedFile{Python: found.Python, Size: found.Size, Uploaded: found.Uploaded}) // plain values
 		pin.Listed = &ecosystem.Listing{Claims: found, Package: manifest.Package{URL: found.URL, Digest: found.digest(), Published: found.published(), Listing: string(kept)}}
 	}
-	// A lockfile lists every platform's files, and an index may have lost some. With none found, the release is refused.
-	for _, pin := range pins {
-		pin.Dispensable = pin.Listed == nil && slices.ContainsFunc(pins, func(other *ecosystem.Pin) bool { return other.Listed != nil && other.Version == pin.Version })
-	}
 	return nil
 }
 

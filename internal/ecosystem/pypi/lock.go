@@ -144,7 +144,7 @@ func (r *release) addAddress(address, hash string) (err error) {
 		r.Version = cmp.Or(r.Version, versionOf(r.Name, baseOf(address)))
 	}
 	pin := ecosystem.AddressPin("pypi", r.Name, r.Version, address)
-	pin.Foreign, r.pins = true, append(r.pins, pin)
+	r.pins = append(r.pins, pin) // unpacked on every platform, so that only an archive can be pinned
 	pin.Digest, err = parseHash(hash)
 	return err
 }

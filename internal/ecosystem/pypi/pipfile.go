@@ -66,7 +66,8 @@ func (l *lock) readPipenv() error {
 	for i, category := range []map[string]pipenvPackage{file.Default, file.Develop} {
 		for _, name := range slices.Sorted(maps.Keys(category)) {
 			p := category[name]
-			if l.entries++; i > 0 && file.Default[name].Version != "" && file.Default[name].Markers == p.Markers {
+			first, shared := file.Default[name]
+			if l.entries++; i > 0 && shared && (first.Version != p.Version || first.Markers == p.Markers) {
 				continue // the default category's version wins
 			}
 			r, err := l.addRoot(name, strings.TrimLeft(p.Version, "="), p.Markers)

@@ -16,7 +16,8 @@ type poetryPackage struct {
 	Name, Version string
 	Optional      bool
 	Python        string `toml:"python-versions"`
-	Markers       any    // one, or one for each group
+	Groups        []string
+	Markers       any // one, or one for each group
 	Files         []poetryFile
 	Dependencies  map[string]any
 	Source        struct {
@@ -79,21 +80,26 @@ func (l *lock) readPoetry() error {
 	}
 	for i, p := range file.Packages {
 		if !p.Optional && (l.Flat || !needed[i] || l.project.standardlyDeclares(l.Releases[i].Name)) {
-			l.Roots = append(l.Roots, edge{To: i, Marker: anyGroup(p.Markers)})
+			l.Roots = append(l.Roots, edge{To: i, Marker: p.marker()})
 		}
 	}
 	return nil
 }
 
-func anyGroup(markers any) string {
-	byGroup, several := markers.(map[string]any)
+// marker holds where any of the package's groups needs it. A group that has no marker always does.
+func (p poetryPackage) marker() string {
+	byGroup, several := p.Markers.(map[string]any)
 	if !several {
-		marker, _ := markers.(string)
+		marker, _ := p.Markers.(string)
 		return marker
 	}
 	var each []string
-	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
-		each = append(each, "("+anyGroup(byGroup[group])+")")
+	for _, group := range p.Groups {
+		marker, _ := byGroup[group].(string)
+		if marker == "" {
+			return ""
+		}
+		each = append(each, "("+marker+")")
 	}
 	return strings.Join(each, " or ")
 }

@@ -56,7 +56,7 @@ func validVersion(version string) bool {
 
 // filePin returns one file of a release. The file's name or its digest may be unknown.
 func filePin(name, version, file string, digest manifest.Digest) *ecosystem.Pin {
-	pin := &ecosystem.Pin{Package: manifest.Package{Name: name, Version: version, Digest: digest}, Registry: true, Foreign: true}
+	pin := &ecosystem.Pin{Package: manifest.Package{Name: name, Version: version, Digest: digest}, Registry: true, Foreign: true, Dispensable: true}
 	if nameFile(pin, file); file == "" {
 		pin.PURL = ecosystem.PURL("pypi", name, version, "checksum", string(digest))
 	}

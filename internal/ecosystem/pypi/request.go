@@ -66,6 +66,9 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	indexes := map[string]bool{}
 	for _, release := range l.Releases {
 		for i, pin := range release.pins {
+			if err := file.PinFile(pin); err != nil {
+				return nil, err
+			}
 			if release.pins[i] = r.keep(pin); release.pins[i].Digest != pin.Digest {
 				return nil, problem.Refuse("%s: the lockfile pins %s to two different digests", pin, fileOf(pin.Package)).Hint("find out who changed the lockfile")
 			}
@@ -143,7 +146,7 @@ func (r *request) listFiles() {
 	for _, release := range r.Releases {
 		release.Files = map[string]string{}
 		for _, pin := range release.pins {
-			if !pin.Dispensable {
+			if !pin.Dropped {
 				release.Files[pin.PURL] = fileOf(pin.Package)
 			}
 		}

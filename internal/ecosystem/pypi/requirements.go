@@ -85,9 +85,12 @@ func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
 				if included := path.Join(path.Dir(queue[i]), value); !slices.Contains(queue, included) {
 					queue = append(queue, included)
 				}
-			case strings.HasPrefix(value, "."):
-				folder := value[:strings.IndexAny(value+" ", "[; ")]
-				_ = lock.Gather(folder+"/"+pyprojectFile, folder+"/setup.py", folder+"/setup.cfg") // it may be an archive
+			case (option == "" || option == "--editable") && !strings.Contains(value, "://"):
+				local := strings.TrimPrefix(strings.TrimSpace(value[strings.Index(value, "@")+1:]), "file:")
+				if local = local[:strings.IndexAny(local+" ", "[; <>=!~")]; strings.ContainsAny(local, "./") {
+					_ = lock.Gather(local) // it is an archive, a folder or neither
+					_ = lock.Gather(local+"/"+pyprojectFile, local+"/setup.py", local+"/setup.cfg")
+				}
 			}
 		}
 	}
@@ -108,9 +111,15 @@ func (l *lock) readRequirements() error {
 	l.entries = len(l.open.wanted)
 	complete := !slices.ContainsFunc(l.open.wanted, func(w wanted) bool { return w.address == "" && len(w.hashes) == 0 }) &&
 		(len(l.open.wanted) == 0 || slices.ContainsFunc(l.open.wanted, func(w wanted) bool { return len(w.hashes) > 0 }))
+	addresses := map[string]string{}
 	for _, w := range l.open.wanted {
 		if w.address == "" && len(w.hashes) == 0 {
 			continue
+		}
+		if key := w.name + ";" + w.marker; w.address != "" && addresses[key] == "" {
+			addresses[key] = w.address
+		} else if w.address != "" && addresses[key] != w.address {
+			return problem.Fail("two addresses are both taken for %s", w.name).Hint("write each as NAME @ URL")
 		}
 		r, err := l.addRoot(w.name, w.pinned(), w.marker)
 		switch {
@@ -225,6 +234,9 @@ func parseUnnamed(text string) (r requirement, ok bool) {
 	} else if at := strings.LastIndex(file, "-"); isSource(file) && at > 0 {
 		file = file[:at]
 	}
-	r.name = cmp.Or(normalize(options.Get("egg")), normalize(file), "project")
+	if !isWheel(baseOf(r.address)) && !strings.Contains(r.address, "://") && !isSource(r.address) {
+		file = r.address // a folder's name need not be its project's
+	}
+	r.name = cmp.Or(normalize(options.Get("egg")), normalize(strings.ReplaceAll(file, "/", "-")), "project")
 	return r, validName(r.name) && !strings.Contains(r.address, " ") && (strings.ContainsAny(r.address, "/") || strings.HasPrefix(r.address, ".") || isWheel(r.address) || isSource(r.address))
 }
