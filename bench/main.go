@@ -1,8 +1,8 @@
 //go:build linux
 
 // Command bench measures provgate beside its peers on bench/web-app, and prints
-// a Markdown table. Name rows as arguments to run only those. It needs the npm
-// registry, and runs from the repository's root after make build.
+// a Markdown table. Name rows as arguments to run only those. It needs the
+// registries, and runs from the repository's root after make build.
 package main
 
 import (
@@ -25,7 +25,8 @@ import (
 type contender struct {
 	name    string
 	dir     string
-	prepare string // a shell command that is not timed
+	setUp   string // a shell command that runs once
+	prepare string // one that runs before each round, and is not timed
 	command []string
 	// reportsTime means that the command prints its own duration in milliseconds, without its sandbox's start.
 	reportsTime bool
@@ -74,6 +75,11 @@ func (r row) measure() error {
 		}
 		return err != nil
 	})
+	for _, c := range contenders {
+		if err := shell(".", c.setUp); err != nil {
+			return err
+		}
+	}
 	times, peaks := make([][]time.Duration, len(contenders)), make([]int64, len(contenders))
 	for round := range r.rounds + 1 {
 		for i, c := range contenders {

@@ -58,11 +58,7 @@ func setUp(dir string) ([]row, error) {
 		}
 		return contenders
 	}
-	return []row{
-		{"start", 101, []contender{
-			{name: "bubblewrap", command: words("bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true")},
-			provgate("provgate run", "", "run -- true"),
-		}},
+	return append(ecosystemRows(dir), []row{
 		{"warm", 3, slices.Concat([]contender{provgate("provgate run", "true", "run -- true")}, installs(false))},
 		{"cold", 3, slices.Concat([]contender{
 			provgate("provgate, approving", discard("../state"), "run --approve -- true"),
@@ -70,7 +66,7 @@ func setUp(dir string) ([]row, error) {
 		}, installs(true))},
 		{"read", 21, inside("read.js")},
 		{"exec", 21, inside("exec.js")},
-	}, nil
+	}...), nil
 }
 
 // discard moves a folder aside. Deleting it would slow whoever comes next,

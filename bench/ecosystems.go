@@ -1,0 +1,41 @@
+//go:build linux
+
+package main
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// projects has the commands that make and approve one for each other ecosystem, in its own folder. REPO is this repository.
+var projects = []struct{ name, script string }{
+	{"pnpm", `cp "$REPO"/bench/web-app/* . && pnpm import && rm package-lock.json`},
+	{"Python", `cp -r "$REPO"/examples/python/. . && uv lock --exclude-newer '7 days'`},
+	{"Go", `git -C "$REPO" archive HEAD go.mod go.sum manifest | tar x`},
+	{"Cargo", `cargo init --name app --vcs none && provgate approve --yes -- cargo add serde_json regex clap`},
+	{"Maven", `echo '<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>app</artifactId><version>1</version></project>' > pom.xml
+		provgate allow 'young:pkg:maven/*' && provgate approve --yes -- mvn -B test`},
+}
+
+// timedGoTest reports its own time. After the first round only the test runs: nothing is compiled.
+const timedGoTest = `start=$(date +%s%N); go test -count=1 ./manifest >&2; echo $((($(date +%s%N) - start) / 1000000))`
+
+func ecosystemRows(dir string) []row {
+	words := strings.Fields
+	starts := []contender{
+		{name: "bubblewrap", command: words("bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true")},
+		{name: "provgate, npm", dir: filepath.Join(dir, "provgate"), command: words("provgate run -- true")},
+	}
+	in := map[string]contender{}
+	for _, p := range projects {
+		c := contender{name: "provgate, " + p.name, dir: filepath.Join(dir, "in-"+p.name), command: words("provgate run -- true")}
+		c.setUp = "REPO=$PWD; if mkdir " + c.dir + "; then cd " + c.dir + "; " + p.script + "; provgate run --approve -- true; fi"
+		starts, in[p.name] = append(starts, c), c
+	}
+	uv, goTest := in["Python"], in["Go"]
+	uv.name, uv.prepare, uv.command = "uv sync", discard(".venv"), words("uv sync --frozen --cache-dir ../uv-cache")
+	goTest.command, goTest.reportsTime = []string{"provgate", "run", "--", "sh", "-ec", timedGoTest}, true
+	native := goTest
+	native.name, native.command = "native", goTest.command[3:]
+	return []row{{"start", 101, starts}, {"python", 21, []contender{in["Python"], uv}}, {"go-test", 21, []contender{native, goTest}}}
+}
