@@ -46,8 +46,8 @@ linters:
             - { pkg: github.com/provgate/provgate/internal/ecosystem, desc: the sandbox knows no packages }
             - { pkg: github.com/provgate/provgate/internal/policy, desc: the sandbox decides nothing }
             - { pkg: github.com/provgate/provgate/snapshots, desc: the sandbox knows no packages }
-        only-upstream-and-the-gate-speak-http:
-          files: ["!**/internal/upstream/**", "!**/internal/gate/**", "!**/internal/testregistry/**", "!$test"]
+        only-clients-of-the-network-and-servers-speak-http:
+          files: ["!**/internal/upstream/**", "!**/internal/gate/**", "!**/internal/objects/**", "!**/internal/mirror/**", "!**/bench/**", "!**/internal/testregistry/**", "!$test"]
           deny:
             - { pkg: net/http$, desc: reach registries through internal/upstream }
   exclusions:

@@ -149,7 +149,7 @@ func (w *world) useRealRegistry() {
 	settings, err := exec.Command("npm", "config", "get", "registry", "cafile", "https-proxy").Output()
 	w.check(err)
 	w.npmrc(strings.ReplaceAll(strings.ReplaceAll(string(settings), "cafile=null", ""), "https-proxy=null", ""))
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "GOPROXY", "GOSUMDB"} {
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "GOPROXY", "GOSUMDB"} {
 		if value := os.Getenv(name); value != "" {
 			w.env = append(w.env, name+"="+value)
 		}

@@ -79,6 +79,20 @@ func (m *Manifest) Encode() ([]byte, error) {
 	return append(raw, '\n'), err
 }
 
+// Decode reads what Encode wrote, and nothing else: a summary cannot disagree with its packages. It verifies no signature.
+func Decode(encoded []byte) (*Manifest, error) {
+	var s statement
+	if err := json.Unmarshal(encoded, &s); err != nil {
+		return nil, fmt.Errorf("reading the manifest: %w", err)
+	}
+	head := s.Predicate.Summary
+	m := &Manifest{Key: head.Key, Name: head.Name, Ecosystem: head.Ecosystem, Created: head.Created, Expires: head.Expires, Packages: s.Predicate.Packages, Plan: s.Predicate.Plan}
+	if again, err := m.Encode(); err != nil || !bytes.Equal(again, encoded) {
+		return nil, fmt.Errorf("%w the manifest: it is not as this provgate would write it", ErrRefused)
+	}
+	return m, nil
+}
+
 // readSummary decodes raw only as far as the summary.
 func readSummary(raw []byte) (summary Summary, err error) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(raw))

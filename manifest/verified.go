@@ -16,6 +16,9 @@ import (
 // ErrExpired matches the refusal of a manifest that needs a new approval.
 var ErrExpired = errors.New("the approval expired")
 
+// ErrTooFewApprovers matches the refusal of a manifest that lacks the signatures which today's layout demands.
+var ErrTooFewApprovers = errors.New("too few approvers signed it")
+
 var errUnverified = fmt.Errorf("%w a manifest that was never verified", ErrRefused)
 
 // Verified is a manifest whose approval has been checked. The zero value approves nothing.
@@ -63,6 +66,15 @@ func Verify(encoded []byte, links [][]byte, layout *Layout, now time.Time) (*Ver
 	return &Verified{summary: summary, digest: digest, approvers: approvers, body: decode}, nil
 }
 
+// Counts reports whether a link is one approver's approval of an encoded manifest.
+func (l *Layout) Counts(encoded, link []byte) bool {
+	alone := *l
+	alone.signed.Steps = slices.Clone(l.signed.Steps)
+	alone.signed.Steps[0].Threshold = 1
+	_, err := alone.approversOf(Sum(encoded), [][]byte{link})
+	return err == nil
+}
+
 // approversOf runs in-toto's steps one by one: InTotoVerify reads links from
 // disk and would execute inspections.
 func (l *Layout) approversOf(digest Digest, links [][]byte) ([]string, error) {
@@ -81,7 +93,7 @@ func (l *Layout) approversOf(digest Digest, links [][]byte) ([]string, error) {
 	}
 	signed, err := intoto.VerifyLinkSignatureThesholds(l.signed, map[string]map[string]intoto.Metadata{approveStep: bySigner}, nil, nil)
 	if err != nil {
-		return nil, fmt.Errorf("too few approvers signed it: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrTooFewApprovers, err)
 	}
 	reduced, err := intoto.ReduceStepsMetadata(l.signed, signed)
 	if err != nil {

@@ -2,108 +2,112 @@ package tufrepo
 
 import (
 	"crypto"
-	"crypto/ed25519"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 	"github.com/theupdateframework/go-tuf/v2/metadata/trustedmetadata"
 
-	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/keyring"
+	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 )
 
-// Sixteen bins keep both the snapshot and each bin small for a few thousand manifests.
-const binBits = 4
+// Sixteen bins keep both the snapshot and each bin small for a few thousand manifests, and 64 for tens of thousands.
+const personalBits, teamBits, maxBits = 4, 6, 12
+
+func keyPath(dir string, d duty) string { return filepath.Join(dir, "keys", string(d)+".key") }
 
 // Create makes a personal trust repository in dir, with new keys and the
 // built-in policy. If one is there already, the error matches fs.ErrExist.
 func Create(dir string) (*Repository, error) {
-	parent := filepath.Dir(dir)
-	if err := os.MkdirAll(parent, 0o700); err != nil {
-		return nil, err
-	}
-	staging, err := os.MkdirTemp(parent, ".trust-")
+	staging, err := stagingFor(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(staging)
-	if err := initialize(staging, time.Now()); err != nil {
+	holders := Holders{}
+	for _, d := range duties {
+		key, err := keyring.Create(keyPath(staging, d), "", false)
+		if err != nil {
+			return nil, err
+		}
+		holders[string(d)] = Holder{[]crypto.PublicKey{key.Public()}, 1}
+	}
+	h, err := newHome(staging, Options{})
+	if err == nil {
+		err = h.initialize(holders, personalBits)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("creating the trust repository: %w", err)
 	}
-	if err := os.Rename(staging, dir); err != nil {
-		return nil, err
-	}
-	if err := durable.SyncDir(parent); err != nil {
+	if err := h.settle(dir); err != nil {
 		return nil, err
 	}
 	return Open(dir)
 }
 
-func initialize(dir string, now time.Time) error {
-	r := &state{dir: dir, duties: map[string]duty{}, read: map[string]manifest.Digest{}}
-	private, listed, ids := map[duty]ed25519.PrivateKey{}, map[duty]*metadata.Key{}, map[duty]string{}
-	for _, d := range []duty{rootKey, policyKey, approverKey, onlineKey, artifactKey} {
-		key, err := generateKey(dir, d)
-		if err != nil {
-			return err
-		}
-		private[d], r.duties[fingerprint(key.Public())] = key, d
-		if listed[d], err = metadata.KeyFromPublicKey(key.Public()); err != nil {
-			return err
-		}
-		if ids[d], err = listed[d].ID(); err != nil {
-			return err
-		}
+// Init publishes a team's new repository in a folder or at s3://BUCKET/PREFIX, and makes dir follow it.
+// The root, policy and online keys must be at hand.
+func Init(dir, location string, holders Holders, o Options) (*Repository, error) {
+	if _, err := os.Stat(dir); err == nil {
+		return nil, problem.Fail("a team's repository is followed already").Hint("to leave it: provgate trust follow --stop")
 	}
-
-	root := metadata.Root(expiry(now, rootLife))
-	for _, name := range metadata.TOP_LEVEL_ROLE_NAMES {
-		if err := root.Signed.AddKey(listed[dutyOf(name)], name); err != nil {
-			return err
-		}
+	staging, err := stagingFor(dir)
+	if err != nil {
+		return nil, err
 	}
-	r.trusted = &trustedmetadata.TrustedMetadata{Root: root, Snapshot: metadata.Snapshot(), Timestamp: metadata.Timestamp()}
-	r.trusted.Snapshot.Signed.Version, r.trusted.Timestamp.Signed.Version = 0, 0 // commit counts up
+	defer os.RemoveAll(staging)
+	h, err := newHome(staging, o)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.Contains(location, "://") {
+		location, _ = filepath.Abs(location) // Open reports a failure
+	}
+	h.team = &followed{Location: location}
+	if h.remote, err = objects.Open(location); err != nil {
+		return nil, err
+	}
+	if _, _, err := h.fetch(timestampFile, maxRoot); err == nil {
+		return nil, problem.Fail("%s holds a repository already", objects.Shown(location)).Hint("follow it, or choose another place")
+	}
+	if err := h.initialize(holders, teamBits); err != nil {
+		return nil, err
+	}
+	if err := h.settle(dir); err != nil {
+		return nil, err
+	}
+	return h.open(time.Now())
+}
 
-	d := newDraft(r)
-	bins := &metadata.SuccinctRoles{KeyIDs: []string{ids[onlineKey]}, Threshold: 1, BitLength: binBits, NamePrefix: "bin"}
+func (h *home) initialize(holders Holders, bits int) error {
+	now, s := time.Now(), newState(h, time.Time{})
+	s.trusted = &trustedmetadata.TrustedMetadata{Root: metadata.Root(), Snapshot: metadata.Snapshot(), Timestamp: metadata.Timestamp()}
+	s.trusted.Root.Signed.Version, s.trusted.Snapshot.Signed.Version, s.trusted.Timestamp.Signed.Version = 0, 0, 0 // commit counts up
+	s.rules, s.tag = newRules([]byte(policy.BuiltIn), nil), objects.Absent
+	d := newDraft(s)
+	bins := &metadata.SuccinctRoles{Threshold: 1, BitLength: bits, NamePrefix: "bin"}
 	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsRole, manifestsRole) {
 		d.changed[name] = metadata.Targets()
 	}
-	delegate := func(name, paths string) metadata.DelegatedRole {
-		return metadata.DelegatedRole{Name: name, KeyIDs: []string{ids[dutyOf(name)]}, Threshold: 1, Terminating: true, Paths: []string{paths}}
-	}
-	d.changed[metadata.TARGETS].Signed.Delegations = &metadata.Delegations{
-		Keys:  map[string]*metadata.Key{ids[approverKey]: listed[approverKey], ids[onlineKey]: listed[onlineKey]},
-		Roles: []metadata.DelegatedRole{delegate(revocationsRole, revocationsTarget), delegate(manifestsRole, manifestsRole+"/*")},
-	}
-	d.changed[manifestsRole].Signed.Delegations = &metadata.Delegations{
-		Keys: map[string]*metadata.Key{ids[onlineKey]: listed[onlineKey]}, SuccinctRoles: bins,
-	}
-
-	layout, layoutErr := manifest.SignLayout([]crypto.PublicKey{private[approverKey].Public()}, 1, expiry(now, roleLife), private[policyKey])
-	artifact, artifactErr := json.Marshal(artifactKeys{1, []string{hex.EncodeToString(private[artifactKey].Public().(ed25519.PublicKey))}})
-	revocations, revocationsErr := new(policy.Revocations).Encode()
-	_, rootErr := stage(d, metadata.ROOT, 1, root)
-	if err := errors.Join(
-		layoutErr, artifactErr, revocationsErr, rootErr,
-		d.setTarget(metadata.TARGETS, policyTarget, []byte(policy.BuiltIn)),
-		d.setTarget(metadata.TARGETS, layoutTarget, layout),
-		d.setTarget(metadata.TARGETS, artifactKeysTarget, artifact),
-		d.setTarget(revocationsRole, revocationsTarget, revocations),
-	); err != nil {
+	d.changed[manifestsRole].Signed.Delegations = &metadata.Delegations{SuccinctRoles: bins}
+	revocations, err := new(policy.Revocations).Encode()
+	if err := errors.Join(err, d.appoint(holders, now), d.setTarget(metadata.TARGETS, policyTarget, []byte(policy.BuiltIn)), d.setTarget(revocationsRole, revocationsTarget, revocations)); err != nil {
 		return err
 	}
 	if err := d.commit(now); err != nil {
 		return err
 	}
-	r.seen.Root = d.files[metadataPath(dir, versioned(1, metadata.ROOT))]
-	return r.record()
+	s.seen.Root = d.files[metadataPath("", versioned(1, metadata.ROOT))]
+	if h.team != nil {
+		h.team.Root = manifest.Sum(s.seen.Root)
+	}
+	return s.record()
 }

@@ -6,7 +6,7 @@
 //
 //	root      root.json
 //	policy    targets.json: policy, layout, artifact keys, evidence roots
-//	approver  in-toto links, and the "revocations" role
+//	approver  in-toto links, and the "revocations" role, which the policy key may sign too
 //	online    timestamp, snapshot, and the hash bins that list manifests
 //	artifact  nothing here; it is listed so that it can be told apart
 //
@@ -16,4 +16,9 @@
 // leaves the previous state. The newest root, timestamp and snapshot ever seen
 // are kept beside the repository, and anything older is refused. A repository
 // whose keys are at hand renews itself.
+//
+// A team's repository lies in a folder, on a web server or in S3. [Follow] keeps a
+// copy of the files that are needed. A publisher creates each versioned file only if
+// it is absent, and replaces the timestamp only if it is unchanged, or starts again.
+// Those who lack a key get a [Pending] proposal to pass on.
 package tufrepo

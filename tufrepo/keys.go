@@ -1,20 +1,17 @@
 package tufrepo
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/x509"
 	"encoding/hex"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
-	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -33,42 +30,6 @@ const (
 type artifactKeys struct {
 	Version int      `json:"version"`
 	Ed25519 []string `json:"ed25519"`
-}
-
-func keyPath(dir string, d duty) string { return filepath.Join(dir, "keys", string(d)+".key") }
-
-func generateKey(dir string, d duty) (ed25519.PrivateKey, error) {
-	_, key, err := ed25519.GenerateKey(rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, err
-	}
-	return key, durable.WriteFile(keyPath(dir, d), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
-}
-
-// signingKey loads the key for d, and checks that the repository gives it that duty.
-func (r *state) signingKey(d duty) (ed25519.PrivateKey, error) {
-	path := keyPath(r.dir, d)
-	raw, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("the %s key is not at hand: %w", d, err)
-	}
-	block, _ := pem.Decode(raw)
-	if block == nil {
-		return nil, fmt.Errorf("%s is not a PEM file", path)
-	}
-	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
-	key, ok := parsed.(ed25519.PrivateKey)
-	if err != nil || !ok {
-		return nil, fmt.Errorf("%s is not an Ed25519 key", path)
-	}
-	if r.duties[fingerprint(key.Public())] != d {
-		return nil, problem.Refuse("to sign with %s: it is not this repository's %s key", path, d)
-	}
-	return key, nil
 }
 
 func fingerprint(public crypto.PublicKey) string {
@@ -91,65 +52,59 @@ func publicKeys(keys map[string]*metadata.Key, ids []string) ([]crypto.PublicKey
 	return publics, nil
 }
 
-// assignDuties maps every key that the repository names to its one duty.
-func (r *state) assignDuties() error {
-	r.duties = map[string]duty{}
+// readHolders finds every key that the repository names, and refuses one that has two duties.
+func (r *state) readHolders() error {
+	r.holders = Holders{}
+	root, delegations := r.trusted.Root.Signed, r.trusted.Targets[metadata.TARGETS].Signed.Delegations
+	owners := map[string]duty{}
 	assign := func(d duty, publics ...crypto.PublicKey) error {
 		for _, public := range publics {
-			id := fingerprint(public)
-			if other, taken := r.duties[id]; taken && other != d {
+			if other, taken := owners[fingerprint(public)]; taken && other != d {
 				return problem.Refuse("the trust repository: one key is both its %s key and its %s key", other, d)
 			}
-			r.duties[id] = d
+			owners[fingerprint(public)] = d
 		}
 		return nil
 	}
-	type holder struct {
-		duty duty
-		keys map[string]*metadata.Key
-		ids  []string
-	}
-	root := r.trusted.Root.Signed
-	var holders []holder
 	for _, name := range metadata.TOP_LEVEL_ROLE_NAMES {
-		holders = append(holders, holder{dutyOf(name), root.Keys, root.Roles[name].KeyIDs})
+		publics, err := publicKeys(root.Keys, root.Roles[name].KeyIDs)
+		if err := cmp.Or(err, assign(dutyOf(name), publics...)); err != nil {
+			return err
+		}
+		r.holders[string(dutyOf(name))] = Holder{publics, root.Roles[name].Threshold}
 	}
-	delegations := r.trusted.Targets[metadata.TARGETS].Signed.Delegations
 	for _, role := range delegations.Roles {
-		holders = append(holders, holder{dutyOf(role.Name), delegations.Keys, role.KeyIDs})
-	}
-	for _, h := range holders {
-		publics, err := publicKeys(h.keys, h.ids)
-		if err != nil {
-			return err
+		publics, err := publicKeys(delegations.Keys, role.KeyIDs)
+		if role.Name == revocationsRole {
+			publics = slices.DeleteFunc(publics, r.holders.of(policyKey).has)
 		}
-		if err := assign(h.duty, publics...); err != nil {
+		if err := cmp.Or(err, assign(dutyOf(role.Name), publics...)); err != nil {
 			return err
 		}
 	}
-	approvers, _ := r.layout.Approvers()
-	if err := assign(approverKey, approvers...); err != nil {
-		return err
-	}
+	approvers, threshold := r.layout.Approvers()
+	artifact, err := r.artifactKeys()
+	r.holders[string(approverKey)], r.holders[string(artifactKey)] = Holder{approvers, threshold}, Holder{artifact, 1}
+	return cmp.Or(err, assign(approverKey, approvers...), assign(artifactKey, artifact...))
+}
 
+func (r *state) artifactKeys() (publics []crypto.PublicKey, err error) {
 	raw, err := r.target(metadata.TARGETS, artifactKeysTarget)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var artifact artifactKeys
-	if err := json.Unmarshal(raw, &artifact); err != nil {
-		return fmt.Errorf("%s: %w", artifactKeysTarget, err)
+	var listed artifactKeys
+	if err := json.Unmarshal(raw, &listed); err != nil {
+		return nil, fmt.Errorf("%s: %w", artifactKeysTarget, err)
 	}
-	for _, text := range artifact.Ed25519 {
+	for _, text := range listed.Ed25519 {
 		public, err := hex.DecodeString(text)
 		if err != nil {
-			return fmt.Errorf("%s: %w", artifactKeysTarget, err)
+			return nil, fmt.Errorf("%s: %w", artifactKeysTarget, err)
 		}
-		if err := assign(artifactKey, ed25519.PublicKey(public)); err != nil {
-			return err
-		}
+		publics = append(publics, ed25519.PublicKey(public))
 	}
-	return nil
+	return publics, nil
 }
 
 // dutyOf returns the key that signs a TUF role.

@@ -70,13 +70,17 @@ func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 	if err != nil {
 		return nil, err
 	}
-	bins, err := s.bins()
+	return s.listed()
+}
+
+func (r *state) listed() (map[string]manifest.Digest, error) {
+	bins, err := r.bins()
 	if err != nil {
 		return nil, err
 	}
 	keys := map[string]manifest.Digest{}
 	for _, name := range bins.GetRoles() {
-		bin, err := s.role(name)
+		bin, err := r.role(name)
 		if err != nil {
 			return nil, err
 		}
@@ -85,29 +89,6 @@ func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 		}
 	}
 	return keys, nil
-}
-
-// Approve signs m with the approver key and publishes it.
-func (r *Repository) Approve(m *manifest.Manifest) (*Repository, error) {
-	encoded, err := m.Encode()
-	if err != nil {
-		return nil, err
-	}
-	return r.publish(func(d *draft) error {
-		key, err := d.signingKey(approverKey)
-		if err != nil {
-			return err
-		}
-		link, err := manifest.SignLink(encoded, key)
-		if err != nil {
-			return err
-		}
-		bin, err := d.binOf(m.Key)
-		if err != nil {
-			return err
-		}
-		return d.setTarget(bin, approvalTarget(m.Key), slices.Concat(encoded, link, []byte("\n")))
-	})
 }
 
 // Export returns, by file name, what in-toto-verify needs to check an approval
@@ -135,7 +116,7 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 		}
 	}
 	// in-toto reads PEM from version 2 on, and before that only its own form.
-	public := s.policyKeys[0].(ed25519.PublicKey)
+	public := s.layoutKey.(ed25519.PublicKey)
 	files["policy.pub"] = pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: []byte(fingerprint(public))})
 	files["policy.json"], err = json.Marshal(map[string]any{
 		"keytype": "ed25519", "scheme": "ed25519", "keyid_hash_algorithms": []string{"sha256", "sha512"},
@@ -210,7 +191,7 @@ func (r *state) bins() (*metadata.SuccinctRoles, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d := role.Signed.Delegations; d != nil && d.SuccinctRoles != nil {
+	if d := role.Signed.Delegations; d != nil && d.SuccinctRoles != nil && d.SuccinctRoles.BitLength <= maxBits {
 		return d.SuccinctRoles, nil
 	}
 	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsRole)

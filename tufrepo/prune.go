@@ -13,21 +13,24 @@ import (
 const (
 	acceptedDir = "accepted"
 	// Readers take no lock, so the files of the state they opened must outlive it for a while.
-	pruneAfter = time.Hour
+	publisherKeeps = time.Hour
+	// A follower marks only the files that it has used, and may need those offline.
+	followerKeeps = 30 * day
 )
 
-// prune deletes files that no state of the last hour names. It is called with
+// prune deletes files that no recent state names. It is called with
 // the state before the commit, whose files it marks as recently named. A file
 // that cannot be deleted does no harm.
-func (d *draft) prune() {
+func (r *state) prune(keep time.Duration) {
 	now := time.Now()
 	named := map[string]bool{
-		metadataPath(d.dir, versioned(d.trusted.Snapshot.Signed.Version, metadata.SNAPSHOT)): true,
+		metadataPath(r.dir, versioned(r.trusted.Snapshot.Signed.Version, metadata.SNAPSHOT)): true,
 	}
-	for name, role := range d.trusted.Targets {
-		named[metadataPath(d.dir, versioned(role.Signed.Version, name))] = true
+	named[filepath.Join(r.dir, timestampFile)] = true
+	for name, role := range r.trusted.Targets {
+		named[metadataPath(r.dir, versioned(role.Signed.Version, name))] = true
 		for target, listed := range role.Signed.Targets {
-			named[targetPath(d.dir, target, listed)] = true
+			named[targetPath(r.dir, target, listed)] = true
 		}
 	}
 	sweep := func(path string, entry fs.DirEntry, err error) error {
@@ -36,12 +39,12 @@ func (d *draft) prune() {
 		}
 		if named[path] {
 			_ = os.Chtimes(path, now, now)
-		} else if info, err := entry.Info(); err == nil && now.Sub(info.ModTime()) > pruneAfter {
+		} else if info, err := entry.Info(); err == nil && now.Sub(info.ModTime()) > keep {
 			_ = os.Remove(path)
 		}
 		return nil
 	}
-	_ = filepath.WalkDir(filepath.Join(d.dir, "repository"), sweep)
-	_ = filepath.WalkDir(filepath.Join(d.dir, acceptedDir), sweep)
-	_ = filepath.WalkDir(filepath.Join(d.dir, receiptsDir), sweep)
+	_ = filepath.WalkDir(filepath.Join(r.dir, "repository"), sweep)
+	_ = filepath.WalkDir(filepath.Join(r.dir, acceptedDir), sweep)
+	_ = filepath.WalkDir(filepath.Join(r.dir, receiptsDir), sweep)
 }

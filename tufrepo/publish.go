@@ -1,27 +1,26 @@
 package tufrepo
 
 import (
-	"crypto/ed25519"
-	"crypto/sha256"
-	"fmt"
+	"errors"
 	"maps"
+	"math/rand/v2"
 	"time"
 
-	"github.com/sigstore/sigstore/pkg/signature"
 	"github.com/theupdateframework/go-tuf/v2/metadata"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/provgate/provgate/internal/durable"
-	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/internal/objects"
+	"github.com/provgate/provgate/internal/problem"
 )
 
 const (
-	day           = 24 * time.Hour
-	timestampLife = 7 * day
-	roleLife      = 365 * day
-	rootLife      = 10 * roleLife
-	// Longer than timestampLife, so no role runs out while the timestamp holds.
+	day      = 24 * time.Hour
+	roleLife = 365 * day
+	rootLife = 10 * roleLife
+	// Longer than a timestamp lives by default, so no role runs out while that holds.
 	renewWithin = 30 * day
+	// maxRaces bounds how often a publisher starts again because another was first.
+	maxRaces = 40
 )
 
 type targetsRole = metadata.Metadata[metadata.TargetsType]
@@ -29,43 +28,56 @@ type targetsRole = metadata.Metadata[metadata.TargetsType]
 // A draft is the next state of a repository.
 type draft struct {
 	*state
+	// next holds the roles from now on. It differs from holders during a rotation.
+	next    Holders
+	root    *metadata.Metadata[metadata.RootType]
 	changed map[string]*targetsRole
-	files   map[string][]byte // by path; all are written before the timestamp
+	// signed holds roles that somebody else has signed, and that can only be published as they are.
+	signed map[string][]byte
+	files  map[string][]byte // by path in the repository's folder
 }
 
 func newDraft(r *state) *draft {
-	return &draft{state: r, changed: map[string]*targetsRole{}, files: map[string][]byte{}}
+	return &draft{state: r, next: r.holders, changed: map[string]*targetsRole{}, signed: map[string][]byte{}, files: map[string][]byte{}}
 }
 
-// commitChange applies change to the current state, renews what is due, and commits.
-func commitChange(dir string, now time.Time, change func(*draft) error) (*state, error) {
-	lock, err := durable.Lock(dir, durable.Exclusive)
+// commitChange applies change to the current state, renews what is due, and commits. If another publisher was first, it does so again.
+func commitChange(h *home, now time.Time, change func(*draft) error) (*state, error) {
+	lock, err := durable.Lock(h.dir, durable.Exclusive)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-
-	// Everything is verified but expiry: a renewal must not launder a forgery or a rollback.
-	current, _, err := load(dir, time.Time{})
-	if err != nil {
-		return nil, err
+	for race := 1; ; race++ {
+		// Everything is verified but expiry: a renewal must not launder a forgery or a rollback.
+		current, _, err := load(h, time.Time{}, h.team != nil)
+		if err == nil && h.team != nil {
+			err = current.record()
+		}
+		if err != nil {
+			return nil, err
+		}
+		d := newDraft(current)
+		if err := change(d); err != nil {
+			return nil, err
+		}
+		if err = d.renew(now); err == nil {
+			err = d.commit(now)
+		}
+		if errors.Is(err, objects.ErrConflict) && race < maxRaces {
+			time.Sleep(rand.N(time.Duration(race) * 20 * time.Millisecond))
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		next, err := loadAndRecord(h, now)
+		if err == nil {
+			d.prune(publisherKeeps)
+			h.schedule(now.Add(next.settings().Refresh), "")
+		}
+		return next, err
 	}
-	d := newDraft(current)
-	if err := d.renew(now); err != nil {
-		return nil, err
-	}
-	if err := change(d); err != nil {
-		return nil, err
-	}
-	if err := d.commit(now); err != nil {
-		return nil, err
-	}
-	next, err := loadAndRecord(dir, now)
-	if err != nil {
-		return nil, err
-	}
-	d.prune()
-	return next, nil
 }
 
 // edit returns a role that commit will sign as a new version.
@@ -94,19 +106,25 @@ func (d *draft) setTarget(roleName, name string, data []byte) error {
 		return err
 	}
 	role.Signed.Targets[name] = listed
-	d.files[targetPath(d.dir, name, listed)] = data
+	d.files[targetPath("", name, listed)] = data
 	return nil
 }
 
-// renew marks every role that is close to expiry for signing.
+// renew marks each role that is close to expiry for signing. A team's keys are in many hands, and each renews what it can.
 func (d *draft) renew(now time.Time) error {
-	due := now.Add(renewWithin)
-	if root := *d.trusted.Root; root.Signed.IsExpired(due) {
-		root.Signed.Version++
-		root.Signed.Expires = expiry(now, rootLife)
-		if _, err := stage(d, metadata.ROOT, root.Signed.Version, &root); err != nil {
-			return err
+	if _, err := d.signers(metadata.TIMESTAMP); err != nil {
+		return err
+	}
+	due := func(name string, expires time.Time) bool {
+		if expires.After(now.Add(max(renewWithin, d.settings().ValidFor))) {
+			return false
 		}
+		_, err := d.signers(name)
+		return err == nil || d.team == nil
+	}
+	if root := *d.trusted.Root; d.root == nil && due(metadata.ROOT, root.Signed.Expires) {
+		root.Signed.Version++
+		root.Signed.Expires, d.root = expiry(now, rootLife), &root
 	}
 	bins, err := d.bins()
 	if err != nil {
@@ -114,7 +132,7 @@ func (d *draft) renew(now time.Time) error {
 	}
 	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsRole, manifestsRole) {
 		role, err := d.role(name)
-		if err == nil && role.Signed.IsExpired(due) {
+		if err == nil && due(name, role.Signed.Expires) {
 			_, err = d.edit(name)
 		}
 		if err != nil {
@@ -124,87 +142,18 @@ func (d *draft) renew(now time.Time) error {
 	return nil
 }
 
-// commit signs the changed roles, the snapshot and the timestamp, and writes them in that order.
-func (d *draft) commit(now time.Time) error {
-	// The layout expires with the role that lists it.
-	if d.changed[metadata.TARGETS] != nil && d.layout != nil {
-		key, err := d.signingKey(policyKey)
-		if err != nil {
-			return err
-		}
-		approvers, threshold := d.layout.Approvers()
-		layout, err := manifest.SignLayout(approvers, threshold, expiry(now, roleLife), key)
-		if err != nil {
-			return err
-		}
-		if err := d.setTarget(metadata.TARGETS, layoutTarget, layout); err != nil {
-			return err
-		}
+// writable returns why nothing can be published from here, if that is so.
+func (h *home) writable() error {
+	if h.team == nil {
+		return nil
 	}
-
-	snapshot, timestamp := *d.trusted.Snapshot, *d.trusted.Timestamp
-	snapshot.Signed.Meta = maps.Clone(snapshot.Signed.Meta)
-	for name, role := range d.changed {
-		role.Signed.Expires = expiry(now, roleLife)
-		listed, err := stage(d, name, role.Signed.Version, role)
-		if err != nil {
-			return err
-		}
-		snapshot.Signed.Meta[name+".json"] = listed
+	if err := h.reachable(); err != nil {
+		return problem.Fail("cannot publish: %w", err)
 	}
-	snapshot.Signed.Version++
-	snapshot.Signed.Expires = expiry(now, timestampLife)
-	listed, err := stage(d, metadata.SNAPSHOT, snapshot.Signed.Version, &snapshot)
-	if err != nil {
-		return err
+	if !objects.Writable(h.remote) {
+		return problem.Fail("cannot publish to %s: %w", objects.Shown(h.team.Location), objects.ErrReadOnly).Hint("follow the folder or bucket behind it")
 	}
-	timestamp.Signed.Version++
-	timestamp.Signed.Expires = expiry(now, timestampLife)
-	timestamp.Signed.Meta = map[string]*metadata.MetaFiles{"snapshot.json": listed}
-	last, err := sign(d, metadata.TIMESTAMP, &timestamp)
-	if err != nil {
-		return err
-	}
-
-	var writes errgroup.Group
-	for path, data := range d.files {
-		writes.Go(func() error { return durable.WriteFile(path, data, 0o644) })
-	}
-	if err := writes.Wait(); err != nil {
-		return fmt.Errorf("publishing: %w", err)
-	}
-	return durable.WriteFile(metadataPath(d.dir, "timestamp.json"), last, 0o644)
-}
-
-// stage signs a role and queues its file. It returns the entry by which a parent lists it.
-func stage[T metadata.Roles](d *draft, name string, version int64, role *metadata.Metadata[T]) (*metadata.MetaFiles, error) {
-	raw, err := sign(d, name, role)
-	if err != nil {
-		return nil, err
-	}
-	d.files[metadataPath(d.dir, versioned(version, name))] = raw
-	sum := sha256.Sum256(raw)
-	return &metadata.MetaFiles{Version: version, Length: int64(len(raw)), Hashes: metadata.Hashes{"sha256": sum[:]}}, nil
-}
-
-func sign[T metadata.Roles](d *draft, name string, role *metadata.Metadata[T]) ([]byte, error) {
-	key, err := d.signingKey(dutyOf(name))
-	if err != nil {
-		return nil, err
-	}
-	return signWith(key, role)
-}
-
-func signWith[T metadata.Roles](key ed25519.PrivateKey, role *metadata.Metadata[T]) ([]byte, error) {
-	signer, err := signature.LoadED25519Signer(key)
-	if err != nil {
-		return nil, err
-	}
-	role.ClearSignatures()
-	if _, err := role.Sign(signer); err != nil {
-		return nil, err
-	}
-	return role.ToBytes(false)
+	return nil
 }
 
 // expiry has whole seconds in UTC, the only form that TUF allows.

@@ -32,8 +32,10 @@ func (r *Repository) Revocations() (map[string]string, error) {
 	return reasons, nil
 }
 
-// Revoke adds revocations, given as Revocations returns them, and lifts others. It signs with the approver key.
+// Revoke adds revocations, given as Revocations returns them, and lifts others. It takes
+// one approver's key. In a team, the error may be a [*Pending].
 func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, error) {
+	publishes := r.canPublish()
 	return r.publish(func(d *draft) error {
 		current, err := d.rules.revocations()
 		if err != nil {
@@ -55,6 +57,9 @@ func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, 
 		if err != nil {
 			return err
 		}
-		return d.setTarget(revocationsRole, revocationsTarget, encoded)
+		if err := d.setTarget(revocationsRole, revocationsTarget, encoded); err != nil || publishes {
+			return err
+		}
+		return d.proposeRevocations(encoded)
 	})
 }

@@ -42,6 +42,9 @@ func (r *Repository) Policy() []byte { return bytes.Clone(r.rules.policyText) }
 // other publisher runs in between.
 func (r *Repository) EditPolicy(edit func(current []byte) ([]byte, error)) (*Repository, error) {
 	return r.publish(func(d *draft) error {
+		if _, err := d.signers(metadata.TARGETS); err != nil {
+			return err
+		}
 		text, err := edit(bytes.Clone(d.rules.policyText))
 		if err != nil {
 			return err
@@ -49,6 +52,7 @@ func (r *Repository) EditPolicy(edit func(current []byte) ([]byte, error)) (*Rep
 		if _, err := policy.Parse(policyTarget, text); err != nil {
 			return err
 		}
+		d.rules = newRules(text, d.rules.revocationsText) // it says how long this very timestamp lives
 		return d.setTarget(metadata.TARGETS, policyTarget, text)
 	})
 }

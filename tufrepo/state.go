@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"maps"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +19,8 @@ import (
 	"github.com/theupdateframework/go-tuf/v2/metadata/trustedmetadata"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/objects"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 )
@@ -37,18 +41,36 @@ const (
 
 // A state is a repository as TUF's client workflow has verified it.
 type state struct {
-	dir        string
-	now        time.Time
-	seen       seen
-	duties     map[string]duty
-	policyKeys []crypto.PublicKey
-	layout     *manifest.Layout
-	rules      *rules
+	*home
+	now     time.Time
+	seen    seen
+	holders Holders
+	// layoutKey is the policy key that signed the layout.
+	layoutKey crypto.PublicKey
+	layout    *manifest.Layout
+	rules     *rules
+	// fresh says that the root and the timestamp are the team's current ones, and tag which timestamp that was.
+	fresh bool
+	tag   objects.Tag
 
 	mu      sync.Mutex // guards trusted.Targets, which fills as bins are read
 	trusted *trustedmetadata.TrustedMetadata
 	readMu  sync.Mutex
 	read    map[string]manifest.Digest
+	// fetched holds the team's files until they are verified, and may be kept.
+	fetched map[string][]byte
+}
+
+func newState(h *home, now time.Time) *state {
+	return &state{home: h, now: now, read: map[string]manifest.Digest{}, fetched: map[string][]byte{}}
+}
+
+func (r *state) settings() policy.Trust {
+	signed, err := r.rules.policy()
+	if err != nil {
+		return policy.DefaultTrust // whoever uses the policy reports that
+	}
+	return signed.Trust
 }
 
 // seen is the newest metadata that has been verified here.
@@ -58,8 +80,8 @@ type seen struct {
 	Snapshot  []byte `json:"snapshot"`
 }
 
-func loadAndRecord(dir string, now time.Time) (*state, error) {
-	r, _, err := load(dir, now)
+func loadAndRecord(h *home, now time.Time) (*state, error) {
+	r, _, err := load(h, now, false)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +89,12 @@ func loadAndRecord(dir string, now time.Time) (*state, error) {
 }
 
 func (r *state) record() error {
+	// What load has fetched is verified by now. The timestamp names the rest, so it goes last.
+	for _, file := range append(slices.DeleteFunc(slices.Collect(maps.Keys(r.fetched)), func(file string) bool { return file == timestampFile }), timestampFile) {
+		if err := r.keep(file); err != nil {
+			return err
+		}
+	}
 	raw, err := json.Marshal(r.seen)
 	if err != nil {
 		return err
@@ -76,11 +104,12 @@ func (r *state) record() error {
 }
 
 // load follows TUF's client workflow. At the zero time nothing has expired.
-func load(dir string, now time.Time) (r *state, advanced bool, err error) {
+func load(h *home, now time.Time, fresh bool) (r *state, advanced bool, err error) {
 	// Read before the repository, so that a concurrent publisher never looks like a rollback.
 	var before seen
-	r = &state{dir: dir, now: now, read: map[string]manifest.Digest{}}
-	raw, err := r.readFile(seenFile, seenFile)
+	r = newState(h, now)
+	r.fresh = fresh
+	raw, err := r.readFile(seenFile, 0)
 	if err != nil {
 		return nil, false, err
 	}
@@ -114,8 +143,9 @@ func (r *state) loadRoot(pinned []byte) (err error) {
 	}
 	for {
 		name := versioned(r.trusted.Root.Signed.Version+1, metadata.ROOT)
-		next, err := r.readMetadata(name)
-		if errors.Is(err, fs.ErrNotExist) {
+		next, err := r.readLatest(name)
+		// A private bucket denies what it does not have.
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, objects.ErrDenied) {
 			return nil
 		}
 		if err != nil {
@@ -129,7 +159,7 @@ func (r *state) loadRoot(pinned []byte) (err error) {
 }
 
 func (r *state) loadSnapshot(before seen) (err error) {
-	if r.seen.Timestamp, err = r.readMetadata("timestamp.json"); err != nil {
+	if r.seen.Timestamp, err = r.readLatest("timestamp.json"); err != nil {
 		return err
 	}
 	// go-tuf compares versions with what it loaded first. The old files may have
@@ -163,10 +193,13 @@ func (r *state) loadAuthority() error {
 		return err
 	}
 	root := r.trusted.Root.Signed
-	if r.policyKeys, err = publicKeys(root.Keys, root.Roles[metadata.TARGETS].KeyIDs); err != nil {
-		return err
+	policyKeys, err := publicKeys(root.Keys, root.Roles[metadata.TARGETS].KeyIDs)
+	for _, r.layoutKey = range policyKeys {
+		if r.layout, err = manifest.VerifyLayout(rawLayout, []crypto.PublicKey{r.layoutKey}, r.now); err == nil {
+			break
+		}
 	}
-	if r.layout, err = manifest.VerifyLayout(rawLayout, r.policyKeys, r.now); err != nil {
+	if err != nil {
 		return err
 	}
 	policyText, err := r.target(metadata.TARGETS, policyTarget)
@@ -178,17 +211,16 @@ func (r *state) loadAuthority() error {
 		return err
 	}
 	r.rules = newRules(policyText, revocations)
-	return r.assignDuties()
+	return r.readHolders()
 }
 
 // role returns a targets role, verifying it and its delegators on first use.
 func (r *state) role(name string) (*metadata.Metadata[metadata.TargetsType], error) {
-	delegator := manifestsRole
-	switch name {
-	case metadata.TARGETS:
+	delegator := metadata.TARGETS
+	if name == metadata.TARGETS {
 		delegator = metadata.ROOT
-	case revocationsRole, manifestsRole:
-		delegator = metadata.TARGETS
+	} else if strings.HasPrefix(name, "bin-") {
+		delegator = manifestsRole
 	}
 	if delegator != metadata.ROOT {
 		if _, err := r.role(delegator); err != nil {
@@ -211,9 +243,10 @@ func (r *state) role(name string) (*metadata.Metadata[metadata.TargetsType], err
 	}
 	role, err := r.trusted.UpdateDelegatedTargets(raw, name, delegator)
 	if err != nil {
+		r.forget(metadataPath("", file))
 		return nil, r.rejected(file, err)
 	}
-	return role, nil
+	return role, r.keep(metadataPath("", file))
 }
 
 // target returns the verified bytes of a file that the role lists.
@@ -226,30 +259,16 @@ func (r *state) target(roleName, name string) ([]byte, error) {
 	if listed == nil {
 		return nil, fmt.Errorf("%s: %w", name, ErrNotFound)
 	}
-	raw, err := r.readFile(targetPath("", name, listed), name)
+	file := targetPath("", name, listed)
+	raw, err := r.readFile(file, listed.Length)
 	if err != nil {
 		return nil, err
 	}
 	if err := listed.VerifyLengthHashes(raw); err != nil {
+		r.forget(file)
 		return nil, r.rejected(name, err)
 	}
-	return raw, nil
-}
-
-func (r *state) readMetadata(name string) ([]byte, error) {
-	return r.readFile(metadataPath("", name), name)
-}
-
-// readFile notes the digest of what it reads, for receipts.
-func (r *state) readFile(file, name string) ([]byte, error) {
-	raw, err := os.ReadFile(filepath.Join(r.dir, file))
-	if err != nil {
-		return nil, damaged(problem.Fail("cannot read the trust file %s: %w", name, err), r.dir)
-	}
-	r.readMu.Lock()
-	defer r.readMu.Unlock()
-	r.read[file] = manifest.Sum(raw)
-	return raw, nil
+	return raw, r.keep(file)
 }
 
 // rejected sorts go-tuf's verdicts into "expired", which renewal can cure, and refusals.
@@ -258,15 +277,21 @@ func (r *state) rejected(name string, err error) error {
 	var older *metadata.ErrBadVersionNumber
 	switch {
 	case errors.As(err, &expired):
+		if r.team != nil {
+			return problem.Fail("the team's trust file %s: %w", name, err).Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
+		}
 		return fmt.Errorf("the trust file %s: %w", name, err)
 	case errors.As(err, &older):
-		return damaged(problem.Refuse("the trust file %s: it was rolled back (%s)", name, older.Msg), r.dir)
+		return r.damaged(problem.Refuse("the trust file %s: it was rolled back (%s)", name, older.Msg))
 	}
-	return damaged(problem.Refuse("the trust file %s: it is not what was signed (%s)", name, err.Error()), r.dir)
+	return r.damaged(problem.Refuse("the trust file %s: it is not what was signed (%s)", name, err.Error()))
 }
 
-func damaged(e *problem.Error, dir string) error {
-	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", dir)
+func (h *home) damaged(e *problem.Error) error {
+	if h.team != nil {
+		return e.Hint("tell your team's admin: the repository at %s, or the copy in %s, is not as they published it", objects.Shown(h.team.Location), h.dir)
+	}
+	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", h.dir)
 }
 
 func versioned(version int64, role string) string { return fmt.Sprintf("%d.%s.json", version, role) }

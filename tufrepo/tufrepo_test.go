@@ -15,6 +15,8 @@ import (
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -42,26 +44,25 @@ func wantRefusal(t *testing.T, err error, reason string) {
 
 // forge publishes a change as a thief would who holds only the keys of some duties, and uses signer in place of the others.
 func forge(t *testing.T, r *Repository, signer duty, change func(d *draft)) {
-	s, _, err := load(r.dir, time.Time{})
+	s, _, err := load(r.home, time.Time{}, false)
 	if err != nil {
 		t.Fatal(err)
 	}
 	d := newDraft(s)
 	change(d)
-	key, online := must(d.signingKey(signer)), must(d.signingKey(onlineKey))
+	key, online := must(keyring.Open(keyPath(d.dir, signer))), must(keyring.Open(keyPath(d.dir, onlineKey)))
 	snapshot, timestamp := s.trusted.Snapshot, s.trusted.Timestamp
 	for name, role := range d.changed {
-		d.files[metadataPath(r.dir, versioned(role.Signed.Version, name))] = must(signWith(key, role))
+		d.files[metadataPath("", versioned(role.Signed.Version, name))] = must(signWith(role, key))
 		snapshot.Signed.Meta[name+".json"] = metadata.MetaFile(role.Signed.Version)
 	}
 	snapshot.Signed.Version++
 	timestamp.Signed.Version++
 	timestamp.Signed.Meta["snapshot.json"] = metadata.MetaFile(snapshot.Signed.Version)
-	d.files[metadataPath(r.dir, versioned(snapshot.Signed.Version, metadata.SNAPSHOT))] = must(signWith(online, snapshot))
-	d.files[metadataPath(r.dir, "timestamp.json")] = must(signWith(online, timestamp))
+	d.files[metadataPath("", versioned(snapshot.Signed.Version, metadata.SNAPSHOT))] = must(signWith(snapshot, online))
+	d.files[metadataPath("", "timestamp.json")] = must(signWith(timestamp, online))
 	for path, content := range d.files {
-		os.MkdirAll(filepath.Dir(path), 0o700)
-		os.WriteFile(path, content, 0o600)
+		durable.WriteFile(filepath.Join(r.dir, path), content, 0o600)
 	}
 }
 
@@ -93,7 +94,7 @@ func TestOnlineKeyCannotApproveRemapOrUnrevoke(t *testing.T) {
 	r := must(create(t).Approve(sample("npm-01")))
 	forge(t, r, onlineKey, func(d *draft) {
 		encoded := must(sample("npm-02").Encode())
-		d.setTarget(must(d.binOf("npm-02")), approvalTarget("npm-02"), append(encoded, must(manifest.SignLink(encoded, must(d.signingKey(onlineKey))))...))
+		d.setTarget(must(d.binOf("npm-02")), approvalTarget("npm-02"), append(encoded, must(manifest.SignLink(encoded, must(keyring.Open(keyPath(d.dir, onlineKey)))))...))
 		d.setTarget(must(d.binOf("npm-03")), approvalTarget("npm-03"), must(r.approvalBytes("npm-01")))
 	})
 	r = must(Open(r.dir))
@@ -112,8 +113,8 @@ func TestSharedKeyIsRefusedWhenVerifying(t *testing.T) {
 	for _, shared := range []duty{rootKey, policyKey, onlineKey, artifactKey} {
 		r := create(t)
 		forge(t, r, policyKey, func(d *draft) {
-			approvers := []crypto.PublicKey{must(d.signingKey(shared)).Public().(ed25519.PublicKey)}
-			d.setTarget(metadata.TARGETS, layoutTarget, must(manifest.SignLayout(approvers, 1, time.Now().Add(time.Hour), must(d.signingKey(policyKey)))))
+			approvers := []crypto.PublicKey{must(keyring.Open(keyPath(d.dir, shared))).Public().(ed25519.PublicKey)}
+			d.setTarget(metadata.TARGETS, layoutTarget, must(manifest.SignLayout(approvers, 1, time.Now().Add(time.Hour), must(keyring.Open(keyPath(d.dir, policyKey))))))
 		})
 		_, err := Open(r.dir)
 		wantRefusal(t, err, "one key is both")
@@ -124,7 +125,7 @@ func TestRenewsItselfHoweverLongItLayIdle(t *testing.T) {
 	r := must(create(t).Approve(sample("npm-01")))
 	must(r.Manifest("npm-01"))
 	for _, idle := range []time.Duration{8 * day, 2 * roleLife, rootLife + day} {
-		later := must(open(r.dir, time.Now().Add(idle)))
+		later := must(openAt(r.dir, Options{}, time.Now().Add(idle)))
 		if _, err := later.Manifest("npm-01"); err != nil || !later.expires.After(later.now) {
 			t.Fatalf("after %s: %v", idle, err)
 		}
@@ -138,12 +139,12 @@ func TestExpiryWithoutKeysIsNoRefusalAndRenewalLaundersNothing(t *testing.T) {
 	must(r.Approve(sample("npm-01")))
 
 	os.Rename(keyPath(r.dir, onlineKey), r.dir+"/aside")
-	if _, err := open(r.dir, later); err == nil || errors.Is(err, manifest.ErrRefused) || !strings.Contains(err.Error(), "expired") {
+	if _, err := openAt(r.dir, Options{}, later); err == nil || errors.Is(err, manifest.ErrRefused) || !strings.Contains(err.Error(), "expired") {
 		t.Fatal(err)
 	}
 	os.Rename(r.dir+"/aside", keyPath(r.dir, onlineKey))
 	os.WriteFile(metadataPath(r.dir, "timestamp.json"), old, 0o600)
-	_, err := open(r.dir, later)
+	_, err := openAt(r.dir, Options{}, later)
 	wantRefusal(t, err, "rolled back")
 }
 
@@ -167,7 +168,7 @@ func TestConcurrentApprovalsAreAllKept(t *testing.T) {
 
 func TestPruningKeepsWhatIsCurrent(t *testing.T) {
 	r := must(must(create(t).Approve(sample("npm-01"))).Approve(sample("npm-02")))
-	longAgo := time.Now().Add(-2 * pruneAfter)
+	longAgo := time.Now().Add(-2 * publisherKeeps)
 	filepath.WalkDir(r.dir, func(path string, _ fs.DirEntry, _ error) error { return os.Chtimes(path, longAgo, longAgo) })
 	r = must(r.Approve(sample("npm-03")))
 	if _, err := os.Stat(metadataPath(r.dir, "1.snapshot.json")); err == nil {

@@ -67,6 +67,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 	flags.SetInterspersed(false)
 	flags.BoolVarP(&o.Consent, "yes", "y", false, "approve without asking; every check still applies")
 	flags.StringVar(&o.Manifest, "manifest", "", "approve what the command fetches under `NAME`, for run --manifest")
+	a.proposalFlag(command)
 	flags.StringVar(&download, "download", "", "pin what is at `URL`, for allowed install scripts to download")
 	return command
 }

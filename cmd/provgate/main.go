@@ -21,6 +21,9 @@ type app struct {
 	offline bool
 	json    bool
 	ui      *ui
+	// Only the commands that sign have flags for these.
+	keyFiles []string
+	proposal string
 	// started tells a command's own errors from mistakes in the command line.
 	started bool
 }
@@ -86,7 +89,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	root.AddCommand(
 		a.runCommand(), a.approveCommand(), a.statusCommand(), a.materializeCommand(), a.storeCommand(),
 		a.allowCommand(), a.policyCommand(), a.logCommand(), a.whyCommand(), a.revokeCommand(), a.sbomCommand(), a.verifyCommand(),
-		a.doctorCommand(), a.versionCommand(),
+		a.trustCommand(), a.serveCommand(), a.doctorCommand(), a.versionCommand(),
 	)
 	return root
 }
@@ -102,7 +105,7 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 }
 
 func (a *app) options() session.Options {
-	return session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui, Resolve: run.Resolve}
+	return session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui, Resolve: run.Resolve, KeyFiles: a.keyFiles, Proposal: a.proposal}
 }
 
 type action func(cmd *cobra.Command, s *session.Session, args []string) error

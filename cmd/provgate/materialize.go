@@ -53,6 +53,17 @@ what is installed there. Runs do not need it; editors and image builds do.`,
 
 // eachTree calls use with each snapshot that a run would mount.
 func eachTree(ctx context.Context, s *session.Session, rehash bool, use func(*run.Tree) error) error {
+	return withTrees(ctx, s, rehash, func(trees run.Trees) error {
+		for _, tree := range trees {
+			if err := use(tree); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func withTrees(ctx context.Context, s *session.Session, rehash bool, use func(run.Trees) error) error {
 	profile, err := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
 	if err != nil {
 		return err
@@ -68,10 +79,8 @@ func eachTree(ctx context.Context, s *session.Session, rehash bool, use func(*ru
 	}
 	trees, err := run.Prepare(ctx, s, approvals, profile, rehash)
 	defer trees.Close()
-	for _, tree := range trees {
-		if err == nil {
-			err = use(tree)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return use(trees)
 }

@@ -46,6 +46,8 @@ or a file, folder or zip of OSV records of malicious packages.`,
 				switch what := text.Few(result.Entries, 3); {
 				case undo:
 					a.ui.Notice("lifted the revocation of %s", what)
+				case s.Repo.Team():
+					a.ui.Notice("revoked %s; members hear of it at their next refresh", what)
 				case len(result.Refused) == 0:
 					a.ui.Notice("revoked %s; no usable approval has that", what)
 				default:
@@ -56,6 +58,7 @@ or a file, folder or zip of OSV records of malicious packages.`,
 	}
 	flags := command.Flags()
 	flags.StringVar(&reason, "reason", "", "show this `TEXT` with each refusal")
+	a.proposalFlag(command)
 	flags.BoolVar(&undo, "undo", false, "lift the revocation")
 	flags.BoolVar(&list, "list", false, "list what is revoked")
 	return command

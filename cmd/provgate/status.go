@@ -59,9 +59,12 @@ func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus)
 	say("project  %s", s.Project.Root)
 	if s.Repo == nil {
 		say("trust    none yet; the first approval creates it in %s", s.Dirs.Trust())
+	} else if s.Repo.Team() {
+		say("trust    a team's; provgate trust status says more")
 	} else {
 		say("trust    personal, in %s", s.Dirs.Trust())
 	}
+	a.warnOfExpiry(s)
 	if len(lockfiles) == 0 {
 		say("no lockfile: a run is a plain sandbox whose gate approves nothing")
 	}
@@ -74,6 +77,9 @@ func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus)
 			continue
 		}
 		say("%s: approved until %s, %s", lock.Path, lock.Expires.Format(time.DateOnly), text.Count(lock.Packages, "package"))
+		if time.Until(lock.Expires) < 30*24*time.Hour {
+			a.ui.Notice("warning: the approval of %s is about to expire, and must then be given again", lock.Path)
+		}
 		say("  manifest  %s (%s)", lock.Manifest.Short(), lock.Key)
 		say("  evidence  %s", evidenceCounts(lock.Evidence))
 		for _, purl := range lock.SkippedScripts {

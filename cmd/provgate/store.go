@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) storeCommand() *cobra.Command {
-	return group("store", "Find, check and clean the store of packages", a.storePath(), a.storeCheck(), a.storeGC())
+	return group("store", "Find, check, clean and carry the store of packages", a.storePath(), a.storeCheck(), a.storeGC(), a.storeExport(), a.storeImport())
 }
 
 func (a *app) storePath() *cobra.Command {

@@ -2,6 +2,7 @@ package approve
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -55,7 +56,9 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 	approved, gone := map[manifest.Digest]bool{}, map[string]manifest.Package{}
 	if key := c.history.baseline(c.Dir, request); key != "" {
 		baseline, err := c.Repo.Approved(key)
-		if err != nil {
+		if errors.Is(err, manifest.ErrTooFewApprovers) {
+			baseline = &manifest.Manifest{}
+		} else if err != nil {
 			return change, err
 		}
 		for _, p := range baseline.Packages {

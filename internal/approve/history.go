@@ -83,6 +83,9 @@ func loadHistory(dir string, repo *tufrepo.Repository) (*history, error) {
 			continue
 		}
 		m, err := repo.Approved(key)
+		if errors.Is(err, manifest.ErrTooFewApprovers) && repo.Team() {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}

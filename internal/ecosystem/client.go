@@ -33,7 +33,9 @@ type Ask struct {
 	Checksum string
 	// Base is the source that was asked. Address is set for an artifact that was asked for at its pinned URL.
 	Base, Address string
-	Reply         *Document
+	// Relocate says that the client reaches only Base, so an index must give addresses below it.
+	Relocate bool
+	Reply    *Document
 }
 
 func (a Ask) String() string { return manifest.Package{Name: a.Name, Version: a.Version}.String() }

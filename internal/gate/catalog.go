@@ -3,14 +3,13 @@ package gate
 import (
 	"context"
 	"errors"
+	"io"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
@@ -23,13 +22,13 @@ type Catalog interface {
 	// At returns the artifact that is pinned at a URL.
 	At(address string) (ecosystem.Ask, bool)
 	Index(ctx context.Context, ask ecosystem.Ask) (ecosystem.Document, error)
-	Artifact(ctx context.Context, ask ecosystem.Ask) (purl string, blob *os.File, err error)
+	Artifact(ctx context.Context, ask ecosystem.Ask) (purl string, blob io.ReadSeekCloser, err error)
 }
 
 // An Approval is a verified manifest with the means to fetch what the store lacks of it.
 type Approval struct {
 	Manifest *manifest.Verified
-	Fetcher  *fetch.Fetcher
+	Open     func(context.Context, *manifest.Verified, manifest.Package) (io.ReadSeekCloser, error)
 }
 
 // Approved is the catalog of verified manifests.
@@ -112,10 +111,11 @@ func (a *Approved) Index(_ context.Context, ask ecosystem.Ask) (ecosystem.Docume
 }
 
 // Artifact opens approved bytes.
-func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os.File, error) {
+func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, io.ReadSeekCloser, error) {
 	p, found := a.byAddress[ask.Address]
 	for _, candidate := range a.byName[ask.Name] {
-		if !found && candidate.Version == ask.Version && candidate.File == ask.File {
+		// A wheel's name spells its version in a way of its own.
+		if !found && candidate.File == ask.File && (candidate.Version == ask.Version || strings.HasSuffix(ask.File, ".whl")) {
 			p, found = candidate, true
 		}
 	}
@@ -130,7 +130,7 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os
 	if err := a.check(p.Manifest, p.Package); err != nil {
 		return "", nil, err
 	}
-	blob, err := p.Fetcher.Open(ctx, p.Manifest, p.Package)
+	blob, err := p.Open(ctx, p.Manifest, p.Package)
 	return p.PURL, blob, err
 }
 
@@ -149,9 +149,12 @@ func (r Refusing) Index(context.Context, ecosystem.Ask) (ecosystem.Document, err
 }
 
 // Artifact implements Catalog.
-func (r Refusing) Artifact(context.Context, ecosystem.Ask) (string, *os.File, error) {
+func (r Refusing) Artifact(context.Context, ecosystem.Ask) (string, io.ReadSeekCloser, error) {
 	return "", nil, r.Reason
 }
+
+// ErrUnavailable is the answer of a catalog whose clients should try again.
+var ErrUnavailable = errors.New("it is approved, but cannot be fetched now")
 
 // ErrAbsent is a catalog's answer for an artifact that does not exist, where clients probe for such.
 var ErrAbsent = errors.New("there is no such file")

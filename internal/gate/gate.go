@@ -35,13 +35,18 @@ type Caller interface {
 	Reach(policy.Endpoint) (private bool, err error)
 	// HostPort returns why it may not use a port of the host's loopback.
 	HostPort(port uint16) error
+	Client
+	Connected(to string)
+	RefusedConnection(to string, reason error)
+}
+
+// A Client is whoever asks for packages.
+type Client interface {
 	// Remedy returns what would approve a package for it.
 	Remedy(ecosystem.Ecosystem, ecosystem.Ask) string
 	Listed(name string)
 	Fetched(purl string)
-	Connected(to string)
 	RefusedPackage(subject string, reason error)
-	RefusedConnection(to string, reason error)
 }
 
 // A Registry is what the gate serves for one ecosystem.

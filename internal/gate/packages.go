@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,7 +28,7 @@ type delivery struct {
 	Registry
 	catalog Catalog
 	ask     ecosystem.Ask
-	caller  Caller
+	caller  Client
 }
 
 // servePackage answers a request if it is for a pinned address or goes to a source.
@@ -43,6 +44,12 @@ func (g *Gate) servePackage(w http.ResponseWriter, r *http.Request, to policy.En
 		d.fail(w, d.send(w, r))
 	}
 	return true
+}
+
+// Deliver answers a request that its caller has routed.
+func (registry Registry) Deliver(w http.ResponseWriter, r *http.Request, catalog Catalog, ask ecosystem.Ask, client Client) {
+	d := delivery{registry, catalog, ask, client}
+	d.fail(w, d.send(w, r))
 }
 
 // route prefers a pinned address, and then the longest base URL: several ecosystems may share a host.
@@ -117,6 +124,16 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 		contentType, content = ecosystem.PlainText, strings.NewReader(fmt.Sprintf("%x", h.Sum(nil)))
 	}
 	w.Header().Set("Content-Type", contentType)
+	if tagged, has := content.(interface{ ETag() string }); has {
+		w.Header().Set("Etag", tagged.ETag())
+	}
+	// ServeContent would copy it in pieces.
+	if held, inMemory := content.(interface{ Bytes() []byte }); inMemory && r.Method == http.MethodGet && r.Header["Range"] == nil && r.Header["If-None-Match"] == nil {
+		w.Header().Set("Content-Length", strconv.Itoa(len(held.Bytes())))
+		w.Header().Set("Accept-Ranges", "bytes")
+		_, _ = w.Write(held.Bytes()) // a client that left needs no answer
+		return nil
+	}
 	http.ServeContent(w, r, "", time.Time{}, content)
 	return nil
 }
@@ -124,6 +141,9 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 func (d *delivery) fail(w http.ResponseWriter, err error) {
 	switch {
 	case err == nil:
+		return
+	case errors.Is(err, ErrUnavailable):
+		http.Error(w, "provgate: "+err.Error(), http.StatusBadGateway)
 		return
 	case errors.Is(err, ErrAbsent) || (errors.Is(err, upstream.ErrNotFound) && d.ask.Kind != ecosystem.Artifact):
 		if d.Ecosystem.Traits().Refusals == ecosystem.PlainText {

@@ -80,6 +80,8 @@ func (p *Policy) facts() facts {
 	f := facts{}
 	f.minAge("min_age", p.Approval.MinAge, 0)
 	f.bound("valid_for", int64(p.Approval.ValidFor)+1, brief(p.Approval.ValidFor))
+	f.bound("the time between refreshes", int64(p.Trust.Refresh)+1, brief(p.Trust.Refresh))
+	f.bound("the life of a timestamp", int64(p.Trust.ValidFor), brief(p.Trust.ValidFor))
 	for name, limit := range map[string]int64{
 		"document": p.Limits.Document, "packages": p.Limits.Packages, "artifact": p.Limits.Artifact,
 		"unpacked": p.Limits.Unpacked, "entries": p.Limits.Entries, "ratio": p.Limits.Ratio,

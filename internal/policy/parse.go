@@ -22,7 +22,7 @@ import (
 // Parse reads a policy. Each mistake is reported with its file, line and a hint.
 func Parse(filename string, text []byte) (*Policy, error) {
 	p, err := parse("built-in policy", []byte(BuiltIn), &Policy{
-		Limits: DefaultLimits, Hosts: map[string]Host{}, profiles: map[string]Profile{}, plugins: map[string]Profile{},
+		Limits: DefaultLimits, Trust: DefaultTrust, Hosts: map[string]Host{}, profiles: map[string]Profile{}, plugins: map[string]Profile{},
 	})
 	if err != nil || string(text) == BuiltIn {
 		return p, err
@@ -37,6 +37,7 @@ func parse(filename string, text []byte, p *Policy) (*Policy, error) {
 	}
 	top.unique("source", []string{"ECOSYSTEM", "NAME"}, p.readSource)
 	top.unique("approval", nil, p.readApproval)
+	top.unique("trust", nil, p.readTrust)
 	top.unique("limits", nil, p.readLimits)
 	top.unique("sigstore", nil, p.readSigstore)
 	top.blocks("package", []string{"PURL"}, p.readPackage)
@@ -131,7 +132,18 @@ func SourceURL(s string) (string, error) {
 }
 
 func (p *Policy) readApproval(b *block) {
-	for key, into := range map[string]*time.Duration{"min_age": &p.Approval.MinAge, "valid_for": &p.Approval.ValidFor} {
+	b.durations(map[string]*time.Duration{"min_age": &p.Approval.MinAge, "valid_for": &p.Approval.ValidFor})
+}
+
+func (p *Policy) readTrust(b *block) {
+	b.durations(map[string]*time.Duration{"refresh": &p.Trust.Refresh, "valid_for": &p.Trust.ValidFor})
+	if p.Trust.ValidFor < 2*time.Second || p.Trust.ValidFor > 180*24*time.Hour {
+		b.fail(b.at, errors.New("valid_for must lie between 2s and 180d"))
+	}
+}
+
+func (b *block) durations(keys map[string]*time.Duration) {
+	for key, into := range keys {
 		if d := b.duration(key); d != nil {
 			*into = *d
 		}

@@ -24,6 +24,7 @@ const DefaultProfile = "default"
 type Policy struct {
 	Sources  []Source
 	Approval Approval
+	Trust    Trust
 	Limits   Limits
 	Sigstore Sigstore
 	Hosts    map[string]Host
@@ -47,6 +48,12 @@ type Approval struct {
 	MinAge   time.Duration
 	ValidFor time.Duration
 }
+
+// Trust says how soon a follower refreshes, and how long a published timestamp lives.
+type Trust struct{ Refresh, ValidFor time.Duration }
+
+// DefaultTrust applies where a policy has no trust block.
+var DefaultTrust = Trust{Refresh: 15 * time.Minute, ValidFor: 7 * 24 * time.Hour}
 
 // Sigstore says what evidence is checked against. Whatever is empty comes from Sigstore's public TUF repository.
 type Sigstore struct {

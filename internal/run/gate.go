@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"io"
 	"net"
 	"os"
 	"slices"
@@ -106,7 +107,9 @@ func (j *job) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) (ga
 		if err != nil {
 			return nil, err
 		}
-		served = append(served, gate.Approval{Manifest: a.Manifest, Fetcher: fetcher})
+		served = append(served, gate.Approval{Manifest: a.Manifest, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+			return fetcher.Open(ctx, m, p)
+		}})
 	}
 	approved, err := gate.NewApproved(eco, served, j.stillAccepted())
 	if recorder := j.recorders[eco]; err == nil && recorder != nil {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
@@ -211,6 +212,19 @@ func (v *view) hideState() error {
 			v.pinParents(place)
 			v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: place, Guarded: true})
 		}
+	}
+	return nil
+}
+
+// hideKeys covers the signing keys that lie outside the state folder.
+func (v *view) hideKeys() error {
+	for _, file := range v.NamedKeys() {
+		for _, place := range v.placesOf(file) {
+			v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Cover, Target: place, Guarded: true})
+		}
+	}
+	if passphrase := os.Getenv(keyring.PassphraseVariable); passphrase != "" {
+		v.secrets = append(v.secrets, passphrase)
 	}
 	return nil
 }

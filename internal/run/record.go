@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -217,18 +218,21 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 	}
 	after.dropOutput(before)
 	notes := after.describeChanges(before)
+	var proposed problem.List
 	for _, lock := range lockfiles {
 		dir := lock.Dir
 		if lock.Root == r.copy.Root {
 			dir = filepath.Join(r.Project.Root, r.copy.Relative(lock.Dir))
 		}
 		approval, err := r.decide(ctx, lock, dir, notes, true)
-		if err != nil {
+		if session.Proposed(err) {
+			proposed = append(proposed, err) // its signers will need the lockfile
+		} else if err != nil {
 			return nil, err
 		}
 		approvals, notes = append(approvals, approval), nil
 	}
-	return approvals, after.writeChanges(r.Project.Root, before)
+	return approvals, cmp.Or(after.writeChanges(r.Project.Root, before), proposed.Err())
 }
 
 // decide approves a lockfile, which belongs in dir, after the command has run.

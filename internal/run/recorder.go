@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -102,7 +102,7 @@ func (r *recorder) Index(ctx context.Context, ask ecosystem.Ask) (ecosystem.Docu
 	return offer.Document, nil
 }
 
-func (r *recorder) Artifact(ctx context.Context, ask ecosystem.Ask) (string, *os.File, error) {
+func (r *recorder) Artifact(ctx context.Context, ask ecosystem.Ask) (string, io.ReadSeekCloser, error) {
 	if purl, blob, err := r.Catalog.Artifact(ctx, ask); ask.Address != "" || !problem.Refused(err) {
 		return purl, blob, err
 	}

@@ -59,7 +59,7 @@ func (j *job) view(authority *gate.Authority) (*view, error) {
 		job: j, dir: j.dir, mounts: sandbox.Identity(user, j.Project.Home, gate.NameServer),
 		variables: map[string]string{"HOME": j.Project.Home, "USER": user, "LOGNAME": user, "PROVGATE": "1"},
 	}
-	for _, step := range []func() error{v.addHome, v.addGrants, v.addToolchains, v.addTrees, v.useTrees, v.protectGit, v.hideState} {
+	for _, step := range []func() error{v.addHome, v.addGrants, v.addToolchains, v.addTrees, v.useTrees, v.protectGit, v.hideState, v.hideKeys} {
 		if err := step(); err != nil {
 			return nil, err
 		}

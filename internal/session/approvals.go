@@ -47,6 +47,7 @@ func (s *Session) Approvals(ctx context.Context, consent bool) (approvals []Appr
 	if err != nil {
 		return nil, nil, err
 	}
+	var proposed problem.List
 	for _, lock := range lockfiles {
 		a := Approval{Lockfile: lock}
 		var key string
@@ -59,11 +60,13 @@ func (s *Session) Approvals(ctx context.Context, consent bool) (approvals []Appr
 		}
 		if err == nil {
 			approvals = append(approvals, a)
+		} else if Proposed(err) {
+			proposed = append(proposed, err)
 		} else if !s.LeaveOut(lock, err) {
 			return nil, nil, err
 		}
 	}
-	return approvals, unrecorded, nil
+	return approvals, unrecorded, proposed.Err()
 }
 
 // Implicit returns what has been recorded for the project in an ecosystem that has no lockfiles.
@@ -83,6 +86,9 @@ func (s *Session) Implicit(eco ecosystem.Ecosystem) ([]Approval, error) {
 func (s *Session) needsApproval(key string, lookup error, consent bool) bool {
 	if errors.Is(lookup, tufrepo.ErrNotFound) || errors.Is(lookup, manifest.ErrExpired) {
 		return true
+	}
+	if errors.Is(lookup, manifest.ErrTooFewApprovers) && s.Repo.Team() {
+		return true // one of them has left
 	}
 	if !consent || key == "" || !problem.Refused(lookup) || errors.Is(lookup, policy.ErrRevoked) {
 		return false
@@ -108,7 +114,7 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 	if s.Repo == nil {
 		return request.Key, nil, tufrepo.ErrNotFound
 	}
-	if verified, err = s.Repo.Manifest(request.Key); err == nil {
+	if verified, err = s.manifest(request.Key, !lock.Ecosystem.Traits().Recorded); err == nil {
 		s.remember(lock, request.Key)
 	}
 	return request.Key, verified, err
@@ -142,6 +148,10 @@ func (s *Session) approve(ctx context.Context, lock ecosystem.Lockfile, consent 
 	request, err := lock.Ecosystem.Read(lock)
 	if err != nil {
 		return a, err
+	}
+	// A comparison would fetch all that the team has approved.
+	if !consent && s.Repo.Team() && (s.Hurried || !s.UI.Interactive()) {
+		return a, problem.Refuse("%s: the team has not approved it", s.Project.Relative(lock.Dir, lock.File)).Hint("to approve or propose it: provgate approve")
 	}
 	checker, err := s.Checker(lock, lock.Dir)
 	if err != nil {
@@ -177,7 +187,7 @@ func (s *Session) Decide(ctx context.Context, checker *approve.Checker, request 
 		return a, err
 	}
 	if err := s.adopt(checker.Sign(proposal)); err != nil {
-		return a, err
+		return a, s.propose(request.Name, err)
 	}
 	a.Change = &proposal.Change
 	a.Manifest, err = s.Repo.Manifest(request.Key)

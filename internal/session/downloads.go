@@ -63,10 +63,7 @@ func (s *Session) ApproveDownload(ctx context.Context, address string, consent b
 	if err := s.Repo.Check(pin); err != nil {
 		return a, err
 	}
-	change := approve.Change{
-		Name: pin.Name, Packages: 1, Added: []string{pin.Name},
-		Attention: []approve.Remark{{Package: pin.URL, Reason: "is " + string(pin.Digest) + "; allowed install scripts may download it"}},
-	}
+	change := downloadChange(pin)
 	if err := s.ask(change, consent); err != nil {
 		return a, err
 	}
@@ -75,9 +72,16 @@ func (s *Session) ApproveDownload(ctx context.Context, address string, consent b
 		Key: downloadKey(pin.URL), Name: pin.Name, Ecosystem: "generic", Created: now, Expires: now.Add(s.Policy.Approval.ValidFor), Packages: []manifest.Package{pin},
 	}
 	if err := s.adopt(s.Repo.Approve(m)); err != nil {
-		return a, err
+		return a, s.propose(m.Name, err)
 	}
 	a.Change = &change
 	a.Manifest, err = s.Repo.Manifest(m.Key)
 	return a, err
+}
+
+func downloadChange(pin manifest.Package) approve.Change {
+	return approve.Change{
+		Name: pin.Name, Packages: 1, Added: []string{pin.Name},
+		Attention: []approve.Remark{{Package: pin.URL, Reason: "is " + string(pin.Digest) + "; allowed install scripts may download it"}},
+	}
 }

@@ -2,6 +2,8 @@ package session
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -12,7 +14,7 @@ import (
 
 // Named returns the manifest that was recorded under a name.
 func (s *Session) Named(name string) (Approval, error) {
-	verified, err := s.Repo.Manifest(approve.NameKey(name))
+	verified, err := s.manifest(approve.NameKey(name), true)
 	if errors.Is(err, tufrepo.ErrNotFound) {
 		return Approval{}, problem.Refuse("the manifest %q: none is approved under that name", name).
 			Hint("to record one: %s -- COMMAND", problem.Command("approve", "--manifest", name))
@@ -22,4 +24,29 @@ func (s *Session) Named(name string) (Approval, error) {
 	}
 	eco, err := all.Named(verified.Summary().Ecosystem)
 	return Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: s.Project.Root, Dir: s.Project.Dir}, Manifest: verified}, err
+}
+
+// Selected returns the keys of every manifest, or else of the named ones, or else of the project's. A name may be a key.
+func (s *Session) Selected(everything bool, names []string) (keys []string, err error) {
+	if everything {
+		listed, err := s.Repo.Keys()
+		return slices.Sorted(maps.Keys(listed)), err
+	}
+	if len(names) == 0 {
+		keys, err = s.lockfileKeys()
+	}
+	for _, name := range names {
+		if _, err := s.Repo.Approved(name); err != nil {
+			name = approve.NameKey(name)
+		}
+		keys = append(keys, name)
+	}
+	for i, key := range keys {
+		if _, err := s.manifest(key, true); errors.Is(err, tufrepo.ErrNotFound) && len(names) > 0 {
+			return nil, problem.Refuse("the manifest %q: none is approved under that name or key", names[i])
+		} else if errors.Is(err, tufrepo.ErrNotFound) {
+			return nil, problem.Refuse("the project: it is not approved").Hint("to see what is missing: provgate status")
+		}
+	}
+	return keys, err
 }

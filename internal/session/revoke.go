@@ -79,11 +79,11 @@ func (s *Session) Revoke(revocations map[string]string, undo bool) (result Revok
 				return result, problem.Fail("%s is not revoked", what).Hint("to see what is: provgate revoke --list")
 			}
 		}
-		return result, s.adopt(s.Repo.Revoke(nil, result.Entries))
+		return result, s.propose("revocations", s.adopt(s.Repo.Revoke(nil, result.Entries)))
 	}
 	before := s.Repo
-	if err := s.adopt(s.Repo.Revoke(revocations, nil)); err != nil {
-		return result, err
+	if err := s.adopt(s.Repo.Revoke(revocations, nil)); err != nil || s.Repo.Team() { // whose manifests would all have to be fetched
+		return result, s.propose("revocations", err)
 	}
 	keys, err := s.Repo.Keys()
 	for key := range keys {

@@ -40,6 +40,9 @@ type Options struct {
 	Dir     string
 	Offline bool
 	UI      UI
+	// KeyFiles names keys beside those in the state folder, and Proposal the file for what others must sign.
+	KeyFiles []string
+	Proposal string
 	// Hurried trusts the last search for lockfiles while the project looks unchanged.
 	Hurried bool
 	// Resolve runs a resolver in a sandbox whose gate has the checker.
@@ -61,11 +64,12 @@ type Session struct {
 	// Folders are those below the root in which Lockfiles looked.
 	Folders []string
 
+	updated bool     // the team's repository has been asked since the session began
 	configs sync.Map // by ecosystem and folder
 }
 
-// Look opens a session for a command that signs nothing.
-func Look(o Options) (s *Session, err error) {
+// Bare opens a session without its trust repository, for the commands that make or mend one.
+func Bare(o Options) (s *Session, err error) {
 	s = &Session{Options: o}
 	if s.Dirs, err = statedir.Find(); err != nil {
 		return nil, err
@@ -77,10 +81,17 @@ func Look(o Options) (s *Session, err error) {
 	if err := os.Setenv("PATH", strings.Join(slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds), ":")); err != nil {
 		return nil, err
 	}
-	if s.Store, err = snapshots.Open(s.Dirs.Store()); err != nil {
+	s.Store, err = snapshots.Open(s.Dirs.Store())
+	return s, err
+}
+
+// Look opens a session for a command that signs nothing.
+func Look(o Options) (*Session, error) {
+	s, err := Bare(o)
+	if err != nil {
 		return nil, err
 	}
-	repo, err := tufrepo.Open(s.Dirs.Trust())
+	repo, err := tufrepo.OpenWith(s.TrustDir(), s.trustOptions())
 	if errors.Is(err, tufrepo.ErrNotFound) {
 		s.Policy, err = policy.Parse("sandbox.hcl", []byte(policy.BuiltIn))
 		return s, err

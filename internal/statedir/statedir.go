@@ -38,6 +38,15 @@ func Find() (Dirs, error) {
 // Trust holds the trust repository and its keys.
 func (d Dirs) Trust() string { return filepath.Join(d.Data, "trust") }
 
+// Team holds the copy of a team's repository. While it exists, Trust is not used.
+func (d Dirs) Team() string { return filepath.Join(d.Data, "team") }
+
+// Keys holds the user's keys for teams.
+func (d Dirs) Keys() string { return filepath.Join(d.Data, "keys") }
+
+// Proposals holds what others must sign or publish.
+func (d Dirs) Proposals() string { return filepath.Join(d.State, "proposals") }
+
 // Store holds blobs and snapshots.
 func (d Dirs) Store() string { return filepath.Join(d.Cache, "store") }
 

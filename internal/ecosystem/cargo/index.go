@@ -25,14 +25,19 @@ func (Ecosystem) Route(base, requestPath string) ecosystem.Ask {
 	parts, name := strings.Split(requestPath[1:], "/"), path.Base(requestPath)
 	switch {
 	case requestPath == "/config.json":
-		body, _ := json.Marshal(map[string]string{"dl": base + "/" + downloads}) // plain values
-		return ecosystem.Ask{Kind: ecosystem.Fixed, Reply: &ecosystem.Document{ContentType: ecosystem.ErrorJSON, Body: body}}
+		return ecosystem.Ask{Kind: ecosystem.Fixed, Reply: IndexConfig(base, false)}
 	case len(parts) == 4 && parts[0] == downloads && validName(parts[1]) && validVersion(parts[2]):
 		return ecosystem.Ask{Kind: ecosystem.Artifact, Name: strings.ToLower(parts[1]), Version: parts[2]}
 	case validName(name) && requestPath == "/"+prefixOf(name)+"/"+name:
 		return ecosystem.Ask{Kind: ecosystem.Index, Name: strings.ToLower(name)}
 	}
 	return ecosystem.Ask{}
+}
+
+// IndexConfig returns an index's config.json. Only with needsToken does cargo send one.
+func IndexConfig(base string, needsToken bool) *ecosystem.Document {
+	body, _ := json.Marshal(map[string]any{"dl": base + "/" + downloads, "auth-required": needsToken}) // plain values
+	return &ecosystem.Document{ContentType: ecosystem.ErrorJSON, Body: body}
 }
 
 func prefixOf(name string) string {

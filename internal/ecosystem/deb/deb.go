@@ -59,7 +59,7 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 		return ecosystem.Ask{Kind: ecosystem.Relayed, Name: file, File: path.Clean(requestPath)[1:]}
 	}
 	parts := strings.Split(strings.TrimSuffix(file, ".deb"), "_")
-	if len(parts) < 2 || !ecosystem.Only(file, "._+~-%:") {
+	if len(parts) < 2 || strings.Trim(parts[0], ".") == "" || !ecosystem.Only(file, "._+~-%:") {
 		return ecosystem.Ask{}
 	}
 	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: vendor() + "/" + parts[0], Version: parts[1], File: file}
@@ -104,6 +104,19 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		files[dir+"/sources.list"] = fmt.Appendf(files[dir+"/sources.list"], "deb [%s] %s %s %s\n", options, e.base, e.suite, strings.Join(e.components, " "))
 	}
 	return ecosystem.Setup{Env: []string{"APT_CONFIG=" + dir + "/apt.conf"}, Files: files}
+}
+
+// Sources writes the host's sources as a sources.list whose repositories lie below a mirror, each at its host and path.
+func Sources(config *ecosystem.Config, mirror string) (list string) {
+	for _, e := range entriesOf(config) {
+		options := ""
+		if len(e.keyrings) > 0 && !isArmored([]byte(e.keyrings[0])) {
+			options = "[signed-by=" + strings.Join(e.keyrings, ",") + "] "
+		}
+		_, place, _ := strings.Cut(e.base, "://")
+		list += fmt.Sprintf("deb %s%s/%s %s %s\n", options, mirror, place, e.suite, strings.Join(e.components, " "))
+	}
+	return list
 }
 
 // Role implements ecosystem.Ecosystem.

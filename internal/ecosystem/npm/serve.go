@@ -62,6 +62,9 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		}
 		p := packument{times: map[string]time.Time{}}
 		for _, pkg := range versions {
+			if ask.Relocate {
+				pkg.URL = tarballURL(ask.Base, name, pkg.Version)
+			}
 			changes := map[string]any{
 				"name": pkg.Name, "version": pkg.Version,
 				"dist": map[string]string{"tarball": pkg.URL, "integrity": integrityOf(pkg.Digest)},

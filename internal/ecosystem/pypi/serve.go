@@ -1,6 +1,7 @@
 package pypi
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
@@ -23,7 +24,7 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 		return ecosystem.Ask{Kind: ecosystem.Index, Name: normalize(parts[0])}
 	case len(parts) == 3 && file == releaseDocument && validVersion(parts[1]):
 		return ecosystem.Ask{Kind: ecosystem.Index, Name: normalize(parts[0]), Version: parts[1], File: releaseDocument}
-	case validVersion(versionOf(normalize(parts[0]), file)):
+	case validVersion(versionOf(normalize(parts[0]), file)) && ecosystem.Only(file, "-_.+!"):
 		return ecosystem.Ask{Kind: ecosystem.Artifact, Name: normalize(parts[0]), Version: versionOf(normalize(parts[0]), file), File: file}
 	}
 	return ecosystem.Ask{}
@@ -40,6 +41,9 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		for i, p := range approved {
 			if err := json.Unmarshal([]byte(p.Listing), &files[i]); err != nil {
 				return ecosystem.Document{}, err
+			}
+			if ask.Relocate {
+				p.URL = ask.Base + "/" + p.Name + "/" + url.PathEscape(p.File)
 			}
 			files[i].Name, files[i].URL, files[i].Hashes = p.File, p.URL, map[string]string{p.Digest.Algorithm(): p.Digest.Hex()}
 		}

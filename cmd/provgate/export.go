@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/bundle"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/manifest"
+)
+
+func (a *app) storeExport() *cobra.Command {
+	var format string
+	var everything bool
+	var names []string
+	command := &cobra.Command{
+		Use:   "export FILE",
+		Short: "Write approvals with their artifacts for another machine, or the project's snapshot as an image",
+		Example: `  provgate store export approved.tar
+  provgate store export --format erofs packages.erofs`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, args []string) error {
+			if format != "bundle" && ((format != "tar" && format != "erofs") || everything || len(names) > 0) {
+				return usageError{errors.New("--format is bundle, tar or erofs; the last two hold only the project's snapshot")}
+			}
+			file := a.path(args[0])
+			staged, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)), renameio.WithPermissions(0o666))
+			if err != nil {
+				return err
+			}
+			defer staged.Cleanup() //nolint:errcheck // nothing is left once it is renamed
+			buffered := bufio.NewWriterSize(staged, 1<<20)
+			var report bundle.Report
+			if format != "bundle" {
+				err = exportSnapshot(cmd.Context(), s, format, staged.Name(), buffered)
+			} else if names, err = s.Selected(everything, names); err == nil {
+				report, err = bundle.Export(cmd.Context(), s, buffered, names)
+			}
+			if err = errors.Join(err, buffered.Flush()); err == nil {
+				err = staged.CloseAtomicallyReplace()
+			}
+			if err != nil {
+				return err
+			}
+			return a.report("exported", report, func() {
+				if a.ui.Notice("wrote %s", args[0]); format == "bundle" {
+					a.ui.Notice("it has %s and %s; to take it in: %s", text.Count(report.Manifests, "manifest"), text.Count(report.Artifacts, "artifact"),
+						problem.Command("store", "import", filepath.Base(file), "--root", string(report.Root)))
+				}
+			})
+		}),
+	}
+	command.Flags().StringVar(&format, "format", "bundle", "write a `FORMAT`: bundle, tar or erofs")
+	selectionFlags(command, &everything, &names)
+	return command
+}
+
+func selectionFlags(command *cobra.Command, everything *bool, names *[]string) {
+	command.Flags().BoolVar(everything, "all", false, "take every approved manifest, not the project's")
+	command.Flags().StringArrayVar(names, "manifest", nil, "take the manifest with this `NAME` or key, not the project's; repeatable")
+	command.MarkFlagsMutuallyExclusive("all", "manifest")
+}
+
+// exportSnapshot puts each folder at its path in the project, and a joined tree below the name of its ecosystem.
+func exportSnapshot(ctx context.Context, s *session.Session, format, file string, w io.Writer) error {
+	return withTrees(ctx, s, true, func(trees run.Trees) error {
+		var folders []bundle.Folder
+		for _, tree := range trees {
+			for _, mount := range tree.Mounts() {
+				name := s.Project.Relative(tree.Place(), mount)
+				if tree.Joined() {
+					name = filepath.Join(tree.Lock.Ecosystem.Name(), mount)
+				}
+				folders = append(folders, bundle.Folder{Source: filepath.Join(tree.Dir(), mount), Name: name})
+			}
+		}
+		if format == "tar" {
+			return bundle.Tar(w, folders)
+		}
+		work, err := os.MkdirTemp("", "provgate-image-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(work)
+		return bundle.EROFS(ctx, file, work, folders)
+	})
+}
+
+func (a *app) storeImport() *cobra.Command {
+	var root string
+	command := &cobra.Command{
+		Use:     "import FILE",
+		Short:   "Verify a bundle, and take in its approvals and artifacts",
+		Long:    "Verify a bundle, and take in its approvals and artifacts. As with trust follow, its repository then takes the place of your personal one.",
+		Example: "  provgate store import approved.tar --root sha256:HEX",
+		Args:    cobra.ExactArgs(1),
+		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
+			digest, err := manifest.ParseDigest(root)
+			if err != nil && root != "" {
+				return usageError{err}
+			}
+			file, err := os.Open(a.path(args[0]))
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			report, err := bundle.Import(s, bufio.NewReaderSize(file, 1<<20), digest)
+			if err != nil {
+				return err
+			}
+			return a.report("imported", report, func() {
+				a.ui.Notice("took in %s and %s", text.Count(report.Manifests, "manifest"), text.Count(report.Artifacts, "artifact"))
+			})
+		}),
+	}
+	command.Flags().StringVar(&root, "root", "", "the `DIGEST` of the repository's first root; needed only the first time")
+	return command
+}

@@ -1,0 +1,254 @@
+package main
+
+import (
+	"cmp"
+	"crypto"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/keyring"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+func (a *app) trustCommand() *cobra.Command {
+	command := group("trust", "Share approvals and policy with a team",
+		a.trustFollow(), a.trustInit(), a.trustStatus(), a.trustKey(), a.trustSign(), a.trustPublish(), a.trustRenew(), a.trustRotate())
+	command.PersistentFlags().StringArrayVar(&a.keyFiles, "key", nil, "also sign with the key in `FILE`, or at that KMS URI; repeatable")
+	return command
+}
+
+func (a *app) proposalFlag(command *cobra.Command) {
+	command.Flags().StringVar(&a.proposal, "proposal", "", "in a team, write what others must sign or publish to `FILE`")
+}
+
+func parsePublics(given []string) (keys []crypto.PublicKey, err error) {
+	for _, text := range given {
+		key, err := keyring.ParsePublic(text)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}
+
+func (a *app) trustInit() *cobra.Command {
+	given, thresholds := map[string]*[]string{}, map[string]*int{}
+	var encrypt bool
+	command := &cobra.Command{
+		Use:   "init FOLDER|s3://BUCKET/PREFIX",
+		Short: "Publish a new repository for a team, and follow it",
+		Long:  "Publish a new repository for a team, and follow it. A role for which no public key is given gets a new key in your state folder.",
+		Example: `  provgate trust init /srv/www/trust --approver ada.pub --approver bo.pub --threshold 2
+  provgate trust init s3://acme-trust/main --root-key /mnt/usb/root.pub --key /mnt/usb/root.key`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
+			holders := tufrepo.Holders{}
+			for role, texts := range given {
+				keys, err := parsePublics(*texts)
+				if err != nil {
+					return err
+				}
+				holders[role] = tufrepo.Holder{Keys: keys, Threshold: *cmp.Or(thresholds[role], new(int))}
+			}
+			if err := s.Init(args[0], holders, encrypt); err != nil {
+				return err
+			}
+			return a.showTrust(s)
+		}),
+	}
+	flags := command.Flags()
+	for _, role := range session.Roles {
+		name := role + "-key"
+		if role == "approver" {
+			name = role
+		}
+		given[role] = flags.StringArray(name, nil, "give the "+role+" role to this public `KEY`; repeatable")
+	}
+	thresholds["approver"] = flags.Int("threshold", 1, "demand `N` approvers for each manifest")
+	thresholds["root"] = flags.Int("root-threshold", 1, "demand `N` root keys for a change of keys")
+	flags.BoolVar(&encrypt, "encrypt", false, "protect the new keys with a passphrase")
+	return command
+}
+
+func (a *app) trustFollow() *cobra.Command {
+	var root string
+	var stop bool
+	command := &cobra.Command{
+		Use:     "follow [LOCATION --root DIGEST]",
+		Short:   "Use a team's approvals and policy in place of your own",
+		Long:    "Use a team's approvals and policy in place of your own. LOCATION is a URL, s3://BUCKET/PREFIX or a folder. With none, refresh now.",
+		Example: "  provgate trust follow https://trust.acme.test --root sha256:HEX",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 && !stop {
+				return a.team(func(_ *cobra.Command, s *session.Session, _ []string) error {
+					if err := s.Update(); err != nil {
+						return err
+					}
+					return a.showTrust(s)
+				})(cmd, args)
+			}
+			return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
+				if stop {
+					a.ui.Notice("your personal approvals and policy count again")
+					return s.Leave()
+				}
+				digest, err := manifest.ParseDigest(root)
+				if err != nil {
+					return usageError{errors.New("--root must give the sha256: digest that your team's admin has published")}
+				}
+				if err := s.Follow(args[0], digest); err != nil {
+					return err
+				}
+				return a.showTrust(s)
+			})(cmd, args)
+		},
+	}
+	command.Flags().StringVar(&root, "root", "", "the `DIGEST` of the repository's first root")
+	command.Flags().BoolVar(&stop, "stop", false, "go back to your personal repository")
+	return command
+}
+
+// team gives an action a session that follows a team.
+func (a *app) team(do action) func(*cobra.Command, []string) error {
+	return a.looking(func(cmd *cobra.Command, s *session.Session, args []string) error {
+		if s.Repo == nil || !s.Repo.Team() {
+			return problem.Fail("no team's repository is followed").Hint("to follow one: provgate trust follow LOCATION --root DIGEST")
+		}
+		return do(cmd, s, args)
+	})
+}
+
+func (a *app) trustKey() *cobra.Command {
+	var uri string
+	var encrypt bool
+	command := &cobra.Command{
+		Use:   "key [NAME|PATH]",
+		Short: "Make a signing key and print its public half; with no name, list yours",
+		Example: `  provgate trust key --encrypt ada > ada.pub
+  provgate trust key /mnt/usb/root
+  provgate trust key --kms vault://approver ci`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
+			if len(args) == 1 {
+				key, err := s.NewKey(args[0], uri, encrypt)
+				if err != nil {
+					return err
+				}
+				return a.report("key", keyring.Format(key.Public()), func() { say("%s", keyring.Format(key.Public())) })
+			}
+			keys, err := s.Keys()
+			listed := map[string]string{}
+			for _, key := range keys {
+				listed[key.Name] = keyring.Format(key.Public())
+			}
+			return cmp.Or(err, a.report("keys", listed, func() {
+				for _, key := range keys {
+					say("%s  %s", listed[key.Name], key.Name)
+				}
+			}))
+		}),
+	}
+	command.Flags().StringVar(&uri, "kms", "", "refer to the Ed25519 key at `URI`, through the plugin sigstore-kms-SCHEME")
+	command.Flags().BoolVar(&encrypt, "encrypt", false, "protect it with a passphrase, from the terminal or $"+keyring.PassphraseVariable)
+	command.MarkFlagsMutuallyExclusive("kms", "encrypt")
+	return command
+}
+
+func (a *app) trustSign() *cobra.Command {
+	var consent bool
+	command := &cobra.Command{
+		Use:     "sign PROPOSAL",
+		Short:   "Check a proposal for yourself, and add your signature",
+		Long:    "Check a proposal against your own checkout and the sources, and add your signature. If that is the last one and you can publish, it is published.",
+		Example: "  provgate trust sign proposal.json",
+		Args:    cobra.ExactArgs(1),
+		RunE: a.team(func(cmd *cobra.Command, s *session.Session, args []string) error {
+			name, err := s.Countersign(cmd.Context(), args[0], consent)
+			var pending *tufrepo.Pending
+			state := map[string]any{"name": name, "published": err == nil, "missing": 0}
+			if errors.As(err, &pending) {
+				state["missing"] = pending.Missing
+				return a.report("signed", state, func() { a.ui.Notice("signed %s; %v; %s", name, pending, problem.Hints(err)[0]) })
+			}
+			if err != nil {
+				return err
+			}
+			return a.report("signed", state, func() { a.ui.Notice("signed and published %s", name) })
+		}),
+	}
+	command.Flags().BoolVarP(&consent, "yes", "y", false, "sign without asking; every check still applies")
+	return command
+}
+
+func (a *app) trustPublish() *cobra.Command {
+	return &cobra.Command{
+		Use:     "publish PROPOSAL...",
+		Short:   "Publish proposals that have all their signatures, with the online key",
+		Example: "  provgate trust publish proposal.json",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: a.team(func(_ *cobra.Command, s *session.Session, args []string) error {
+			for _, file := range args {
+				if err := s.Publish(file); err != nil {
+					return err
+				}
+			}
+			return a.report("published", args, func() { a.ui.Notice("published %s", text.Few(args, mostShown)) })
+		}),
+	}
+}
+
+func (a *app) trustRenew() *cobra.Command {
+	return &cobra.Command{
+		Use:     "renew",
+		Short:   "Sign a new timestamp, and whatever else is about to expire and has its key at hand",
+		Example: "  provgate trust renew   # daily, wherever the online key is",
+		Args:    cobra.NoArgs,
+		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error {
+			if err := s.Renew(); err != nil {
+				return err
+			}
+			return a.showTrust(s)
+		}),
+	}
+}
+
+func (a *app) trustRotate() *cobra.Command {
+	var add, remove []string
+	var threshold int
+	command := &cobra.Command{
+		Use:   "rotate root|policy|approver|online|artifact",
+		Short: "Add or remove a role's keys, or change its threshold",
+		Long: `Add or remove a role's keys, or change its threshold. This takes the online key and the policy key,
+and for the root, policy and online roles the root keys too. A manifest counts only while enough of its signers are approvers.`,
+		Example:   "  provgate trust rotate approver --add cy.pub --remove bo.pub\n  provgate trust rotate online --add new.pub --remove old.pub --key /mnt/usb/root.key",
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		ValidArgs: slices.Clone(session.Roles),
+		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {
+			added, addErr := parsePublics(add)
+			removed, removeErr := parsePublics(remove)
+			if err := cmp.Or(addErr, removeErr); err != nil {
+				return err
+			}
+			if len(add)+len(remove) == 0 && threshold == 0 {
+				return usageError{fmt.Errorf("say what to change about the %s role", args[0])}
+			}
+			if err := s.Rotate(args[0], added, removed, threshold); err != nil {
+				return err
+			}
+			return a.showTrust(s)
+		}),
+	}
+	command.Flags().StringArrayVar(&add, "add", nil, "add this public `KEY`, or the one in that file; repeatable")
+	command.Flags().StringArrayVar(&remove, "remove", nil, "remove this public `KEY`; repeatable")
+	command.Flags().IntVar(&threshold, "threshold", 0, "demand `N` of the approvers or root keys")
+	return command
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/provgate/provgate/internal/keyring"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
+)
+
+func (a *app) trustStatus() *cobra.Command {
+	return &cobra.Command{
+		Use:     "status",
+		Short:   "Show the repository in use, its keys, and what expires when",
+		Example: "  provgate trust status",
+		Args:    cobra.NoArgs,
+		RunE:    a.signing(func(_ *cobra.Command, s *session.Session, _ []string) error { return a.showTrust(s) }),
+	}
+}
+
+type trustReport struct {
+	Team     bool                  `json:"team"`
+	Location string                `json:"location,omitzero"`
+	Root     manifest.Digest       `json:"root"`
+	Roles    map[string]roleReport `json:"roles"`
+	Expires  map[string]time.Time  `json:"expires"`
+	Warnings []string              `json:"warnings"`
+}
+
+type roleReport struct {
+	Threshold int      `json:"threshold"`
+	Keys      []string `json:"keys"`
+}
+
+func (a *app) showTrust(s *session.Session) error {
+	status, err := s.Repo.Status()
+	if err != nil {
+		return err
+	}
+	keys, err := s.Keys()
+	if err != nil {
+		return err
+	}
+	yours := map[string]string{}
+	for _, key := range keys {
+		yours[keyring.Format(key.Public())] = "  (yours: " + key.Name + ")"
+	}
+	report := trustReport{s.Repo.Team(), status.Location, status.Root, map[string]roleReport{}, status.Expires, s.Expiring(status)}
+	for role, holder := range status.Holders {
+		listed := roleReport{Threshold: holder.Threshold}
+		for _, key := range holder.Keys {
+			listed.Keys = append(listed.Keys, keyring.Format(key))
+		}
+		report.Roles[role] = listed
+	}
+	return a.report("trust", report, func() {
+		if report.Location != "" {
+			say("follow it with: %s", problem.Command("trust", "follow", report.Location, "--root", string(report.Root)))
+		} else {
+			say("its first root is %s", report.Root)
+		}
+		for _, role := range session.Roles {
+			say("%s: %d of", role, report.Roles[role].Threshold)
+			for _, key := range report.Roles[role].Keys {
+				say("  %s%s", key, yours[key])
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(report.Expires)) {
+			say("%s expires %s", name, report.Expires[name].Format("2006-01-02 15:04 UTC"))
+		}
+		a.warnOfExpiry(s)
+	})
+}
+
+func (a *app) warnOfExpiry(s *session.Session) {
+	if s.Repo == nil {
+		return
+	}
+	status, _ := s.Repo.Status() // whoever needs more than a warning reports a failure
+	for _, warning := range s.Expiring(status) {
+		a.ui.Notice("warning: %s", warning)
+	}
+}

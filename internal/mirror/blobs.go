@@ -1,0 +1,201 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/sys/unix"
+
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/objects"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/snapshots"
+)
+
+// Artifacts up to maxHeld stay in memory, up to heldBudget in all.
+const maxHeld, heldBudget = 1 << 20, 48 << 20
+
+// blobs opens artifacts: from memory, the local store, the shared one or the source. Each is verified on its way in.
+type blobs struct {
+	local  *snapshots.Store
+	shared objects.Store
+	stats  *stats
+
+	loading singleflight.Group
+	mu      sync.RWMutex
+	known   map[manifest.Digest]*verified
+	held    int
+}
+
+// A verified is an artifact's bytes or, for a large one, the file as it was when it was hashed.
+type verified struct {
+	etag    string
+	content []byte
+	path    string
+	state   fileState
+}
+
+type fileState struct {
+	inode   uint64
+	changed unix.Timespec // unlike the modification time, it cannot be set back
+}
+
+func stateOf(file *os.File) fileState {
+	var stat unix.Stat_t
+	_ = unix.Fstat(int(file.Fd()), &stat) // the zero state matches no file
+	return fileState{stat.Ino, stat.Ctim}
+}
+
+func newBlobs(local *snapshots.Store, stats *stats) *blobs {
+	return &blobs{local: local, stats: stats, known: map[manifest.Digest]*verified{}}
+}
+
+type inMemory struct {
+	bytes.Reader
+	*verified
+}
+
+func (v *verified) ETag() string  { return v.etag }
+func (m *inMemory) Bytes() []byte { return m.content }
+func (*inMemory) Close() error    { return nil }
+
+type onDisk struct {
+	*os.File
+	*verified
+}
+
+func (v *verified) open() io.ReadSeekCloser {
+	if v.path == "" {
+		opened := &inMemory{verified: v}
+		opened.Reset(v.content)
+		return opened
+	}
+	file, err := os.Open(v.path)
+	if err != nil {
+		return nil
+	}
+	if stateOf(file) != v.state {
+		_ = file.Close()
+		return nil
+	}
+	return onDisk{file, v}
+}
+
+// open fetches an artifact once, however many ask. That goes on if they leave.
+func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+	b.mu.RLock()
+	known := b.known[p.Digest]
+	b.mu.RUnlock()
+	for range 3 {
+		if known != nil {
+			if opened := known.open(); opened != nil {
+				return opened, nil
+			}
+		}
+		select {
+		case result := <-b.loading.DoChan(string(p.Digest), func() (any, error) { return b.load(context.WithoutCancel(ctx), fetcher, m, p) }):
+			if result.Err != nil {
+				return nil, result.Err
+			}
+			known = result.Val.(*verified)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return nil, fmt.Errorf("%s: its file in the store keeps changing", p)
+}
+
+func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, p manifest.Package) (*verified, error) {
+	file, err := b.local.Blob(m, p.Digest)
+	shared := errors.Is(err, fs.ErrNotExist) && b.fromShared(ctx, p, fetcher.Limits.Artifact)
+	if errors.Is(err, fs.ErrNotExist) {
+		if !shared {
+			b.stats.count("provgate_fetches_total", "from", "source")
+		}
+		file, err = fetcher.Open(ctx, m, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !shared {
+		b.share(ctx, p.Digest, io.NewSectionReader(file, 0, info.Size()))
+	}
+	v := &verified{etag: `"` + string(p.Digest) + `"`, path: file.Name(), state: stateOf(file)}
+	if info.Size() <= maxHeld {
+		v.path, v.content = "", make([]byte, info.Size())
+		if _, err := io.ReadFull(file, v.content); err != nil {
+			return nil, err
+		}
+	}
+	b.remember(p.Digest, v)
+	return v, nil
+}
+
+func objectName(d manifest.Digest) string { return "blobs/" + d.Algorithm() + "/" + d.Hex() }
+
+// fromShared reports whether the shared store had the right bytes. It is not trusted: others are dropped, and then replaced from the source.
+func (b *blobs) fromShared(ctx context.Context, p manifest.Package, limit int64) bool {
+	if b.shared == nil {
+		return false
+	}
+	body, _, err := b.shared.Get(ctx, objectName(p.Digest))
+	if err == nil {
+		defer body.Close()
+		_, err = b.local.Put(io.LimitReader(body, limit), p.Digest)
+	}
+	switch {
+	case err == nil:
+		b.stats.count("provgate_fetches_total", "from", "store")
+	case errors.As(err, new(*snapshots.MismatchError)):
+		b.stats.count("provgate_store_errors_total", "kind", "altered")
+	case !errors.Is(err, fs.ErrNotExist):
+		b.stats.count("provgate_store_errors_total", "kind", "read")
+	}
+	return err == nil
+}
+
+// share comes before the first answer, so whatever one replica has served, the others can. Its failure is only counted.
+func (b *blobs) share(ctx context.Context, d manifest.Digest, content *io.SectionReader) {
+	b.mu.RLock()
+	_, before := b.known[d]
+	b.mu.RUnlock()
+	if b.shared == nil || before || !objects.Writable(b.shared) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	defer cancel()
+	if b.shared.Put(ctx, objectName(d), content, objects.Any) != nil {
+		b.stats.count("provgate_store_errors_total", "kind", "write")
+	}
+}
+
+// remember makes room by dropping any others, which then take one hash to bring back.
+func (b *blobs) remember(d manifest.Digest, v *verified) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if before := b.known[d]; before != nil {
+		b.held -= len(before.content)
+	}
+	for other, kept := range b.known {
+		if b.held+len(v.content) <= heldBudget {
+			break
+		}
+		if kept != nil && kept.path == "" && other != d {
+			b.known[other], b.held = nil, b.held-len(kept.content)
+		}
+	}
+	b.known[d], b.held = v, b.held+len(v.content)
+}

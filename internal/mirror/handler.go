@@ -1,0 +1,186 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/cargo"
+	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// routes maps the start of a path to its ecosystem.
+var routes = []struct{ prefix, ecosystem string }{
+	{"/npm", "npm"}, {"/pypi/simple", "pypi"}, {"/go", "golang"}, {"/cargo", "cargo"}, {"/maven", "maven"}, {"/deb", "deb"},
+}
+
+// A client that takes less than this is cut off.
+const slowestBytesPerSecond = 16 << 10
+
+// An exchange is one request and what became of it. It is the gate's Client.
+type exchange struct {
+	http.ResponseWriter
+	ecosystem, client, purl string
+	private                 bool
+	section                 *section
+	name                    string
+	status                  int
+	sent                    int64
+	refusal                 error
+}
+
+func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
+
+func (e *exchange) WriteHeader(status int) {
+	e.status = status
+	e.ResponseWriter.WriteHeader(status)
+}
+
+func (e *exchange) allow(size int64) {
+	_ = http.NewResponseController(e.ResponseWriter).SetWriteDeadline(time.Now().Add(time.Minute + time.Duration(size/slowestBytesPerSecond)*time.Second)) // HTTP/1.1 supports it
+}
+
+func (e *exchange) Write(p []byte) (int, error) {
+	e.allow(int64(len(p)))
+	n, err := e.ResponseWriter.Write(p)
+	e.sent += int64(n)
+	return n, err
+}
+
+// ReadFrom lets a file go out by sendfile.
+func (e *exchange) ReadFrom(r io.Reader) (int64, error) {
+	if limited, ok := r.(*io.LimitedReader); ok {
+		e.allow(limited.N)
+	}
+	n, err := io.Copy(e.ResponseWriter, r)
+	e.sent += n
+	return n, err
+}
+
+// Remedy cannot know the client's project.
+func (e *exchange) Remedy(ecosystem.Ecosystem, ecosystem.Ask) string {
+	if reason := e.section.withdrawn[e.name]; reason != nil {
+		return "lock what can be approved; a manifest that has this name was " + reason.Error()
+	}
+	return "run provgate approve in the project that locks it, and publish that"
+}
+
+func (*exchange) Listed(string)         {}
+func (e *exchange) Fetched(purl string) { e.purl = purl }
+
+func (e *exchange) RefusedPackage(_ string, reason error) {
+	e.status, e.refusal = http.StatusForbidden, reason
+}
+
+func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	current := m.shelf.Load()
+	switch r.URL.Path {
+	case "/healthz":
+		_, _ = io.WriteString(w, "ok\n")
+		return
+	case "/readyz":
+		if current.broken != nil || m.stopping.Load() {
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+		} else {
+			_, _ = io.WriteString(w, "ready\n")
+		}
+		return
+	case "/metrics":
+		m.stats.write(w, current)
+		return
+	}
+	started := time.Now()
+	e := &exchange{ResponseWriter: w, client: m.tokens.Load().client(r), status: http.StatusOK}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	switch {
+	case e.client == "" && !m.Anonymous:
+		demandToken(e)
+	case current.broken != nil:
+		http.Error(e, "provgate: the trust repository cannot be used, so nothing is served", http.StatusServiceUnavailable)
+	case r.URL.Path == "/":
+		m.page(e, current)
+	default:
+		m.deliver(e, r, current)
+	}
+	m.stats.note(e)
+	m.log.write(r, e, started)
+}
+
+func demandToken(w http.ResponseWriter) {
+	w.Header().Set("Www-Authenticate", `Basic realm="provgate"`)
+	http.Error(w, "provgate: this takes a token", http.StatusUnauthorized)
+}
+
+func (m *server) baseOf(r *http.Request) string {
+	if m.URL != "" {
+		return m.URL
+	}
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
+	for _, route := range routes {
+		rest, below := strings.CutPrefix(r.URL.Path, route.prefix)
+		if !below || !strings.HasPrefix(rest, "/") {
+			continue
+		}
+		e.ecosystem, e.section = route.ecosystem, current.sections[route.ecosystem]
+		ask := e.section.route(m.baseOf(r)+route.prefix, rest, r)
+		if ask.Kind == ecosystem.Fixed {
+			ask.Reply = cargo.IndexConfig(ask.Base, e.client != "")
+		}
+		e.name, e.private = ask.Name, e.section.private[ask.Name]
+		if (e.private || (ask.Kind == ecosystem.Relayed && e.section.isPrivateSource(ask.Base))) && e.client == "" {
+			demandToken(e)
+			return
+		}
+		if e.private {
+			e.Header().Set("Cache-Control", "private")
+		}
+		e.section.Deliver(e, r, unavailable{e.section.catalog, e}, ask, e)
+		return
+	}
+	http.NotFound(e, r)
+}
+
+func (s *section) route(base, path string, r *http.Request) ecosystem.Ask {
+	if s.Ecosystem.Name() == "deb" {
+		// Each of apt's repositories lies at its own host and path.
+		for _, source := range s.config.Also {
+			if rest, below := strings.CutPrefix(path, source[strings.Index(source, "//")+1:]+"/"); below {
+				ask := s.Ecosystem.Route(source, "/"+rest)
+				ask.Base = source
+				return ask
+			}
+		}
+		return ecosystem.Ask{}
+	}
+	ask := s.Ecosystem.Route(base, path)
+	// npm moves the public registry's addresses to its own, and so keeps this mirror out of its lockfile.
+	ask.Base, ask.Relocate = base, !strings.HasPrefix(r.UserAgent(), "npm/") || s.usual != s.config.Public || s.private[ask.Name]
+	return ask
+}
+
+// unavailable tells "could not fetch" from a refusal, so that a client tries again and a balancer tries another replica.
+type unavailable struct {
+	gate.Catalog
+	exchange *exchange
+}
+
+func (u unavailable) Artifact(ctx context.Context, ask ecosystem.Ask) (string, io.ReadSeekCloser, error) {
+	purl, blob, err := u.Catalog.Artifact(ctx, ask)
+	if err != nil && !problem.Refused(err) && !errors.Is(err, gate.ErrAbsent) {
+		u.exchange.refusal = err
+		return "", nil, fmt.Errorf("%w: %w", gate.ErrUnavailable, err)
+	}
+	return purl, blob, err
+}

@@ -1,0 +1,156 @@
+// Package mirror is the gate at an explicit URL, for sandboxes that provgate does not start.
+package mirror
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/provgate/provgate/internal/objects"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// Options are the arguments of provgate serve.
+type Options struct {
+	Listen string
+	// URL is the mirror's address as clients see it. Without one, each request's own counts.
+	URL       string
+	All       bool
+	Manifests []string
+	// TokenFile lists the clients' tokens. Anonymous lets others in, for public packages.
+	TokenFile string
+	Anonymous bool
+	// Cert and Key are PEM files.
+	Cert, Key string
+	// Store is where replicas share blobs.
+	Store     string
+	AccessLog io.Writer
+}
+
+const (
+	pollEvery = time.Second
+	// drainFor is how long requests may take to finish after the signal to stop.
+	drainFor = 25 * time.Second
+)
+
+type server struct {
+	Options
+	session *session.Session
+	keys    []string
+	blobs   *blobs
+	stats   *stats
+	log     *accessLog
+
+	shelf       atomic.Pointer[shelf]
+	tokens      atomic.Pointer[tokens]
+	certificate atomic.Pointer[tls.Certificate]
+	stopping    atomic.Bool
+}
+
+// Serve answers until ctx ends, and then finishes what it has begun.
+func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
+	m := &server{Options: o, session: s, stats: newStats(), log: newAccessLog(o.AccessLog)}
+	m.blobs = newBlobs(s.Store, m.stats)
+	if o.Store != "" && !s.Offline {
+		if m.blobs.shared, err = objects.Open(s.Locate(o.Store)); err != nil {
+			return err
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	local := netip.MustParseAddrPort(listener.Addr().String()).Addr().IsLoopback()
+	if !local && o.TokenFile == "" && !o.Anonymous {
+		return problem.Refuse("to listen on %s for anybody", o.Listen).Hint("give --token-file, or --anonymous to hand out public packages to all who can reach it")
+	}
+	m.Anonymous = o.Anonymous || o.TokenFile == ""
+	if !o.All {
+		if m.keys, err = s.Selected(false, o.Manifests); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(m.readSecrets(), m.restock(s.Repo)); err != nil {
+		return err
+	}
+	scheme := "http"
+	if o.Cert != "" {
+		// HTTP/1.1 only, as in a sandbox: a refusal travels in the reason phrase.
+		scheme, listener = "https", tls.NewListener(listener, &tls.Config{
+			MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return m.certificate.Load(), nil },
+		})
+	}
+	s.UI.Notice("serving %s at %s://%s", m.shelf.Load().summary(), scheme, listener.Addr())
+	return m.run(ctx, listener)
+}
+
+func (m *server) run(ctx context.Context, listener net.Listener) error {
+	web := &http.Server{
+		Handler: m, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: log.New(io.Discard, "", 0), // a scanner's failed handshakes are no news
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+	go m.watch(ctx)
+	defer m.log.flush()
+	for flush := time.Tick(200 * time.Millisecond); ; {
+		select {
+		case <-flush:
+			m.log.flush()
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			m.stopping.Store(true)
+			drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
+			defer cancel()
+			return web.Shutdown(drain)
+		}
+	}
+}
+
+// watch takes in new approvals, revocations, tokens and certificates. A trust repository that fails its checks ends all deliveries until it passes again.
+func (m *server) watch(ctx context.Context) {
+	var reported string
+	for tick := time.Tick(pollEvery); ctx.Err() == nil; <-tick {
+		current := m.shelf.Load()
+		repo, err := current.repo.Refresh()
+		if err == nil && (repo != current.repo || current.broken != nil || time.Now().After(current.until)) {
+			err = m.restock(repo)
+		}
+		if err != nil {
+			m.shelf.Store(&shelf{repo: current.repo, broken: err})
+		}
+		if err = errors.Join(err, m.readSecrets()); err != nil && err.Error() != reported {
+			m.session.UI.Notice("error: %v", err)
+		}
+		if reported = ""; err != nil {
+			reported = err.Error()
+		}
+	}
+}
+
+// readSecrets leaves the last good ones in place if it fails: a file may be half replaced.
+func (m *server) readSecrets() error {
+	known, err := readTokens(m.TokenFile)
+	if err != nil {
+		return err
+	}
+	if m.tokens.Store(&known); m.Cert == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(m.Cert, m.Key)
+	if err == nil {
+		m.certificate.Store(&certificate)
+	}
+	return err
+}

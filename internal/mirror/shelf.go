@@ -1,0 +1,177 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+	"github.com/provgate/provgate/tufrepo"
+)
+
+// relayFor is how long a relayed index is taken as current.
+const relayFor = time.Minute
+
+// A shelf is all that is served under one state of the trust repository. It never changes.
+type shelf struct {
+	repo *tufrepo.Repository
+	// broken says why nothing is served, and until when the first approval expires.
+	broken    error
+	until     time.Time
+	sections  map[string]*section // by ecosystem
+	manifests []shelved
+}
+
+type shelved struct {
+	manifest.Summary
+	Packages []manifest.Package
+	Refusal  error
+}
+
+// A section is one ecosystem's part of a shelf.
+type section struct {
+	gate.Registry
+	catalog   gate.Catalog
+	config    *ecosystem.Config
+	usual     string
+	fetcher   *fetch.Fetcher
+	approvals []gate.Approval
+	// private holds the names that take a token, and withdrawn why a manifest that has a name is refused.
+	private   map[string]bool
+	withdrawn map[string]error
+}
+
+func (s *shelf) summary() string {
+	return text.Count(len(slices.DeleteFunc(slices.Clone(s.manifests), func(m shelved) bool { return m.Refusal != nil })), "manifest")
+}
+
+func (m *server) restock(repo *tufrepo.Repository) error {
+	signed, err := policy.Parse("sandbox.hcl", repo.Policy())
+	if err != nil {
+		return err
+	}
+	next := &shelf{repo: repo, until: time.Now().Add(24 * time.Hour), sections: map[string]*section{}}
+	for _, eco := range all.Ecosystems {
+		if next.sections[eco.Name()], err = m.newSection(eco, signed); err != nil {
+			return err
+		}
+	}
+	keys := m.keys
+	if m.All {
+		listed, err := repo.Keys()
+		if keys = slices.Sorted(maps.Keys(listed)); err != nil {
+			return err
+		}
+	}
+	for _, key := range keys {
+		if err := next.add(key, m.blobs); err != nil {
+			return err
+		}
+	}
+	for _, s := range next.sections {
+		// The shelf itself is replaced when anything is revoked.
+		if s.catalog, err = gate.NewApproved(s.Ecosystem, s.approvals, func(*manifest.Verified, manifest.Package) error { return nil }); err != nil {
+			return err
+		}
+	}
+	m.shelf.Store(next)
+	return nil
+}
+
+func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*section, error) {
+	config, err := m.session.Config(eco, m.session.Project.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}}
+	s.Ecosystem, s.usual = eco, ecosystem.Inside{Sources: signed.SourcesOf(eco.Name())}.Default(config)
+	client := upstream.New(config.Access, m.session.Offline)
+	s.fetcher = &fetch.Fetcher{Ecosystem: eco, Store: m.session.Store, Client: client, Limits: signed.Limits}
+	var mu sync.Mutex
+	var relay ecosystem.Relay
+	var since time.Time
+	s.Relay = func(ctx context.Context, ask ecosystem.Ask) (*os.File, error) {
+		mu.Lock()
+		if time.Since(since) > relayFor {
+			remote := ecosystem.Remote{Client: client, Config: config, Policy: signed, Cache: m.session.Dirs.Indexes(eco.Name())}
+			relay, since = eco.Registry(remote).(ecosystem.Relay), time.Now() // only a Relay's ecosystem routes here
+		}
+		current := relay
+		mu.Unlock()
+		return current.Relay(ctx, ask)
+	}
+	return s, nil
+}
+
+// add shelves a manifest. One that is refused is remembered only to say why.
+func (s *shelf) add(key string, blobs *blobs) error {
+	verified, refusal := s.repo.Manifest(key)
+	if refusal != nil && !problem.Refused(refusal) && !errors.Is(refusal, tufrepo.ErrNotFound) {
+		return refusal
+	}
+	entry := shelved{Refusal: refusal}
+	if refusal == nil {
+		packages, err := verified.Packages()
+		if entry.Summary, entry.Packages = verified.Summary(), packages; err != nil {
+			return err
+		}
+	} else if was, err := s.repo.Approved(key); err == nil {
+		entry.Name, entry.Ecosystem, entry.Packages = was.Name, was.Ecosystem, was.Packages
+	}
+	section := s.sections[entry.Ecosystem]
+	if section == nil {
+		return nil // an install script's download, or one that nobody vouches for
+	}
+	s.manifests = append(s.manifests, entry)
+	for _, p := range entry.Packages {
+		if section.private[p.Name] = section.private[p.Name] || section.isPrivate(p); refusal != nil {
+			section.withdrawn[p.Name] = refusal
+		}
+	}
+	if refusal != nil {
+		return nil
+	}
+	if entry.Expires.Before(s.until) {
+		s.until = entry.Expires
+	}
+	section.approvals = append(section.approvals, gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+		return blobs.open(ctx, section.fetcher, m, p)
+	}})
+	return nil
+}
+
+// isPrivate is true of all but the public registry, and a default source that asks for no credentials.
+func (s *section) isPrivate(p manifest.Package) bool {
+	if p.Source == s.config.Public && p.Source != "" {
+		return false
+	}
+	// Every one of apt's repositories is a default source.
+	usual := p.Source == s.usual || (s.Ecosystem.Name() == "deb" && slices.Contains(s.config.Also, p.Source))
+	return !usual || p.Source == "" || p.Source == upstream.Direct || s.isPrivateSource(p.Source)
+}
+
+func (s *section) isPrivateSource(source string) bool {
+	_, place, _ := strings.Cut(source+"/", ":")
+	for _, list := range []map[string]string{s.config.Credentials, s.config.Logins} {
+		for prefix := range list {
+			if strings.HasPrefix(place, prefix) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,123 @@
+package mirror
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+const recentRefusals = 50
+
+// A series is a counter's name, and up to two labels with their values. None holds a package's name.
+type series [5]string
+
+type refusal struct {
+	Time    time.Time
+	Reason  string
+	private bool
+}
+
+// stats are written out by hand: Prometheus's client would add milliseconds to every start of provgate.
+type stats struct {
+	mu       sync.Mutex
+	counters map[series]int64
+	refusals []refusal
+}
+
+func newStats() *stats { return &stats{counters: map[series]int64{}} }
+
+func (s *stats) count(name, label, value string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counters[series{name, label, value}]++
+}
+
+func (s *stats) note(e *exchange) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.counters[series{"provgate_requests_total", "ecosystem", e.ecosystem, "code", strconv.Itoa(e.status)}]++
+	s.counters[series{"provgate_sent_bytes_total", "ecosystem", e.ecosystem}] += e.sent
+	if e.refusal != nil {
+		// A name that is not approved may be private too, if a client with a token asked for it.
+		s.refusals = append(s.refusals[max(len(s.refusals)-recentRefusals+1, 0):], refusal{time.Now().UTC(), fmt.Sprintf("%.300v", e.refusal), e.private || e.client != ""})
+	}
+}
+
+func (s *stats) write(w http.ResponseWriter, current *shelf) {
+	s.mu.Lock()
+	counters := maps.Clone(s.counters)
+	s.mu.Unlock()
+	var out []byte
+	previous := ""
+	for _, key := range slices.SortedFunc(maps.Keys(counters), func(a, b series) int { return slices.Compare(a[:], b[:]) }) {
+		if key[0] != previous {
+			out, previous = fmt.Appendf(out, "# TYPE %s counter\n", key[0]), key[0]
+		}
+		labels := fmt.Sprintf("%s=%q", key[1], key[2])
+		if key[3] != "" {
+			labels += fmt.Sprintf(",%s=%q", key[3], key[4])
+		}
+		out = fmt.Appendf(out, "%s{%s} %d\n", key[0], labels, counters[key])
+	}
+	gauges := map[string]int64{"provgate_ready": 0, "provgate_manifests": 0}
+	for _, m := range current.manifests {
+		if m.Refusal == nil {
+			gauges["provgate_manifests"]++
+		}
+	}
+	if status, err := current.repo.Status(); err == nil && current.broken == nil {
+		gauges["provgate_ready"], gauges["provgate_trust_expiry_timestamp_seconds"] = 1, slices.MinFunc(slices.Collect(maps.Values(status.Expires)), time.Time.Compare).Unix()
+	}
+	for _, name := range slices.Sorted(maps.Keys(gauges)) {
+		out = fmt.Appendf(out, "# TYPE %s gauge\n%[1]s %d\n", name, gauges[name])
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
+	_, _ = w.Write(out) // a client that left needs no answer
+}
+
+// An accessLog writes one JSON object for each request, in batches.
+type accessLog struct {
+	mu      sync.Mutex
+	out     *bufio.Writer
+	handler slog.Handler
+}
+
+func newAccessLog(w io.Writer) *accessLog {
+	l := &accessLog{out: bufio.NewWriterSize(w, 64<<10)}
+	l.handler = slog.NewJSONHandler(l, nil)
+	return l
+}
+
+func (l *accessLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.out.Write(p)
+}
+
+func (l *accessLog) flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = l.out.Flush() // a log that cannot be written stops no delivery
+}
+
+func (l *accessLog) write(r *http.Request, e *exchange, started time.Time) {
+	record := slog.NewRecord(started, slog.LevelInfo, "request", 0)
+	record.AddAttrs(slog.String("remote", r.RemoteAddr), slog.String("client", e.client), slog.String("method", r.Method), slog.String("path", r.URL.Path),
+		slog.Int("status", e.status), slog.Int64("bytes", e.sent), slog.Int64("micros", time.Since(started).Microseconds()))
+	if e.purl != "" {
+		record.AddAttrs(slog.String("purl", e.purl))
+	}
+	if e.refusal != nil {
+		record.AddAttrs(slog.String("reason", strings.ToValidUTF8(e.refusal.Error(), "?")))
+	}
+	_ = l.handler.Handle(context.Background(), record)
+}
