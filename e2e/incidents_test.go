@@ -254,8 +254,8 @@ func TestApprovalShowsTheChangeAndAsksOnlyAboutIt(t *testing.T) {
 	if asked := strings.Join(w.public.Requests(), " "); asked != "/left /left/-/left-2.0.0.tgz" {
 		t.Fatalf("asked for %s", asked)
 	}
-	w.lock(kept, express, w.publish("exprses"))
-	w.pg("approve", "--yes").ok().says("! exprses@1.0.0 is a new name that looks like the approved express", "- left@2.0.0, old@1.0.0")
+	w.lock(kept, express, w.publish("exprses"), w.public.Publish(pkg{Name: "expres", Age: 3 * 365 * 24 * time.Hour}))
+	w.pg("approve", "--yes").ok().says("! exprses@1.0.0 is a new name that looks like the approved express", "- left@2.0.0, old@1.0.0").never("! expres@")
 }
 
 func TestGitAndURLDependenciesArePinnedAndShown(t *testing.T) {

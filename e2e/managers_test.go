@@ -80,3 +80,20 @@ func TestManagersRefuseConfusion(t *testing.T) {
 		w.run("true").exits(125).says("cannot use "+lockfile, "upgrade provgate")
 	})
 }
+
+func TestPnpmInAScriptFetchesNoOtherPnpm(t *testing.T) {
+	testenv.Need(t, "pnpm")
+	w := newWorld(t)
+	w.write("package.json", reg.Encode(JSON{"name": "app", "packageManager": "pnpm@9.0.0", "scripts": JSON{"test": "pnpm exec echo nested"}}))
+	w.write("pnpm-lock.yaml", "lockfileVersion: '9.0'\nsettings:\n  autoInstallPeers: true\n  excludeLinksFromLockfile: false\nimporters:\n  .: {}\n")
+	w.run("pnpm", "test").ok().prints("\nnested").never("refused")
+}
+
+func TestLockfileOfAnotherYarnIsNamed(t *testing.T) {
+	testenv.Need(t, "yarn")
+	w := newWorld(t)
+	left := w.publish("left")
+	w.write("package.json", reg.Encode(JSON{"name": "app", "dependencies": JSON{"left": "1"}}))
+	w.write("yarn.lock", "# yarn lockfile v1\n\nleft@1:\n  version \"1.0.0\"\n  resolved \""+left.URL+"\"\n  integrity "+left.Integrity+"\n")
+	w.run("true").exits(125).says("this lockfile is yarn 1's").never(`\x1b`)
+}

@@ -88,7 +88,10 @@ func (u *ui) Summarize(o *run.Outcome) {
 	}
 	list(o.Log.Of(runlog.Refusal), 5)
 	// A snapshot's skipped scripts are named once, and again when a failure makes them a suspect.
-	list(slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.NewSkips }), 3)
+	skips := slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.NewSkips })
+	if list(skips, 3); len(skips) > 0 {
+		u.Notice("most packages work without theirs: allow one only if an error names that package")
+	}
 	var changed []string
 	for _, e := range o.Log.Of(runlog.Change) {
 		changed = append(changed, e.Subject)

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agext/levenshtein"
 
@@ -135,7 +136,7 @@ func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks 
 	}
 	if !pin.Registry {
 		remark(gravityAddress, "comes from %s, not from a registry", pin.URL)
-	} else if len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0 {
+	} else if len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0 && (pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife) {
 		if twin := lookalike(pin.Name, known); twin != "" {
 			remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
 		}
@@ -207,3 +208,6 @@ func lookalike(name string, known map[string]string) string {
 func sameLetters(a, b string) bool {
 	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
 }
+
+// squatterLife is the age past which a release with a similar name is far more likely a neighbour than an impostor.
+const squatterLife = 2 * 365 * 24 * time.Hour

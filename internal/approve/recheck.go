@@ -48,7 +48,7 @@ func (c *Checker) Recheck(ctx context.Context, proposed *manifest.Manifest, own 
 // sameFacts leaves out what differs between honest machines: when each first saw a package, and the scripts of other platforms.
 func sameFacts(a, b manifest.Package) bool {
 	return a.PURL == b.PURL && a.Name == b.Name && a.Version == b.Version && a.File == b.File && a.Metadata == b.Metadata &&
-		a.Source == b.Source && a.URL == b.URL && a.Digest == b.Digest && a.Checksum == b.Checksum &&
+		a.Source == b.Source && a.URL == b.URL && a.Digest == b.Digest && a.Checksum == b.Checksum && a.Listing == b.Listing &&
 		a.FirstSeen == b.FirstSeen && (a.FirstSeen || !b.Published.Before(a.Published)) &&
 		slices.Equal(a.Evidence, b.Evidence) && slices.Equal(a.Bundles, b.Bundles) && slices.Equal(slices.Sorted(slices.Values(a.Aliases)), slices.Sorted(slices.Values(b.Aliases)))
 }

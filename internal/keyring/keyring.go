@@ -125,7 +125,11 @@ func Open(file string) (*Key, error) {
 		if key, ok := parsed.(ed25519.PrivateKey); ok {
 			return key, nil
 		}
-		return nil, fmt.Errorf("%s cannot be opened as an Ed25519 key: %w", file, cmp.Or(err, errors.New("it is of another kind")))
+		failure := problem.Fail("%s cannot be opened as an Ed25519 key: %w", file, cmp.Or(err, errors.New("it is of another kind")))
+		if bytes.Contains(content, []byte("ENCRYPTED")) {
+			failure = failure.Hint("check the passphrase, which comes from the terminal or $%s", PassphraseVariable)
+		}
+		return nil, failure
 	})}
 	// An unencrypted key speaks for itself.
 	public, err := ParsePublic(publicFile(file))

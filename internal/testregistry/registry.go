@@ -191,7 +191,7 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		dist := Merge(JSON{"tarball": p.URL, "integrity": p.Integrity, "shasum": fmt.Sprintf("%x", p.SHA1())}, p.Dist)
 		versions[p.Version] = Merge(JSON{"name": p.Name, "version": p.Version, "dist": dist}, p.Fields, p.ListedFields)
 		if !noTimes {
-			times[p.Version] = time.Now().Add(-cmp.Or(p.Age, 30*24*time.Hour)).UTC().Format(time.RFC3339)
+			times[p.Version] = started.Add(-cmp.Or(p.Age, 30*24*time.Hour)).UTC().Format(time.RFC3339)
 		}
 	}
 	if isTarball || len(releases) == 0 {

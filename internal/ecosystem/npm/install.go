@@ -44,7 +44,8 @@ var flavours = map[string]flavour{
 		[]string{"pnpm", "install", "--frozen-lockfile", "--ignore-scripts", "--reporter=append-only"},
 		[]string{"pnpm-workspace.yaml", ".pnpmfile.?js"},
 		func(string) []string {
-			return []string{"npm_config_store_dir=${pnpm_config_store_dir}", "npm_config_cache_dir=${pnpm_config_cache_dir}", "npm_config_manage_package_manager_versions=false"}
+			// Under Corepack, pnpm fetches no other version of itself. Its own setting for that is lost in a script.
+			return []string{"npm_config_store_dir=${pnpm_config_store_dir}", "npm_config_cache_dir=${pnpm_config_cache_dir}", "COREPACK_ROOT=/nonexistent"}
 		},
 	},
 	"yarn": {
@@ -123,9 +124,13 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	}
 	how := flavours[m.Flavour]
 	step := &ecosystem.Step{
-		What: manager.tool + " install", Args: how.install, Env: how.env(lock.Dir),
+		What: manager.tool + " install", Args: how.install, Env: append(how.env(lock.Dir), "FORCE_COLOR=0"),
 		Variant: ecosystem.Identity(program) + " " + nodeBuild(),
 		Hint:    "if the lockfile is out of date: " + ecosystem.Record(manager.tool, "install"),
+	}
+	if manager.tool == "yarn" && (m.Flavour == "yarn") != isClassicYarn(program) {
+		step.Hint = "this lockfile is " + map[bool]string{true: "yarn 1's", false: "that of yarn 2 or later"}[m.Flavour == "yarn"] +
+			"; check that yarn --version agrees, and " + step.Hint
 	}
 	if manager.tool == "pnpm" {
 		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
@@ -140,6 +145,11 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 		}
 	}
 	return step, nil
+}
+
+// isClassicYarn tells by the file that only yarn 1 has beside its command.
+func isClassicYarn(program string) bool {
+	return ecosystem.Identity(path.Join(path.Dir(program), "../lib/cli.js")) != ""
 }
 
 // addWorkspace leaves out of a package.json what changes often and installs nothing.
