@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -23,6 +24,9 @@ import (
 // Artifacts up to maxHeld stay in memory, up to heldBudget in all.
 const maxHeld, heldBudget = 1 << 20, 48 << 20
 
+// shareAgainAfter is how soon a request may repeat an upload that failed.
+const shareAgainAfter = 5 * time.Second
+
 // blobs opens artifacts: from memory, the local store, the shared one or the source. Each is verified on its way in.
 type blobs struct {
 	local  *snapshots.Store
@@ -33,6 +37,8 @@ type blobs struct {
 	mu      sync.RWMutex
 	known   map[manifest.Digest]*verified
 	held    int
+	// inShared holds what need not be uploaded again.
+	inShared map[manifest.Digest]bool
 }
 
 // A verified is an artifact's bytes or, for a large one, the file as it was when it was hashed.
@@ -41,6 +47,8 @@ type verified struct {
 	content []byte
 	path    string
 	state   fileState
+	// shareAt is when to repeat its upload, or nil.
+	shareAt atomic.Pointer[time.Time]
 }
 
 type fileState struct {
@@ -55,7 +63,7 @@ func stateOf(file *os.File) fileState {
 }
 
 func newBlobs(local *snapshots.Store, stats *stats) *blobs {
-	return &blobs{local: local, stats: stats, known: map[manifest.Digest]*verified{}}
+	return &blobs{local: local, stats: stats, known: map[manifest.Digest]*verified{}, inShared: map[manifest.Digest]bool{}}
 }
 
 type inMemory struct {
@@ -94,14 +102,20 @@ func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 	b.mu.RLock()
 	known := b.known[p.Digest]
 	b.mu.RUnlock()
+	load := func() <-chan singleflight.Result {
+		return b.loading.DoChan(string(p.Digest), func() (any, error) { return b.load(context.WithoutCancel(ctx), fetcher, m, p) })
+	}
 	for range 3 {
 		if known != nil {
 			if opened := known.open(); opened != nil {
+				if at := known.shareAt.Load(); at != nil && time.Now().After(*at) && known.shareAt.CompareAndSwap(at, nil) {
+					load() // in the background
+				}
 				return opened, nil
 			}
 		}
 		select {
-		case result := <-b.loading.DoChan(string(p.Digest), func() (any, error) { return b.load(context.WithoutCancel(ctx), fetcher, m, p) }):
+		case result := <-load():
 			if result.Err != nil {
 				return nil, result.Err
 			}
@@ -115,9 +129,11 @@ func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 
 func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, p manifest.Package) (*verified, error) {
 	file, err := b.local.Blob(m, p.Digest)
-	shared := errors.Is(err, fs.ErrNotExist) && b.fromShared(ctx, p, fetcher.Limits.Artifact)
+	b.mu.RLock()
+	shared := b.inShared[p.Digest]
+	b.mu.RUnlock()
 	if errors.Is(err, fs.ErrNotExist) {
-		if !shared {
+		if shared = b.fromShared(ctx, p, fetcher.Limits.Artifact); !shared {
 			b.stats.count("provgate_fetches_total", "from", "source")
 		}
 		file, err = fetcher.Open(ctx, m, p)
@@ -130,9 +146,6 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 	if err != nil {
 		return nil, err
 	}
-	if !shared {
-		b.share(ctx, p.Digest, io.NewSectionReader(file, 0, info.Size()))
-	}
 	v := &verified{etag: `"` + string(p.Digest) + `"`, path: file.Name(), state: stateOf(file)}
 	if info.Size() <= maxHeld {
 		v.path, v.content = "", make([]byte, info.Size())
@@ -140,7 +153,10 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 			return nil, err
 		}
 	}
-	b.remember(p.Digest, v)
+	if shared = shared || b.share(ctx, p.Digest, io.NewSectionReader(file, 0, info.Size())); !shared {
+		v.shareAt.Store(new(time.Now().Add(shareAgainAfter)))
+	}
+	b.remember(p.Digest, v, shared)
 	return v, nil
 }
 
@@ -167,25 +183,25 @@ func (b *blobs) fromShared(ctx context.Context, p manifest.Package, limit int64)
 	return err == nil
 }
 
-// share comes before the first answer, so whatever one replica has served, the others can. Its failure is only counted.
-func (b *blobs) share(ctx context.Context, d manifest.Digest, content *io.SectionReader) {
-	b.mu.RLock()
-	_, before := b.known[d]
-	b.mu.RUnlock()
-	if b.shared == nil || before || !objects.Writable(b.shared) {
-		return
+// share comes before the first answer, so whatever one replica has served, the others can. It reports whether nothing is left to do.
+func (b *blobs) share(ctx context.Context, d manifest.Digest, content *io.SectionReader) bool {
+	if b.shared == nil || !objects.Writable(b.shared) {
+		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
-	if b.shared.Put(ctx, objectName(d), content, objects.Any) != nil {
+	err := b.shared.Put(ctx, objectName(d), content, objects.Any)
+	if err != nil {
 		b.stats.count("provgate_store_errors_total", "kind", "write")
 	}
+	return err == nil || errors.Is(err, objects.ErrDenied) // a key that may only read
 }
 
 // remember makes room by dropping any others, which then take one hash to bring back.
-func (b *blobs) remember(d manifest.Digest, v *verified) {
+func (b *blobs) remember(d manifest.Digest, v *verified, shared bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.inShared[d] = shared
 	if before := b.known[d]; before != nil {
 		b.held -= len(before.content)
 	}
@@ -193,8 +209,9 @@ func (b *blobs) remember(d manifest.Digest, v *verified) {
 		if b.held+len(v.content) <= heldBudget {
 			break
 		}
-		if kept != nil && kept.path == "" && other != d {
-			b.known[other], b.held = nil, b.held-len(kept.content)
+		if kept.path == "" && other != d {
+			delete(b.known, other)
+			b.held -= len(kept.content)
 		}
 	}
 	b.known[d], b.held = v, b.held+len(v.content)
