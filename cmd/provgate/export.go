@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/bundle"
+	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
@@ -81,6 +82,9 @@ func exportSnapshot(ctx context.Context, s *session.Session, format, file string
 				if tree.Joined() {
 					name = filepath.Join(tree.Lock.Ecosystem.Name(), mount)
 				}
+				if !filepath.IsLocal(name) {
+					return problem.Fail("%s lies outside the project, so it has no place in an image", name)
+				}
 				folders = append(folders, bundle.Folder{Source: filepath.Join(tree.Dir(), mount), Name: name})
 			}
 		}
@@ -91,8 +95,9 @@ func exportSnapshot(ctx context.Context, s *session.Session, format, file string
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(work)
-		return bundle.EROFS(ctx, file, work, folders)
+		defer durable.RemoveAll(work) //nolint:errcheck // the image is whole without that
+		// The image's root is open to all, so it lies inside a folder that is not.
+		return bundle.EROFS(ctx, file, filepath.Join(work, "root"), folders)
 	})
 }
 

@@ -61,7 +61,7 @@ func addEntry(archive *tar.Writer, file, name string, entry fs.DirEntry) error {
 	return err
 }
 
-// EROFS has mkfs.erofs write the folders as a read-only file system. work is an empty folder to gather them in.
+// EROFS has mkfs.erofs write the folders as a read-only file system. They are gathered in work, a clean path.
 func EROFS(ctx context.Context, file, work string, folders []Folder) error {
 	program, err := exec.LookPath("mkfs.erofs")
 	if err != nil {
@@ -72,9 +72,13 @@ func EROFS(ctx context.Context, file, work string, folders []Folder) error {
 		if err := errors.Join(os.MkdirAll(target, 0o755), filetree.Copy(target, folder.Source, nil)); err != nil {
 			return err
 		}
-	}
-	if err := os.Chmod(work, 0o755); err != nil {
-		return err
+		// The umask must not decide who can read the image.
+		for dir := target; len(dir) > len(work); {
+			dir = filepath.Dir(dir)
+			if err := os.Chmod(dir, 0o755); err != nil {
+				return err
+			}
+		}
 	}
 	const fixedUUID = "70726f76-6761-4465-8000-000000000001"
 	if output, err := exec.CommandContext(ctx, program, "--quiet", "-T0", "-U", fixedUUID, "-x-1", "--all-root", file, work).CombinedOutput(); err != nil {
