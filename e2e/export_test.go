@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -81,15 +82,37 @@ func TestExportCarriesAProjectAcrossAnAirGap(t *testing.T) {
 	w.neverAsked(w.public, "/")
 }
 
-func TestExportCarriesPython(t *testing.T) {
-	w := pythonWorld(t)
-	w.write("requirements.txt", hashed(w.public.Wheel(release{Name: "left-pad"})))
-	w.pg("approve", "--yes").ok()
-	root := exportBundle(w, "../bundle.tar")
+// exportAcross returns a machine that has nothing but a bundle.
+func exportAcross(w *world, args ...string) *world {
+	w.Helper()
+	root := exportBundle(w, "../bundle.tar", args...)
 	replicaUpstream(w, false)
 	gapped := replicaMachine(w, "gapped")
 	gapped.pg("store", "import", "../bundle.tar", "--root", root).ok()
-	gapped.pg("run", "--", "python", "-c", "import left_pad; print('imported')").ok().prints("imported")
+	return gapped
+}
+
+func TestExportCarriesPythonAndGo(t *testing.T) {
+	w := pythonWorld(t)
+	w.env = append(w.env, "GOPROXY="+w.public.URL+reg.Proxy, "GOFLAGS=-buildvcs=false")
+	w.write("requirements.txt", hashed(w.public.Wheel(release{Name: "left-pad"})))
+	w.goModule(".", w.public.Module(release{Name: "lib.test/left"}), "lib.test/left")
+	w.pg("approve", "--yes").ok()
+	exportAcross(w).pg("run", "--", "sh", "-c", "python -c 'import left_pad' && go list -deps .").ok().prints("lib.test/left")
+}
+
+func TestExportOfAllCarriesAScriptsDownload(t *testing.T) {
+	testenv.Need(t, "npm")
+	w := newWorld(t)
+	const address = "http://files.acme.test/tool.bin"
+	proxy := w.registry()
+	proxy.Intercept(func(reply http.ResponseWriter, _ *http.Request) bool { io.WriteString(reply, "a binary"); return true })
+	w.env = append(w.env, "HTTP_PROXY="+proxy.URL)
+	w.lock(w.public.Publish(scripted("fetcher", "probe get "+address+" > tool")))
+	w.pg("allow", "scripts:pkg:npm/fetcher").ok()
+	w.pg("approve", "--yes").ok()
+	w.pg("approve", "--yes", "--download", address).ok()
+	exportAcross(w, "--all").pg("run", "--offline", "--", "cat", "node_modules/fetcher/tool").ok().prints("a binary")
 }
 
 func TestExportBringsRevocationsAndNoRollback(t *testing.T) {
@@ -100,7 +123,7 @@ func TestExportBringsRevocationsAndNoRollback(t *testing.T) {
 	w.pg("approve", "--yes").ok()
 	exportBundle(w, "../old.tar", "--all")
 	w.pg("revoke", "--reason", "stolen token", "pkg:npm/left@1.0.0").ok()
-	w.pg("store", "export", "--all", "../new.tar").ok().says("left out", "1 manifest and 1 artifact")
+	w.pg("store", "export", "--all", "../new.tar").ok().says("left out", "1 manifest and 1 artifact", "its trust files expire on")
 
 	gapped := replicaMachine(w, "gapped")
 	gapped.pg("store", "import", "../old.tar", "--root", root).ok()

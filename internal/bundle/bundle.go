@@ -10,8 +10,11 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
 	"path"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/fetch"
@@ -34,9 +37,11 @@ type head struct {
 
 // A Report counts what a bundle holds.
 type Report struct {
-	Root      manifest.Digest `json:"root,omitzero"`
-	Manifests int             `json:"manifests"`
-	Artifacts int             `json:"artifacts"`
+	Root manifest.Digest `json:"root,omitzero"`
+	// Expires is when the first of its trust files does.
+	Expires   time.Time `json:"expires,omitzero"`
+	Manifests int       `json:"manifests"`
+	Artifacts int       `json:"artifacts"`
 }
 
 func add(archive *tar.Writer, name string, size int64, content io.Reader) error {
@@ -72,6 +77,11 @@ func Export(ctx context.Context, s *session.Session, w io.Writer, keys []string)
 	if report.Root, err = s.Repo.Bundle(keys, addBytes); err != nil {
 		return report, err
 	}
+	status, err := s.Repo.Status()
+	if err != nil {
+		return report, err
+	}
+	report.Expires = slices.MinFunc(slices.Collect(maps.Values(status.Expires)), time.Time.Compare)
 	progress, finish := s.UI.Progress("exporting")
 	defer finish()
 	for _, a := range artifacts {
