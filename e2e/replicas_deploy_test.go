@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -40,7 +41,7 @@ func replicaDeployed(w *world) (pod replicaPod) {
 			Spec struct{ Template struct{ Spec replicaPod } }
 		}
 		err := decoder.Decode(&object)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return pod
 		}
 		if w.check(err); object.Kind == "Deployment" {
