@@ -78,7 +78,7 @@ func withTrees(ctx context.Context, s *session.Session, rehash bool, use func(ru
 		return s.NoLockfile()
 	}
 	trees, err := run.Prepare(ctx, s, approvals, profile, rehash)
-	defer trees.Close()
+	defer trees.Close() //nolint:staticcheck // those prepared before a failure are returned with it
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func NewVerifier(repo *tufrepo.Repository, signed *policy.Policy, client *upstre
 			_, err = repo.SetEvidenceRoot(name, document)
 		}
 		if repo.Team() && err != nil {
-			return document, nil // only an admin can keep it, and it is verified either way
+			return document, nil //nolint:nilerr // only an admin can keep it, and it is verified either way
 		}
 		return document, err
 	})

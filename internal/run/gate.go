@@ -97,7 +97,7 @@ func (j *job) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) (ga
 	if !j.grantless() {
 		// It must not close the gate to the other ecosystems.
 		if refusal != nil {
-			return gate.Refusing{Reason: refusal}, nil
+			return gate.Refusing{Reason: refusal}, nil //nolint:nilerr // each request gets it
 		}
 		approvals = append(approvals, implicit...)
 	}

@@ -48,7 +48,7 @@ func parsePnpm(data []byte, lock *managedLock) error {
 	var documents []pnpmDocument
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document pnpmDocument
-		if err := decoder.Decode(&document); err == io.EOF {
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return errors.New(strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))

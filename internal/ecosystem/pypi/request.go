@@ -156,7 +156,7 @@ func (r *request) listFiles() {
 // chosen returns the pin that this platform installs of each release.
 func (r *request) chosen() (map[*release]*ecosystem.Pin, *layout, error) {
 	r.listFiles()
-	l, err := r.plan.layout(r.file.Dir)
+	l, err := r.layout(r.file.Dir)
 	if err != nil {
 		return nil, nil, err
 	}
