@@ -50,11 +50,14 @@ func (p proposal) pending(missing int) error {
 }
 
 func parseProposal(raw []byte) (p proposal, err error) {
-	if err := json.Unmarshal(text.TrimBOM(raw), &p); err != nil || p.Version == 0 || (p.Manifest == "") == (p.Role == "") {
-		return p, errors.New("it is no proposal")
+	if err := json.Unmarshal(text.TrimBOM(raw), &p); err != nil {
+		return p, fmt.Errorf("it is no proposal: %w", err)
 	}
-	if p.Version != proposalVersion {
+	if p.Version > proposalVersion {
 		return p, fmt.Errorf("the proposal has format %d, which this provgate does not know: upgrade it", p.Version)
+	}
+	if p.Version != proposalVersion || (p.Manifest == "") == (p.Role == "") {
+		return p, errors.New("it is no proposal: it must have a version, and a manifest or revocations")
 	}
 	return p, nil
 }

@@ -5,8 +5,12 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/provgate/provgate/manifest"
 )
@@ -96,5 +100,24 @@ func TestTeamsOnlineKeyCannotUndoARevocation(t *testing.T) {
 		wantRefusal(t, err, reason)
 		_, err = must(Open(member.dir)).Manifest("npm-01")
 		wantRefusal(t, err, "stolen")
+	}
+}
+
+func TestNoDamagedProposalIsPublished(t *testing.T) {
+	h := newTheft(t)
+	var pending *Pending
+	_, err := h.member.Approve(sample("npm-03"))
+	if !errors.As(err, &pending) {
+		t.Fatal(err)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		damaged := slices.Clone(pending.Proposal)
+		damaged[rapid.IntRange(0, len(damaged)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
+		if _, err := h.thief.Publish(damaged); err == nil {
+			t.Fatal("a proposal without a signature was published")
+		}
+	})
+	if _, err := Proposed([]byte(`{"version": 2}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Fatal(err)
 	}
 }
