@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
+	"net/url"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -31,6 +33,9 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.URL = strings.TrimSuffix(o.URL, "/")
+			if u, err := url.Parse(o.URL); o.URL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
+				return usageError{fmt.Errorf("--url %s is not an address that starts with http:// or https://", o.URL)}
+			}
 			if client != "" {
 				return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error { return printConfig(s, client, o) })(cmd, args)
 			}
@@ -39,6 +44,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 				debug.SetGCPercent(100)
 				ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 				defer stop()
+				context.AfterFunc(ctx, stop) // a second signal ends it at once
 				return mirror.Serve(ctx, s, o)
 			})(cmd, args)
 		},

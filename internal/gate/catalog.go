@@ -60,7 +60,9 @@ func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*mani
 		plans = append(plans, plan)
 		for _, p := range packages {
 			for _, address := range append([]string{p.URL}, p.Aliases...) {
-				a.byAddress[Plain(address)] = approvedPackage{p, approval}
+				if address != "" { // which is the address of every request by name
+					a.byAddress[Plain(address)] = approvedPackage{p, approval}
+				}
 			}
 			if p.Source == "" || slices.ContainsFunc(a.byName[p.Name], func(other approvedPackage) bool { return other.PURL == p.PURL }) {
 				continue

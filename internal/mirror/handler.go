@@ -66,6 +66,9 @@ func (e *exchange) ReadFrom(r io.Reader) (int64, error) {
 // Remedy cannot know the client's project.
 func (e *exchange) Remedy(ecosystem.Ecosystem, ecosystem.Ask) string {
 	if reason := e.section.withdrawn[e.name]; reason != nil {
+		if e.client == "" && e.section.secretive[e.name] {
+			reason = errHidden
+		}
 		return "lock what can be approved; a manifest that has this name was " + reason.Error()
 	}
 	return "run provgate approve in the project that locks it, and publish that"
@@ -96,6 +99,8 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	started := time.Now()
+	m.stats.inFlight.Add(1)
+	defer m.stats.inFlight.Add(-1)
 	e := &exchange{ResponseWriter: w, client: m.tokens.Load().client(r), status: http.StatusOK}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch {
@@ -103,10 +108,16 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		demandToken(e)
 	case current.broken != nil:
 		http.Error(e, "provgate: the trust repository cannot be used, so nothing is served", http.StatusServiceUnavailable)
+	case r.URL.Path == "/" && r.Method != http.MethodGet && r.Method != http.MethodHead:
+		e.Header().Set("Allow", "GET, HEAD")
+		http.Error(e, "provgate: this page is read-only", http.StatusMethodNotAllowed)
 	case r.URL.Path == "/":
 		m.page(e, current)
 	default:
 		m.deliver(e, r, current)
+	}
+	if e.status == http.StatusForbidden {
+		m.missed.Store(true)
 	}
 	m.stats.note(e)
 	m.log.write(r, e, started)
@@ -138,8 +149,8 @@ func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
 		if ask.Kind == ecosystem.Fixed {
 			ask.Reply = cargo.IndexConfig(ask.Base, e.client != "")
 		}
-		e.name, e.private = ask.Name, e.section.private[ask.Name]
-		if (e.private || (ask.Kind == ecosystem.Relayed && e.section.isPrivateSource(ask.Base))) && e.client == "" {
+		e.name, e.private = ask.Name, e.section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && e.section.isPrivateSource(ask.Base))
+		if e.private && e.client == "" {
 			demandToken(e)
 			return
 		}
@@ -164,10 +175,26 @@ func (s *section) route(base, path string, r *http.Request) ecosystem.Ask {
 		}
 		return ecosystem.Ask{}
 	}
+	if s.Ecosystem.Name() == "npm" {
+		path = withoutRegistry(path)
+	}
 	ask := s.Ecosystem.Route(base, path)
 	// npm moves the public registry's addresses to its own, and so keeps this mirror out of its lockfile.
 	ask.Base, ask.Relocate = base, !strings.HasPrefix(r.UserAgent(), "npm/") || s.usual != s.config.Public || s.private[ask.Name]
 	return ask
+}
+
+// withoutRegistry drops what comes before a tarball's package. npm replaces only the host of a locked address, not its registry's path.
+func withoutRegistry(path string) string {
+	before, _, isTarball := strings.Cut(path, "/-/")
+	start := strings.LastIndex(before, "/")
+	if !isTarball || start < 0 {
+		return path
+	}
+	if scope := strings.LastIndex(before[:start], "/"); strings.HasPrefix(before[scope+1:], "@") {
+		start = scope
+	}
+	return path[start:]
 }
 
 // unavailable tells "could not fetch" from a refusal, so that a client tries again and a balancer tries another replica.

@@ -9,13 +9,14 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/tufrepo"
 )
 
 // Options are the arguments of provgate serve.
@@ -53,6 +54,8 @@ type server struct {
 	tokens      atomic.Pointer[tokens]
 	certificate atomic.Pointer[tls.Certificate]
 	stopping    atomic.Bool
+	// missed is set by a refusal, which may mean that the project has other lockfiles by now.
+	missed atomic.Bool
 }
 
 // Serve answers until ctx ends, and then finishes what it has begun.
@@ -64,13 +67,11 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 			return err
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
+	address, err := net.ResolveTCPAddr("tcp", o.Listen)
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
-	local := netip.MustParseAddrPort(listener.Addr().String()).Addr().IsLoopback()
-	if !local && o.TokenFile == "" && !o.Anonymous {
+	if !address.IP.IsLoopback() && o.TokenFile == "" && !o.Anonymous {
 		return problem.Refuse("to listen on %s for anybody", o.Listen).Hint("give --token-file, or --anonymous to hand out public packages to all who can reach it")
 	}
 	m.Anonymous = o.Anonymous || o.TokenFile == ""
@@ -82,6 +83,11 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	if err := errors.Join(m.readSecrets(), m.restock(s.Repo)); err != nil {
 		return err
 	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
 	scheme := "http"
 	if o.Cert != "" {
 		// HTTP/1.1 only, as in a sandbox: a refusal travels in the reason phrase.
@@ -124,7 +130,7 @@ func (m *server) watch(ctx context.Context) {
 	for tick := time.Tick(pollEvery); ctx.Err() == nil; <-tick {
 		current := m.shelf.Load()
 		repo, err := current.repo.Refresh()
-		if err == nil && (repo != current.repo || current.broken != nil || time.Now().After(current.until)) {
+		if err == nil && (m.reselect(repo, repo != current.repo) || repo != current.repo || current.broken != nil || time.Now().After(current.until)) {
 			err = m.restock(repo)
 		}
 		if err != nil {
@@ -137,6 +143,20 @@ func (m *server) watch(ctx context.Context) {
 			reported = err.Error()
 		}
 	}
+}
+
+// reselect reports whether the project now has other manifests. While one of its lockfiles is not approved, the last selection stands.
+func (m *server) reselect(repo *tufrepo.Repository, changed bool) bool {
+	if missed := m.missed.Swap(false); m.All || len(m.Manifests) > 0 || (!changed && !missed) {
+		return false
+	}
+	m.session.Repo = repo
+	keys, err := m.session.Selected(false, nil)
+	if err != nil || slices.Equal(keys, m.keys) {
+		return false
+	}
+	m.keys = keys
+	return true
 }
 
 // readSecrets leaves the last good ones in place if it fails: a file may be half replaced.

@@ -53,6 +53,8 @@ type section struct {
 	// private holds the names that take a token, and withdrawn why a manifest that has a name is refused.
 	private   map[string]bool
 	withdrawn map[string]error
+	// secretive holds the names for which that reason may speak of a private package.
+	secretive map[string]bool
 }
 
 func (s *shelf) summary() string {
@@ -97,7 +99,7 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 	if err != nil {
 		return nil, err
 	}
-	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}}
+	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{}}
 	s.Ecosystem, s.usual = eco, ecosystem.Inside{Sources: signed.SourcesOf(eco.Name())}.Default(config)
 	client := upstream.New(config.Access, m.session.Offline)
 	s.fetcher = &fetch.Fetcher{Ecosystem: eco, Store: m.session.Store, Client: client, Limits: signed.Limits}
@@ -137,9 +139,10 @@ func (s *shelf) add(key string, blobs *blobs) error {
 		return nil // an install script's download, or one that nobody vouches for
 	}
 	s.manifests = append(s.manifests, entry)
+	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)
 	for _, p := range entry.Packages {
 		if section.private[p.Name] = section.private[p.Name] || section.isPrivate(p); refusal != nil {
-			section.withdrawn[p.Name] = refusal
+			section.withdrawn[p.Name], section.secretive[p.Name] = refusal, secretive
 		}
 	}
 	if refusal != nil {

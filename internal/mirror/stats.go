@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,6 +32,7 @@ type stats struct {
 	mu       sync.Mutex
 	counters map[series]int64
 	refusals []refusal
+	inFlight atomic.Int64
 }
 
 func newStats() *stats { return &stats{counters: map[series]int64{}} }
@@ -68,7 +70,7 @@ func (s *stats) write(w http.ResponseWriter, current *shelf) {
 		}
 		out = fmt.Appendf(out, "%s{%s} %d\n", key[0], labels, counters[key])
 	}
-	gauges := map[string]int64{"provgate_ready": 0, "provgate_manifests": 0}
+	gauges := map[string]int64{"provgate_ready": 0, "provgate_manifests": 0, "provgate_requests_in_flight": s.inFlight.Load()}
 	for _, m := range current.manifests {
 		if m.Refusal == nil {
 			gauges["provgate_manifests"]++

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/text"
@@ -28,8 +29,11 @@ func readTokens(file string) (tokens, error) {
 		return nil, err
 	}
 	for i, line := range strings.Split(string(text.TrimBOM(content)), "\n") {
-		line, _, _ = strings.Cut(line, "#")
 		fields := strings.Fields(line)
+		// Within a token, # starts no comment: that would admit the token's beginning.
+		if comment := slices.IndexFunc(fields, func(field string) bool { return field[0] == '#' }); comment >= 0 {
+			fields = fields[:comment]
+		}
 		if len(fields) == 1 {
 			fields = []string{fmt.Sprint("line ", i+1), fields[0]}
 		}
