@@ -62,7 +62,7 @@ func TestMirrorServesJavaScript(t *testing.T) {
 			w.public.Publish(pkg{Name: "left", Version: "1.1.0"})
 			w.mirrorsBothWays("pkg:npm/left@1.0.0", func(m *servedMirror) {
 				client := m.client(tool, c.settings, "package.json")
-				// Bun takes no registry's word over the addresses in its lockfile.
+				// bun.lock has full addresses for all but the public registry.
 				if tool != "bun" {
 					client.write(c.lockfile, w.read(c.lockfile))
 				}
@@ -101,6 +101,17 @@ func TestMirrorServesPython(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestMirrorServesAnExportedUvLock(t *testing.T) {
+	w := pythonWorld(t)
+	w.public.Wheel(release{Name: "left"})
+	w.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\ndependencies = ['left']\n")
+	w.host("uv", "lock").ok()
+	w.pg("approve", "--yes").ok()
+	m := w.serveMirror()
+	m.client("uv", "settings", "pyproject.toml", "uv.lock").host("sh", "-c", ". ~/settings; uv venv && uv export --frozen | uv pip sync -").ok()
+	m.stop().prints(`"purl":"pkg:pypi/left@1.0.0`)
 }
 
 func TestMirrorServesGo(t *testing.T) {
@@ -161,6 +172,14 @@ func TestMirrorServesApt(t *testing.T) {
 		client.host("sh", "-c", aptDownload+"hello && ls").ok().prints("hello_1.0_all.deb")
 		client.host("apt-get", "download", "stranger").fails().says("provgate: refused debian/stranger@1.0")
 	}, "--all")
+}
+
+func TestMirrorTellsAptToTryAgain(t *testing.T) {
+	w := aptWorld(t)
+	w.aptSource("main", w.public, w.public.Archive(time.Hour, &release{Name: "hello"}))
+	index := "/deb/" + strings.TrimPrefix(w.public.URL, "http://") + reg.Debian + "/dists/stable/InRelease"
+	w.serveMirror("--all", "--offline").ask(index).exits(502)
+	w.serveMirror("--all").ask(index).exits(200)
 }
 
 func TestMirrorServesInsideGVisor(t *testing.T) {

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -114,7 +115,11 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 		}
 		current := relay
 		mu.Unlock()
-		return current.Relay(ctx, ask)
+		file, err := current.Relay(ctx, ask)
+		if err != nil && !problem.Refused(err) && !errors.Is(err, upstream.ErrNotFound) {
+			err = fmt.Errorf("%w: %w", gate.ErrUnavailable, err)
+		}
+		return file, err
 	}
 	return s, nil
 }
