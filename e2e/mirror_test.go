@@ -171,7 +171,7 @@ func TestMirrorTokens(t *testing.T) {
 	file, unnamed := w.root+"/tokens", "fedcba9876543210#rest"
 	w.write(file, "ci short\n")
 	w.pg("serve", "--listen", "127.0.0.1:0", "--token-file", file).fails().says("line 1 of").never("short")
-	w.write(file, "\ufeff# who may ask\r\n\r\n  ci\t"+mirrorToken+" # the runners\r\n"+unnamed)
+	w.write(file, "\ufeff# who may ask\r\n\r\n  ci\t"+mirrorToken+" # the runners\r"+unnamed)
 	m := w.serveMirror("--token-file", file)
 	for _, what := range []string{"/", "/npm/left", mirrorTarball("left")} {
 		m.ask(what).exits(401).says("Www-Authenticate: Basic").never("left")

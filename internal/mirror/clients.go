@@ -56,11 +56,12 @@ func ClientConfig(s *session.Session, client, base string, withToken bool) (stri
 	if err != nil {
 		return "", err
 	}
-	place, login, trusted := u.Host+u.Path, base, ""
+	place, trusted := u.Host+u.Path, ""
 	if u.Scheme == "http" {
 		trusted = " PIP_TRUSTED_HOST=" + u.Host
 	}
-	if login = u.Scheme + "://token:$PROVGATE_TOKEN@" + place; !withToken {
+	login := u.Scheme + "://token:$PROVGATE_TOKEN@" + place
+	if !withToken {
 		login, config.token = base, ""
 	}
 	if !strings.Contains(config.settings, "{token}") {

@@ -141,7 +141,7 @@ func (s *shelf) add(key string, blobs *blobs) error {
 	}
 	section := s.sections[entry.Ecosystem]
 	if section == nil {
-		return nil // an install script's download, or one that nobody vouches for
+		return nil //nolint:nilerr // an install script's download, or one that nobody vouches for
 	}
 	s.manifests = append(s.manifests, entry)
 	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)

@@ -28,7 +28,8 @@ func readTokens(file string) (tokens, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, line := range strings.Split(string(text.TrimBOM(content)), "\n") {
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text.TrimBOM(content)))
+	for i, line := range strings.Split(lines, "\n") {
 		fields := strings.Fields(line)
 		// Within a token, # starts no comment: that would admit the token's beginning.
 		if comment := slices.IndexFunc(fields, func(field string) bool { return field[0] == '#' }); comment >= 0 {
