@@ -141,7 +141,7 @@ func (s *shelf) add(key string, blobs *blobs) error {
 	}
 	section := s.sections[entry.Ecosystem]
 	if section == nil {
-		return nil //nolint:nilerr // an install script's download, or one that nobody vouches for
+		return nil // an install script's download, or one that nobody vouches for
 	}
 	s.manifests = append(s.manifests, entry)
 	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)
@@ -151,7 +151,7 @@ func (s *shelf) add(key string, blobs *blobs) error {
 		}
 	}
 	if refusal != nil {
-		return nil
+		return nil //nolint:nilerr // a refused manifest holds no other up
 	}
 	if entry.Expires.Before(s.until) {
 		s.until = entry.Expires
