@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -53,6 +54,8 @@ type section struct {
 	// private holds the names that take a token, and withdrawn why a manifest that has a name is refused.
 	private   map[string]bool
 	withdrawn map[string]error
+	// secretive holds the names for which that reason may speak of a private package.
+	secretive map[string]bool
 }
 
 func (s *shelf) summary() string {
@@ -97,7 +100,7 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 	if err != nil {
 		return nil, err
 	}
-	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}}
+	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{}}
 	s.Ecosystem, s.usual = eco, ecosystem.Inside{Sources: signed.SourcesOf(eco.Name())}.Default(config)
 	client := upstream.New(config.Access, m.session.Offline)
 	s.fetcher = &fetch.Fetcher{Ecosystem: eco, Store: m.session.Store, Client: client, Limits: signed.Limits}
@@ -112,7 +115,11 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 		}
 		current := relay
 		mu.Unlock()
-		return current.Relay(ctx, ask)
+		file, err := current.Relay(ctx, ask)
+		if err != nil && !problem.Refused(err) && !errors.Is(err, upstream.ErrNotFound) {
+			err = fmt.Errorf("%w: %w", gate.ErrUnavailable, err)
+		}
+		return file, err
 	}
 	return s, nil
 }
@@ -137,13 +144,14 @@ func (s *shelf) add(key string, blobs *blobs) error {
 		return nil // an install script's download, or one that nobody vouches for
 	}
 	s.manifests = append(s.manifests, entry)
+	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)
 	for _, p := range entry.Packages {
 		if section.private[p.Name] = section.private[p.Name] || section.isPrivate(p); refusal != nil {
-			section.withdrawn[p.Name] = refusal
+			section.withdrawn[p.Name], section.secretive[p.Name] = refusal, secretive
 		}
 	}
 	if refusal != nil {
-		return nil
+		return nil //nolint:nilerr // a refused manifest holds no other up
 	}
 	if entry.Expires.Before(s.until) {
 		s.until = entry.Expires
