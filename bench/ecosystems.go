@@ -24,7 +24,7 @@ func ecosystemRows(dir string) []row {
 	words := strings.Fields
 	starts := []contender{
 		{name: "bubblewrap", command: words("bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true")},
-		{name: "provgate, npm", dir: filepath.Join(dir, "provgate"), command: words("provgate run -- true")},
+		{name: "provgate, npm", dir: filepath.Join(dir, "provgate"), setUp: prepareProjects, command: words("provgate run -- true")},
 	}
 	in := map[string]contender{}
 	for _, p := range projects {

@@ -28,6 +28,7 @@ type contender struct {
 	setUp   string // a shell command that runs once
 	prepare string // one that runs before each round, and is not timed
 	command []string
+	env     []string
 	// reportsTime means that the command prints its own duration in milliseconds, without its sandbox's start.
 	reportsTime bool
 }
@@ -54,6 +55,11 @@ func run(dir string, only []string) error {
 	if err != nil {
 		return err
 	}
+	for _, name := range only {
+		if !slices.Contains(serverRows, name) && !slices.ContainsFunc(rows, func(r row) bool { return r.name == name }) {
+			return fmt.Errorf("there is no row %q", name)
+		}
+	}
 	fmt.Println("| Work | With | Median | Fastest | Against the first | Peak memory |\n|---|---|--:|--:|--:|--:|")
 	for _, r := range rows {
 		if len(only) > 0 && !slices.Contains(only, r.name) {
@@ -61,6 +67,14 @@ func run(dir string, only []string) error {
 		}
 		if err := r.measure(); err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
+		}
+	}
+	for _, name := range serverRows {
+		if len(only) > 0 && !slices.Contains(only, name) {
+			continue
+		}
+		if err := measureServers(name, filepath.Join(dir, name)); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
@@ -117,7 +131,7 @@ func (c contender) once() (took time.Duration, peakKB int64, err error) {
 	}
 	cmd := exec.Command(c.command[0], c.command[1:]...)
 	var stdout, stderr bytes.Buffer
-	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, &stdout, &stderr
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.dir, append(os.Environ(), c.env...), &stdout, &stderr
 	started := time.Now()
 	if err := cmd.Run(); err != nil {
 		return 0, 0, fmt.Errorf("%w\n%s%s", err, &stdout, &stderr)

@@ -12,6 +12,7 @@ import (
 
 // Each peer gets the workload's own pins, in its own lockfile format, and a cache of its own.
 const prepareProjects = `
+if [ -d "$BENCH/provgate" ]; then exit; fi
 for tool in provgate npm pnpm bun; do cp -r bench/web-app "$BENCH/$tool"; cp bench/*.js "$BENCH/$tool"; done
 cd "$BENCH/provgate" && provgate run --approve -- true && cp -r . ../native && provgate -C ../native materialize
 if command -v pnpm; then cd "$BENCH/pnpm" && pnpm import --config.store-dir=../pnpm-cache/store --config.cache-dir=../pnpm-cache/meta; fi
@@ -22,12 +23,9 @@ func setUp(dir string) ([]row, error) {
 	if err := errors.Join(prependPath("bin", ".tools/bin"), os.Setenv("BENCH", dir), os.Setenv("PROVGATE_HOME", dir+"/state")); err != nil {
 		return nil, err
 	}
-	if err := shell(".", prepareProjects); err != nil {
-		return nil, err
-	}
 	words := strings.Fields
 	provgate := func(name, prepare, command string) contender {
-		return contender{name: name, dir: filepath.Join(dir, "provgate"), prepare: prepare, command: words("provgate " + command)}
+		return contender{name: name, dir: filepath.Join(dir, "provgate"), setUp: prepareProjects, prepare: prepare, command: words("provgate " + command)}
 	}
 	installs := func(cold bool) (peers []contender) {
 		for _, command := range []string{
@@ -66,6 +64,7 @@ func setUp(dir string) ([]row, error) {
 		}, installs(true))},
 		{"read", 21, inside("read.js")},
 		{"exec", 21, inside("exec.js")},
+		{"team-start", 101, []contender{member(dir, "1 manifest", 1), member(dir, "10,000 manifests", 10_000)}},
 	}...), nil
 }
 

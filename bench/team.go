@@ -1,0 +1,32 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// serverRows are measured and printed by ./bench/team.
+var serverRows = []string{"mirror", "mirror-memory"}
+
+func measureServers(row, dir string) error {
+	cmd := exec.Command("go", "run", "./bench/team", row, dir)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
+// member holds no key, and follows a team that has published that many manifests.
+func member(dir, name string, manifests int) contender {
+	dir = filepath.Join(dir, fmt.Sprint("team-", manifests))
+	return contender{
+		name:    name,
+		dir:     filepath.Join(dir, "project"),
+		setUp:   fmt.Sprintf("go run ./bench/team publish %s %d", dir, manifests),
+		command: strings.Fields("provgate run -- true"),
+		env:     []string{"PROVGATE_HOME=" + filepath.Join(dir, "member")},
+	}
+}

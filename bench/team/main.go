@@ -1,0 +1,51 @@
+//go:build linux
+
+// Command team is the part of bench that needs provgate's libraries. It is a
+// program of its own because a child's peak memory starts at its parent's.
+//
+//	team mirror DIR          print that row
+//	team mirror-memory DIR   print that row
+//	team publish DIR COUNT   set up a member of a team with COUNT manifests
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// patience bounds each job.
+const patience = 5 * time.Minute
+
+var errUsage = errors.New("usage: team mirror DIR | mirror-memory DIR | publish DIR COUNT")
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(args []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch {
+	case len(args) == 2 && args[0] == "mirror":
+		return measureRates(ctx, args[1])
+	case len(args) == 2 && args[0] == "mirror-memory":
+		return measureMemory(ctx, args[1])
+	case len(args) == 3 && args[0] == "publish":
+		count, err := strconv.Atoi(args[2])
+		if err != nil {
+			return err
+		}
+		return publish(ctx, args[1], count)
+	}
+	return errUsage
+}
