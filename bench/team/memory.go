@@ -20,9 +20,12 @@ import (
 // measureMemory prints the mirror-memory row. The small artifact shows what the size adds.
 func measureMemory(ctx context.Context, dir string) error {
 	s, err := newSite(dir)
+	if err != nil {
+		return err
+	}
 	defer s.registry.Close()
 	defer os.RemoveAll(dir)
-	if err := errors.Join(err, inTurn(s.provgate(ctx, "admin", "approve", "--yes"))); err != nil {
+	if err := inTurn(s.provgate(ctx, "admin", "approve", "--yes")); err != nil {
 		return err
 	}
 	for _, megabytes := range []int64{2, 2000} {

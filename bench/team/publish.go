@@ -17,10 +17,10 @@ import (
 // publish leaves a team's repository with count manifests, and a member who has run the project once.
 func publish(ctx context.Context, dir string, count int) error {
 	s, err := newSite(dir)
-	defer s.registry.Close()
 	if err != nil {
 		return err
 	}
+	defer s.registry.Close()
 	if err := inTurn(s.provgate(ctx, "admin", "trust", "init", s.path("published")), s.provgate(ctx, "admin", "approve", "--yes")); err != nil {
 		return err
 	}

@@ -29,11 +29,14 @@ const (
 func measureRates(ctx context.Context, dir string) error {
 	if _, err := exec.LookPath("wrk"); err != nil {
 		fmt.Println("| mirror | wrk | not installed | | | |")
-		return nil //nolint:nilerr // reported
+		return nil
 	}
 	s, err := newSite(dir)
+	if err != nil {
+		return err
+	}
 	defer s.registry.Close()
-	if err := errors.Join(err, s.write("summary.lua", wrkSummary), inTurn(s.provgate(ctx, "admin", "approve", "--yes"))); err != nil {
+	if err := errors.Join(s.write("summary.lua", wrkSummary), inTurn(s.provgate(ctx, "admin", "approve", "--yes"))); err != nil {
 		return err
 	}
 	var servers []*server
