@@ -113,6 +113,7 @@ func stage[T metadata.Roles](d *draft, name string, version *int64, role *metada
 func (d *draft) write(timestamp, root []byte) error {
 	ctx := context.Background()
 	var writes errgroup.Group
+	writes.SetLimit(32) // each holds a thread and open files
 	for file, data := range d.files {
 		writes.Go(func() error {
 			if d.team == nil {

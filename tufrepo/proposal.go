@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -121,13 +122,20 @@ func (r *Repository) canPublish() bool {
 	return err == nil && r.writable() == nil
 }
 
-// Publish takes a proposal that has all its signatures, and the online key.
-func (r *Repository) Publish(raw []byte) (*Repository, error) {
-	p, err := parseProposal(raw)
-	if err != nil {
-		return nil, err
-	}
-	return r.publish(p.apply)
+// Publish takes proposals that have all their signatures, by name, and the online key. It publishes all or none.
+func (r *Repository) Publish(proposals map[string][]byte) (*Repository, error) {
+	return r.publish(func(d *draft) error {
+		for _, name := range slices.Sorted(maps.Keys(proposals)) {
+			p, err := parseProposal(proposals[name])
+			if err == nil {
+				err = p.apply(d)
+			}
+			if err != nil {
+				return problem.Fail("%s: %w", name, err)
+			}
+		}
+		return nil
+	})
 }
 
 var errStale = problem.Refuse("the proposal: the revocations have changed since it was signed").Hint("have its approver give the command again")
@@ -164,7 +172,7 @@ func (p proposal) applyRevocations(d *draft) error {
 	if err != nil || next.Signed.Targets[revocationsTarget] == nil || next.Signed.Targets[revocationsTarget].VerifyLengthHashes([]byte(p.Revocations)) != nil {
 		return problem.Refuse("the proposal: no approver has signed those revocations")
 	}
-	if next.Signed.Version != d.trusted.Targets[revocationsRole].Signed.Version+1 || next.Signed.IsExpired(time.Now()) {
+	if d.signed[revocationsRole] != nil || next.Signed.Version != d.trusted.Targets[revocationsRole].Signed.Version+1 || next.Signed.IsExpired(time.Now()) {
 		return errStale
 	}
 	d.changed[revocationsRole], d.signed[revocationsRole] = next, []byte(p.Role)

@@ -113,7 +113,7 @@ func TestNoDamagedProposalIsPublished(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		damaged := slices.Clone(pending.Proposal)
 		damaged[rapid.IntRange(0, len(damaged)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "byte")
-		if _, err := h.thief.Publish(damaged); err == nil {
+		if _, err := h.thief.Publish(map[string][]byte{"damaged": damaged}); err == nil {
 			t.Fatal("a proposal without a signature was published")
 		}
 	})

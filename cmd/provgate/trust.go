@@ -196,10 +196,8 @@ func (a *app) trustPublish() *cobra.Command {
 		Example: "  provgate trust publish proposal.json",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.team(func(_ *cobra.Command, s *session.Session, args []string) error {
-			for _, file := range args {
-				if err := s.Publish(file); err != nil {
-					return err
-				}
+			if err := s.Publish(args...); err != nil {
+				return err
 			}
 			return a.report("published", args, func() { a.ui.Notice("published %s", text.Few(args, mostShown)) })
 		}),

@@ -112,14 +112,13 @@ func (s *Session) lockfileOf(eco ecosystem.Ecosystem, proposed *manifest.Manifes
 		Hint("check out the branch that it was made on, and sign it there")
 }
 
-// Publish takes a proposal that has all its signatures.
-func (s *Session) Publish(file string) error {
-	raw, err := s.readDocument(file)
-	if err == nil {
-		err = s.adopt(s.Repo.Publish(raw))
+// Publish takes proposals that have all their signatures, and publishes them in one step.
+func (s *Session) Publish(files ...string) (err error) {
+	proposals := map[string][]byte{}
+	for _, file := range files {
+		if proposals[file], err = s.readDocument(file); err != nil {
+			return problem.Fail("%s: %w", file, err)
+		}
 	}
-	if err != nil {
-		return problem.Fail("%s: %w", file, err)
-	}
-	return nil
+	return s.adopt(s.Repo.Publish(proposals))
 }

@@ -33,7 +33,7 @@ type Release struct {
 }
 
 func (p *Release) published() time.Time {
-	return started.Add(-cmp.Or(p.Age, 30*24*time.Hour)).UTC().Truncate(time.Second)
+	return time.Now().Add(-cmp.Or(p.Age, 30*24*time.Hour)).UTC().Truncate(time.Second)
 }
 
 func (p *Release) with(defaults map[string]string) map[string]string {
@@ -86,6 +86,3 @@ func tarball(prefix string, files map[string]string) []byte {
 	}
 	return Pack(entries...)
 }
-
-// started keeps a release's date the same for everyone who asks.
-var started = time.Now()

@@ -40,6 +40,7 @@ type Package struct {
 	// Publish sets these.
 	Tarball        []byte
 	URL, Integrity string
+	added          time.Time
 }
 
 // An Entry is a tar header with its content.
@@ -125,7 +126,7 @@ func New() *Registry {
 
 // Publish builds a release and lists it, in place of any with its version.
 func (r *Registry) Publish(p Package) *Package {
-	p.Version = cmp.Or(p.Version, "1.0.0")
+	p.Version, p.added = cmp.Or(p.Version, "1.0.0"), time.Now()
 	files := map[string]string{
 		"package.json": Encode(Merge(JSON{"name": p.Name, "version": p.Version}, p.Fields, p.TarballFields)),
 		"index.js":     fmt.Sprintf("module.exports = %q;\n", p.Name+"@"+p.Version),
@@ -191,7 +192,7 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		dist := Merge(JSON{"tarball": p.URL, "integrity": p.Integrity, "shasum": fmt.Sprintf("%x", p.SHA1())}, p.Dist)
 		versions[p.Version] = Merge(JSON{"name": p.Name, "version": p.Version, "dist": dist}, p.Fields, p.ListedFields)
 		if !noTimes {
-			times[p.Version] = started.Add(-cmp.Or(p.Age, 30*24*time.Hour)).UTC().Format(time.RFC3339)
+			times[p.Version] = p.added.Add(-cmp.Or(p.Age, 30*24*time.Hour)).UTC().Format(time.RFC3339)
 		}
 	}
 	if isTarball || len(releases) == 0 {
