@@ -119,7 +119,12 @@ func (m *server) run(ctx context.Context, listener net.Listener) error {
 			m.stopping.Store(true)
 			drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
 			defer cancel()
-			return web.Shutdown(drain)
+			err := web.Shutdown(drain)
+			// A refusal takes over its connection, so Shutdown does not wait for it to be logged.
+			for m.stats.inFlight.Load() > 0 && drain.Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+			return err
 		}
 	}
 }
