@@ -37,5 +37,5 @@ func ecosystemRows(dir string) []row {
 	goTest.command, goTest.reportsTime = []string{"provgate", "run", "--", "sh", "-ec", timedGoTest}, true
 	native := goTest
 	native.name, native.command = "native", goTest.command[3:]
-	return []row{{"start", 101, starts}, {"python", 21, []contender{in["Python"], uv}}, {"go-test", 21, []contender{native, goTest}}}
+	return []row{{"start", 101, starts}, {"python", 21, []contender{in["Python"], uv}}, {"go-test", 61, []contender{native, goTest}}}
 }
