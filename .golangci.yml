@@ -64,12 +64,12 @@ linters:
           deny:
             - { pkg: github.com/provgate/provgate/internal/run$, desc: it lies above this package }
         only-runs-import-session-and-gate:
-          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run}/**", "!$test"]
+          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/session, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/gate, desc: it lies above this package }
         only-sessions-import-the-steps:
-          files: ["!**/{cmd,bench,materialize}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session}/**", "!$test"]
+          files: ["!**/{cmd,bench,materialize}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit,session}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/approve, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/compare, desc: it lies above this package }
@@ -79,26 +79,26 @@ linters:
             - { pkg: github.com/provgate/provgate/internal/project, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/runlog, desc: it lies above this package }
         who-imports-trust:
-          files: ["!**/{cmd,bench,tufrepo}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,approve}/**", "!$test"]
+          files: ["!**/{cmd,bench,tufrepo}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit,session,approve}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/trust, desc: it lies above this package }
         who-imports-sandbox:
-          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,project,sandbox}/**", "!$test"]
+          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit,session,project,sandbox}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/sandbox, desc: it lies above this package }
         who-imports-ecosystems:
-          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,approve,compare,compose,gate,imagefile,project,ecosystem,fetch}/**", "!$test"]
+          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit,session,approve,compare,compose,gate,imagefile,project,ecosystem,fetch}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/ecosystem, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/fetch, desc: it lies above this package }
         who-imports-the-store-and-registries:
-          files: ["!**/{cmd,bench,materialize,snapshots}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,approve,compare,compose,gate,imagefile,project,ecosystem,fetch}/**", "!$test"]
+          files: ["!**/{cmd,bench,materialize,snapshots}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit,session,approve,compare,compose,gate,imagefile,project,ecosystem,fetch}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/provenance, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/treestore, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/upstream, desc: it lies above this package }
         who-imports-policy:
-          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,approve,compare,compose,gate,imagefile,project,ecosystem,fetch,osv,trust}/**", "!$test"]
+          files: ["!**/{cmd,bench}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,admit,session,approve,compare,compose,gate,imagefile,project,ecosystem,fetch,osv,trust}/**", "!$test"]
           deny:
             - { pkg: github.com/provgate/provgate/internal/policy, desc: it lies above this package }
         public-packages-wrap-internal-ones:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/run"
@@ -34,7 +35,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 				return usageError{errors.New("--download stands alone")}
 			case download != "":
 				approvals = make([]session.Approval, 1)
-				approvals[0], err = s.ApproveDownload(cmd.Context(), download, o.Consent)
+				approvals[0], err = admit.Approve(cmd.Context(), s, admit.Download{Address: download}, o.Consent)
 			case len(args) > 0:
 				if o.Args = args; a.json {
 					o.Stdout = os.Stderr
@@ -51,7 +52,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 				return usageError{errors.New("--manifest needs a command to record")}
 			default:
 				var unrecorded []ecosystem.Lockfile
-				if approvals, unrecorded, err = s.Approvals(cmd.Context(), o.Consent); len(unrecorded) > 0 {
+				if approvals, unrecorded, err = admit.Project(cmd.Context(), s, o.Consent); len(unrecorded) > 0 {
 					err = s.Unrecorded(unrecorded[0])
 				} else if err == nil && len(approvals) == 0 {
 					err = s.NoLockfile()

@@ -51,3 +51,11 @@ func (u *ui) ShowChange(c approve.Change) {
 func evidenceCounts(evidence map[string]int) string {
 	return fmt.Sprintf("%d pinned, %d signed by the registry, %d attested", evidence[manifest.Pinned], evidence[manifest.Registry], evidence[manifest.Attested])
 }
+
+// ShowAddresses implements session.UI. It leaves none out.
+func (u *ui) ShowAddresses(name string, addresses []string) {
+	u.line("To check %s, this machine must contact addresses that belong to none of your sources:", name)
+	for _, address := range addresses {
+		u.line("  %s", address)
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -121,7 +122,7 @@ func (a *app) imageApprove() *cobra.Command {
 			if err := checkImages(as, args...); err != nil {
 				return err
 			}
-			image, approval, err := s.ApproveImage(cmd.Context(), args[0], as, consent)
+			image, approval, err := admit.Image(cmd.Context(), s, args[0], as, consent)
 			if err != nil {
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/run"
@@ -68,7 +69,7 @@ func withTrees(ctx context.Context, s *session.Session, rehash bool, use func(ru
 	if err != nil {
 		return err
 	}
-	approvals, unrecorded, err := s.Approvals(ctx, false)
+	approvals, unrecorded, err := admit.Project(ctx, s, false)
 	switch {
 	case err != nil:
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -196,7 +197,7 @@ func (a *app) trustSign() *cobra.Command {
 		Example: "  provgate trust sign proposal.json",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.team(func(cmd *cobra.Command, s *session.Session, args []string) error {
-			name, err := s.Countersign(cmd.Context(), args[0], consent)
+			name, err := admit.Countersign(cmd.Context(), s, args[0], consent)
 			var pending *trust.Pending
 			state := signedReport{Name: name, Published: err == nil}
 			if errors.As(err, &pending) {

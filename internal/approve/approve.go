@@ -43,9 +43,15 @@ type Options struct {
 	Resolve func(context.Context, *Checker, ecosystem.Step) ([]byte, error)
 }
 
+// A Progress hears how many pins have been checked.
+type Progress = func(done, total int)
+
 // A Checker checks the packages of one ecosystem in one folder.
 type Checker struct {
 	Options
+	// AsOf, if set, makes the offers what they were at that time, so that a signer resolves as the proposer did.
+	AsOf time.Time
+
 	now         time.Time
 	fetcher     *fetch.Fetcher
 	history     *history
@@ -58,6 +64,8 @@ type Checker struct {
 	stated sync.Map
 	// objections holds, as keys, the refusals that a suspect was spared.
 	objections sync.Map
+	// told is what a recorded command has learnt of the sources, beside their artifacts.
+	told told
 }
 
 // New reads what has been approved so far.
@@ -82,19 +90,10 @@ func New(o Options) (*Checker, error) {
 	}, nil
 }
 
-// A Proposal is a manifest that has passed every check, and awaits consent.
-type Proposal struct {
-	Manifest *manifest.Manifest
-	Change   Change
-}
-
 // Preview compares a request with its last approval. It contacts nobody, but
 // refuses what can be refused without asking.
 func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
-	if err := c.checkIndexes(request); err != nil {
-		return Change{}, err
-	}
-	if _, err := c.assignSources(request.Pins); err != nil {
+	if err := c.checkSources(request); err != nil {
 		return Change{}, err
 	}
 	change, err := c.describe(request)
@@ -102,17 +101,18 @@ func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
 	return change, err
 }
 
-// Review checks a request against its sources, the policy, revocations and earlier approvals.
-func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progress func(done, total int)) (*Proposal, error) {
+// Review checks a request against its sources, the policy, revocations and earlier approvals. The manifest has no dates yet.
+func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progress Progress) (m manifest.Manifest, _ Change, _ error) {
 	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
-		return nil, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).Hint("the limits block of the policy can raise it")
+		return m, Change{}, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).
+			Hint("the limits block of the policy can raise it")
 	}
 	if err := c.Expect(request); err != nil {
-		return nil, err
+		return m, Change{}, err
 	}
 	hold, err := c.Store.Hold()
 	if err != nil {
-		return nil, err
+		return m, Change{}, err
 	}
 	defer hold.Close()
 	// First-seen clocks must start even though, and because, their packages are refused.
@@ -121,25 +121,22 @@ func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progre
 		err = saveErr
 	}
 	if err != nil {
-		return nil, err
+		return m, Change{}, err
 	}
-	m := &manifest.Manifest{
-		Key: request.Key, Name: request.Name, Ecosystem: c.Ecosystem.Name(),
-		Created: c.now, Expires: c.now.Add(c.Policy.Approval.ValidFor).Truncate(time.Second),
-	}
+	m = manifest.Manifest{Key: request.Key, Name: request.Name, Ecosystem: c.Ecosystem.Name()}
 	if m.Plan, err = request.Plan(); err != nil {
-		return nil, err
+		return m, Change{}, err
 	}
 	for _, pin := range request.Pins {
 		m.Packages = append(m.Packages, pin.Package)
 	}
 	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
 	change, err := c.describe(request)
-	return &Proposal{m, change}, err
+	return m, change, err
 }
 
 // checkRequest checks the pins, and then those that completing the request adds.
-func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, progress func(done, total int)) error {
+func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, progress Progress) error {
 	if err := c.checkAll(ctx, request.Pins, progress); err != nil {
 		return err
 	}
@@ -168,14 +165,16 @@ func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, 
 	return c.checkAll(ctx, request.Pins[checked:], progress)
 }
 
-// Sign approves a proposal and returns the repository's new state.
-func (c *Checker) Sign(p *Proposal) (*trust.Repository, error) {
-	repo, err := c.Repo.Approve(p.Manifest)
-	if err != nil {
-		return nil, err
+// NoteApproved makes a manifest the one that the next change in this folder is compared with.
+func (c *Checker) NoteApproved(key string) error {
+	if IsNamed(key) {
+		return nil
 	}
-	if IsNamed(p.Manifest.Key) {
-		return repo, nil
-	}
-	return repo, durable.WriteFile(c.history.lastKeyPath(c.Dir, p.Manifest.Key), []byte(p.Manifest.Key), 0o600)
+	return durable.WriteFile(c.history.lastKeyPath(c.Dir, key), []byte(key), 0o600)
+}
+
+// ScriptsIn returns the install scripts that an artifact really has.
+func (c *Checker) ScriptsIn(ctx context.Context, pkg manifest.Package) ([]string, error) {
+	_, scripts, err := c.fetcher.Unpack(ctx, pkg)
+	return scripts, err
 }

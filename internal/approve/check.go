@@ -90,7 +90,7 @@ func hostOf(address string) string {
 }
 
 // checkAll gathers every refusal, so that one attempt shows them all. Being unable to check ends it at once.
-func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress func(done, total int)) error {
+func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress Progress) error {
 	groups, err := c.assignSources(pins)
 	if err != nil {
 		return err

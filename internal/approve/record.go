@@ -3,11 +3,13 @@ package approve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
@@ -43,6 +45,16 @@ func (c *Checker) Expect(request *ecosystem.Request) error {
 // Offer returns the versions of a name that a recorded command may choose from:
 // those of its one source that are not revoked and are old enough.
 func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
+	offer, err := c.offer(ctx, ask)
+	if errors.Is(err, upstream.ErrNotFound) {
+		c.told.absent(c.Ecosystem, ask)
+	} else if err == nil {
+		c.told.document(c.Ecosystem, ask, offer.Body)
+	}
+	return offer, err
+}
+
+func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
 	// A tool that goes through its registries in turn must find the name at its owner, and write that in its lockfile.
 	owner, pattern, owned := c.Policy.Owner(c.Ecosystem.Name(), ask.Name)
 	if owned && pattern != everyName && slices.Contains(c.Config.Named, ask.Base) && ask.Base != owner.URL {
@@ -60,7 +72,10 @@ func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 		if err := c.Repo.Revoked(p); err != nil || p.Published.IsZero() {
 			return err
 		}
-		return c.Policy.JudgeAge(p, c.now)
+		if !c.AsOf.IsZero() && p.Published.After(c.AsOf) {
+			return problem.Refuse("%s: it was published after the proposal was made", p)
+		}
+		return c.Policy.JudgeAge(p, cmp.Or(c.AsOf, c.now))
 	})
 }
 
@@ -69,6 +84,9 @@ func (c *Checker) Admit(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Pin,
 	pin := c.registry.Pin(ask)
 	pin.Index = cmp.Or(pin.Index, c.wish(ask))
 	if err := c.checkAll(ctx, []*ecosystem.Pin{pin}, func(int, int) {}); err != nil {
+		if errors.Is(err, ErrUnlisted) {
+			c.told.absent(c.Ecosystem, ask)
+		}
 		return nil, nil, cmp.Or(c.history.save(), err)
 	}
 	c.admitted.Store(pin.PURL, pin)
@@ -87,7 +105,7 @@ func (c *Checker) Admitted() (pins []*ecosystem.Pin) {
 	return pins
 }
 
-// Record completes a request with all that was admitted, and with the packages of an earlier recording.
+// Record completes a request with all that was admitted and told, and with the packages and the transcript of an earlier recording.
 func (c *Checker) Record(request *ecosystem.Request, transcript ecosystem.Transcript, earlier []manifest.Package) {
 	request.Pins = c.Admitted()
 	for _, p := range earlier {
@@ -95,5 +113,5 @@ func (c *Checker) Record(request *ecosystem.Request, transcript ecosystem.Transc
 			request.Pins = append(request.Pins, &ecosystem.Pin{Package: p, Registry: true, Index: p.Source, Foreign: true})
 		}
 	}
-	request.Plan = func() ([]byte, error) { return c.registry.Recorded(request.Pins, transcript) }
+	request.Plan = func() ([]byte, error) { return c.registry.Recorded(request.Pins, c.told.addTo(transcript)) }
 }

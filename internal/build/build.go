@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/run"
@@ -129,7 +130,7 @@ func (w *workshop) approve(ctx context.Context) error {
 	}
 	for _, place := range places {
 		place.Repo, place.Policy = w.Repo, w.Policy
-		approvals, _, err := place.Approvals(ctx, w.Consent)
+		approvals, _, err := admit.Project(ctx, place, w.Consent)
 		if problem.Refused(err) && !w.Consent {
 			return problem.Refuse("the packages that the build needs: %s", strings.TrimPrefix(err.Error(), "refused ")).Hint("to approve them unasked, add --approve")
 		} else if err != nil {
@@ -144,7 +145,7 @@ func (w *workshop) run(ctx context.Context) (err error) {
 	var image string
 	if w.plan.Image != "" {
 		// Pinned first, so that the provenance names the digest that ran.
-		approval, err := w.ApprovedImage(ctx, w.plan.Image, w.Consent)
+		approval, err := admit.ApprovedImage(ctx, w.Session, w.plan.Image, w.Consent)
 		if err != nil {
 			return err
 		}

@@ -97,7 +97,7 @@ func provenanceOf(ctx context.Context, s *session.Session, file string, digests 
 	for _, key := range status.Holders["artifact"].Keys {
 		demand.Signers = append(demand.Signers, policy.Signer{Key: key})
 	}
-	evidence, err := s.Evidence(ctx, file, demand)
+	evidence, err := s.Evidence(ctx, file, demand.Checks(), demand)
 	built, found := manifest.Package{Evidence: evidence}.Find(manifest.Attested)
 	switch {
 	case err != nil || found:

@@ -49,6 +49,12 @@ type Relay interface {
 	Relay(ctx context.Context, ask Ask) (*os.File, error)
 }
 
+// A Transcribed is a Registry whose plans keep a transcript's Absent and Documents.
+type Transcribed interface {
+	// AskFor returns the Ask that has this Key.
+	AskFor(key string) Ask
+}
+
 // A Judge returns why a release may not be offered.
 type Judge func(manifest.Package) error
 
@@ -75,6 +81,30 @@ type Transcript struct {
 // Ran reports whether the command has been recorded.
 func (t Transcript) Ran(args []string) bool {
 	return slices.ContainsFunc(t.Commands, func(recorded []string) bool { return slices.Equal(recorded, args) })
+}
+
+// Since returns the keys of which t says something else than an earlier transcript does.
+func (t Transcript) Since(earlier Transcript) (keys []string) {
+	for _, key := range t.Absent {
+		if !slices.Contains(earlier.Absent, key) {
+			keys = append(keys, key)
+		}
+	}
+	for key, document := range t.Documents {
+		if earlier.Documents[key] != document {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// TranscriptOf returns what a manifest's plan keeps of its recordings.
+func TranscriptOf(verified *manifest.Verified) (Transcript, error) {
+	plan, err := verified.Plan()
+	if err != nil {
+		return Transcript{}, err
+	}
+	return DecodePlan[Transcript](plan)
 }
 
 // DecodePlan reads a manifest's plan.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,6 +34,16 @@ type Lockfile struct {
 	Limit int64
 	// Aside marks one that is not in or above the current folder.
 	Aside bool
+}
+
+// Request returns what the lockfile asks for.
+func (l *Lockfile) Request() (*Request, error) {
+	request, err := l.Ecosystem.Read(*l)
+	if err == nil && request.Name == "" {
+		request.Name = filepath.Base(l.Dir)
+		request.Unnamed = true
+	}
+	return request, err
 }
 
 // ReadFile reads another text file of the project, by its path from Dir.
@@ -117,9 +128,11 @@ func (l *Lockfile) Unusable(file string, err error) error {
 
 // A Request is what a lockfile asks for.
 type Request struct {
-	Key  string
-	Name string
-	Pins []*Pin
+	Key string
+	// Name is what the project's files call it. If none does, it is Unnamed, and Lockfile.Request calls it after its folder.
+	Name    string
+	Unnamed bool
+	Pins    []*Pin
 	// Index is a registry that the lockfile wants every name from. Pooled are more that it wants searched.
 	Index  string
 	Pooled []string

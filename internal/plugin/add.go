@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/policy"
@@ -31,7 +32,7 @@ type addition struct {
 	// bindKey and bindValue are the line for a block that binds nothing.
 	bindKey, bindValue string
 	staged             string
-	unsigned           []*manifest.Manifest
+	unsigned           []*admit.Candidate
 	changes            []approve.Change
 }
 
@@ -120,20 +121,12 @@ func (a *addition) decide() (err error) {
 			return problem.Fail("the block for plugin %q was not signed: %w", a.name, err).Hint("whoever has the policy key can add the plugin first")
 		}
 	}
-	var proposed problem.List
-	for _, m := range a.unsigned {
-		if err := a.Sign(m); session.Proposed(err) {
-			proposed = append(proposed, err)
-		} else if err != nil {
-			return err
-		}
-	}
-	return proposed.Err()
+	return admit.SignAll(a.Session, a.unsigned)
 }
 
 // install goes the way of a run, so that what is added is known to be ready.
 func (a *addition) install(ctx context.Context) error {
-	admitted, err := admit(a.Session, a.name, a.Source)
+	admitted, err := accept(a.Session, a.name, a.Source)
 	if err != nil {
 		return err
 	}

@@ -7,98 +7,56 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"time"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/manifest"
 )
 
 func (a *addition) examineArchive(ctx context.Context, file string) error {
-	digest, err := a.stage(file)
+	archive, err := admit.OpenArchive(ctx, a.Session, file, a.work)
 	if err != nil {
 		return err
 	}
-	name := filepath.Base(file)
-	a.Source, a.bindKey, a.bindValue = string(digest), "digest", string(digest)
-	a.artifact = session.ArchivePin(name, digest)
-	if err := a.Repo.Check(a.artifact); err != nil {
-		return err
-	}
-	if err := store(a.Session, a.staged, digest); err != nil {
-		return err
-	}
-	files, err := a.UnpackPlugin(ctx, a.artifact)
-	if err != nil {
-		return err
-	}
-	a.Wishes = wishesOf(files)
-	var plan archivePlan
-	if strings.HasSuffix(name, ".whl") {
-		plan.Ecosystem = "pypi"
-	} else if !strings.HasSuffix(name, ".zip") && slices.Contains(slices.Collect(files.Names()), "package/package.json") {
-		plan.Ecosystem = "npm"
-	}
+	archive.Demand = a.block.Demand
+	a.staged = archive.Staged
+	a.Source = string(archive.Pin.Digest)
+	a.Wishes = wishesOf(archive.Files)
+	a.bindKey, a.bindValue = "digest", a.Source
 	// What the block will refuse is not worth resolving.
-	if err := a.weighArchive(ctx, plan); err != nil || plan.Ecosystem == "" || !a.satisfies(a.artifact) {
+	if err := a.weighArchive(ctx, archive); err != nil || archive.Plan.Ecosystem == "" || !a.satisfies(a.artifact) {
 		return err
 	}
-	return a.examineArchivePackages(ctx, plan.Ecosystem, a.artifact)
+	_, err = lookUpPackages(a.Session, a.Source, new(run.Plugin))
+	if buried := a.buried(admit.PluginPackagesKey(a.Source), err); err == nil || buried != nil {
+		return buried
+	}
+	candidate, err := a.resolve(ctx, admit.PluginPackages{Archive: archive})
+	if err == nil {
+		a.propose(candidate)
+	}
+	return err
 }
 
 // weighArchive takes the evidence from the archive's manifest if that will do, and else from the files beside it.
-func (a *addition) weighArchive(ctx context.Context, plan archivePlan) error {
-	key := session.ArchiveKey(a.artifact.Digest)
+func (a *addition) weighArchive(ctx context.Context, archive *admit.Archive) error {
+	key := admit.ArchiveKey(archive.Pin.Digest)
 	_, approved, lookup := firstOf(a.Session, key)
 	if err := a.buried(key, lookup); err != nil {
 		return err
 	}
+	a.artifact = archive.Pin
 	if lookup == nil && a.satisfies(approved) {
 		a.artifact.Evidence = approved.Evidence
 		return nil
 	}
-	found, err := a.Evidence(ctx, a.staged, a.block.Demand)
+	candidate, err := admit.Build(ctx, a.Session, archive, a.consent)
 	if err != nil {
 		return err
 	}
-	// Another block may rest on what was found before.
-	a.artifact.Evidence = append(slices.DeleteFunc(approved.Evidence, func(e manifest.Evidence) bool { return slices.Contains(found, e) }), found...)
-	now := time.Now()
-	m := &manifest.Manifest{
-		Key: key, Name: a.artifact.Name, Ecosystem: "generic", Created: now, Expires: now.Add(a.Policy.Approval.ValidFor), Packages: []manifest.Package{a.artifact},
-	}
-	m.Plan, err = ecosystem.EncodePlan(plan)
-	a.unsigned = append(a.unsigned, m)
-	return err
-}
-
-// stage copies the archive, so that what is verified is what is kept. The files beside it are linked beside the copy.
-func (a *addition) stage(file string) (manifest.Digest, error) {
-	if info, err := os.Stat(file); err == nil && info.Size() > a.Policy.Limits.Artifact {
-		return "", problem.Refuse("%s: it is larger than %s, which is the limit", file, humanize.IBytes(uint64(a.Policy.Limits.Artifact))).
-			Hint("the limits block of the policy can raise it")
-	}
-	from, name := filepath.Split(file)
-	dir := filepath.Join(a.work, "archive")
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return "", err
-	}
-	beside, _ := os.ReadDir(from) // then it has no evidence
-	for _, entry := range beside {
-		if strings.HasPrefix(entry.Name(), name+".") {
-			if err := os.Symlink(filepath.Join(from, entry.Name()), filepath.Join(dir, entry.Name())); err != nil {
-				return "", err
-			}
-		}
-	}
-	a.staged = filepath.Join(dir, name)
-	return copyFile(a.staged, file)
+	a.artifact = candidate.Manifest().Packages[0]
+	a.unsigned = append(a.unsigned, candidate)
+	return nil
 }
 
 func copyFile(to, from string) (manifest.Digest, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"path"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/run"
@@ -11,7 +12,7 @@ import (
 
 // examineImage approves an image as any other, under its image block. The plugin is its digest, wherever the tag moves.
 func (a *addition) examineImage(ctx context.Context, reference string) error {
-	approval, err := a.ApprovedImage(ctx, reference, a.consent)
+	approval, err := admit.ApprovedImage(ctx, a.Session, reference, a.consent)
 	if err != nil {
 		return err
 	}

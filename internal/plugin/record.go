@@ -135,7 +135,7 @@ func describe(s *session.Session, name string) Listed {
 	block, _ := s.Policy.Plugin(name)
 	r, err := readRecord(s, name)
 	if err == nil {
-		_, err = admit(s, name, r.Source)
+		_, err = accept(s, name, r.Source)
 	}
 	listed := Listed{Name: name, Source: r.Source, BoundTo: block.Binding(), Grants: block.Granted(), Signers: r.Signers, Wishes: r.Wishes}
 	if err != nil {

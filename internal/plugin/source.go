@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -32,7 +32,7 @@ func CheckName(name string) error {
 // ParseSource takes a file's path from dir.
 func ParseSource(given, dir string) (source Source, err error) {
 	if strings.HasPrefix(given, "pkg:") {
-		source.release, err = parseRelease(given)
+		source.release, err = admit.ParseRelease(given)
 		return source, err
 	}
 	file := given
@@ -52,28 +52,4 @@ func ParseSource(given, dir string) (source Source, err error) {
 	}
 	_, err = oci.ParseReference(given)
 	return Source{image: given}, err
-}
-
-// parseRelease lets nothing through that a package manager would take for an option, a path or an address.
-func parseRelease(purl string) (policy.Pattern, error) {
-	release, err := policy.ParsePattern(purl)
-	if err != nil {
-		return release, err
-	}
-	parts := []string{release.Name}
-	if scoped, isScoped := strings.CutPrefix(release.Name, "@"); isScoped && release.Ecosystem == "npm" {
-		parts = strings.SplitN(scoped, "/", 2)
-	}
-	odd := func(part string) bool {
-		return part == "" || !ecosystem.Only(part, "-_.") || strings.ContainsAny(part[:1], "-.")
-	}
-	eco, err := all.Named(release.Ecosystem)
-	if err != nil || eco.Traits().Alone == nil || slices.ContainsFunc(parts, odd) || strings.Contains(purl, "?") ||
-		(release.Version != "" && !ecosystem.Only(release.Version, "-_.+!")) {
-		return release, problem.Fail("%q is not one package of npm or PyPI", purl).Hint("write it like pkg:npm/@acme/scanner@1.4.0 or pkg:pypi/scanner")
-	}
-	if release.Ecosystem == "pypi" {
-		release.Name = policy.Hyphenate(release.Name)
-	}
-	return release, nil
 }

@@ -97,16 +97,7 @@ func (p *Policy) Judge(pkg manifest.Package, now time.Time) error {
 // JudgeAge refuses a release that is younger than min_age. A commit, URL or
 // file was chosen by its content, is no release, and has no age.
 func (p *Policy) JudgeAge(pkg manifest.Package, now time.Time) error {
-	id := Identify(pkg.PURL)
-	minAge := p.Approval.MinAge
-	if owner, _, owned := p.Owner(id.Ecosystem, id.Name); owned && owner.minAge != nil {
-		minAge = *owner.minAge
-	}
-	for _, rule := range p.packages { // the last match wins, and allow appends
-		if rule.minAge != nil && rule.pattern.names(id) {
-			minAge = *rule.minAge
-		}
-	}
+	minAge := p.MinAge(pkg)
 	age := now.Sub(pkg.Published)
 	if pkg.Source == "" || minAge == 0 || (age >= minAge && !pkg.Published.IsZero()) {
 		return nil
@@ -117,7 +108,7 @@ func (p *Policy) JudgeAge(pkg manifest.Package, now time.Time) error {
 	}
 	return problem.Refuse("%s: %s %s ago, and min_age is %s", pkg, event, brief(max(age, 0)), brief(minAge)).
 		Hint("it is old enough from %s", pkg.Published.Add(minAge).UTC().Format("2006-01-02 15:04 UTC")).
-		Allow("young:" + id.String())
+		Allow("young:" + Identify(pkg.PURL).String())
 }
 
 // brief writes 24h for 24h0m0s, and 7d for 168h.
@@ -177,4 +168,19 @@ func EvidenceKinds(pkg manifest.Package) []string {
 		kinds = append(kinds, e.Kind)
 	}
 	return slices.Compact(kinds)
+}
+
+// MinAge returns how old a package must be.
+func (p *Policy) MinAge(pkg manifest.Package) time.Duration {
+	id := Identify(pkg.PURL)
+	minAge := p.Approval.MinAge
+	if owner, _, owned := p.Owner(id.Ecosystem, id.Name); owned && owner.minAge != nil {
+		minAge = *owner.minAge
+	}
+	for _, rule := range p.packages { // the last match wins, and allow appends
+		if rule.minAge != nil && rule.pattern.names(id) {
+			minAge = *rule.minAge
+		}
+	}
+	return minAge
 }

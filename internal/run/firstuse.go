@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"
@@ -21,7 +22,7 @@ func mentions(args []string, eco ecosystem.Ecosystem) bool {
 
 // approve returns the project's approvals. Where only a recording shows what the command needs, it makes one first.
 func (j *job) approve(ctx context.Context, o Options) (approvals []session.Approval, failed *Outcome, err error) {
-	approvals, unrecorded, err := j.Approvals(ctx, o.Approve)
+	approvals, unrecorded, err := admit.Project(ctx, j.Session, o.Approve)
 	if err != nil || o.Manifest != "" {
 		return approvals, nil, err
 	}
@@ -54,7 +55,7 @@ func (j *job) approve(ctx context.Context, o Options) (approvals []session.Appro
 	if failed, err = j.rehearse(ctx, approvals, wanted, o.Approve); err != nil || failed != nil {
 		return nil, failed, err
 	}
-	approvals, _, err = j.Approvals(ctx, o.Approve)
+	approvals, _, err = admit.Project(ctx, j.Session, o.Approve)
 	return approvals, nil, err
 }
 
@@ -62,7 +63,7 @@ func (j *job) approve(ctx context.Context, o Options) (approvals []session.Appro
 func recordedFor(approvals []session.Approval, eco ecosystem.Ecosystem, args []string) bool {
 	for _, a := range slices.Backward(approvals) {
 		if a.Ecosystem == eco {
-			transcript, err := transcriptOf(a.Manifest)
+			transcript, err := ecosystem.TranscriptOf(a.Manifest)
 			return err == nil && transcript.Ran(args)
 		}
 	}

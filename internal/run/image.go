@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/treestore"
@@ -23,7 +24,7 @@ type image struct {
 
 // image returns the root of an approved image, which must be closed.
 func (p preparation) image(ctx context.Context, reference string, consent bool) (*image, error) {
-	approval, err := p.ApprovedImage(ctx, reference, consent)
+	approval, err := admit.ApprovedImage(ctx, p.Session, reference, consent)
 	if err != nil {
 		return nil, err
 	}

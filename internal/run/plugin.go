@@ -20,8 +20,8 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// PluginDir is where a plugin's files are in its sandbox. No such folder is on the host, so none has a say in them.
-const PluginDir = filesDir + "/plugin"
+// PluginDir is where a plugin's files are in its sandbox.
+const PluginDir = session.PluginDir
 
 // A Plugin is a block with the approvals that it has accepted. It is an image, a package, or else a plain archive.
 type Plugin struct {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
@@ -18,7 +19,6 @@ import (
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/manifest"
 )
 
 // RecordOptions are the arguments of provgate approve -- COMMAND.
@@ -150,9 +150,8 @@ func (r *recording) fetchedAny() bool {
 func (r *recording) approveFetched(ctx context.Context) (session.Approval, error) {
 	for _, eco := range all.Ecosystems {
 		if recorder := r.recorders[eco]; recorder.fetchedAny() {
-			request := &ecosystem.Request{Key: approve.NameKey(r.Manifest), Name: r.Manifest, Notes: recorder.heldBack()}
-			recorder.checker.Record(request, recorder.transcript(ecosystem.Transcript{}), nil)
-			return r.Decide(ctx, recorder.checker, request, r.Consent)
+			request := admit.Recording{Checker: recorder.checker, Name: r.Manifest, Consulted: recorder.consulted(), Notes: recorder.heldBack()}
+			return admit.Approve(ctx, r.Session, request, r.Consent)
 		}
 	}
 	return session.Approval{}, problem.Fail("the command fetched no package, so there is nothing to approve")
@@ -231,39 +230,23 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 
 // decide approves a lockfile, which belongs in dir, after the command has run.
 func (r *recording) decide(ctx context.Context, lock ecosystem.Lockfile, dir string, notes []string, succeeded bool) (a session.Approval, err error) {
-	request, err := lock.Ecosystem.Read(lock)
-	if err != nil {
-		return a, err
-	}
 	recorder := r.recorders[lock.Ecosystem]
 	checker, err := recorder.open()
 	if err != nil {
 		return a, err
 	}
+	notes = slices.Concat(recorder.heldBack(), recorder.unlocked(lock), notes)
 	if lock.Ecosystem.Traits().Recorded {
-		var earlier []manifest.Package
-		var transcript ecosystem.Transcript
-		if verified, err := r.Repo.Manifest(request.Key); err == nil {
-			earlier, _ = verified.Packages() // both fail only where the lookup would have
-			transcript, _ = transcriptOf(verified)
+		recording := admit.Recording{Checker: checker, Lock: lock, Consulted: recorder.consulted(), Notes: notes}
+		if succeeded {
+			recording.Commands = [][]string{r.Args}
 		}
-		if succeeded && !transcript.Ran(r.Args) {
-			transcript.Commands = append(transcript.Commands, r.Args)
-		}
-		checker.Record(request, recorder.transcript(transcript), earlier)
-	} else if checker.Dir != dir || checker.Lockfile != lock.File {
+		return admit.Approve(ctx, r.Session, recording, r.Consent)
+	}
+	if checker.Dir != dir || checker.Lockfile != lock.File {
 		if checker, err = r.Checker(ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File}, lock.Dir); err != nil {
 			return a, err
 		}
 	}
-	request.Notes = slices.Concat(request.Notes, recorder.heldBack(), recorder.unlocked(request), notes)
-	return r.Decide(ctx, checker, request, r.Consent)
-}
-
-func transcriptOf(verified *manifest.Verified) (ecosystem.Transcript, error) {
-	plan, err := verified.Plan()
-	if err != nil {
-		return ecosystem.Transcript{}, err
-	}
-	return ecosystem.DecodePlan[ecosystem.Transcript](plan)
+	return admit.Approve(ctx, r.Session, admit.Lockfile{Lockfile: lock, Checker: checker, Notes: notes}, r.Consent)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
-	"github.com/provgate/provgate/internal/upstream"
 )
 
 // A recorder is the gate's catalog while a command is recorded. The approval checks stand in for a manifest.
@@ -29,12 +28,10 @@ type recorder struct {
 	offers    map[string]*ecosystem.Offer // without their documents
 	addresses map[string]ecosystem.Ask
 	fetched   map[string]bool
-	learnt    ecosystem.Transcript
 }
 
 func newRecorder(open func() (*approve.Checker, error)) *recorder {
 	r := &recorder{offers: map[string]*ecosystem.Offer{}, addresses: map[string]ecosystem.Ask{}, fetched: map[string]bool{}}
-	r.learnt.Documents = map[string]string{}
 	r.open = sync.OnceValues(func() (checker *approve.Checker, err error) {
 		checker, err = open()
 		r.mu.Lock()
@@ -82,11 +79,7 @@ func (r *recorder) Index(ctx context.Context, ask ecosystem.Ask) (ecosystem.Docu
 	if r.offers[ask.Name] == nil {
 		r.offers[ask.Name] = &ecosystem.Offer{}
 	}
-	keep := checker.Ecosystem.Traits().Recorded
 	if err != nil {
-		if keep && errors.Is(err, upstream.ErrNotFound) {
-			r.learnt.Absent = append(r.learnt.Absent, ask.Key())
-		}
 		return ecosystem.Document{}, err
 	}
 	for address, offered := range offer.Addresses {
@@ -95,9 +88,6 @@ func (r *recorder) Index(ctx context.Context, ask ecosystem.Ask) (ecosystem.Docu
 	}
 	if offer.Latest != "" || len(offer.Withheld) > 0 {
 		r.offers[ask.Name] = &ecosystem.Offer{Latest: offer.Latest, Withheld: offer.Withheld}
-	}
-	if keep {
-		r.learnt.Documents[ask.Key()] = string(offer.Body)
 	}
 	return offer.Document, nil
 }
@@ -114,7 +104,6 @@ func (r *recorder) Artifact(ctx context.Context, ask ecosystem.Ask) (string, io.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if errors.Is(err, approve.ErrUnlisted) && checker.Ecosystem.Traits().Recorded {
-		r.learnt.Absent = append(r.learnt.Absent, ask.Key())
 		return "", nil, gate.ErrAbsent
 	}
 	if err != nil {
@@ -140,17 +129,11 @@ func (r *recorder) explain(ask ecosystem.Ask) error {
 	return offer.Withheld[offer.Latest]
 }
 
-// transcript adds what this command learnt to an earlier transcript.
-func (r *recorder) transcript(t ecosystem.Transcript) ecosystem.Transcript {
+// consulted returns the names that the command looked up and did not fetch.
+func (r *recorder) consulted() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t.Consulted = slices.DeleteFunc(slices.Sorted(maps.Keys(r.offers)), func(name string) bool { return r.fetched[name] })
-	t.Absent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Absent, r.learnt.Absent))))
-	documents := map[string]string{}
-	maps.Copy(documents, t.Documents)
-	maps.Copy(documents, r.learnt.Documents)
-	t.Documents = documents
-	return t
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.offers)), func(name string) bool { return r.fetched[name] })
 }
 
 // heldBack says where the command got an older version than it would have outside.
@@ -170,7 +153,11 @@ func (r *recorder) heldBack() (notes []string) {
 }
 
 // unlocked says what the command fetched and the lockfile does not have.
-func (r *recorder) unlocked(request *ecosystem.Request) []string {
+func (r *recorder) unlocked(lock ecosystem.Lockfile) []string {
+	request, unusable := lock.Request()
+	if unusable != nil || lock.Ecosystem.Traits().Recorded {
+		return nil
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	left := maps.Clone(r.fetched)

@@ -3,7 +3,9 @@ package session
 import (
 	"cmp"
 	"context"
+	"crypto"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,8 +20,10 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// Evidence returns what the files beside an artifact prove: the demand's signers' signatures, and rebuilds. It judges nothing.
-func (s *Session) Evidence(ctx context.Context, file string, demand policy.Demand) (evidence []manifest.Evidence, err error) {
+// Evidence returns what the files beside an artifact prove: rebuilds, and signatures by the keys, of which nil stands for Sigstore.
+// A signature that cannot be checked is an error only if the demand is unmet without it.
+func (s *Session) Evidence(ctx context.Context, file string, keys []crypto.PublicKey, demand policy.Demand) ([]manifest.Evidence, error) {
+	var evidence []manifest.Evidence
 	digests, err := provenance.DigestFile(s.locate(file))
 	if err != nil {
 		return nil, err
@@ -31,13 +35,13 @@ func (s *Session) Evidence(ctx context.Context, file string, demand policy.Deman
 	defer content.Close()
 	var unchecked error
 	for _, ending := range signatureEndings {
-		signatures, err := s.readDocument(file + ending)
+		signatures, err := s.ReadDocument(file + ending)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		for _, key := range demand.Checks() {
+		for _, key := range keys {
 			found, err := s.verifier("").All(ctx, signatures, provenance.Artifact{Content: content}, key)
 			evidence, unchecked = append(evidence, found...), cmp.Or(unchecked, err)
 		}
@@ -89,7 +93,7 @@ func (s *Session) readLinks(dir, prefix string, digest manifest.Digest) (links [
 		if err != nil {
 			return nil, err
 		}
-		raw, _ := s.readDocument(filepath.Join(dir, entry.Name())) // then it proves nothing
+		raw, _ := s.ReadDocument(filepath.Join(dir, entry.Name())) // then it proves nothing
 		if link := chain.ReadLink(raw, digest, status.Holders["artifact"].Keys); link != nil {
 			links = append(links, link)
 		}
@@ -114,4 +118,20 @@ func (s *Session) Rebuilds(digest manifest.Digest) (evidence []manifest.Evidence
 // RebuildEvidence is what a rebuild's link proves.
 func RebuildEvidence(link *chain.Link) manifest.Evidence {
 	return manifest.Evidence{Kind: manifest.Rebuilt, Signer: keyring.ID(link.Signer), Repository: link.Repository, Commit: link.Commit}
+}
+
+// DescribeEvidence says in one line who signed what.
+func DescribeEvidence(e manifest.Evidence) string {
+	line := "signed by " + e.Signer
+	if e.Kind == manifest.Rebuilt {
+		line = "rebuilt by " + e.Signer
+	} else if e.PredicateType != "" {
+		line = fmt.Sprintf("attested as %s by %s", e.PredicateType, e.Signer)
+	}
+	for _, part := range [][2]string{{" of ", e.Issuer}, {", from ", e.Repository}, {" at ", e.Commit}, {", built by ", e.Builder}} {
+		if part[1] != "" && part[1] != e.Signer {
+			line += part[0] + part[1]
+		}
+	}
+	return line
 }

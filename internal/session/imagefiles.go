@@ -68,17 +68,17 @@ func (c *CheckedImage) check(ctx context.Context, s *Session, given string, o Im
 	var lookup sync.WaitGroup
 	defer lookup.Wait()
 	if wanted, err := oci.ParseReference(given); err == nil && !strings.HasPrefix(given, oci.LayoutPrefix) {
-		lookup.Go(func() { c.Approved = s.approvedDigest(wanted) })
+		lookup.Go(func() { c.Approved = s.ApprovedDigest(wanted) })
 	}
 	if c.Image, c.Err = s.VerifyImage(ctx, given, o); c.Err == nil && c.layout != nil {
-		c.Approved = s.approvedDigest(c.Reference)
+		c.Approved = s.ApprovedDigest(c.Reference)
 	}
 }
 
 func (s *Session) imagesIn(file string) ([]imagefile.Use, error) {
 	limit := s.Policy.Limits.Document
 	if file != "-" {
-		data, err := s.readDocument(file)
+		data, err := s.ReadDocument(file)
 		if err != nil {
 			return nil, err
 		}

@@ -1,8 +1,10 @@
 package session
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
@@ -22,8 +25,8 @@ type ImageOptions struct {
 	VerifyOptions
 	// As names the image in a layout.
 	As string
-	// index may cover the image.
-	index manifest.Digest
+	// Index may cover the image.
+	Index manifest.Digest
 }
 
 // An Image is one that has been verified.
@@ -86,7 +89,7 @@ func (s *Session) locateImage(ctx context.Context, given string, o ImageOptions,
 	if !strings.HasPrefix(given, oci.LayoutPrefix) {
 		wanted, err = oci.ParseReference(given)
 		image.Reference, check.Source = wanted, oci.Registry(s.imageClient(), wanted.Repository)
-		check.Indexes = func() []manifest.Digest { return append(s.approvedDigests(wanted.Repository), o.index) }
+		check.Indexes = func() []manifest.Digest { return append(s.approvedDigests(wanted.Repository), o.Index) }
 		return wanted, err
 	}
 	if image.layout, wanted, err = oci.OpenLayout(ctx, given, s.locate); err != nil {
@@ -160,8 +163,8 @@ func (s *Session) approvedDigests(repository string) (digests []manifest.Digest)
 	return digests
 }
 
-// approvedDigest returns what a reference was last approved as, or "".
-func (s *Session) approvedDigest(r oci.Reference) manifest.Digest {
+// ApprovedDigest returns what a reference was last approved as, or "".
+func (s *Session) ApprovedDigest(r oci.Reference) manifest.Digest {
 	if s.Repo == nil {
 		return ""
 	}
@@ -169,4 +172,21 @@ func (s *Session) approvedDigest(r oci.Reference) manifest.Digest {
 		return m.Packages[0].Digest
 	}
 	return ""
+}
+
+// Keep stores the files that verifying has read, and all those of a layout, which no registry may have.
+func (image Image) Keep(store *treestore.Store, pins *oci.Pins) error {
+	keep := func(content io.Reader, digest manifest.Digest) error {
+		_, err := store.Put(content, digest)
+		return err
+	}
+	for digest, content := range pins.Read {
+		if err := keep(bytes.NewReader(content), digest); err != nil {
+			return err
+		}
+	}
+	if image.layout == nil {
+		return nil
+	}
+	return image.layout.Each(pins.Packages, keep)
 }

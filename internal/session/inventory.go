@@ -67,7 +67,7 @@ func (s *Session) lockfileKeys() (keys []string, err error) {
 		err = s.NoLockfile()
 	}
 	for _, lock := range lockfiles {
-		request, err := lock.Ecosystem.Read(lock)
+		request, err := lock.Request()
 		if s.LeaveOut(lock, err) {
 			continue
 		}

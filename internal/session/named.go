@@ -37,7 +37,7 @@ func (s *Session) Selected(everything bool, names []string) (keys []string, err 
 		keys, err = s.lockfileKeys()
 	}
 	for _, name := range names {
-		if image, err := oci.ParseReference(name); err == nil && s.approvedDigest(image) != "" {
+		if image, err := oci.ParseReference(name); err == nil && s.ApprovedDigest(image) != "" {
 			name = image.Key()
 		} else if _, err := s.Repo.Approved(name); err != nil {
 			name = approve.NameKey(name)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -30,11 +31,6 @@ func (s *Session) CatchUp() error {
 		return err
 	}
 	return nil
-}
-
-// Sign approves a manifest that has passed its checks and has consent, or proposes it to those who can.
-func (s *Session) Sign(m *manifest.Manifest) error {
-	return s.propose(m.Name, s.adopt(s.Repo.Approve(m)))
 }
 
 // AnchorForPlugin is Anchor for a plugin, which is started in many projects: a path means that one path.
@@ -81,4 +77,15 @@ func isProgram(head []byte) bool {
 // PluginHome names whose private home a plugin's is. Another binding is another plugin, and finds nothing of this one's.
 func PluginHome(block policy.Plugin) string {
 	return strings.Join(append([]string{"plugin", block.Name}, block.Binding()...), "\x00")
+}
+
+// PluginDir is where a plugin's files are in its sandbox. No such folder is on the host, so none has a say in them.
+const PluginDir = "/run/provgate/plugin"
+
+// ForPlugin returns a session that has a plugin's own folder in place of the project.
+func (s *Session) ForPlugin() *Session {
+	other := s.In(PluginDir, PluginDir)
+	// A folder on PATH would be shown, and would supply the interpreter.
+	other.Path = slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds)
+	return other
 }

@@ -23,7 +23,7 @@ func (s *Session) PolicyText() []byte {
 
 // editPolicy signs what edit makes of the policy, and returns how the rights differ.
 func (s *Session) editPolicy(edit func(current []byte) ([]byte, error)) (differences []policy.Difference, err error) {
-	err = s.adopt(s.Repo.EditPolicy(func(current []byte) ([]byte, error) {
+	err = s.Adopt(s.Repo.EditPolicy(func(current []byte) ([]byte, error) {
 		edited, err := edit(current)
 		if err != nil {
 			return nil, err

@@ -45,7 +45,7 @@ func (s *Session) Revocations(what, reason string) (map[string]string, error) {
 		return map[string]string{string(digest): reason}, nil
 	}
 	if image, err := oci.ParseReference(what); err == nil {
-		if digest := cmp.Or(image.Digest, s.approvedDigest(image)); digest != "" {
+		if digest := cmp.Or(image.Digest, s.ApprovedDigest(image)); digest != "" {
 			return map[string]string{string(digest): reason}, nil
 		}
 	}
@@ -85,11 +85,11 @@ func (s *Session) Revoke(revocations map[string]string, undo bool) (result Revok
 				return result, problem.Fail("%s is not revoked", what).Hint("to see what is: provgate revoke --list")
 			}
 		}
-		return result, s.propose("revocations", s.adopt(s.Repo.Revoke(nil, result.Entries)))
+		return result, s.Propose("revocations", s.Adopt(s.Repo.Revoke(nil, result.Entries)))
 	}
 	before := s.Repo
-	if err := s.adopt(s.Repo.Revoke(revocations, nil)); err != nil || s.Repo.Team() { // whose manifests would all have to be fetched
-		return result, s.propose("revocations", err)
+	if err := s.Adopt(s.Repo.Revoke(revocations, nil)); err != nil || s.Repo.Team() { // whose manifests would all have to be fetched
+		return result, s.Propose("revocations", err)
 	}
 	keys, err := s.Repo.Keys()
 	for key := range keys {

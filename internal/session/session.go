@@ -31,6 +31,8 @@ type UI interface {
 	// Progress returns a function to report to, and one that clears the display.
 	Progress(label string) (report func(done, total int), finish func())
 	ShowChange(approve.Change)
+	// ShowAddresses says what checking a request would contact, beside the sources.
+	ShowAddresses(name string, addresses []string)
 	Interactive() bool
 	Confirm(question string) bool
 }
@@ -96,7 +98,7 @@ func Look(o Options) (*Session, error) {
 		s.Policy, err = policy.Parse("sandbox.hcl", []byte(policy.BuiltIn))
 		return s, err
 	}
-	return s, s.adopt(repo, err)
+	return s, s.Adopt(repo, err)
 }
 
 // Open is Look, and creates the personal trust repository if there is none.
@@ -111,11 +113,11 @@ func Open(o Options) (*Session, error) {
 	} else if err == nil {
 		s.UI.Notice("created your trust repository, with new keys and the built-in policy, in %s", s.Dirs.Trust())
 	}
-	return s, s.adopt(repo, err)
+	return s, s.Adopt(repo, err)
 }
 
-// adopt moves the session to the state that opening or publishing returned.
-func (s *Session) adopt(repo *trust.Repository, err error) error {
+// Adopt moves the session to the state that opening or publishing returned.
+func (s *Session) Adopt(repo *trust.Repository, err error) error {
 	if err != nil {
 		return err
 	}

@@ -98,7 +98,7 @@ func (s *Session) describeApproved(status *LockfileStatus, lock ecosystem.Lockfi
 }
 
 func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lockfile) error {
-	request, err := lock.Ecosystem.Read(lock)
+	request, err := lock.Request()
 	if err != nil {
 		return err
 	}

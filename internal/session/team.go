@@ -91,7 +91,7 @@ func (s *Session) Init(location string, holders trust.Holders, encrypt bool) err
 		holder.Threshold = max(holder.Threshold, 1)
 		holders[role] = holder
 	}
-	return s.adopt(trust.Init(s.Dirs.Team(), s.Locate(location), holders, s.trustOptions()))
+	return s.Adopt(trust.Init(s.Dirs.Team(), s.Locate(location), holders, s.trustOptions()))
 }
 
 // Locate makes a location that is a path absolute.
@@ -104,26 +104,26 @@ func (s *Session) Locate(location string) string {
 
 // Follow turns the personal repository off in favour of a team's.
 func (s *Session) Follow(location string, root manifest.Digest) error {
-	return s.adopt(trust.Follow(s.Dirs.Team(), s.Locate(location), root, s.trustOptions()))
+	return s.Adopt(trust.Follow(s.Dirs.Team(), s.Locate(location), root, s.trustOptions()))
 }
 
 // Import brings in the trust files of a bundle that is unpacked in dir.
 func (s *Session) Import(dir string, root manifest.Digest, keys []string) error {
-	return s.adopt(trust.Import(s.Dirs.Team(), dir, root, keys, s.trustOptions()))
+	return s.Adopt(trust.Import(s.Dirs.Team(), dir, root, keys, s.trustOptions()))
 }
 
 // Leave goes back to the personal repository. Keys stay.
 func (s *Session) Leave() error { return durable.RemoveAll(s.Dirs.Team()) }
 
 // Update refreshes a team's repository at once.
-func (s *Session) Update() error { return s.adopt(s.Repo.Update()) }
+func (s *Session) Update() error { return s.Adopt(s.Repo.Update()) }
 
 // Renew works on a repository that has expired, too.
-func (s *Session) Renew() error { return s.adopt(trust.Renew(s.TrustDir(), s.trustOptions())) }
+func (s *Session) Renew() error { return s.Adopt(trust.Renew(s.TrustDir(), s.trustOptions())) }
 
 // Rotate adds keys to a role, removes others, and sets its threshold unless that is 0.
 func (s *Session) Rotate(role string, add, remove []crypto.PublicKey, threshold int) error {
-	return s.adopt(s.Repo.Rotate(func(holders trust.Holders) error {
+	return s.Adopt(s.Repo.Rotate(func(holders trust.Holders) error {
 		holder := holders[role]
 		for _, key := range remove {
 			at := slices.IndexFunc(holder.Keys, func(held crypto.PublicKey) bool { return keyring.Format(held) == keyring.Format(key) })

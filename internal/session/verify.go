@@ -44,7 +44,7 @@ func (s *Session) Verify(ctx context.Context, subject string, o VerifyOptions) (
 	if o.Bundle == "" {
 		return nil, problem.Refuse("%s: there is no signature beside it", subject).Hint("name one with --bundle")
 	}
-	signatures, err := s.readDocument(o.Bundle)
+	signatures, err := s.ReadDocument(o.Bundle)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (s *Session) artifactKey(file string) (crypto.PublicKey, error) {
 	if file == "" {
 		return nil, nil
 	}
-	content, err := s.readDocument(file)
+	content, err := s.ReadDocument(file)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (s *Session) artifactKey(file string) (crypto.PublicKey, error) {
 
 func (s *Session) verifier(trustedRoot string) *provenance.Verifier {
 	if trustedRoot != "" {
-		return provenance.New(func(context.Context, string, bool) ([]byte, error) { return s.readDocument(trustedRoot) })
+		return provenance.New(func(context.Context, string, bool) ([]byte, error) { return s.ReadDocument(trustedRoot) })
 	}
 	return approve.NewVerifier(s.Repo, s.Policy, s.Client())
 }
@@ -92,7 +92,8 @@ func (s *Session) locate(name string) string {
 	return filepath.Join(s.Project.Dir, name)
 }
 
-func (s *Session) readDocument(name string) ([]byte, error) {
+// ReadDocument reads a file that the user has named.
+func (s *Session) ReadDocument(name string) ([]byte, error) {
 	real, err := filepath.EvalSymlinks(s.locate(name))
 	if err != nil {
 		return nil, err

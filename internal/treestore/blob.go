@@ -118,3 +118,17 @@ func copyHashed(w io.Writer, r io.Reader, h hash.Hash) error {
 	_, err := io.CopyBuffer(io.MultiWriter(w, h), struct{ io.Reader }{r}, buffer[:])
 	return err
 }
+
+// PutFile is Put for a file, which is not read if the store has that digest.
+func (s *Store) PutFile(name string, digest manifest.Digest) error {
+	if blob, err := s.Examine(digest); err == nil {
+		return blob.Close()
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = s.Put(file, digest)
+	return err
+}

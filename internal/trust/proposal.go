@@ -83,7 +83,12 @@ func (r *Repository) Approve(m *manifest.Manifest) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.endorse(proposal{Manifest: string(encoded)}, false)
+	p, err := r.endorse(proposal{Manifest: string(encoded)}, false)
+	if err != nil {
+		return nil, err
+	}
+	// Its facts were established just now, so it may replace whatever is there.
+	return r.publish(p.applyManifest)
 }
 
 // Countersign is Approve for the manifest in a proposal. It takes an approver's key.
@@ -92,27 +97,31 @@ func (r *Repository) Countersign(raw []byte) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.endorse(p, true)
+	if p, err = r.endorse(p, true); err != nil {
+		return nil, err
+	}
+	return r.publish(p.apply)
 }
 
-func (r *Repository) endorse(p proposal, needsKey bool) (*Repository, error) {
+// endorse adds the signatures of the keys at hand. Unless the proposal can then be published from here, the error is a [*Pending].
+func (r *Repository) endorse(p proposal, needsKey bool) (proposal, error) {
 	approvers, threshold := r.layout.Approvers()
 	signers, err := r.atHand(approverKey, Holder{approvers, 1})
 	if err != nil && (needsKey || r.team == nil || !errors.Is(err, ErrNoKey)) {
-		return nil, err
+		return p, err
 	}
 	for _, signer := range signers {
 		link, err := manifest.SignLink([]byte(p.Manifest), signer)
 		if err != nil {
-			return nil, err
+			return p, err
 		}
 		p.Links = append(p.Links, string(link))
 	}
 	p.Links = p.linksOf(approvers)
 	if len(p.Links) < threshold || !r.canPublish() {
-		return nil, p.pending(max(threshold-len(p.Links), 0))
+		return p, p.pending(max(threshold-len(p.Links), 0))
 	}
-	return r.publish(p.apply)
+	return p, nil
 }
 
 // linksOf returns one link for each approver who has signed the manifest. It only counts: apply has them verified.
@@ -165,6 +174,61 @@ func (p proposal) apply(d *draft) error {
 	if p.Manifest == "" {
 		return p.applyRevocations(d)
 	}
+	proposed, err := manifest.Decode([]byte(p.Manifest))
+	if err != nil {
+		return err
+	}
+	if err := d.checkNewest(proposed); err != nil {
+		return err
+	}
+	return p.applyManifest(d)
+}
+
+// CheckNewest refuses a proposed manifest if a later one has been approved under its key.
+func (r *Repository) CheckNewest(proposed *manifest.Manifest) error {
+	s, err := r.state()
+	if err != nil {
+		return err
+	}
+	return newDraft(s).checkNewest(proposed)
+}
+
+func (d *draft) checkNewest(proposed *manifest.Manifest) error {
+	name := approvalTarget(proposed.Key)
+	bin, err := d.binOf(proposed.Key)
+	if err != nil {
+		return err
+	}
+	stored, err := d.drafted(bin, name)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	lines := slices.Collect(bytes.Lines(stored))
+	if len(lines) == 0 {
+		return nil
+	}
+	// One that no longer verifies holds nothing back: its approver may have been removed for what they signed.
+	current, err := manifest.Verify(lines[0], lines[1:], d.layout, time.Time{})
+	if err == nil && current.Summary().Created.After(proposed.Created) {
+		return problem.Refuse("the proposal for %s: a newer approval has been published since it was made", proposed.Name).
+			Hint("if it is still wanted, have it proposed again")
+	}
+	return nil
+}
+
+// drafted is target, but knows what the draft has set so far.
+func (d *draft) drafted(roleName, name string) ([]byte, error) {
+	if role := d.changed[roleName]; role != nil && role.Signed.Targets[name] != nil {
+		if content := d.files[targetPath("", name, role.Signed.Targets[name])]; content != nil {
+			return content, nil
+		}
+	}
+	return d.target(roleName, name)
+}
+
+func (p proposal) applyManifest(d *draft) error {
 	var links [][]byte
 	stored := []byte(p.Manifest)
 	for _, link := range p.Links {

@@ -43,18 +43,18 @@ func (a Access) roots() *x509.CertPool {
 	return roots
 }
 
-func (a Access) transport() *http.Transport {
+func (a Access) transport() http.RoundTripper {
 	proxy := a.Proxy.ProxyFunc()
-	return &http.Transport{
+	return guarded{&http.Transport{
 		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-		DialContext:         (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
+		DialContext:         dial,
 		TLSClientConfig:     &tls.Config{RootCAs: a.roots(), MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: 15 * time.Second,
 		ForceAttemptHTTP2:   true,
 		MaxIdleConnsPerHost: Parallel,
 		// The default of 4 MiB a stream would let parallel downloads fill memory.
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
-	}
+	}}
 }
 
 // An authorizer picks the credential anew for each hop, so none follows a redirect elsewhere.

@@ -1,13 +1,10 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -45,40 +42,28 @@ func (c *Client) archive(ctx context.Context, repository, commit, protocols stri
 	defer os.RemoveAll(dir)
 	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
 	defer cancel()
-	var complaint bytes.Buffer
-	git := func(args ...string) *exec.Cmd {
-		complaint.Reset()
-		cmd := exec.CommandContext(ctx, "git", append([]string{"--git-dir", dir, "-c", "tar.umask=022", "-c", "core.autocrlf=false"}, args...)...)
-		cmd.Env = append(os.Environ(), "GIT_ALLOW_PROTOCOL="+protocols, "GIT_TERMINAL_PROMPT=0")
-		cmd.Dir, cmd.Stderr = dir, &complaint
-		return cmd
-	}
+	git := &bareGit{dir: dir, protocols: protocols}
 	failed := func(err error) error {
-		return problem.Fail("git could not fetch commit %.12s of %s (%w): %s", commit, shown(repository), err, strings.TrimSpace(complaint.String()))
+		if problem.Refused(err) {
+			return err
+		}
+		complaint := strings.TrimSpace(git.complaint.String())
+		return problem.Fail("git could not fetch commit %.12s of %s (%w): %s", commit, shown(repository), err, complaint)
 	}
-	if err := git("init", "--bare", "--quiet", "--template=").Run(); err != nil {
+	if err := git.create(ctx); err != nil {
 		return failed(err)
 	}
-	// Attributes in the repository could otherwise drop or rewrite files in the archive, or name a filter.
-	if err := errors.Join(os.MkdirAll(dir+"/info", 0o700), os.WriteFile(dir+"/info/attributes", []byte("* -export-subst -export-ignore -filter -text -ident -working-tree-encoding\n"), 0o600)); err != nil {
-		return err
-	}
-	fetched := commit
+	var fetched string
 	for _, remote := range remotes(repository) {
-		// Not every server hands out a single commit.
-		if err = git("fetch", "--quiet", "--depth=1", "--", remote, commit).Run(); err == nil && (len(commit) < 7 || strings.Trim(commit, "0123456789abcdef") != "") {
-			fetched = "FETCH_HEAD" // only a name is the server's to resolve
-		} else if err != nil {
-			err = git("fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
-		}
-		if err == nil {
+		if fetched, err = git.fetchFollowing(ctx, remote, commit); err == nil || problem.Refused(err) {
 			break
 		}
 	}
 	if err != nil {
 		return failed(err)
 	}
-	archive := git("archive", "--format=tar", "--prefix=package/", fetched+"^{commit}")
+
+	archive := git.command(ctx, "archive", "--format=tar", "--prefix=package/", fetched+"^{commit}")
 	reader, writer := io.Pipe()
 	archive.Stdout = writer
 	go func() {

@@ -3,6 +3,9 @@ package upstream
 import (
 	"errors"
 	"io"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
 	"os/exec"
 	"strings"
 	"testing"
@@ -43,5 +46,42 @@ func TestGitIsGivenNoOptionAsACommit(t *testing.T) {
 	err := New(Access{}, true).Commit(t.Context(), "git+https://git.acme.test/app#--list", 100, discard)
 	if err == nil || !strings.Contains(err.Error(), "is no commit") {
 		t.Fatal(err)
+	}
+}
+
+func TestARepositoryThatHasMovedIsFollowed(t *testing.T) {
+	testenv.Need(t, "git")
+	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+	commit := exec.Command("sh", "-ec", "git init -q new; cd new; git -c user.name=t -c user.email=t@acme.test commit -qm first --allow-empty")
+	commit.Dir = t.TempDir()
+	if output, err := commit.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	git, _ := exec.LookPath("git")
+	mux := http.NewServeMux()
+	mux.Handle("/new/", &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + commit.Dir, "GIT_HTTP_EXPORT_ALL=1"}})
+	mux.Handle("/old/", http.RedirectHandler("/new/info/refs?service=git-upload-pack", http.StatusMovedPermanently))
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	if err := New(Access{}, false).Revision(t.Context(), server.URL+"/old", "HEAD", 1<<20, discard); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Each host is a literal or is refused as it is written, so nothing is looked up.
+func TestEverySpellingOfALinkLocalRemoteIsRefused(t *testing.T) {
+	for _, remote := range []string{
+		"https://169.254.7.7/a", "ssh://git@169.254.7.7:22/a", "git@169.254.7.7:a", "git://[fe80::1]/a", "http://[::ffff:a9fe:707]/a",
+		"http://0xA9FE0707/a", "http://2851997447/a", "http://169.254.1799./a", "http://0251.0376.7.7/a", "http://１６９.254.7.７/a",
+		"http://169.254.7.7?@127.0.0.1/a", "ssh://169.254.7.7%2F@127.0.0.1/a", "ssh://[169.254.7.7]@127.0.0.1/a", "169.254.7.7:a@127.0.0.1:b",
+	} {
+		if err := checkRemote(t.Context(), remote); !problem.Refused(err) {
+			t.Errorf("%s: %v", remote, err)
+		}
+	}
+	for _, remote := range []string{"https://ada:p%40ss@127.0.0.1:8443/a", "git@127.0.0.1:a/b", "ssh://git@[::1]:22/a", "/srv/a:b", "file:///srv/a"} {
+		if err := checkRemote(t.Context(), remote); err != nil {
+			t.Errorf("%s: %v", remote, err)
+		}
 	}
 }

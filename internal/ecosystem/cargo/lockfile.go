@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -52,7 +51,7 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 	if err != nil {
 		return nil, lock.Unusable(lock.File, err)
 	}
-	request, p := &ecosystem.Request{Name: filepath.Base(lock.Dir)}, plan{Dependencies: map[string][]string{}}
+	request, p := &ecosystem.Request{}, plan{Dependencies: map[string][]string{}}
 	purls, pins := make([]string, len(packages)), map[string]*ecosystem.Pin{}
 	for i, entry := range packages {
 		if entry.Source == "" {

@@ -61,8 +61,8 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 			return nil, lock.Unusable(name, err)
 		}
 	}
-	if _, rooted := files["go.mod"]; !rooted || r.Name == "" {
-		r.Name = filepath.Base(lock.Dir)
+	if _, rooted := files["go.mod"]; !rooted {
+		r.Name = "" // a workspace is not called after one of its modules
 	}
 	var unpacked []string
 	for _, required := range r.requirements {

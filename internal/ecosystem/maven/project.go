@@ -158,7 +158,7 @@ func (e Ecosystem) LocalNames(dir string) (names []string, err error) {
 
 // Read pins nothing: its key is all that a recording is filed under.
 func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
-	request, essence := &ecosystem.Request{Name: filepath.Base(lock.Dir)}, map[string][]string{}
+	request, essence := &ecosystem.Request{}, map[string][]string{}
 	if lock.File == pomFile {
 		parsed, err := poms(lock)
 		if err != nil {

@@ -189,3 +189,9 @@ func (*registry) Recorded(pins []*ecosystem.Pin, transcript ecosystem.Transcript
 	}
 	return ecosystem.EncodePlan(p)
 }
+
+// AskFor implements ecosystem.Transcribed.
+func (*registry) AskFor(key string) ecosystem.Ask {
+	group, rest, _ := strings.Cut(key, "/")
+	return Ecosystem{}.Route("", "/"+strings.ReplaceAll(group, ".", "/")+"/"+rest)
+}

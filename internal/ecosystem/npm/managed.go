@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -149,7 +148,7 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", slices.Concat(r.Folders, r.Inputs)[outside]).
 			Hint("make it a workspace of a lockfile above both"))
 	}
-	request := &ecosystem.Request{Name: cmp.Or(project.root.Name, filepath.Base(file.Dir)), Notes: lock.notes, Plan: r.plan}
+	request := &ecosystem.Request{Name: project.root.Name, Notes: lock.notes, Plan: r.plan}
 	for _, p := range lock.packages {
 		pin, err := p.pin()
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/url"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -42,7 +41,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	r := &request{graph: newGraph(lock.entries), sparse: lock.sparse, project: project, pins: map[string]*ecosystem.Pin{}}
 	result := &ecosystem.Request{
-		Name: cmp.Or(project.root.Name, lock.name, filepath.Base(file.Dir)), Plan: r.plan,
+		Name: cmp.Or(project.root.Name, lock.name), Plan: r.plan,
 	}
 	r.result = result
 	skipped := r.skipped(thisPlatform())

@@ -1,7 +1,6 @@
 package pypi
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -60,7 +59,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, err
 	}
 	r := &request{lock: l, byPURL: map[string]*ecosystem.Pin{}, Request: &ecosystem.Request{
-		Name: cmp.Or(l.project.name(), filepath.Base(file.Dir)), Index: l.index, Pooled: l.pooled, Notes: l.notes,
+		Name: l.project.name(), Index: l.index, Pooled: l.pooled, Notes: l.notes,
 	}}
 	r.Complete, r.Plan = r.complete, r.encode
 	indexes := map[string]bool{}

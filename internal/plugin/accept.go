@@ -4,11 +4,10 @@ import (
 	"context"
 	"crypto"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/ecosystem/oci"
@@ -21,13 +20,6 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func packagesKey(source string) string { return approve.NameKey(session.PluginPackagesName(source)) }
-
-// An archivePlan names the ecosystem that installs an archive, if one does.
-type archivePlan struct {
-	Ecosystem string `json:"ecosystem,omitzero"`
-}
-
 // Run runs a plugin if today's policy and revocations accept it. It asks nothing: standard input is the plugin's.
 func Run(ctx context.Context, s *session.Session, name string, args []string) (*run.Outcome, error) {
 	started := run.LeaveProject(s)
@@ -35,7 +27,7 @@ func Run(ctx context.Context, s *session.Session, name string, args []string) (*
 	if err != nil {
 		return nil, err
 	}
-	admitted, err := admit(s, name, r.Source)
+	admitted, err := accept(s, name, r.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -47,8 +39,8 @@ func Run(ctx context.Context, s *session.Session, name string, args []string) (*
 	return prepared.Run(started, args)
 }
 
-// admit holds what is signed about a source against the block of that name.
-func admit(s *session.Session, name, source string) (p run.Plugin, err error) {
+// accept holds what is signed about a source against the block of that name.
+func accept(s *session.Session, name, source string) (p run.Plugin, err error) {
 	block, found := s.Policy.Plugin(name)
 	if !found {
 		return p, problem.Refuse("plugin %q: the signed policy has no block for it", name).Hint("%s", addAgain(name))
@@ -80,14 +72,14 @@ func lookUp(s *session.Session, source string) (p run.Plugin, artifact manifest.
 		}
 		return p, artifact, err
 	}
-	if p.Archive, artifact, err = firstOf(s, session.ArchiveKey(digest)); err != nil {
+	if p.Archive, artifact, err = firstOf(s, admit.ArchiveKey(digest)); err != nil {
 		return p, artifact, err
 	}
 	raw, err := p.Archive.Plan()
 	if err != nil {
 		return p, artifact, err
 	}
-	plan, err := ecosystem.DecodePlan[archivePlan](raw)
+	plan, err := ecosystem.DecodePlan[admit.ArchivePlan](raw)
 	if err == nil && plan.Ecosystem != "" {
 		_, err = lookUpPackages(s, source, &p)
 	}
@@ -109,7 +101,7 @@ func firstOf(s *session.Session, key string) (verified *manifest.Verified, first
 }
 
 func lookUpPackages(s *session.Session, source string, p *run.Plugin) (own manifest.Package, err error) {
-	verified, err := s.Accepted(packagesKey(source))
+	verified, err := s.Accepted(admit.PluginPackagesKey(source))
 	if err != nil {
 		return own, err
 	}
@@ -119,30 +111,9 @@ func lookUpPackages(s *session.Session, source string, p *run.Plugin) (own manif
 	if err := errors.Join(ecoErr, packagesErr, planErr); err != nil {
 		return own, err
 	}
-	own, err = ownPackage(eco, packages, plan, source)
+	own, err = admit.OwnPackage(eco, packages, plan, source)
 	p.Package, p.Packages = own.Name, &session.Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: run.PluginDir, Dir: run.PluginDir}, Manifest: verified}
 	return own, err
-}
-
-// ownPackage picks the plugin from among its dependencies: of a release's files, the one that this machine installs.
-func ownPackage(eco ecosystem.Ecosystem, packages []manifest.Package, plan []byte, source string) (own manifest.Package, err error) {
-	files := slices.DeleteFunc(slices.Clone(packages), func(p manifest.Package) bool {
-		if strings.HasPrefix(source, "pkg:") {
-			return p.Source == "" || !policy.Identify(source).Covers(policy.Identify(p.PURL))
-		}
-		return !strings.HasPrefix(p.URL, "file:")
-	})
-	if len(files) > 1 {
-		layout, err := eco.Layout(plan, run.PluginDir)
-		if err != nil {
-			return own, err
-		}
-		files = slices.DeleteFunc(files, func(p manifest.Package) bool { return !layout.Needs(p.PURL) })
-	}
-	if len(files) != 1 {
-		return own, problem.Refuse("the packages of %s: it is not one of them", source).Hint("give the release as its registry spells it")
-	}
-	return files[0], nil
 }
 
 // judge counts a rebuild for as long as its key is an artifact key.
@@ -174,23 +145,10 @@ func prepare(ctx context.Context, s *session.Session, p run.Plugin, archive stri
 	}
 	for _, pkg := range packages {
 		if strings.HasPrefix(pkg.URL, "file:") {
-			if err := store(s, archive, pkg.Digest); err != nil {
+			if err := s.Store.PutFile(archive, pkg.Digest); err != nil {
 				return nil, problem.Fail("the archive of plugin %q: %w", p.Block.Name, err).Hint("%s", addAgain(p.Block.Name))
 			}
 		}
 	}
 	return run.PreparePlugin(ctx, s, p)
-}
-
-func store(s *session.Session, archive string, digest manifest.Digest) error {
-	if blob, err := s.Store.Examine(digest); err == nil {
-		return blob.Close()
-	}
-	file, err := os.Open(archive)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = s.Store.Put(file, digest)
-	return err
 }

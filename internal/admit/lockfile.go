@@ -1,0 +1,133 @@
+package admit
+
+import (
+	"context"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// A Lockfile asks for the packages that a lockfile pins.
+type Lockfile struct {
+	ecosystem.Lockfile
+	// Checker may have admitted packages already, while a command wrote the lockfile. If it is nil, a new one is made.
+	Checker *approve.Checker
+	// Notes are shown with the change.
+	Notes []string
+}
+
+func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error) {
+	request, err := l.Request()
+	if err != nil {
+		return nil, err
+	}
+	request.Notes = append(request.Notes, l.Notes...)
+	checker := l.Checker
+	if checker == nil {
+		if checker, err = a.checker(l.Lockfile, l.Dir); err != nil {
+			return nil, err
+		}
+	}
+	return a.review(ctx, checker, request)
+}
+
+// checker lets a signer's resolver choose only among the releases that the proposer's could.
+func (a admission) checker(lock ecosystem.Lockfile, filesDir string) (*approve.Checker, error) {
+	checker, err := a.session.Checker(lock, filesDir)
+	if err != nil {
+		return nil, err
+	}
+	checker.AsOf = a.proposed
+	return checker, nil
+}
+
+// review puts the packages of an ecosystem through every check.
+func (a admission) review(ctx context.Context, checker *approve.Checker, request *ecosystem.Request) (*Candidate, error) {
+	addresses, err := checker.Addresses(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.askToContact(request.Name, addresses); err != nil {
+		return nil, err
+	}
+	report, finish := a.session.UI.Progress("checking")
+	defer finish()
+	found, change, err := checker.Review(ctx, request, report)
+	if err != nil {
+		return nil, err
+	}
+	return &Candidate{Change: change, manifest: found, checker: checker, unnamed: request.Unnamed}, nil
+}
+
+// Project returns a verified manifest for each of the project's lockfiles. One that is not approved yet is approved if
+// consent is given here or on the terminal. Those that only a recorded command can approve are returned as unrecorded.
+func Project(ctx context.Context, s *session.Session, consent bool) ([]session.Approval, []ecosystem.Lockfile, error) {
+	lockfiles, err := s.Lockfiles()
+	if err != nil {
+		return nil, nil, err
+	}
+	var approvals []session.Approval
+	var unrecorded []ecosystem.Lockfile
+	var proposed problem.List
+	for _, lock := range lockfiles {
+		key, verified, err := s.Lookup(lock)
+		approval := session.Approval{Manifest: verified}
+		if s.NeedsApproval(key, err, consent) {
+			if lock.Ecosystem.Traits().Recorded {
+				unrecorded = append(unrecorded, lock)
+				continue
+			}
+			approval, err = approveLockfile(ctx, s, lock, consent)
+		}
+		approval.Lockfile = lock
+		switch {
+		case err == nil:
+			approvals = append(approvals, approval)
+		case session.Proposed(err):
+			proposed = append(proposed, err)
+		case !s.LeaveOut(lock, err):
+			return nil, nil, err
+		}
+	}
+	return approvals, unrecorded, proposed.Err()
+}
+
+func approveLockfile(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, consent bool) (session.Approval, error) {
+	file := s.Project.Relative(lock.Dir, lock.File)
+	// A comparison would fetch all that the team has approved.
+	if !consent && s.Repo.Team() && (s.Hurried || !s.UI.Interactive()) {
+		return session.Approval{}, problem.Refuse("%s: the team has not approved it", file).Hint("to approve or propose it: provgate approve")
+	}
+	// Where nobody can be asked, nothing is downloaded.
+	if !consent && !s.UI.Interactive() {
+		if err := preview(s, lock); err != nil {
+			return session.Approval{}, err
+		}
+		return session.Approval{}, problem.Refuse("%s: it is not approved", file).
+			Hint("to review it: provgate approve; to approve it unasked: provgate approve --yes, or run with --approve")
+	}
+	approval, err := Approve(ctx, s, Lockfile{Lockfile: lock}, consent)
+	if err == nil {
+		s.Remember(lock, approval.Manifest.Summary().Key)
+	}
+	return approval, err
+}
+
+// preview shows what approving a lockfile would change, as far as that is known without contacting anybody.
+func preview(s *session.Session, lock ecosystem.Lockfile) error {
+	request, err := lock.Request()
+	if err != nil {
+		return err
+	}
+	checker, err := s.Checker(lock, lock.Dir)
+	if err != nil {
+		return err
+	}
+	change, err := checker.Preview(request)
+	if err == nil && (change.Packages > 0 || request.Complete == nil) {
+		s.UI.ShowChange(change)
+	}
+	return err
+}

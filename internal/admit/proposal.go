@@ -1,0 +1,171 @@
+package admit
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Countersign builds a proposal's manifest again, signs it given consent if the two are the same, and publishes it if it can.
+// Otherwise the file gains the signature.
+func Countersign(ctx context.Context, s *session.Session, file string, consent bool) (name string, err error) {
+	raw, err := s.ReadDocument(file)
+	if err != nil {
+		return "", err
+	}
+	proposed, err := trust.Proposed(raw)
+	if err == nil && proposed == nil {
+		err = problem.Fail("revocations take one approver, and these are signed").
+			Hint("to publish them: %s", problem.Command("trust", "publish", file))
+	}
+	if err != nil {
+		return "", problem.Fail("%s: %w", file, err)
+	}
+	change, err := admission{session: s, consent: consent, proposed: proposed.Created}.confirm(ctx, proposed)
+	if err != nil {
+		return "", err
+	}
+	if err := ask(s.UI, change, consent); err != nil {
+		return "", err
+	}
+	s.Proposal = file
+	return proposed.Name, s.Propose(proposed.Name, s.Adopt(s.Repo.Countersign(raw)))
+}
+
+// confirm returns what a proposal changes, if this machine makes the same manifest of its request.
+func (a admission) confirm(ctx context.Context, proposed *manifest.Manifest) (change approve.Change, err error) {
+	s := a.session
+	// The proposer may have seen a newer policy, and newer approvals.
+	if err := s.CatchUp(); err != nil {
+		return change, err
+	}
+	if err := cmp.Or(checkDates(s.Policy, proposed, time.Now()), s.Repo.CheckNewest(proposed)); err != nil {
+		return change, err
+	}
+	work, discard, err := durable.Stage(s.Dirs.Throwaway(), "")
+	if err != nil {
+		return change, err
+	}
+	defer discard()
+	hold, err := s.Store.Hold() // while an archive's files are read
+	if err != nil {
+		return change, err
+	}
+	defer hold.Close()
+	request, err := a.requestOf(ctx, proposed, work)
+	if err != nil {
+		return change, err
+	}
+	found, err := a.build(ctx, request)
+	if err != nil {
+		return change, err
+	}
+	if found.unnamed {
+		// It is only a label, which differs with the folder that each has checked the project out in.
+		found.manifest.Name = proposed.Name
+		found.Change.Name = proposed.Name
+	}
+	return found.Change, found.compare(ctx, s.Policy, proposed)
+}
+
+// requestOf works out what a proposal asks for. Its key decides the kind, because the key decides who is given the manifest.
+func (a admission) requestOf(ctx context.Context, proposed *manifest.Manifest, work string) (Request, error) {
+	switch {
+	case session.IsDownloadKey(proposed.Key):
+		return a.downloadOf(proposed)
+	case oci.IsKey(proposed.Key):
+		return imageOf(proposed)
+	case strings.HasPrefix(proposed.Key, archivePrefix):
+		return a.findArchive(ctx, manifest.Digest("sha256:"+strings.TrimPrefix(proposed.Key, archivePrefix)), proposed.Name, work)
+	case !approve.IsNamed(proposed.Key):
+		return a.lockfileOf(ctx, proposed)
+	case proposed.Key != approve.NameKey(proposed.Name):
+		return nil, misfiled(proposed)
+	case strings.HasPrefix(proposed.Name, pluginPrefix):
+		return a.pluginPackagesOf(ctx, proposed, work)
+	}
+	eco, err := all.Named(proposed.Ecosystem)
+	if err != nil {
+		return nil, problem.Refuse("the proposal: %w", err)
+	}
+	return a.replay(ctx, Recording{Name: proposed.Name, Lock: ecosystem.Lockfile{Ecosystem: eco, Dir: a.session.Project.Dir}}, proposed)
+}
+
+func misfiled(proposed *manifest.Manifest) error {
+	return problem.Refuse("the proposal: it is filed under another name than %q", proposed.Name)
+}
+
+func (a admission) downloadOf(proposed *manifest.Manifest) (Request, error) {
+	if len(proposed.Packages) != 1 || proposed.Key != session.DownloadKey(proposed.Packages[0].URL) {
+		return nil, misfiled(proposed)
+	}
+	address := proposed.Packages[0].URL
+	return Download{Address: address}, a.askToContact("the proposal", []string{address})
+}
+
+// imageOf asks nothing before the registry is contacted, since no registry is unless the signed policy has a block for the image.
+func imageOf(proposed *manifest.Manifest) (Request, error) {
+	if reference, err := oci.ParseReference(proposed.Name); err != nil || reference.Key() != proposed.Key {
+		return nil, misfiled(proposed)
+	}
+	plan, _ := ecosystem.DecodePlan[oci.Plan](proposed.Plan) // a wrong one fails the comparison
+	return &imageRequest{given: oci.RegistryPrefix + proposed.Name, options: session.ImageOptions{Index: plan.Signed}}, nil
+}
+
+func (a admission) pluginPackagesOf(ctx context.Context, proposed *manifest.Manifest, work string) (Request, error) {
+	source := strings.TrimPrefix(proposed.Name, pluginPrefix)
+	request := PluginPackages{Work: filepath.Join(work, "project"), Label: source, Replaces: source}
+	digest, err := manifest.ParseDigest(source)
+	if err != nil {
+		request.Release, err = ParseRelease(source)
+		return request, err
+	}
+	if request.Archive, err = a.findArchive(ctx, digest, "", work); err != nil {
+		return nil, err
+	}
+	if request.Archive.Plan.Ecosystem == "" {
+		return nil, differs("its list of packages")
+	}
+	return request, nil
+}
+
+// lockfileOf finds the lockfile in the signer's own checkout. Of two with the same pins, it takes the one with the proposal's name.
+func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) (Request, error) {
+	s := a.session
+	lockfiles, err := s.Lockfiles()
+	if err != nil {
+		return nil, err
+	}
+	for _, eco := range all.Ecosystems {
+		if len(eco.Traits().Lockfiles) == 0 {
+			lockfiles = append(lockfiles, s.Project.Implicit(eco))
+		}
+	}
+	var found ecosystem.Lockfile
+	for _, lock := range lockfiles {
+		request, err := lock.Request()
+		if err == nil && request.Key == proposed.Key && (found.Ecosystem == nil || request.Name == proposed.Name) {
+			found = lock
+		}
+	}
+	switch {
+	case found.Ecosystem == nil:
+		return nil, problem.Refuse("the proposal for %s: no lockfile here is the one that it is for", proposed.Name).
+			Hint("check out the branch that it was made on, and sign it there")
+	case found.Ecosystem.Traits().Recorded:
+		return a.replay(ctx, Recording{Lock: found}, proposed)
+	}
+	return Lockfile{Lockfile: found}, nil
+}

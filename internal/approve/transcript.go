@@ -1,0 +1,96 @@
+package approve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// told holds the sources' answers that a plan must repeat. Only an ecosystem that is Recorded has any.
+type told struct {
+	mu        sync.Mutex
+	missing   []string
+	documents map[string]string
+}
+
+func (t *told) absent(eco ecosystem.Ecosystem, ask ecosystem.Ask) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if eco.Traits().Recorded {
+		t.missing = append(t.missing, ask.Key())
+	}
+}
+
+func (t *told) document(eco ecosystem.Ecosystem, ask ecosystem.Ask, body []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.documents == nil {
+		t.documents = map[string]string{}
+	}
+	if eco.Traits().Recorded {
+		t.documents[ask.Key()] = string(body)
+	}
+}
+
+func (t *told) addTo(earlier ecosystem.Transcript) ecosystem.Transcript {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := earlier
+	all.Documents = map[string]string{}
+	maps.Copy(all.Documents, earlier.Documents)
+	maps.Copy(all.Documents, t.documents)
+	all.Absent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(earlier.Absent, t.missing))))
+	// A tool that goes through several registries is told that a name is absent from all but its owner.
+	all.Absent = slices.DeleteFunc(all.Absent, func(key string) bool { return t.documents[key] != "" })
+	return all
+}
+
+// Replay asks for what a colleague's recorded command asked for: artifacts, and the other files that keys name.
+// Of each package it takes only which file that is and from where, so all that Record then reports is the checker's own finding.
+func (c *Checker) Replay(ctx context.Context, packages []manifest.Package, keys []string, progress Progress) error {
+	var pins []*ecosystem.Pin
+	for _, p := range packages {
+		pin := c.registry.Pin(ecosystem.Ask{Name: p.Name, Version: p.Version, File: p.File, Base: p.Source})
+		pin.Index = p.Source
+		pins = append(pins, pin)
+	}
+	if err := c.checkAll(ctx, pins, progress); err != nil {
+		return cmp.Or(c.history.save(), err)
+	}
+	for _, pin := range pins {
+		c.admitted.Store(pin.PURL, pin)
+	}
+	transcribed, keeps := c.registry.(ecosystem.Transcribed)
+	if !keeps {
+		return nil
+	}
+	for _, key := range keys {
+		if err := c.askAgain(ctx, transcribed.AskFor(key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Checker) askAgain(ctx context.Context, ask ecosystem.Ask) error {
+	switch ask.Kind {
+	case ecosystem.Index:
+		_, err := c.Offer(ctx, ask)
+		return ecosystem.IgnoreMissing(err)
+	case ecosystem.Artifact:
+		_, blob, err := c.Admit(ctx, ask)
+		if err == nil {
+			return blob.Close()
+		}
+		if !errors.Is(err, ErrUnlisted) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A bareGit is the user's git, at work in a throwaway repository.
+type bareGit struct {
+	dir, protocols string
+	// complaint is what the last command wrote to standard error.
+	complaint bytes.Buffer
+}
+
+// traceFile has the headers of git's requests, which is the only place where it tells of a redirect that it did not follow.
+func (g *bareGit) traceFile() string { return filepath.Join(g.dir, "headers") }
+
+func (g *bareGit) command(ctx context.Context, args ...string) *exec.Cmd {
+	g.complaint.Reset()
+	settings := []string{"--git-dir", g.dir, "-c", "tar.umask=022", "-c", "core.autocrlf=false", "-c", "http.followRedirects=false"}
+	cmd := exec.CommandContext(ctx, "git", append(settings, args...)...)
+	cmd.Env = append(os.Environ(),
+		"GIT_ALLOW_PROTOCOL="+g.protocols, "GIT_TERMINAL_PROMPT=0", "GIT_TRACE_CURL="+g.traceFile(), "GIT_TRACE_CURL_NO_DATA=1")
+	cmd.Dir = g.dir
+	cmd.Stderr = &g.complaint
+	return cmd
+}
+
+func (g *bareGit) create(ctx context.Context) error {
+	if err := g.command(ctx, "init", "--bare", "--quiet", "--template=").Run(); err != nil {
+		return err
+	}
+	// Attributes in the repository could otherwise drop or rewrite files in the archive, or name a filter.
+	const attributes = "* -export-subst -export-ignore -filter -text -ident -working-tree-encoding\n"
+	return errors.Join(os.MkdirAll(g.dir+"/info", 0o700), os.WriteFile(g.dir+"/info/attributes", []byte(attributes), 0o600))
+}
+
+// fetchFollowing follows redirects in git's place, so that each address is checked first. It returns the commit's name here.
+func (g *bareGit) fetchFollowing(ctx context.Context, remote, commit string) (string, error) {
+	for range maxRedirects {
+		if err := checkRemote(ctx, remote); err != nil {
+			return "", err
+		}
+		_ = os.Remove(g.traceFile()) // git appends to it
+		fetched, err := g.fetch(ctx, remote, commit)
+		if err == nil {
+			return fetched, nil
+		}
+		if remote = g.redirectFrom(remote); remote == "" {
+			return "", err
+		}
+	}
+	return "", errors.New("it redirects in a loop")
+}
+
+func (g *bareGit) fetch(ctx context.Context, remote, commit string) (string, error) {
+	if g.command(ctx, "fetch", "--quiet", "--depth=1", "--", remote, commit).Run() != nil {
+		// Not every server hands out a single commit.
+		return commit, g.command(ctx, "fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
+	}
+	if len(commit) < 7 || strings.Trim(commit, "0123456789abcdef") != "" {
+		return "FETCH_HEAD", nil // only a name is the server's to resolve
+	}
+	return commit, nil
+}
+
+// redirectFrom returns the repository that the last fetch was sent on to, or "". None leads from https to anything else.
+func (g *bareGit) redirectFrom(remote string) string {
+	trace, _ := os.ReadFile(g.traceFile()) // there is none for ssh
+	location := regexp.MustCompile(`(?im)<= Recv header: location: (\S+)/info/refs\?service=git-upload-pack\s*$`).FindSubmatch(trace)
+	from, err := url.Parse(remote)
+	if location == nil || err != nil {
+		return ""
+	}
+	to, err := from.Parse(string(location[1]))
+	if err != nil || (to.Scheme != "https" && to.Scheme != from.Scheme) {
+		return ""
+	}
+	return to.String()
+}
+
+// checkRemote judges the host of a URL or of USER@HOST:PATH. It refuses what git, curl and ssh might each read in their own way.
+func checkRemote(ctx context.Context, remote string) error {
+	scheme, rest, isURL := strings.Cut(remote, "://")
+	if !isURL {
+		rest = remote
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	if scheme == "file" || (!isURL && !strings.Contains(authority, ":")) {
+		return nil
+	}
+	host := authority[strings.LastIndex(authority, "@")+1:]
+	if bracketed, isIPv6 := strings.CutPrefix(host, "["); isIPv6 {
+		host, _, _ = strings.Cut(bracketed, "]")
+	} else {
+		host, _, _ = strings.Cut(host, ":")
+	}
+	ambiguous := `?#\`
+	if !strings.HasPrefix(scheme, "http") {
+		ambiguous += "%[" // git decodes the whole address, and then looks for brackets anywhere in it
+	}
+	login := strings.TrimSuffix(authority[:strings.LastIndex(authority, "@")+1], "@")
+	if strings.ContainsAny(login, ambiguous) || (!isURL && strings.Contains(login, ":")) || !regexp.MustCompile(`^[\w.:-]+$`).MatchString(host) {
+		return problem.Refuse("the repository %s: its host is not written in the usual form", shown(remote))
+	}
+	return checkResolved(ctx, host)
+}
