@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,43 +20,72 @@ type Difference struct {
 	Text    string `json:"text"`
 }
 
-// A fact is one thing that a policy says. Its width is above 0 if it permits,
-// and below 0 if it restricts, so that saying nothing has width 0.
+// A fact is one thing that a policy says. Its text is exact: two facts with the same text mean the same.
 type fact struct {
-	text  string
-	width float64
-	// within names the restriction that this fact is an opening in, if any.
+	text string
+	// width is above 0 if the fact permits, and below 0 if it restricts, compared with saying nothing.
+	width int
+	// A fact that gives an amount has it as shown, and as a looseness that grows with what it lets through.
+	shown     string
+	looseness int64
+	// within names the fact that this one is a detail of, if any.
 	within string
 }
 
+// facts are keyed by their text or, if they give an amount, by its name.
 type facts map[string]fact
 
-func (f facts) permit(format string, args ...any) { f.say(1, "", format, args...) }
+func (f facts) permit(format string, args ...any) string { return f.say(1, "", format, args...) }
 
 func (f facts) restrict(format string, args ...any) string { return f.say(-1, "", format, args...) }
 
-func (f facts) say(width float64, within, format string, args ...any) string {
+func (f facts) say(width int, within, format string, args ...any) string {
 	text := fmt.Sprintf(format, args...)
-	f[text] = fact{text, width, within}
+	f[text] = fact{text: text, width: width, within: within}
 	return text
+}
+
+func (f facts) amount(name string, width int, looseness int64, value any) {
+	shown := fmt.Sprint(value)
+	f[name] = fact{text: name + " is " + shown, width: width, shown: shown, looseness: looseness}
 }
 
 // bound is a restriction that loosens as its limit grows. A limit of 0 is none.
 func (f facts) bound(name string, limit int64, shown any) {
 	if limit > 0 {
-		f[name] = fact{text: fmt.Sprintf("%s is %v", name, shown), width: -1 / float64(limit)}
+		f.amount(name, -1, limit, shown)
 	}
 }
 
-// atLeast is a restriction that tightens as its count grows.
+// period is a bound on a time that every policy has, and for which 0 is the tightest.
+func (f facts) period(name string, d time.Duration) { f.amount(name, -1, int64(d), exactTime(d)) }
+
+// atLeast is a restriction that tightens as its count grows. If several blocks give one, all must be met.
 func (f facts) atLeast(what string, count int64, noun string) {
-	if name := fmt.Sprintf("the least number of %ss for %s", noun, what); count > 0 {
-		f[name] = fact{text: fmt.Sprintf("%s is %d", name, count), width: -float64(count)}
+	name := fmt.Sprintf("the least number of %ss for %s", noun, what)
+	if count > -f[name].looseness {
+		f.amount(name, -1, -count, count)
 	}
 }
 
 func (f facts) minAge(name string, age, usual time.Duration) {
-	f[name] = fact{text: fmt.Sprintf("%s is %s", name, brief(age)), width: (usual - age).Seconds()}
+	f.amount(name, cmp.Compare(usual, age), -int64(age), exactTime(age))
+}
+
+// exactTime is brief, unless that would round.
+func exactTime(d time.Duration) string {
+	if parsed, err := ParseDuration(brief(d)); err == nil && parsed == d {
+		return brief(d)
+	}
+	return d.String()
+}
+
+func exactSize(bytes int64) string {
+	rounded := humanize.IBytes(uint64(bytes))
+	if parsed, err := humanize.ParseBytes(rounded); err == nil && parsed == uint64(bytes) {
+		return rounded
+	}
+	return fmt.Sprintf("%d bytes", bytes)
 }
 
 // Compare lists what changes from one policy to another, widened rights first.
@@ -65,17 +96,18 @@ func Compare(before, after *Policy) (differences []Difference) {
 	for key, f := range keys {
 		was, existed := old[key]
 		is, exists := now[key]
-		// An opening in a restriction that came or went as a whole is no news of its own.
+		// A detail of something that came or went as a whole is no news of its own.
 		if was.text == is.text || (f.within != "" && old[f.within].text != now[f.within].text) {
 			continue
 		}
-		text := is.text
-		if !exists {
-			text = "no longer: " + was.text
-		} else if existed {
-			text += " (before: " + was.text[len(key)+len(" is "):] + ")"
+		switch {
+		case !exists:
+			differences = append(differences, Difference{was.width < 0, "no longer: " + was.text})
+		case !existed:
+			differences = append(differences, Difference{is.width > 0, is.text})
+		default:
+			differences = append(differences, Difference{is.looseness > was.looseness, is.text + " (before: " + was.shown + ")"})
 		}
-		differences = append(differences, Difference{is.width > was.width, text})
 	}
 	slices.SortFunc(differences, func(a, b Difference) int {
 		return cmp.Or(cmp.Compare(fmt.Sprint(b.Widened), fmt.Sprint(a.Widened)), cmp.Compare(a.Text, b.Text))
@@ -85,10 +117,10 @@ func Compare(before, after *Policy) (differences []Difference) {
 
 func (p *Policy) facts() facts {
 	f := facts{}
-	f.minAge("min_age", p.Approval.MinAge, 0)
-	f.bound("valid_for", int64(p.Approval.ValidFor)+1, brief(p.Approval.ValidFor))
-	f.bound("the time between refreshes", int64(p.Trust.Refresh)+1, brief(p.Trust.Refresh))
-	f.bound("the life of a timestamp", int64(p.Trust.ValidFor), brief(p.Trust.ValidFor))
+	p.describeAges(f)
+	f.period("valid_for", p.Approval.ValidFor)
+	f.period("the time between refreshes", p.Trust.Refresh)
+	f.period("the life of a timestamp", p.Trust.ValidFor)
 	for name, limit := range map[string]int64{
 		"document": p.Limits.Document, "packages": p.Limits.Packages, "artifact": p.Limits.Artifact,
 		"unpacked": p.Limits.Unpacked, "entries": p.Limits.Entries, "ratio": p.Limits.Ratio,
@@ -97,35 +129,35 @@ func (p *Policy) facts() facts {
 	}
 	f.atLeast("a verified build", p.Rebuilds, "rebuild")
 	for _, source := range p.Sources {
-		for _, pattern := range source.Owns {
-			f.permit("%s names %s come from %s", source.Ecosystem, pattern, source.URL)
-			f.restrict("%s names %s have one owner", source.Ecosystem, pattern)
-		}
-		if source.minAge != nil {
-			f.minAge("min_age for "+source.URL, *source.minAge, p.Approval.MinAge)
-		}
+		source.describe(f)
 	}
+	p.describeSourceTies(f)
 	for _, rule := range p.packages {
-		rule.describe(f, p.Approval.MinAge)
+		rule.describe(f)
 	}
 	for name, value := range map[string]string{
-		"trusted_root": p.Sigstore.TrustedRoot, "registry_keys": p.Sigstore.RegistryKeys, "tuf_root": p.Sigstore.TUFRoot, "tuf_url": p.Sigstore.TUFURL,
+		"trusted_root": p.Sigstore.TrustedRoot, "registry_keys": p.Sigstore.RegistryKeys,
+		"tuf_root": p.Sigstore.TUFRoot, "tuf_url": p.Sigstore.TUFURL,
 	} {
 		if value != "" {
-			f.permit("evidence is checked with the %s %s", name, manifest.Sum([]byte(value)).Short())
+			f.permit("evidence is checked with the %s %s", name, manifest.Sum([]byte(value)))
 		}
 	}
 	for _, image := range p.Images {
 		image.describe(f, "an image of "+image.String())
+		if image.Signatures != "" {
+			f.permit("an image of %s may have its signatures in %s", image, image.Signatures)
+		}
 	}
+	p.describeImageTies(f)
 	p.describeRuntime(f)
 	for name, host := range p.Hosts {
 		if host.CA != nil {
-			f.permit("%s may be certified by CA %s", name, manifest.Sum(host.CA).Short())
+			f.permit("%s may be certified by CA %s", name, manifest.Sum(host.CA))
 			f.restrict("%s has a pinned CA", name)
 		}
 		if host.Header != "" {
-			f.permit("%s is sent $%s in the header %s", name, host.Env, host.Header)
+			f.permit("%s is sent $%s in the header %s, after %q", name, host.Env, host.Header, host.Prefix)
 		}
 	}
 	for name, profile := range p.profiles {
@@ -137,7 +169,7 @@ func (p *Policy) facts() facts {
 	for _, project := range p.projects {
 		who := "every project"
 		if project.dir != everyProject {
-			who = "the project in " + project.dir
+			who = "the project in " + quoteIfSpaced(project.dir)
 		}
 		if project.grants.Name != DefaultProfile {
 			who += fmt.Sprintf(", under profile %q,", project.grants.Name)
@@ -147,15 +179,31 @@ func (p *Policy) facts() facts {
 	return f
 }
 
-func (r packageRule) describe(f facts, usualAge time.Duration) {
+// quoteIfSpaced keeps a folder's name from reading as the rest of a sentence.
+func quoteIfSpaced(dir string) string {
+	if strings.Contains(dir, " ") {
+		return strconv.Quote(dir)
+	}
+	return dir
+}
+
+func (s Source) describe(f facts) {
+	if len(s.Owns) == 0 {
+		f.permit("%s source %q is %s, and owns no names", s.Ecosystem, s.Name, s.URL)
+	}
+	for _, pattern := range s.Owns {
+		within := f.permit("%s names %s come from %s", s.Ecosystem, pattern, s.URL)
+		f.say(1, within, "the source of %s names %s is called %q", s.Ecosystem, pattern, s.Name)
+		f.restrict("%s names %s have one owner", s.Ecosystem, pattern)
+	}
+}
+
+func (r packageRule) describe(f facts) {
 	if r.scripts {
 		f.permit("%s may run its install scripts, confined", r.pattern)
 	}
 	if r.downgrade {
 		f.permit("%s may have less provenance than before", r.pattern)
-	}
-	if r.minAge != nil {
-		f.minAge("min_age for "+r.pattern.String(), *r.minAge, usualAge)
 	}
 	for _, kind := range r.evidence {
 		f.restrict("%s needs %s evidence", r.pattern, kind)
@@ -195,6 +243,6 @@ func (p *Profile) describe(f facts, who string) {
 		}
 	}
 	f.bound("the time limit of "+who, int64(p.Time), p.Time)
-	f.bound("the memory limit of "+who, p.Memory, humanize.IBytes(uint64(p.Memory)))
+	f.bound("the memory limit of "+who, p.Memory, exactSize(p.Memory))
 	f.bound("the process limit of "+who, p.Processes, p.Processes)
 }
