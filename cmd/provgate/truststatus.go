@@ -22,28 +22,33 @@ func (a *app) trustStatus() *cobra.Command {
 		Short:   "Show the repository in use, its keys, and what expires when",
 		Example: "  provgate trust status\n  provgate trust status --pem artifact > artifact.pub",
 		Args:    cobra.NoArgs,
-		RunE: a.signing(func(_ *cobra.Command, s *session.Session, _ []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if role == "" {
-				return a.showTrust(s)
+				return a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error { return a.showTrust(s) })(cmd, args)
 			}
 			if !slices.Contains(session.Roles, role) {
 				return usageError{fmt.Errorf("the roles are %s", strings.Join(session.Roles, ", "))}
 			}
-			status, err := s.Repo.Status()
-			for _, key := range status.Holders[role].Keys {
-				fmt.Printf("%s", keyring.PEM(key))
-			}
-			return err
-		}),
+			// Whoever asks for a key means to hand it out, perhaps before it has signed anything. So it is made if need be.
+			return a.signing(func(_ *cobra.Command, s *session.Session, _ []string) error { return printKeys(s, role) })(cmd, args)
+		},
 	}
-	command.Flags().StringVar(&role, "pem", "", "print only the public keys of this `ROLE`, as PEM for cosign and in-toto")
+	command.Flags().StringVar(&role, "pem", "", "print only the public keys of this `ROLE` as PEM, making yours if you have none")
 	return command
+}
+
+func printKeys(s *session.Session, role string) error {
+	status, err := s.Repo.Status()
+	for _, key := range status.Holders[role].Keys {
+		fmt.Printf("%s", keyring.PEM(key))
+	}
+	return err
 }
 
 type trustReport struct {
 	Team     bool                  `json:"team"`
 	Location string                `json:"location,omitzero"`
-	Root     manifest.Digest       `json:"root"`
+	Root     manifest.Digest       `json:"root,omitzero"`
 	Roles    map[string]roleReport `json:"roles"`
 	Expires  map[string]time.Time  `json:"expires"`
 	Warnings []string              `json:"warnings"`
@@ -55,6 +60,11 @@ type roleReport struct {
 }
 
 func (a *app) showTrust(s *session.Session) error {
+	if s.Repo == nil {
+		return a.report("trust", trustReport{}, func() {
+			say("there is no trust repository yet; the first run or approval creates it in %s", s.Dirs.Trust())
+		})
+	}
 	status, err := s.Repo.Status()
 	if err != nil {
 		return err

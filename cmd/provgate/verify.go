@@ -2,11 +2,13 @@ package main
 
 import (
 	"errors"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/build"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/manifest"
 )
@@ -15,6 +17,12 @@ func (a *app) verifyCommand() *cobra.Command {
 	var o session.VerifyOptions
 	var layout, export string
 	var layoutKeys []string
+	open := func(options session.Options) (*session.Session, error) {
+		if layout != "" {
+			return session.Open(options) // inspections run in a sandbox, and that takes a signed policy
+		}
+		return session.Look(options)
+	}
 	command := &cobra.Command{
 		Use:   "verify [flags] FILE|DIGEST",
 		Short: "Check a file against its provenance, a Sigstore bundle or an in-toto layout",
@@ -26,13 +34,15 @@ in which * stands for any text. Or name their in-toto layout.`,
   provgate verify sha256:HEX --bundle tool.intoto.jsonl --key acme.pub
   provgate verify tool.tar.gz --layout links/root.layout --layout-key owner.pub`,
 		Args: cobra.ExactArgs(1),
-		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, args []string) error {
+		RunE: a.with(open, func(cmd *cobra.Command, s *session.Session, args []string) error {
 			_, noDigest := manifest.ParseDigest(args[0])
 			switch foreign := o != (session.VerifyOptions{}); {
 			case (foreign && layout+export != "") || (layout != "" && export != ""):
 				return usageError{errors.New("--layout and --export go with no other way to verify")}
 			case layout != "":
 				return a.showChain(args[0])(build.VerifyLayout(cmd.Context(), s, args[0], layout, layoutKeys))
+			case !foreign && noDigest != nil && s.Repo == nil:
+				return noArtifactKey(s, args[0])
 			case !foreign && noDigest != nil:
 				return a.showChain(args[0])(build.Verify(cmd.Context(), s, args[0], export))
 			case !o.NamesSigner():
@@ -77,6 +87,15 @@ func (a *app) showChain(file string) func(*build.Verified, error) error {
 			}
 		})
 	}
+}
+
+// noArtifactKey is the verdict on a file of one's own, where there is no trust repository.
+func noArtifactKey(s *session.Session, file string) error {
+	if _, err := os.Stat(s.Locate(file)); err != nil {
+		return err
+	}
+	return problem.Refuse("%s: no artifact key signed it, since you have none and follow no team", file).
+		Hint("for somebody else's artifact, %v", errWhoSigned)
 }
 
 var errWhoSigned = usageError{errors.New("say who should have signed: --key, or --issuer with --identity or --repository")}
