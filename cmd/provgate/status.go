@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,30 +20,51 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the project's lockfiles are approved",
-		Long:  "Say whether the project's lockfiles are approved. It contacts nobody, and exits with 77 if one is not.",
+		Long: `Say whether the project's lockfiles are approved. It contacts nobody, and exits with 77 if one is not.
+
+In a team it answers from what was last fetched, and exits with 125 if that does not tell. provgate trust follow fetches the news.`,
 		Example: `  provgate status
   provgate status --export approval`,
 		Args: cobra.NoArgs,
-		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
+		RunE: a.with(lookOffline, func(_ *cobra.Command, s *session.Session, _ []string) error {
 			lockfiles, err := s.Status()
 			if err != nil {
 				return err
 			}
-			refused := slices.ContainsFunc(lockfiles, func(lock session.LockfileStatus) bool { return lock.Problem != nil })
+			verdict := statusVerdict(lockfiles)
 			// The report comes last, so that a failure does not add a second JSON object to it.
-			if export != "" && !refused {
+			if export != "" && verdict == nil {
 				if err := exportApproval(s, lockfiles, a.path(export)); err != nil {
 					return err
 				}
 			}
-			if err := a.report("lockfiles", lockfiles, func() { a.showStatus(s, lockfiles) }); err != nil || !refused {
+			if err := a.report("lockfiles", lockfiles, func() { a.showStatus(s, lockfiles) }); err != nil {
 				return err
 			}
-			return exitStatus(run.StatusRefused)
+			return verdict
 		}),
 	}
 	command.Flags().StringVar(&export, "export", "", "write the nearest lockfile's manifest, links, layout and policy key to `DIR`, for in-toto-verify")
 	return command
+}
+
+func lookOffline(o session.Options) (*session.Session, error) {
+	o.Offline = true
+	return session.Look(o)
+}
+
+// statusVerdict lets a lockfile that is known not to be approved outrank one that is unknown.
+func statusVerdict(lockfiles []session.LockfileStatus) (verdict error) {
+	for _, lock := range lockfiles {
+		switch lock.State {
+		case session.Approved:
+		case session.Unknown:
+			verdict = exitStatus(run.StatusFailed)
+		default:
+			return exitStatus(run.StatusRefused)
+		}
+	}
+	return verdict
 }
 
 func exportApproval(s *session.Session, lockfiles []session.LockfileStatus, dir string) error {
@@ -66,7 +86,7 @@ func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus)
 	if s.Repo == nil {
 		say("trust    none yet; the first approval creates it in %s", s.Dirs.Trust())
 	} else if s.Repo.Team() {
-		say("trust    a team's; provgate trust status says more")
+		say("trust    a team's, as last fetched; provgate trust status says more")
 	} else {
 		say("trust    personal, in %s", s.Dirs.Trust())
 	}

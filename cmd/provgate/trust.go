@@ -96,6 +96,7 @@ func (a *app) trustFollow() *cobra.Command {
 					if err := s.Update(); err != nil {
 						return err
 					}
+					s.FetchApprovals()
 					return a.showTrust(s)
 				})(cmd, args)
 			}
@@ -114,6 +115,7 @@ func (a *app) trustFollow() *cobra.Command {
 				if err := s.Follow(args[0], digest); err != nil {
 					return err
 				}
+				s.FetchApprovals()
 				return a.showTrust(s)
 			})(cmd, args)
 		},

@@ -20,6 +20,8 @@ const (
 	Approved   = "approved"
 	Unapproved = "unapproved"
 	Refused    = "refused"
+	// Unknown means that the answer lies in a file of the team's that has not been fetched.
+	Unknown = "unknown"
 )
 
 // A LockfileStatus says whether a lockfile would run.
@@ -42,7 +44,7 @@ type LockfileStatus struct {
 	Problem error `json:"-"`
 }
 
-// Status reports on each of the project's lockfiles. It contacts nobody and signs nothing.
+// Status reports on each of the project's lockfiles. It signs nothing, and an offline session contacts nobody.
 func (s *Session) Status() (statuses []LockfileStatus, err error) {
 	lockfiles, err := s.reported()
 	if err != nil {
@@ -57,16 +59,36 @@ func (s *Session) Status() (statuses []LockfileStatus, err error) {
 		case errors.Is(err, trust.ErrNotFound):
 			err = s.describeUnapproved(&status, lock)
 		}
-		if problem.Refused(err) {
-			status.State, status.Reason, status.Problem = Refused, err.Error(), err
-		} else if s.LeaveOut(lock, err) {
+		switch {
+		case err == nil:
+		case problem.Refused(err):
+			status.State = Refused
+			status.Reason = err.Error()
+			status.Problem = err
+		case errors.Is(err, trust.ErrUnreachable) && lock.File == "":
+			continue // nothing in the project suggests that such packages were ever recorded
+		case errors.Is(err, trust.ErrUnreachable):
+			status.State = Unknown
+			status.Problem = problem.Fail("%s: what the team says of it has not been fetched", status.Path).Hint(trust.RefreshHint)
+			status.Reason = status.Problem.Error()
+		case s.LeaveOut(lock, err):
 			continue
-		} else if err != nil {
+		default:
 			return nil, err
 		}
 		statuses = append(statuses, status)
 	}
 	return statuses, nil
+}
+
+// FetchApprovals brings what a team has published on the project's lockfiles into the copy here, so that Status can
+// answer offline. It reports no failure: whoever needs an approval meets the same one.
+func (s *Session) FetchApprovals() {
+	s.updated = true // the caller has just refreshed
+	lockfiles, _ := s.reported()
+	for _, lock := range lockfiles {
+		_, _, _ = s.Lookup(lock)
+	}
 }
 
 // reported returns the lockfiles, after the implicit ones for which something is recorded.
@@ -115,6 +137,18 @@ func (s *Session) describeUnapproved(status *LockfileStatus, lock ecosystem.Lock
 	if s.Repo == nil {
 		return nil
 	}
+	if s.Repo.Team() {
+		status.Problem = problem.Refuse("%s: the team had not approved it when it was last asked", status.Path).
+			Hint(trust.RefreshHint).Hint("to review it: provgate approve")
+	}
+	err = s.preview(status, lock, request)
+	if errors.Is(err, trust.ErrUnreachable) {
+		return nil // a comparison takes all the team's approvals, and the verdict stands without one
+	}
+	return err
+}
+
+func (s *Session) preview(status *LockfileStatus, lock ecosystem.Lockfile, request *ecosystem.Request) error {
 	checker, err := s.Checker(lock, lock.Dir)
 	if err != nil {
 		return err

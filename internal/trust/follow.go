@@ -112,7 +112,11 @@ func (h *home) pin() error {
 	return errors.Join(durable.WriteFile(filepath.Join(h.dir, file), raw, 0o644), durable.WriteFile(filepath.Join(h.dir, seenFile), seen, 0o600))
 }
 
-var errUnreachable = errors.New("cannot fetch")
+// ErrUnreachable matches the failure to get a team's file that is not in the copy here.
+var ErrUnreachable = errors.New("cannot fetch")
+
+// RefreshHint is the next step for whoever has looked only at the copy.
+const RefreshHint = "to ask the team: provgate trust follow"
 
 func remoteName(file string) string { return strings.TrimPrefix(file, "repository/") }
 
@@ -121,7 +125,7 @@ func (h *home) fetch(file string, limit int64) (raw []byte, tag objects.Tag, err
 		raw, tag, err = objects.Read(context.Background(), h.remote, remoteName(file), limit)
 	}
 	if err != nil && !problem.Refused(err) {
-		err = fmt.Errorf("%w the trust file %s: %w", errUnreachable, filepath.Base(file), err)
+		err = fmt.Errorf("%w the trust file %s: %w", ErrUnreachable, filepath.Base(file), err)
 	}
 	return raw, tag, err
 }
@@ -172,7 +176,7 @@ func (h *home) freshen(now time.Time) error {
 	due, failure := h.due(now)
 	if due {
 		_, err := h.update(now)
-		if failure = ""; err != nil && !errors.Is(err, errUnreachable) {
+		if failure = ""; err != nil && !errors.Is(err, ErrUnreachable) {
 			return err
 		}
 		if err != nil {

@@ -79,13 +79,15 @@ func newHome(dir string, o Options) (*home, error) {
 	return h, err
 }
 
+var errOffline = errors.New("this command works offline")
+
 // reachable returns why the team's files cannot be fetched, if that is known without trying.
 func (h *home) reachable() error {
 	switch {
 	case h.remote == nil:
 		return errors.New("this copy was imported, and follows no location")
 	case h.Offline && strings.Contains(h.team.Location, "://"):
-		return errors.New("--offline forbids connections")
+		return errOffline
 	}
 	return nil
 }

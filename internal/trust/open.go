@@ -87,7 +87,7 @@ func verifyCurrent(h *home, now time.Time) (*state, error) {
 	s, advanced, err := load(h, now, false)
 	if err != nil && h.team != nil {
 		// A copy that has expired, or that a crash left half refreshed, is put right by the team's current state.
-		if s, updateErr := h.update(now); !errors.Is(updateErr, errUnreachable) {
+		if s, updateErr := h.update(now); !errors.Is(updateErr, ErrUnreachable) {
 			return s, updateErr
 		}
 		return nil, err

@@ -308,6 +308,9 @@ func (r *state) rejected(name string, err error) error {
 		if r.team != nil && r.team.Location == "" {
 			return problem.Fail("the imported trust file %s: %w", name, err).Hint("export a new bundle, and import that")
 		}
+		if r.team != nil && errors.Is(r.reachable(), errOffline) {
+			return problem.Fail("the copy of the team's trust file %s: %w", name, err).Hint(RefreshHint)
+		}
 		if r.team != nil {
 			return problem.Fail("the team's trust file %s: %w", name, err).Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
 		}
