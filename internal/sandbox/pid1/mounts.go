@@ -57,7 +57,9 @@ func (s *server) place(kind, target string, args []string) (err error) {
 	case InPlace:
 		mount, err = s.cloneInside(target, access)
 	case Cover:
-		hidden := "/run/covers" + target
+		// Covers go by number, since one file can be covered twice: pip and go both keep logins in ~/.netrc.
+		s.covers++
+		hidden := "/run/covers/" + itoa(s.covers)
 		if err := s.writeFile(hidden, args[0]); err != nil {
 			return err
 		}

@@ -30,6 +30,7 @@ type server struct {
 	control, events, launching int
 
 	root     int // of the sandbox, while it is being built
+	covers   int // how many have been placed
 	writable []string
 	ruleset  int
 	terminal int
