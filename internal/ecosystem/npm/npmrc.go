@@ -86,11 +86,7 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 }
 
 func projectSources(file string, config *ecosystem.Config) (map[string]string, error) {
-	var data []byte
-	real, err := filepath.EvalSymlinks(file)
-	if err == nil {
-		data, err = ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), maxPackageJSON)
-	}
+	data, err := readProjectNpmrc(file)
 	project, err := readNpmrc(file, data, err, config)
 	if err != nil {
 		return nil, err
@@ -101,6 +97,20 @@ func projectSources(file string, config *ecosystem.Config) (map[string]string, e
 		return nil, fmt.Errorf("the project's .npmrc: %w", err)
 	}
 	return sources, nil
+}
+
+// readProjectNpmrc follows a link out of its folder only to another .npmrc, such as a monorepo's.
+// Any other file could be a secret, and a refusal quotes what it reads.
+func readProjectNpmrc(file string) ([]byte, error) {
+	real, err := filepath.EvalSymlinks(file)
+	if err != nil {
+		return nil, err
+	}
+	dir, _ := filepath.EvalSymlinks(filepath.Dir(file))
+	if !strings.HasPrefix(real, dir+"/") && filepath.Base(real) != ".npmrc" {
+		return nil, fmt.Errorf("it is a link to %s, which is neither in its folder nor an .npmrc", real)
+	}
+	return ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), maxPackageJSON)
 }
 
 // readNpmrc parses a file that may be absent, and notes it in config if it holds credentials.
