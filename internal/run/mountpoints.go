@@ -134,7 +134,7 @@ func (v *view) holdMountPoint(target string) (present bool, err error) {
 		note := filepath.Join(v.Dirs.MountPoints(), statedir.Name(path))
 		v.later(func() {
 			if durable.Relock(lock, durable.Exclusive|durable.NoWait) == nil && os.Remove(note) == nil {
-				_ = os.Remove(path) // if somebody has filled it, it is theirs now
+				removeMountPoint(path, lock)
 			}
 			_ = lock.Close()
 		})
@@ -142,5 +142,18 @@ func (v *view) holdMountPoint(target string) (present bool, err error) {
 			return true, errors.Join(os.MkdirAll(v.Dirs.MountPoints(), 0o700), os.WriteFile(note, nil, 0o600))
 		}
 		return true, nil
+	}
+}
+
+// removeMountPoint removes the folder that is held, and nothing that the command has since made its path lead to.
+func removeMountPoint(path string, held *os.File) {
+	parent, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return
+	}
+	defer parent.Close()
+	made, _ := held.Stat()
+	if found, err := parent.Lstat(filepath.Base(path)); err == nil && os.SameFile(made, found) {
+		_ = parent.Remove(filepath.Base(path)) // if somebody has filled it, it is theirs now
 	}
 }
