@@ -13,7 +13,6 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/runlog"
-	"github.com/provgate/provgate/internal/text"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -106,11 +105,7 @@ func (u *ui) Summarize(o *run.Outcome) {
 	if list(skips, 3); len(skips) > 0 {
 		u.Notice("most packages work without theirs: allow one only if an error names that package")
 	}
-	var changed []string
-	for _, e := range o.Log.Of(runlog.Change) {
-		changed = append(changed, e.Subject)
-	}
-	if len(changed) > 0 {
-		u.Notice("the run changed files that the host might execute; review them: %s", text.Few(changed, mostShown))
+	for _, line := range o.Log.ToReview() {
+		u.Notice("%s", line)
 	}
 }

@@ -65,8 +65,12 @@ func fetchSource(ctx context.Context, s *session.Session, given, root string) (s
 	if source.origin.HoldsHome(source.origin.Root) {
 		return nil, problem.Fail("%s is no project folder", source.origin.Root).Hint("change to a project's folder, or name one with -C")
 	}
-	if git := source.origin.Git(); git.Entry != "" {
-		source.Repository = ecosystem.WithoutCredentials(git.Remote())
+	remote, inGit, err := source.origin.Repository()
+	if err != nil {
+		return nil, err
+	}
+	if inGit {
+		source.Repository = ecosystem.WithoutCredentials(remote)
 		if err := source.checkOut(ctx, s, source.origin.Root, "HEAD"); err != nil {
 			return nil, problem.Fail("%w", err).Hint("a build takes the last commit, so there must be one")
 		}

@@ -5,8 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/provgate/provgate/internal/sandbox"
 )
 
 // A Project is the top of a git work tree, else the nearest folder with a lockfile, else the folder itself.
@@ -43,21 +41,18 @@ func Find(dir string) (p Project, err error) {
 	return p, nil
 }
 
-// mayBeRoot also rules out folders like /tmp, where anyone can plant a .git.
-func (p Project) mayBeRoot(dir string) bool {
+func (p Project) mayBeRoot(dir string) bool { return !isPublic(dir) && !p.HoldsHome(dir) }
+
+// isPublic reports whether a folder may be one like /tmp, where anyone can plant a .git.
+func isPublic(dir string) bool {
 	info, err := os.Stat(dir)
-	return err == nil && info.Mode()&fs.ModeSticky == 0 && !p.HoldsHome(dir)
+	return err != nil || info.Mode()&fs.ModeSticky != 0
 }
 
 // HoldsHome reports whether dir is the home folder or lies above it.
 func (p Project) HoldsHome(dir string) bool {
 	below, err := filepath.Rel(dir, p.Home)
 	return err == nil && filepath.IsLocal(below)
-}
-
-// Holds reports whether a folder is, or may be, one that a command can write to as part of the project.
-func (p Project) Holds(dir string) bool {
-	return !filepath.IsAbs(dir) || (!p.HoldsHome(p.Root) && (sandbox.Within(filepath.Clean(dir), p.Root) || sandbox.Within(resolve("/", dir), p.Root)))
 }
 
 // Relative returns a path below the root as a user would name it.

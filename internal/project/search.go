@@ -25,9 +25,13 @@ const (
 var passedOver = strings.Fields(`node_modules vendor third_party testdata fixtures __fixtures__ __tests__ test tests e2e example examples
 	sample samples template templates bench benches benchmark benchmarks fuzz doc docs build dist target`)
 
+// A folder that has one of these holds a tool's output.
+var generatedMarks = []string{"CACHEDIR.TAG", "pyvenv.cfg"}
+
 // Generated reports whether a folder holds installed packages or a tool's output.
 func Generated(dir string) bool {
-	return filepath.Base(dir) == "node_modules" || exists(dir+"/CACHEDIR.TAG") || exists(dir+"/pyvenv.cfg")
+	has := func(mark string) bool { return exists(dir + "/" + mark) }
+	return filepath.Base(dir) == "node_modules" || slices.ContainsFunc(generatedMarks, has)
 }
 
 func exists(name string) bool {
@@ -55,11 +59,8 @@ func (p Project) Search(cacheDir string, walk bool) []string {
 func (p Project) stamp() string {
 	entries, _ := os.ReadDir(p.Root)
 	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !searched(entry) })
-	index := filepath.Join(p.Root, ".git")
-	if pointer, err := ecosystem.ReadProjectFile(p.Root, ".git", maxGitFile); err == nil {
-		index = resolve(p.Root, strings.TrimPrefix(string(pointer), "gitdir:"))
-	}
-	return statedir.Name(fmt.Sprint(entries, ecosystem.Identity(index+"/index")))
+	r, _ := repositoryOf(p.Root)
+	return statedir.Name(fmt.Sprint(entries, ecosystem.Identity(r.own+"/index")))
 }
 
 func searched(entry fs.DirEntry) bool {

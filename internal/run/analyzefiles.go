@@ -7,7 +7,14 @@ import (
 	"os"
 	"slices"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
+
+type fileState struct {
+	inode   uint64
+	changed unix.Timespec // unlike the modification time, it cannot be set back
+}
 
 // Bounds on what a suspect's files may cost.
 const (

@@ -1,71 +1,40 @@
 package run
 
 import (
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/sandbox"
 )
 
-// Files, and folders of files, that the host's shell, editor, agent or CI runs without being asked.
-var executedByHost = []string{
-	".envrc", "mise.toml", ".mise.toml", ".vscode", ".idea/runConfigurations", ".devcontainer", ".husky", ".pre-commit-config.yaml",
-	"lefthook.yml", ".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".mcp.json", ".claude", ".cursor", ".npmrc",
+// startWatch looks at the project while the sandbox is being built. The command must
+// not start before wait has returned. The watch is nil if it cannot write to the project.
+func (v *view) startWatch() (wait func() *project.Watch) {
+	root := v.Project.Root
+	if holder, _ := v.shownAs(root); !holder.Writable && !v.showsWritableIn(root) {
+		return func() *project.Watch { return nil }
+	}
+	sealed := v.sealed()
+	wait = sync.OnceValue(func() *project.Watch { return v.Project.Watch(v.Dirs.Lookups(), v.watched, sealed) })
+	go wait()
+	return wait
 }
 
-type fileState struct {
-	inode   uint64
-	changed unix.Timespec // unlike the modification time, it cannot be set back
+func (v *view) showsWritableIn(dir string) bool {
+	return slices.ContainsFunc(v.shown, func(m sandbox.Mount) bool { return m.Writable && sandbox.Within(m.Target, dir) })
 }
 
-func (j *job) hostExecutables() map[string]fileState {
-	const most = 1000
-	states := map[string]fileState{}
-	if j.grantless() {
-		return states
+func (j *job) noteChanges(watch *project.Watch) {
+	if watch == nil {
+		return
 	}
-	project := os.DirFS(j.Project.Root)
-	note := func(name string) bool {
-		var stat unix.Stat_t
-		if unix.Lstat(filepath.Join(j.Project.Root, name), &stat) != nil {
-			return false
-		}
-		isDir := stat.Mode&unix.S_IFMT == unix.S_IFDIR
-		if !isDir {
-			states[name] = fileState{stat.Ino, stat.Ctim}
-		}
-		return isDir
+	changed, unseen := watch.Changes()
+	for _, name := range changed {
+		j.log.Note(runlog.Change, nil, name, nil)
 	}
-	for _, top := range executedByHost {
-		if !note(top) {
-			continue
-		}
-		seen := 0
-		_ = fs.WalkDir(project, top, func(name string, _ fs.DirEntry, _ error) error {
-			if note(name); seen >= most {
-				return fs.SkipAll
-			}
-			seen++
-			return nil
-		})
-	}
-	// An existing .git is read-only, but a new one would bring its own hooks.
-	if exists(filepath.Join(j.Project.Root, ".git")) {
-		states[".git"] = fileState{}
-	}
-	return states
-}
-
-func (j *job) noteChanges(before map[string]fileState) {
-	after := j.hostExecutables()
-	for _, name := range slices.Sorted(maps.Keys(after)) {
-		if was, existed := before[name]; !existed || was != after[name] {
-			j.log.Note(runlog.Change, nil, name, nil)
-		}
+	for _, name := range unseen {
+		j.log.Note(runlog.Unseen, nil, name, nil)
 	}
 }

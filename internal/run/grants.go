@@ -14,6 +14,7 @@ import (
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -89,7 +90,7 @@ func (v *view) show(path string, writable bool) {
 	case held && !writable:
 		v.protect(path)
 		return
-	case held || sandbox.Within(path, v.Project.Root):
+	case held || sandbox.Within(path, v.Project.Root) || v.Project.Redirects(path):
 		if real != path {
 			v.UI.Notice("%s is not granted: it is, or lies behind, a symbolic link", path)
 			return
@@ -132,40 +133,72 @@ func (v *view) grantsWriting(path string) bool {
 	})
 }
 
+// grantsWritingIn reports whether the profile names this path, or one below it, as writable.
+func (v *view) grantsWritingIn(path string) bool {
+	return slices.ContainsFunc(v.profile.Filesystem, func(grant policy.PathGrant) bool {
+		return grant.Write && sandbox.Within(policy.Expand(grant.Path, v.Project.Root, v.Project.Home), path)
+	})
+}
+
 // protectGit keeps the command from planting hooks or configuration that the host's git would run.
 func (v *view) protectGit() error {
 	if _, shown := v.shownAs(v.Project.Root); !shown {
 		return nil
 	}
-	git := v.Project.Git()
-	if git.Entry == "" {
-		return nil
+	granted := v.grantsWriting(filepath.Join(v.Project.Root, ".git"))
+	for _, path := range v.Project.SharedRepository() {
+		v.show(path, granted)
 	}
-	granted := v.grantsWriting(git.Entry)
-	if !granted {
-		for _, entry := range append(git.Submodules, git.Entry) {
-			v.protect(entry)
+	git := v.Project.Git(v.Dirs.Lookups())
+	for _, err := range git.Unread {
+		v.UI.Notice("hooks and submodules may be writable in this run: %v", err)
+	}
+	v.watched = git.Watched
+	settled := v.sealed() // nothing in these needs a mount of its own
+	for _, guard := range git.Guards {
+		if slices.ContainsFunc(settled, func(dir string) bool { return sandbox.Within(guard.Path, dir) }) {
+			continue
 		}
-	}
-	if git.Common != "" {
-		v.show(git.Common, granted)
-	}
-	holder, _ := v.shownAs(git.Hooks)
-	if !holder.Writable || git.Hooks == holder.Target || sandbox.Within(git.Hooks, git.Entry) || v.grantsWriting(git.Hooks) {
-		return nil
-	}
-	// A hooks folder that does not exist yet must not be the command's to make.
-	hooks := git.Hooks
-	for !exists(filepath.Dir(hooks)) {
-		hooks = filepath.Dir(hooks)
-	}
-	if sandbox.Within(hooks, v.Project.Root) {
-		if _, err := v.holdMountPoint(hooks); err != nil {
+		open := v.grantsWriting(guard.Path) || (guard.Repository && granted)
+		if !open && !guard.Repository && v.grantsWritingIn(guard.Path) {
+			continue // its other files have guards of their own
+		}
+		settled = append(settled, guard.Path)
+		if open {
+			continue
+		}
+		if err := v.protectGuard(guard); err != nil {
 			return err
 		}
 	}
-	v.protect(hooks)
 	return nil
+}
+
+func (v *view) protectGuard(guard project.Guard) error {
+	if holder, _ := v.shownAs(guard.Path); !holder.Writable {
+		return nil
+	}
+	// provgate makes no folders outside the project.
+	if guard.Vacant && sandbox.Within(guard.Path, v.Project.Root) {
+		if _, err := v.holdMountPoint(guard.Path); err != nil {
+			return err
+		}
+	}
+	if !exists(guard.Path) {
+		return nil
+	}
+	v.protect(guard.Path)
+	return nil
+}
+
+// sealed returns the paths in and below which the command can change none of the host's files.
+func (v *view) sealed() (paths []string) {
+	for _, m := range v.mounts {
+		if m.Guarded && !v.showsWritableIn(m.Target) {
+			paths = append(paths, m.Target)
+		}
+	}
+	return paths
 }
 
 // placesOf returns every path at which the sandbox would see a host file.

@@ -62,6 +62,8 @@ type job struct {
 	// analysis, if set, observes a suspect package, and every install script runs.
 	analysis *analysis
 
+	// watched are the paths that the host's git opens.
+	watched  []string
 	cleanups []func()
 	log      *runlog.Recorder
 	gate     *gate.Gate
@@ -117,6 +119,7 @@ func (j *job) execute() (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
+	watching := view.startWatch()
 	root := &chain{job: j, rights: j.profile.Rights(), starts: j.profile.Rights()}
 	spec := sandbox.Spec{
 		Args: j.args, Env: view.environment(), Dir: view.dir, Mounts: view.mounts, Chain: root, LimitsPrograms: j.profile.LimitsPrograms(),
@@ -139,7 +142,7 @@ func (j *job) execute() (*Outcome, error) {
 		return nil, err
 	}
 
-	before := j.hostExecutables()
+	before := watching()
 	stopWatching := func() {}
 	if j.watch != nil {
 		stopWatching = j.watch(view)
@@ -162,6 +165,9 @@ func (j *job) execute() (*Outcome, error) {
 		j.UI.Notice("%v", logErr)
 	}
 	if runErr != nil {
+		for _, line := range log.ToReview() {
+			j.UI.Notice("%s", line)
+		}
 		return nil, runErr
 	}
 	if errors.Is(result.NotStarted, os.ErrNotExist) && j.image == nil && j.programHidden() {

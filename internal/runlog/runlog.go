@@ -76,6 +76,7 @@ const (
 	Refusal = "refusal"
 	Skip    = "skip"   // an install script that did not run
 	Change  = "change" // a file that the host might execute
+	Unseen  = "unseen" // a folder that was not searched to its end for such files
 )
 
 // An Event is something a process did. Repeats are counted, not listed.
@@ -160,7 +161,7 @@ func (r *Recorder) Note(kind string, p *Process, subject string, reason error) {
 	if kind == Refusal {
 		r.refusals++
 	}
-	if len(r.run.Events) >= maxEvents && kind != Change && (kind != Refusal || r.refusals > maxRefusals) {
+	if len(r.run.Events) >= maxEvents && kind != Change && kind != Unseen && (kind != Refusal || r.refusals > maxRefusals) {
 		r.run.Omitted++
 		return
 	}

@@ -75,10 +75,36 @@ func (r *Run) tree() []*node {
 			n.Text = "connected to " + e.Subject
 		case Change:
 			n.Text = "changed " + e.Subject + ", which the host might execute"
+		case Unseen:
+			n.Text = "stopped looking in " + e.Subject + " for files that the host might execute"
 		}
 		at(e.Process).Children = append(at(e.Process).Children, n)
 	}
 	return nodes[0].Children
+}
+
+// ToReview says which files that the host might execute the run has changed, and where there may be more.
+func (r *Run) ToReview() (lines []string) {
+	const mostNamed = 10
+	changed := r.subjects(Change)
+	if len(changed) > 0 {
+		lines = append(lines, "the run changed files that the host might execute; review them: "+text.Few(changed, mostNamed))
+	}
+	if len(changed) > mostNamed {
+		lines = append(lines, "to list them all: provgate log "+r.ID)
+	}
+	if unseen := r.subjects(Unseen); len(unseen) > 0 {
+		where := text.Few(unseen, mostNamed)
+		lines = append(lines, "stopped looking for files that the host might execute; too large or unreadable: "+where)
+	}
+	return lines
+}
+
+func (r *Run) subjects(kind string) (subjects []string) {
+	for _, e := range r.Of(kind) {
+		subjects = append(subjects, e.Subject)
+	}
+	return subjects
 }
 
 // Outcome says how the run ended.
@@ -128,7 +154,7 @@ func (r *Run) WriteText(w io.Writer) error {
 	}
 	var draw func(n *node, first, rest string)
 	draw = func(n *node, first, rest string) {
-		marks := map[string]string{Refusal: "✗ ", Skip: "! ", Change: "! ", Fetch: "↓ ", Connect: "→ "}
+		marks := map[string]string{Refusal: "✗ ", Skip: "! ", Change: "! ", Unseen: "! ", Fetch: "↓ ", Connect: "→ "}
 		fmt.Fprintf(&b, "%s%s%s\n", first, marks[n.Class], text.Line(strings.TrimSpace(n.Text+"  "+n.Note)))
 		for _, hint := range n.Hints {
 			fmt.Fprintf(&b, "%s  %s\n", rest, text.Line(hint))

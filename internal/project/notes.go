@@ -1,0 +1,61 @@
+package project
+
+import (
+	"hash/crc32"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/provgate/provgate/internal/durable"
+)
+
+// A stamp changes whenever a file does. It goes by the change time, which unlike the modification time cannot be set back.
+func stamp(stat *unix.Stat_t) string {
+	return strconv.FormatUint(stat.Ino, 36) + " " + strconv.FormatInt(stat.Ctim.Nano(), 36)
+}
+
+// settled reports whether a file's last change lay so far before a moment that any later one gives another stamp.
+func settled(stat *unix.Stat_t, moment time.Time) bool {
+	tick := 20 * time.Millisecond
+	if stat.Ctim.Nsec == 0 {
+		tick = 2 * time.Second // this file system counts in seconds
+	}
+	return moment.Sub(time.Unix(stat.Ctim.Unix())) > tick
+}
+
+// stamps joins those of several files, which may be missing, and reports whether all had settled by a moment.
+func stamps(files []string, moment time.Time) (joined string, allSettled bool) {
+	allSettled = true
+	for _, file := range files {
+		var stat unix.Stat_t
+		if unix.Stat(file, &stat) == nil {
+			joined += stamp(&stat)
+			allSettled = allSettled && settled(&stat, moment)
+		}
+		joined += ","
+	}
+	return joined, allSettled
+}
+
+// writeNote saves a shortcut for the next run. No field may hold a zero byte.
+func writeNote(file string, fields []string) {
+	body := strings.Join(fields, "\x00")
+	durable.Remember(file, []byte(checksum(body)+"\x00"+body))
+}
+
+// readNote returns nothing for a note that a crash or a concurrent run has torn.
+func readNote(file string) []string {
+	data, _ := os.ReadFile(file)
+	sum, body, _ := strings.Cut(string(data), "\x00")
+	if sum != checksum(body) {
+		return nil
+	}
+	return strings.Split(body, "\x00")
+}
+
+func checksum(body string) string {
+	return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(body))), 16)
+}
