@@ -29,8 +29,7 @@ func (v *view) addToolchains() error {
 	}
 	for _, entry := range v.Path {
 		dir, err := filepath.EvalSymlinks(entry)
-		// An earlier run could have linked a folder of the project to anywhere.
-		if holder, _ := v.shownAs(entry); !filepath.IsAbs(entry) || holder.Writable || sandbox.Within(entry, v.Project.Root) {
+		if v.commandChooses(entry) {
 			dir = entry
 		} else if err != nil || !v.showToolchain(dir) {
 			continue
@@ -42,7 +41,7 @@ func (v *view) addToolchains() error {
 	// A folder like ~/.local/bin holds links to programs that are installed elsewhere.
 	for _, program := range v.linkedPrograms() {
 		found, err := exec.LookPath(program)
-		if holder, _ := v.shownAs(found); err != nil || strings.Contains(program, "/") || holder.Writable || sandbox.Within(found, v.Project.Root) {
+		if err != nil || strings.Contains(program, "/") || v.commandChooses(found) {
 			continue
 		}
 		if real, err := filepath.EvalSymlinks(found); err == nil && !v.showPrefix(filepath.Dir(real)) {
@@ -59,6 +58,12 @@ func (v *view) addToolchains() error {
 		}
 	}
 	return nil
+}
+
+// commandChooses reports whether an earlier run could have made a path lead to anywhere.
+func (v *view) commandChooses(path string) bool {
+	holder, _ := v.shownAs(path)
+	return !filepath.IsAbs(path) || holder.Writable || sandbox.Within(path, v.Project.Root) || v.Project.Redirects(path)
 }
 
 // bridgeLinks shows the folders of any further links on the way to a program.
