@@ -10,6 +10,7 @@ import (
 
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -101,6 +102,9 @@ func (w *workshop) collect() error {
 		}
 		if strings.HasSuffix(name, provenanceEnding) || strings.HasSuffix(name, ".link") {
 			return problem.Refuse("the output %s: it would pass for provenance or a link", name)
+		}
+		if project.HostExecutes(name) {
+			return problem.Refuse("the output %s: the host might execute a file of that name", name)
 		}
 		if info, err := os.Stat(path); err != nil || info.Size() > w.Policy.Limits.Artifact {
 			return problem.Refuse("the output %s: it is over the limit of %d bytes for an artifact", name, w.Policy.Limits.Artifact)
