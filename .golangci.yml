@@ -76,8 +76,11 @@ linters:
             - { pkg: github.com/provgate/provgate/internal/compose, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/imagefile, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/osv, desc: it lies above this package }
-            - { pkg: github.com/provgate/provgate/internal/project, desc: it lies above this package }
             - { pkg: github.com/provgate/provgate/internal/runlog, desc: it lies above this package }
+        who-imports-project:
+          files: ["!**/{cmd,bench,materialize}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,imagefile}/**", "!$test"]
+          deny:
+            - { pkg: github.com/provgate/provgate/internal/project, desc: it lies above this package }
         who-imports-trust:
           files: ["!**/{cmd,bench,tufrepo}/**", "!**/internal/{build,bundle,mirror,plugin,sbom,run,session,approve}/**", "!$test"]
           deny:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/text"
 )
 
@@ -21,13 +22,17 @@ type Use struct {
 }
 
 // Read lists the images that data names, and those of the files that it leads to.
-// name is its path, or "-" for standard input. limit bounds each further file.
+// name is its path, or "-" for standard input. limit bounds each further file, which must lie in the same project.
 func Read(name string, data []byte, limit int64) ([]Use, error) {
 	data, err := clean(name, data)
 	if err != nil {
 		return nil, err
 	}
-	s := &scan{limit: limit, seen: map[Use]bool{}}
+	owner, err := project.Find(filepath.Dir(name))
+	if err != nil {
+		return nil, err
+	}
+	s := &scan{owner: owner, limit: limit, seen: map[Use]bool{}}
 	if isDockerfile(name, data) {
 		err = s.dockerfile(place{name, 1}, data, standaloneBuild())
 	} else {
@@ -46,6 +51,7 @@ func Read(name string, data []byte, limit int64) ([]Use, error) {
 const maxFiles = 1000
 
 type scan struct {
+	owner       project.Project
 	limit       int64
 	uses        []Use
 	seen        map[Use]bool
@@ -95,6 +101,11 @@ func (s *scan) add(at place, reference string) error {
 func (s *scan) open(namedAt place, path string) ([]byte, error) {
 	if s.files++; s.files > maxFiles {
 		return nil, namedAt.fail("it leads to more than %d files", maxFiles)
+	}
+	// Its values end up in names that are sent to registries.
+	if !s.owner.Contains(path) {
+		return nil, namedAt.fail("it names %q, which lies outside the project %s", path, s.owner.Root).
+			Hint("if you trust the file, change to a folder that holds both, and " + renderCompose)
 	}
 	data, err := ecosystem.ReadProjectFile(filepath.Dir(path), filepath.Base(path), s.limit)
 	if err != nil {
