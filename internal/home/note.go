@@ -1,0 +1,198 @@
+package home
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/manifest"
+)
+
+const (
+	// noteDir is what is locked, since the file in it is replaced whole.
+	noteDir  = "note"
+	noteFile = noteDir + "/note.json"
+	// packagesDir, in a home, lists the packages of each noted manifest. The trust repository forgets one that is replaced.
+	packagesDir = "manifests"
+	// verdictLasts bounds a remembered verdict, because an upgrade of provgate can change the rules.
+	verdictLasts = time.Hour
+)
+
+// ErrUnchecked means that a manifest that the home has used could not be checked. The home is left as it was.
+var ErrUnchecked = errors.New("cannot check the packages that the private home may hold")
+
+// Trust is what a home asks of the trust repository.
+type Trust interface {
+	// Manifest returns the accepted manifest with that key, or nil if none is published.
+	Manifest(key string) (*manifest.Verified, error)
+	// Check returns the reason why the policy or a revocation refuses a package.
+	Check(manifest.Package) error
+}
+
+// A note says which home is the owner's, and what may have been copied into it.
+type note struct {
+	Project string `json:"project"`
+	Folder  string `json:"folder"`
+	Used    []used `json:"used"`
+	// Verdict spares a warm run from verifying every manifest that the project has ever had.
+	Verdict verdict `json:"verdict"`
+
+	lost    bool // there is a home, and no telling what it has used
+	unsaved bool
+}
+
+// A used manifest is one whose packages a run could read.
+type used struct {
+	Key    string          `json:"key"`
+	Digest manifest.Digest `json:"digest"`
+	Name   string          `json:"name"`
+}
+
+// A verdict remembers that one version of the trust repository accepted all that a home has used.
+type verdict struct {
+	TrustVersion string    `json:"trustVersion"`
+	Until        time.Time `json:"until"`
+}
+
+func lockNote(owner string) (*os.File, error) {
+	return durable.LockDir(filepath.Join(owner, noteDir), durable.Exclusive)
+}
+
+func newNote(r Request, folder string) *note {
+	return &note{Project: r.Project, Folder: folder, unsaved: true}
+}
+
+func readNote(r Request) *note {
+	raw, err := os.ReadFile(filepath.Join(r.Dir, noteFile))
+	var n note
+	if err == nil && json.Unmarshal(raw, &n) == nil && filepath.IsLocal(n.Folder) {
+		return &n
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return &note{lost: true}
+	}
+	// Earlier releases kept no note, and had the home in the owner's folder itself. An upgrade must not take data away.
+	if r.HoldsData {
+		return newNote(r, ".")
+	}
+	if _, err := os.Lstat(filepath.Join(r.Dir, "home")); err == nil {
+		return &note{lost: true}
+	}
+	return newNote(r, rand.Text())
+}
+
+func (n *note) save(owner string) error {
+	raw, err := json.Marshal(n)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(owner, noteFile), raw, 0o600)
+}
+
+// add notes manifests, and saves the note if it has changed.
+func (n *note) add(owner string, manifests []*manifest.Verified) error {
+	for _, m := range manifests {
+		if slices.ContainsFunc(n.Used, func(u used) bool { return u.Digest == m.Digest() }) {
+			continue
+		}
+		packages, err := m.Packages()
+		if err != nil {
+			return err
+		}
+		raw, err := json.Marshal(packages)
+		if err != nil {
+			return err
+		}
+		durable.Remember(n.packagesFile(owner, m.Digest()), raw)
+		n.Used = append(n.Used, used{Key: m.Summary().Key, Digest: m.Digest(), Name: m.Summary().Name})
+		n.Verdict = verdict{}
+		n.unsaved = true
+	}
+	if !n.unsaved {
+		return nil
+	}
+	return n.save(owner)
+}
+
+func (n *note) packagesFile(owner string, digest manifest.Digest) string {
+	return filepath.Join(owner, n.Folder, packagesDir, digest.Hex())
+}
+
+// objection returns why the run must not have the noted home, or "" if it may.
+func (n *note) objection(r Request, now time.Time) (string, error) {
+	switch {
+	case n.lost:
+		return "there is no record of which packages the old ones may hold", nil
+	case n.Project != r.Project:
+		return "the old ones belong to another project that was at this path", nil
+	case n.usedOnly(r.Manifests), n.Verdict.holds(r.TrustVersion, now):
+		return "", nil
+	}
+	trust, err := r.Trust()
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", ErrUnchecked, err)
+	}
+	until := now.Add(verdictLasts)
+	for _, u := range n.Used {
+		current, err := trust.Manifest(u.Key)
+		if err != nil && !errors.Is(err, manifest.ErrRefused) {
+			return "", fmt.Errorf("%w: %w", ErrUnchecked, err)
+		}
+		if !n.stillAccepted(r, trust, u, current, err) {
+			return fmt.Sprintf("the old ones may hold packages from an approval of %s that is no longer accepted", u.Name), nil
+		}
+		if current != nil && current.Summary().Expires.Before(until) {
+			until = current.Summary().Expires
+		}
+	}
+	n.Verdict = verdict{TrustVersion: r.TrustVersion, Until: until}
+	_ = n.save(r.Dir) // without it, the next run checks again
+	return "", nil
+}
+
+// usedOnly reports whether the home has used no manifests but these.
+func (n *note) usedOnly(manifests []*manifest.Verified) bool {
+	for _, u := range n.Used {
+		if !slices.ContainsFunc(manifests, func(m *manifest.Verified) bool { return m.Digest() == u.Digest }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v verdict) holds(trustVersion string, now time.Time) bool {
+	return trustVersion != "" && trustVersion == v.TrustVersion && now.Before(v.Until)
+}
+
+// stillAccepted judges a used manifest by what stands under its key today: current, a refusal, or neither.
+func (n *note) stillAccepted(r Request, trust Trust, u used, current *manifest.Verified, refusal error) bool {
+	switch {
+	case current != nil && current.Digest() == u.Digest:
+		return true
+	case r.HoldsData && (refusal == nil || errors.Is(refusal, manifest.ErrExpired)):
+		// Every release that was upgraded from lapses in time. Only what is known against it may cost the user's data.
+		return n.allPackages(r.Dir, u, func(p manifest.Package) bool { return trust.Check(p) == nil })
+	case current != nil:
+		// It was renewed, or a recording has grown.
+		return n.allPackages(r.Dir, u, func(p manifest.Package) bool { return current.Pins(p.Digest) })
+	}
+	return false
+}
+
+// allPackages reports whether each package of a used manifest passes. A list that is torn or missing does not.
+func (n *note) allPackages(owner string, u used, passes func(manifest.Package) bool) bool {
+	var packages []manifest.Package
+	raw, err := os.ReadFile(n.packagesFile(owner, u.Digest))
+	if err != nil || json.Unmarshal(raw, &packages) != nil {
+		return false
+	}
+	return !slices.ContainsFunc(packages, func(p manifest.Package) bool { return !passes(p) })
+}
