@@ -86,7 +86,8 @@ type Setup struct {
 	Env   []string
 	Files map[string][]byte
 	Links map[string]string
-	// Fleeting lists folders in the home that must not outlast the run, because packages are cached there.
+	// Fleeting lists folders in the home that the run has to itself, in memory, because the gate's packages are cached there.
+	// Each costs a mount. A place that need only start empty belongs in Traits.InHome.
 	Fleeting []string
 }
 

@@ -37,6 +37,9 @@ type Traits struct {
 	Installed string
 	// Scratch names the cache folders that tools expect to write inside a tree.
 	Scratch []string
+	// InHome lists the places in a home from which its tools load packages unasked, and Upward the names that they
+	// look for in every folder above the current one. What a run leaves there is gone at the next. Build caches do not belong here.
+	InHome, Upward []string
 	// Redirect, if set, links the places where particular packages write to scratch folders. A link costs a start nothing.
 	Redirect func(tree *treestore.Tree)
 	// Refusals is the media type in which its clients show the body of a refusal.

@@ -23,7 +23,13 @@ type Ecosystem struct{ ecosystem.Defaults }
 // Name returns the purl type.
 func (Ecosystem) Name() string { return "cargo" }
 
-var traits = ecosystem.Traits{Lockfiles: []string{"Cargo.lock"}, Declaring: []string{"Cargo.toml"}, Tools: []string{"cargo"}, Refusals: ecosystem.PlainText}
+var traits = ecosystem.Traits{
+	Lockfiles: []string{"Cargo.lock"},
+	Declaring: []string{"Cargo.toml"},
+	Tools:     []string{"cargo"},
+	InHome:    []string{".cargo/bin", ".cargo/registry", ".cargo/git"},
+	Refusals:  ecosystem.PlainText,
+}
 
 // Traits implements ecosystem.Ecosystem.
 func (Ecosystem) Traits() *ecosystem.Traits { return &traits }

@@ -36,6 +36,11 @@ var traits = ecosystem.Traits{
 	Tools:     []string{"mvn", "mvnw", "gradle", "gradlew"},
 	Recorded:  true,
 	Refusals:  ecosystem.ProblemJSON,
+	// Local repositories, and what Gradle, Groovy and Ant add to every build.
+	InHome: []string{
+		".m2", ".ivy2", ".gradle/caches/modules-2", ".gradle/init.d", ".gradle/init.gradle", ".gradle/init.gradle.kts",
+		".groovy/lib", ".groovy/grapes", ".ant/lib",
+	},
 }
 
 // Traits implements ecosystem.Ecosystem.

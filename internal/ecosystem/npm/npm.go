@@ -24,6 +24,12 @@ var traits = ecosystem.Traits{
 	Declaring: []string{"package.json", "pnpm-workspace.yaml"},
 	Tools:     []string{"npm", "pnpm", "yarn", "bun"},
 	Installed: modules,
+	Upward:    []string{modules},
+	// Node's global folders, and where the package managers keep global packages and other releases of themselves.
+	InHome: []string{
+		".node_modules", ".node_libraries", ".npm/_npx", ".cache/node/corepack",
+		".local/share/pnpm", ".yarn/bin", ".config/yarn/global", ".bun/bin", ".bun/install",
+	},
 	// Those of babel, webpack, Vite and TypeScript.
 	Scratch:  []string{".cache", ".tmp", ".vite", ".vite-temp"},
 	Redirect: redirectCaches,

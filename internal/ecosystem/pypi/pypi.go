@@ -38,8 +38,11 @@ var traits = ecosystem.Traits{
 	Declaring: []string{pyprojectFile, "Pipfile", "requirements*.in", "requirements*.txt"},
 	Tools:     []string{"uv", "poetry", "pipenv"},
 	Installed: venv,
-	Refusals:  ecosystem.ProblemJSON,
-	Alone:     &ecosystem.Alone{Separator: "==", Lock: lockAlone, Lockfile: requirementsFiles[0]},
+	Upward:    []string{venv},
+	// The user site, for a Python that is started without PYTHONUSERBASE, and the environments of pipx and pipenv.
+	InHome:   []string{".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/virtualenvs"},
+	Refusals: ecosystem.ProblemJSON,
+	Alone:    &ecosystem.Alone{Separator: "==", Lock: lockAlone, Lockfile: requirementsFiles[0]},
 }
 
 // lockAlone resolves nothing: approval does that for any requirement without hashes.
