@@ -10,7 +10,6 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -98,7 +97,7 @@ func Remove(s *session.Session, name string) error {
 		return err
 	}
 	if block, found := s.Policy.Plugin(name); found {
-		home := filepath.Join(s.Dirs.Homes(), statedir.Name(session.PluginHome(block)))
+		home := s.Dirs.Home(session.PluginHome(block))
 		lock, err := durable.LockDir(home, durable.Exclusive|durable.NoWait)
 		if err != nil {
 			return problem.Fail("plugin %q may be running: %w", name, err).Hint("stop what started it, and try again")

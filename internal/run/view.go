@@ -8,16 +8,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/home"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/internal/statedir"
 )
 
 // Places in every sandbox.
@@ -43,7 +41,8 @@ type view struct {
 	variables map[string]string
 	path      []string
 	dir       string
-	private   string // the folder that holds the private home and scratch folders
+	private   string     // the folder that holds the private home and scratch folders
+	kept      *home.Home // nil if that folder is thrown away
 	secrets   []string
 }
 
@@ -79,28 +78,28 @@ func (j *job) view(authority *gate.Authority) (*view, error) {
 			return nil, err
 		}
 	}
+	if err := v.clearHome(); err != nil {
+		return nil, err
+	}
 	return v, v.addImage()
 }
 
 // addHome mounts a private home at the real one's path, so that toolchains are where they expect to be.
 // It persists with /tmp, because compilers and test runners keep their caches there.
 func (v *view) addHome() error {
-	if v.fresh {
+	if !v.fresh {
+		if err := v.openHome(); err != nil {
+			return err
+		}
+	}
+	if v.kept == nil {
 		dir, discard, err := Throwaway(v.Session)
 		if err != nil {
 			return err
 		}
 		v.private = dir
 		v.later(discard)
-	} else {
-		v.private = filepath.Join(v.Dirs.Homes(), statedir.Name(cmp.Or(v.owner, v.Project.Root+"\x00"+v.profile.Name)))
-		lock, err := durable.LockDir(v.private, durable.Shared)
-		if err != nil {
-			return err
-		}
-		v.later(func() { _ = lock.Close() })
 	}
-	_ = os.Chtimes(v.private, time.Now(), time.Now()) // at worst it is collected early
 	v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Memory, Target: cacheDir, Writable: true})
 	return errors.Join(v.addPrivate("tmp", "/tmp"), v.addPrivate("var-tmp", "/var/tmp"), v.addPrivate("home", v.home))
 }

@@ -59,6 +59,9 @@ func (d Dirs) Store() string { return filepath.Join(d.Cache, "store") }
 // Homes holds each project's private home and scratch folders.
 func (d Dirs) Homes() string { return filepath.Join(d.Cache, "homes") }
 
+// Home is one owner's folder in Homes.
+func (d Dirs) Home(owner string) string { return filepath.Join(d.Homes(), Name(owner)) }
+
 // Throwaway holds the folders that last for one run.
 func (d Dirs) Throwaway() string { return filepath.Join(d.Cache, "throwaway") }
 
