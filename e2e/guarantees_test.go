@@ -95,8 +95,9 @@ func TestGrantedFolderShowsNoPackageRegistrysLogin(t *testing.T) {
 	w.write(w.home+"/.netrc", "machine pypi.acme.test login ada password host-secret\n")
 	w.write(w.home+"/.config/pip/pip.conf", "[global]\nindex-url = https://ada:host-secret@pypi.acme.test/simple\n")
 	w.write(w.home+"/.cargo/credentials.toml", "[registry]\ntoken = \"host-secret\"\n")
-	w.pg("allow", "read:~/.npmrc", "read:~/.netrc", "read:~/.config", "read:~/.cargo", "env:*").ok()
-	w.sh("cat ~/.npmrc ~/.netrc ~/.config/pip/pip.conf ~/.cargo/credentials.toml && env").ok().prints("fund=false").never("host-secret")
+	w.write(w.home+"/.docker/config.json", `{"auths": {"oci.acme.test": {"identitytoken": "host-secret"}}}`)
+	w.pg("allow", "read:~/.docker", "read:~/.npmrc", "read:~/.netrc", "read:~/.config", "read:~/.cargo", "env:*").ok()
+	w.sh("cat ~/.docker/config.json ~/.npmrc ~/.netrc ~/.config/pip/pip.conf ~/.cargo/credentials.toml && env").ok().prints("fund=false").never("host-secret")
 }
 
 func TestRunLeavesTheProjectAsItWas(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // addGrants mounts what the profile's filesystem list names, each at its own path.
@@ -249,9 +250,9 @@ func (v *view) hideState() error {
 	return nil
 }
 
-// hideKeys covers the signing keys that lie outside the state folder.
+// hideKeys covers the signing keys that lie outside the state folder, and the logins for image registries.
 func (v *view) hideKeys() error {
-	for _, file := range v.NamedKeys() {
+	for _, file := range append(v.NamedKeys(), upstream.ImageLoginFiles()...) {
 		for _, place := range v.placesOf(file) {
 			v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.Cover, Target: place, Guarded: true})
 		}

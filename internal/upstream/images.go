@@ -1,10 +1,13 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/http"
+	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -112,6 +115,23 @@ func explainRegistry(host string, err error) error {
 		return permanent{denied(host, answer.StatusCode, imageLoginHint)}
 	}
 	return err
+}
+
+// ImageLoginFiles returns the files from which go-containerregistry may take a login: Docker's and Podman's.
+func ImageLoginFiles() (files []string) {
+	home := os.Getenv("HOME")
+	for _, file := range []string{
+		home + "/.docker/config.json",
+		os.Getenv("DOCKER_CONFIG") + "/config.json",
+		os.Getenv("REGISTRY_AUTH_FILE"),
+		os.Getenv("XDG_RUNTIME_DIR") + "/containers/auth.json",
+		cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/containers/auth.json",
+	} {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && !slices.Contains(files, file) {
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 // HasLogin reports whether Docker's configuration has credentials for a repository, or cannot be read.
