@@ -44,8 +44,9 @@ func (h *Home) Clear(places []Place) (Cleared, error) {
 		return cleared, err
 	}
 	defer root.Close()
+	f := finder{root: root, seen: map[string]fs.FileInfo{}}
 	for _, place := range places {
-		if err := h.clear(root, place, &cleared); err != nil {
+		if err := h.clear(f, place, &cleared); err != nil {
 			return cleared, fmt.Errorf("clearing %s in the private home: %w", place.Inside, err)
 		}
 	}
@@ -53,8 +54,8 @@ func (h *Home) Clear(places []Place) (Cleared, error) {
 	return cleared, durable.Relock(h.lock, durable.Shared)
 }
 
-func (h *Home) clear(root *os.Root, place Place, cleared *Cleared) error {
-	name, info, err := find(root, place.Stored)
+func (h *Home) clear(f finder, place Place, cleared *Cleared) error {
+	name, info, err := f.find(place.Stored)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -70,12 +71,12 @@ func (h *Home) clear(root *os.Root, place Place, cleared *Cleared) error {
 		return nil
 	}
 	aside := filepath.Join(asideDir, rand.Text())
-	if err := root.MkdirAll(asideDir, 0o700); err != nil {
+	if err := f.root.MkdirAll(asideDir, 0o700); err != nil {
 		return err
 	}
-	err = root.Rename(name, aside)
+	err = f.root.Rename(name, aside)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // another run was first
+		return nil // it was on the way to an earlier place too, or another run was first
 	}
 	if err != nil {
 		return err
@@ -100,12 +101,35 @@ func hasContent(path string) (found bool) {
 	return found
 }
 
+// A finder looks for places in a home. Every start pays for that, so it looks at each name once.
+type finder struct {
+	root *os.Root
+	seen map[string]fs.FileInfo // nil for what is missing
+}
+
+// lstat does not go through the Root, which would open every folder on the way. It changes nothing,
+// and find has seen that none of those folders is a link.
+func (f finder) lstat(name string) (fs.FileInfo, error) {
+	info, seen := f.seen[name]
+	if !seen {
+		var err error
+		if info, err = os.Lstat(filepath.Join(f.root.Name(), name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		f.seen[name] = info
+	}
+	if info == nil {
+		return nil, fs.ErrNotExist
+	}
+	return info, nil
+}
+
 // find returns what lies at a path or, if there is one, the link on the way that would lead a program elsewhere.
 // It opens the folders that it passes, since a run could close one to hide what is in it, and the next open it again.
-func find(root *os.Root, path string) (name string, info fs.FileInfo, err error) {
+func (f finder) find(path string) (name string, info fs.FileInfo, err error) {
 	for part := range strings.SplitSeq(path, "/") {
 		name = filepath.Join(name, part)
-		if info, err = root.Lstat(name); err != nil {
+		if info, err = f.lstat(name); err != nil {
 			return "", nil, err
 		}
 		switch mode := info.Mode(); {
@@ -114,7 +138,7 @@ func find(root *os.Root, path string) (name string, info fs.FileInfo, err error)
 		case !mode.IsDir() && name != path:
 			return "", nil, fs.ErrNotExist
 		case mode.IsDir() && mode.Perm()&0o700 != 0o700:
-			if err := root.Chmod(name, mode.Perm()|0o700); err != nil {
+			if err := f.root.Chmod(name, mode.Perm()|0o700); err != nil {
 				return "", nil, err
 			}
 		}
