@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/testenv"
@@ -191,6 +192,32 @@ func TestRevocationEmptiesAHomeThatRanAnImage(t *testing.T) {
 	s.approveImage(app.ref).ok()
 	s.sh(leaveNotes).ok()
 	s.release(app.ref).ok()
+	s.keepsHome()
+	s.pg("revoke", app.Layers[0].Digest()).ok()
+	s.losesHome("no longer accepted")
+}
+
+func TestRevocationEmptiesAHomeThatAptFilled(t *testing.T) {
+	w := aptWorld(t)
+	w.aptSource("main", w.public, w.public.Archive(time.Hour, &release{Name: "hello"}))
+	w.sh(leaveNotes + "; cd; " + aptDownload + "hello").ok()
+	w.sh("cd; " + aptDownload + "hello; " + leaveNotes).ok()
+	w.keepsHome()
+	w.pg("revoke", "pkg:deb/debian/hello").ok()
+	w.losesHome("no longer accepted")
+}
+
+func TestRevocationEmptiesAHomeThatPulledAnImage(t *testing.T) {
+	testenv.Need(t, "crane")
+	s := newShipyard(t)
+	s.demand(s.keyLine("ci"))
+	app := s.signed("acme/app:1", uniqueImage())
+	other := s.signed("acme/other:1", uniqueImage())
+	s.approveImage(app.ref).ok()
+	s.approveImage(other.ref).ok()
+	s.sh(leaveNotes).ok()
+	s.run("crane", "export", app.ref, "/tmp/pulled.tar").ok()
+	s.pg("revoke", other.Layers[0].Digest()).ok()
 	s.keepsHome()
 	s.pg("revoke", app.Layers[0].Digest()).ok()
 	s.losesHome("no longer accepted")

@@ -89,6 +89,20 @@ func Open(r Request) (*Home, error) {
 // Close lets go of the home.
 func (h *Home) Close() { _ = h.lock.Close() }
 
+// Use notes a manifest that was not known when the home was opened. Calls may overlap.
+func (h *Home) Use(m *manifest.Verified) error {
+	lock, err := lockNote(h.owner)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	n := readNote(Request{Dir: h.owner})
+	if n.Folder != h.folder {
+		return nil // this home has been replaced, and no later run gets it
+	}
+	return n.add(h.owner, []*manifest.Verified{m})
+}
+
 // choose settles which subfolder is the home, and notes the run's manifests before the run can copy from them.
 func (h *Home) choose(r Request, now time.Time) error {
 	lock, err := lockNote(h.owner)

@@ -114,7 +114,7 @@ func (j *job) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) (ga
 		}
 		served = append(served, serve(a.Manifest, fetcher))
 	}
-	approved, err := gate.NewApproved(eco, served, j.stillAccepted())
+	approved, err := gate.NewApproved(eco, served, j.mayHandOut())
 	if recorder := j.recorders[eco]; err == nil && recorder != nil {
 		recorder.Catalog = approved
 		return recorder, nil
@@ -143,7 +143,7 @@ func (j *job) images() (*gate.Images, error) {
 			withdrawn[was.Name] = refusal
 		}
 	}
-	return gate.NewImages(served, withdrawn, j.stillAccepted())
+	return gate.NewImages(served, withdrawn, j.mayHandOut())
 }
 
 // stillAccepted returns a check against the trust repository as it is at each call.

@@ -53,6 +53,18 @@ func (j *job) manifests() (manifests []*manifest.Verified) {
 	return manifests
 }
 
+// mayHandOut is stillAccepted, and has the home note a manifest before the gate hands out anything of it.
+// Which images and apt packages a run uses is not known any earlier.
+func (j *job) mayHandOut() func(*manifest.Verified, manifest.Package) error {
+	accepted := j.stillAccepted()
+	return func(m *manifest.Verified, p manifest.Package) error {
+		if err := accepted(m, p); err != nil || j.kept == nil {
+			return err
+		}
+		return j.kept.Use(m)
+	}
+}
+
 // trustVersion is the digest of TUF's timestamp, which every change to the trust repository replaces.
 func (j *job) trustVersion() string {
 	timestamp, err := os.ReadFile(filepath.Join(j.TrustDir(), "repository", "metadata", "timestamp.json"))

@@ -13,6 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/home"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/runlog"
@@ -65,6 +66,7 @@ type job struct {
 	// watched are the paths that the host's git opens.
 	watched  []string
 	cleanups []func()
+	kept     *home.Home // nil if the home is thrown away
 	log      *runlog.Recorder
 	gate     *gate.Gate
 	runsc    *sandbox.Runsc

@@ -12,7 +12,6 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/gate"
-	"github.com/provgate/provgate/internal/home"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
@@ -41,8 +40,7 @@ type view struct {
 	variables map[string]string
 	path      []string
 	dir       string
-	private   string     // the folder that holds the private home and scratch folders
-	kept      *home.Home // nil if that folder is thrown away
+	private   string // the folder that holds the private home and scratch folders
 	secrets   []string
 }
 
