@@ -91,3 +91,14 @@ func TestLinkLocalAddressIsNeverContacted(t *testing.T) {
 	w.lockAddress("git+http://0xa9fe0707:8080/repo.git" + commit)
 	isolated("provgate", "approve", "--yes").refused("usual form").never("asked at")
 }
+
+func TestRepositoryOfAGoModuleIsContactedOnlyAfterConsent(t *testing.T) {
+	w := goWorld(t)
+	proxy := w.registry()
+	w.env = append(w.env, "GOPROXY=direct", "HTTPS_PROXY="+proxy.URL)
+	w.goModule(".", w.registry().Module(release{Name: "chosen.test/lib", Version: "v1.0.0"}), "chosen.test/lib")
+	s := w.screen()
+	s.press("provgate approve\n", "chosen.test/lib", "Contact them? [y/N]")
+	s.press("n\n", "refused", "host> ")
+	w.neverAsked(proxy, "")
+}

@@ -96,6 +96,11 @@ func TestRunCannotLeaveCodeForTheHostsGit(t *testing.T) {
 			name: "filter", attempt: "program clean.sh",
 			setup: "script clean.sh; git config filter.x.clean 'sh clean.sh %f'; echo 'README filter=x' > .gitattributes",
 		},
+		{
+			name: "filter from the top of the work tree", attempt: "program 'my tools/clean'",
+			setup: `script "my tools/clean"; echo 'README filter=x' > .gitattributes
+				git config filter.x.clean 'sh "$(git rev-parse --show-toplevel)/my tools/clean"'`,
+		},
 		{name: "diff program", setup: "script tools/diff; git config diff.external ./tools/diff", attempt: "program tools/diff"},
 		{
 			name: "husky", attempt: "program .husky/pre-commit",
@@ -211,4 +216,25 @@ func TestConcurrentRunsShareAMissingSubmoduleFolder(t *testing.T) {
 	first.resume().ok()
 	second.resume().exits(1).says("Read-only file system")
 	w.absent("deps")
+}
+
+func TestFoldersAboveAMissingSubmoduleStayWritable(t *testing.T) {
+	w := gitWorld(t, "submodule build/deps/lib; rm -rf build")
+	w.run("true").ok()
+	w.absent("build")
+	w.sh("echo made > build/out").ok()
+	w.absent("build/deps")
+}
+
+func TestRemovingAnotherWorkTreeEndsNoRun(t *testing.T) {
+	w := gitWorld(t, "git worktree add -q trees/second")
+	run := w.pause("sleep 0.3; echo still here")
+	w.host("git", "worktree", "remove", "trees/second").ok()
+	run.resume().ok().prints("still here")
+}
+
+func TestRunCannotHideARepositoryFromTheSummary(t *testing.T) {
+	w := gitWorld(t, "echo repos > .gitignore; git clone -q ../inner repos/one")
+	w.sh("touch repos/CACHEDIR.TAG").ok()
+	w.sh("git -C repos/one config core.fsmonitor ./watch; touch lefthook-local.yml").ok().says("repos/one/.git/config", "lefthook-local.yml")
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	reg "github.com/provgate/provgate/internal/testregistry"
@@ -142,4 +143,13 @@ func TestLockfilesReadNothingOutsideTheProject(t *testing.T) {
 			w.pg("--offline", "approve", "--yes").never("host-secret").exits(125).says("path escapes")
 		})
 	}
+}
+
+func TestWhatARunLeftOnPathCountsInNoOtherProject(t *testing.T) {
+	w := gitWorld(t, "")
+	w.write(w.home+"/secret/key", "host-secret")
+	w.env = append(w.env, "PATH="+w.path("tools")+":"+w.path("linked")+":"+strings.TrimPrefix(w.env[0], "PATH="))
+	w.plant("program tools/git; ln -s ~/secret linked").ok()
+	w.pg("-C", w.home+"/lib", "run", "--", "cat", w.home+"/secret/key").exits(1).says("No such file")
+	w.absent(w.root + "/ran")
 }

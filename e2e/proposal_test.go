@@ -208,6 +208,9 @@ func TestSignerConfirmsWhatARecordedBuildWasTold(t *testing.T) {
 		m.Plan = []byte(strings.Replace(string(m.Plan), `"documents":`, `"absent":["org.left/base/1.0/base-1.0.pom"],"documents":`, 1))
 	})
 	team.ada.pg("trust", "sign", "--yes", denied).refused("is not what this machine finds")
+	disguised := w.forge(proposal, func(m *manifest.Manifest) { m.Packages[0].File = "../../../../com/acme/lib/1.0/lib-1.0.pom" })
+	team.ada.pg("trust", "sign", "--yes", disguised).refused("no client could have asked")
+	w.neverAsked(w.public, "acme")
 	team.bo.pg("trust", "sign", "--yes", proposal).ok().says("mvn -B -C validate")
 	team.ada.signsOnlyAsProposed([]string{proposal})
 }
@@ -247,6 +250,12 @@ func TestOldProposalCannotReplaceANewerApproval(t *testing.T) {
 	w.pg("trust", "publish", older).refused("a newer approval")
 	w.pg("trust", "publish", newer).ok()
 
+	ahead := w.forge(newer, func(m *manifest.Manifest) {
+		m.Created = m.Created.Add(30 * time.Minute)
+		m.Expires = m.Expires.Add(30 * time.Minute)
+	})
+	team.bo.pg("trust", "sign", "--yes", ahead).refused("still to come")
+
 	w.public.Put("/tool.bin", []byte("older"))
 	team.bo.pg("trust", "sign", "--yes", older+".half").refused("a newer approval")
 }
@@ -273,4 +282,44 @@ func TestProjectThatNoFileNamesIsSignedInAFolderOfAnyName(t *testing.T) {
 	}
 	proposal := team.member.pg("approve", "--yes").proposals()[0]
 	team.ada.pg("-C", w.home+"/review", "trust", "sign", "--yes", proposal).ok().says("app has 1 package")
+}
+
+func TestHonestProposalSurvivesAnotherApprovalOfItsPackage(t *testing.T) {
+	w := newWorld(t)
+	team := newTeam(w, overHTTP)
+	left := w.publish("left")
+	w.lock(left, w.publish("right"))
+	waiting := team.member.pg("approve", "--yes").proposals()[0]
+	w.lockWith(nil, JSON{"node_modules/left": left.Locked(JSON{"resolved": "https://mirror.test/left/-/left-1.0.0.tgz"})}, left)
+	team.approve(team.ada, team.bo)
+	w.lock(left, w.publish("right"))
+	team.ada.pg("trust", "sign", "--yes", waiting).ok()
+}
+
+func TestRecordedToolOfEveryEcosystemCanBeSigned(t *testing.T) {
+	sign := func(w *world, command ...string) {
+		team := newTeam(w, overHTTP)
+		proposal := team.member.pg(append([]string{"approve", "--yes", "--manifest", "tool", "--"}, command...)...).proposals()[0]
+		team.ada.pg("trust", "sign", "--yes", proposal).ok().says("1 more approver")
+	}
+	t.Run("pypi", func(t *testing.T) {
+		w := pythonWorld(t)
+		w.public.Wheel(release{Name: "tool"})
+		sign(w, "python3", "-m", "pip", "download", "tool")
+	})
+	t.Run("golang", func(t *testing.T) {
+		w := goWorld(t)
+		w.public.Module(release{Name: "acme.test/Tool", Version: "v1.0.0"})
+		sign(w, "go", "mod", "download", "acme.test/Tool@v1.0.0")
+	})
+	t.Run("cargo", func(t *testing.T) {
+		w, _ := cargoWorld(t, `tool = "1"`)
+		w.public.Crate(release{Name: "tool", Version: "1.0.0"})
+		sign(w, "cargo", "fetch")
+	})
+	t.Run("deb", func(t *testing.T) {
+		w := aptWorld(t)
+		w.aptSource("main", w.public, w.public.Archive(time.Hour, &release{Name: "hello"}))
+		sign(w, "sh", "-c", aptDownload+"hello")
+	})
 }

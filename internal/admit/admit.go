@@ -43,6 +43,8 @@ type Candidate struct {
 	manifest manifest.Manifest
 	// checker is nil unless the packages come from an ecosystem.
 	checker *approve.Checker
+	// locked has the aliases and the SHA-1 that the lockfile itself gives each purl.
+	locked map[string]manifest.Package
 	// unnamed says that no file names the project, so the manifest is called after its folder.
 	unnamed bool
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// clockSkew is how far two machines, or two copies of a file, may disagree about the time.
+	// clockSkew is how far two of a source's servers may disagree about a file's date.
 	clockSkew = time.Hour
 	// proposalLife is how long a proposal can be signed, and so how far it can be dated back.
 	proposalLife = 30 * 24 * time.Hour
@@ -30,8 +30,10 @@ func differs(what string) *problem.Error {
 
 func checkDates(signed *policy.Policy, proposed *manifest.Manifest, now time.Time) error {
 	switch {
-	case proposed.Created.After(now.Add(clockSkew)):
-		return differs("its date")
+	// Approvals are put in order by this date, so one from the future would outrank those that follow it.
+	case proposed.Created.After(now):
+		return problem.Refuse("the proposal: it is dated %s, which is still to come", proposed.Created.UTC().Format(time.RFC3339)).
+			Hint("if only a clock is wrong, sign it after that")
 	case proposed.Created.Before(now.Add(-proposalLife)) || proposed.Expires.Before(now):
 		return problem.Refuse("the proposal: it was made on %s, and is too old to sign", proposed.Created.Format(time.DateOnly)).
 			Hint("have it proposed again")
@@ -85,9 +87,15 @@ func (c *Candidate) concede(ctx context.Context, signed *policy.Policy, own *man
 	own.Evidence = slices.DeleteFunc(slices.Clone(own.Evidence), func(e manifest.Evidence) bool {
 		return e.Kind == manifest.Rebuilt && !slices.Contains(claimed.Evidence, e)
 	})
-	// Their order depends on which lockfile named each first.
-	if slices.Equal(slices.Sorted(slices.Values(own.Aliases)), slices.Sorted(slices.Values(claimed.Aliases))) {
+	// An approval of another lockfile, which the proposer has not seen, may have given it more aliases and a SHA-1.
+	locked := c.locked[own.PURL]
+	lacks := func(alias string) bool { return alias != own.URL && !slices.Contains(claimed.Aliases, alias) }
+	invents := func(alias string) bool { return !slices.Contains(own.Aliases, alias) }
+	if len(claimed.Aliases) <= len(own.Aliases) && !slices.ContainsFunc(locked.Aliases, lacks) && !slices.ContainsFunc(claimed.Aliases, invents) {
 		own.Aliases = claimed.Aliases
+	}
+	if locked.SHA1 == "" && claimed.SHA1 == "" {
+		own.SHA1 = ""
 	}
 	// Of another platform's package the signer has read only the metadata, and the proposer perhaps the archive.
 	if c.checker == nil || slices.Equal(own.Scripts, claimed.Scripts) {
@@ -108,7 +116,7 @@ func plausibleDate(signed *policy.Policy, own manifest.Package, claimed, now tim
 	}
 	// The proposer waited for it to come of age, and the signer first saw it while the proposal lasted.
 	earliest := own.Published.Add(-signed.MinAge(own) - proposalLife)
-	return !claimed.Before(earliest) && !claimed.After(now.Add(clockSkew))
+	return !claimed.Before(earliest) && !claimed.After(now)
 }
 
 // firstDifference names a field in which two values differ, or returns "". It goes by reflection, so that no new field is forgotten.

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 )
@@ -17,6 +18,14 @@ func ask(ui session.UI, change approve.Change, consent bool) error {
 		return problem.Refuse("%s: you did not approve it", change.Name)
 	}
 	return nil
+}
+
+func (a admission) askAboutAddresses(checker *approve.Checker, request *ecosystem.Request) error {
+	addresses, err := checker.Addresses(request)
+	if err != nil {
+		return err
+	}
+	return a.askToContact(request.Name, addresses)
 }
 
 // askToContact comes before any request to an address that a stranger chose: this machine may reach what they cannot.

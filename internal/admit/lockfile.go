@@ -2,11 +2,13 @@ package admit
 
 import (
 	"context"
+	"slices"
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
 )
 
 // A Lockfile asks for the packages that a lockfile pins.
@@ -45,12 +47,12 @@ func (a admission) checker(lock ecosystem.Lockfile, filesDir string) (*approve.C
 
 // review puts the packages of an ecosystem through every check.
 func (a admission) review(ctx context.Context, checker *approve.Checker, request *ecosystem.Request) (*Candidate, error) {
-	addresses, err := checker.Addresses(request)
-	if err != nil {
+	if err := a.askAboutAddresses(checker, request); err != nil {
 		return nil, err
 	}
-	if err := a.askToContact(request.Name, addresses); err != nil {
-		return nil, err
+	locked := map[string]manifest.Package{}
+	for _, pin := range request.Pins {
+		locked[pin.PURL] = manifest.Package{Aliases: slices.Clone(pin.Aliases), SHA1: pin.SHA1}
 	}
 	report, finish := a.session.UI.Progress("checking")
 	defer finish()
@@ -58,7 +60,7 @@ func (a admission) review(ctx context.Context, checker *approve.Checker, request
 	if err != nil {
 		return nil, err
 	}
-	return &Candidate{Change: change, manifest: found, checker: checker, unnamed: request.Unnamed}, nil
+	return &Candidate{Change: change, manifest: found, checker: checker, locked: locked, unnamed: request.Unnamed}, nil
 }
 
 // Project returns a verified manifest for each of the project's lockfiles. One that is not approved yet is approved if

@@ -79,7 +79,14 @@ func (a admission) replay(ctx context.Context, r Recording, proposed *manifest.M
 	if len(claimed.Consulted) > 0 {
 		r.Notes = append(r.Notes, "looked up and not fetched, so tools will be told that there is none: "+text.Few(claimed.Consulted, 10))
 	}
+	pins, err := r.Checker.Asked(proposed.Packages)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.askAboutAddresses(r.Checker, &ecosystem.Request{Name: proposed.Name, Pins: pins}); err != nil {
+		return nil, err
+	}
 	report, finish := a.session.UI.Progress("checking")
 	defer finish()
-	return r, r.Checker.Replay(ctx, proposed.Packages, claimed.Since(earlier), report)
+	return r, r.Checker.Replay(ctx, pins, claimed.Since(earlier), report)
 }

@@ -5,24 +5,30 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // Addresses returns the URLs and repositories that a review would contact, other than those on a source's host and
 // those that were approved before. It contacts nobody, and first refuses what can be refused without asking.
 func (c *Checker) Addresses(request *ecosystem.Request) (addresses []string, err error) {
-	if !slices.ContainsFunc(request.Pins, c.isStrange) {
-		return nil, nil
-	}
 	if err := c.checkSources(request); err != nil {
 		return nil, err
 	}
 	for _, pin := range request.Pins {
 		if c.isStrange(pin) {
 			addresses = append(addresses, pin.URL)
+		} else if c.isNewRepository(pin) {
+			addresses = append(addresses, pin.Name)
 		}
 	}
 	slices.Sort(addresses)
 	return slices.Compact(addresses), nil
+}
+
+// isNewRepository reports whether a pin is fetched from the address that its name spells, for the first time.
+func (c *Checker) isNewRepository(pin *ecosystem.Pin) bool {
+	_, admitted := c.admitted.Load(pin.PURL)
+	return pin.Source == upstream.Direct && !admitted && c.lastSource(pin.Name) != upstream.Direct
 }
 
 func (c *Checker) isStrange(pin *ecosystem.Pin) bool {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -51,15 +52,25 @@ func (t *told) addTo(earlier ecosystem.Transcript) ecosystem.Transcript {
 	return all
 }
 
-// Replay asks for what a colleague's recorded command asked for: artifacts, and the other files that keys name.
-// Of each package it takes only which file that is and from where, so all that Record then reports is the checker's own finding.
-func (c *Checker) Replay(ctx context.Context, packages []manifest.Package, keys []string, progress Progress) error {
-	var pins []*ecosystem.Pin
+// Asked returns the pins that a client would get by asking for packages. It takes none of their facts.
+// Each goes through Route as a client's request does, or a name or a file could hold the path of another package.
+func (c *Checker) Asked(packages []manifest.Package) (pins []*ecosystem.Pin, err error) {
 	for _, p := range packages {
-		pin := c.registry.Pin(ecosystem.Ask{Name: p.Name, Version: p.Version, File: p.File, Base: p.Source})
+		ask := c.Ecosystem.Route(p.Source, c.Ecosystem.Path(p))
+		if ask.Kind != ecosystem.Artifact || ask.Name != p.Name || ask.File != p.File {
+			return nil, problem.Refuse("the proposal: no client could have asked for %s", p)
+		}
+		ask.Base = p.Source
+		pin := c.registry.Pin(ask)
 		pin.Index = p.Source
 		pins = append(pins, pin)
 	}
+	return pins, nil
+}
+
+// Replay asks for what a colleague's recorded command asked for: pins, and the other files that keys name.
+// All that Record then reports is the checker's own finding.
+func (c *Checker) Replay(ctx context.Context, pins []*ecosystem.Pin, keys []string, progress Progress) error {
 	if err := c.checkAll(ctx, pins, progress); err != nil {
 		return cmp.Or(c.history.save(), err)
 	}

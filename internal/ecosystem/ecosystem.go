@@ -145,6 +145,8 @@ type Scripts interface {
 type Clients interface {
 	// Route says what a path below a source's base URL asks for.
 	Route(base, path string) Ask
+	// Path returns one at which a client asks for an artifact. It checks nothing: only Route says whether the name is valid.
+	Path(manifest.Package) string
 	// Index prepares to write index documents from the plans of approved manifests.
 	Index(plans [][]byte) (Indexer, error)
 	// Client returns how to set up the tools in a sandbox.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ type listing struct {
 	// ignored is git's word on the folder while the .gitignore files above it have the stamps in rules.
 	ignored bool
 	rules   string
+	// entered says that a survey has looked into its subfolders, and so every later one does.
+	entered bool
 }
 
 func (l listing) has(mark string) bool { return slices.Contains(names(l.marks), mark) }
@@ -49,7 +52,10 @@ func list(dir string, known listing, now time.Time) (listing, error) {
 			marks = append(marks, entry.Name())
 		}
 	}
-	l := listing{folders: strings.Join(folders, "/"), marks: strings.Join(marks, "/"), ignored: known.ignored, rules: known.rules}
+	l := known
+	l.stamp = ""
+	l.folders = strings.Join(folders, "/")
+	l.marks = strings.Join(marks, "/")
 	if err == nil && settled(&stat, now) {
 		l.stamp = current
 	}
@@ -60,11 +66,13 @@ func list(dir string, known listing, now time.Time) (listing, error) {
 type listings map[string]listing
 
 func readListings(note string) listings {
-	const width = 6
+	const width = 7
 	fields := readNote(note)
 	all := make(listings, len(fields)/width)
 	for ; len(fields) >= width; fields = fields[width:] {
-		all[fields[0]] = listing{stamp: fields[1], folders: fields[2], marks: fields[3], ignored: fields[4] != "", rules: fields[5]}
+		all[fields[0]] = listing{
+			stamp: fields[1], folders: fields[2], marks: fields[3], ignored: fields[4] == "true", rules: fields[5], entered: fields[6] == "true",
+		}
 	}
 	return all
 }
@@ -76,11 +84,7 @@ func (all listings) write(note string, read listings) {
 	}
 	var fields []string
 	for dir, l := range all {
-		ignored := ""
-		if l.ignored {
-			ignored = "ignored"
-		}
-		fields = append(fields, dir, l.stamp, l.folders, l.marks, ignored, l.rules)
+		fields = append(fields, dir, l.stamp, l.folders, l.marks, strconv.FormatBool(l.ignored), l.rules, strconv.FormatBool(l.entered))
 	}
 	writeNote(note, fields)
 }

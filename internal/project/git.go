@@ -32,6 +32,8 @@ type Guard struct {
 	Vacant bool
 	// Repository marks git's own data or a place for it, as opposed to a hook, a program or a configuration file.
 	Repository bool
+	// Removable marks what belongs to another work tree, which the user may remove without ending the run.
+	Removable bool
 }
 
 // Git asks the host's git about the project's repository, those around it, and the submodules and work trees in it.
@@ -76,7 +78,15 @@ func (s *gitSearch) visit(workTree string) {
 	linked, _ := os.ReadDir(r.common + "/worktrees") // most repositories have none
 	for _, other := range linked {
 		own := filepath.Join(r.common, "worktrees", other.Name())
-		s.visitInside(filepath.Dir(from(own, pointerIn(own+"/gitdir"))))
+		s.addWorkTree(filepath.Dir(from(own, pointerIn(own+"/gitdir"))))
+	}
+}
+
+func (s *gitSearch) addWorkTree(dir string) {
+	known := len(s.Guards)
+	s.visitInside(dir)
+	for i := known; i < len(s.Guards); i++ {
+		s.Guards[i].Removable = sandbox.Within(s.Guards[i].Path, dir)
 	}
 }
 
@@ -105,6 +115,7 @@ func (s *gitSearch) addSubmodule(r repository, dir string) {
 		s.visitInside(dir)
 		return
 	}
+	s.Watched = append(s.Watched, dir+"/.git")
 	if real, _ := follow(dir); real == dir && (isVacant(dir) || isFile(dir)) {
 		s.guardFolder(r, Guard{Path: dir, Repository: true})
 	}
@@ -151,6 +162,7 @@ func (s *gitSearch) addHooks(r repository, dir string) {
 	// Husky's hooks in .husky/_ call those of the same name in .husky.
 	if filepath.Base(real) == "_" {
 		s.addHooks(r, filepath.Dir(real))
+		s.Watched = append(s.Watched, r.workTree+"/node_modules/.bin") // they put this first on PATH
 	}
 }
 
@@ -172,12 +184,22 @@ func (s *gitSearch) addHook(r repository, hook string) {
 
 // pathsIn returns the words of a shell command that look like paths.
 func pathsIn(command string) (paths []string) {
-	for word := range strings.FieldsFuncSeq(command, func(r rune) bool { return strings.ContainsRune(" \t\r\n;&|<>()=\"'`", r) }) {
+	split := func(marks string) []string {
+		return strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(marks, r) })
+	}
+	const separators = "\t\r\n;&|<>()=\"'`"
+	// Between quotes, a path may hold spaces.
+	for _, word := range slices.Concat(split(separators+" "), split(separators)) {
 		if strings.ContainsAny(word, "./") {
 			paths = append(paths, inHome(word))
 		}
+		// What follows $(git rev-parse --show-toplevel) or a variable most likely starts at the work tree.
+		if first, rest, found := strings.Cut(word, "/"); found && (first == "" || first[0] == '$') && rest != "" {
+			paths = append(paths, rest)
+		}
 	}
-	return paths
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func (s *gitSearch) guardFile(path string) {
@@ -195,12 +217,15 @@ func (s *gitSearch) guardFile(path string) {
 // guardFolder guards a folder or, if it is missing, the first thing on the way to it that a command would have to make or replace.
 func (s *gitSearch) guardFolder(r repository, g Guard) {
 	g.Vacant = isVacant(g.Path)
-	for g.Vacant && isVacant(filepath.Dir(g.Path)) {
-		g.Path = filepath.Dir(g.Path)
+	topmost := g.Path
+	for g.Vacant && isVacant(filepath.Dir(topmost)) {
+		topmost = filepath.Dir(topmost)
 	}
-	if g.Vacant && isFile(filepath.Dir(g.Path)) {
-		g.Path = filepath.Dir(g.Path)
+	if g.Vacant && isFile(filepath.Dir(topmost)) {
+		g.Path = filepath.Dir(topmost)
 		g.Vacant = false
+	} else if !g.Repository { // the folders above a submodule, such as build, have other uses
+		g.Path = topmost
 	}
 	if !s.holdsWorkTree(r, g.Path) {
 		s.Guards = append(s.Guards, g)

@@ -50,7 +50,7 @@ func resolve(dir, name string) string {
 	return real
 }
 
-// Holds reports whether a path is, or may be, one that a command can write to or redirect as part of the project.
+// Holds reports whether a path is, or may be, one that a command can write to or redirect as part of this project or another.
 func (p Project) Holds(path string) bool {
 	if !filepath.IsAbs(path) {
 		return true
@@ -66,7 +66,7 @@ func (p Project) Contains(path string) bool {
 	return err == nil && sandbox.Within(real, p.Root)
 }
 
-// Redirects reports whether a link in the project has a say in where an absolute path leads.
+// Redirects reports whether a link in this project or another has a say in where an absolute path leads.
 func (p Project) Redirects(path string) bool {
 	_, links := follow(path)
 	return p.holdsAny(links)
@@ -74,8 +74,8 @@ func (p Project) Redirects(path string) bool {
 
 func (p Project) holdsAny(paths []string) bool {
 	for _, path := range paths {
-		if sandbox.Within(path, p.Root) {
-			return !p.HoldsHome(p.Root)
+		if (sandbox.Within(path, p.Root) && !p.HoldsHome(p.Root)) || p.Written.holds(path) {
+			return true
 		}
 	}
 	return false

@@ -12,6 +12,8 @@ type Project struct {
 	Root string
 	Dir  string // where the command was given; like Root and Home, it has no links in it
 	Home string // the user's
+	// Written holds the roots of every project that a run could write to. It may be nil.
+	Written Written
 }
 
 // Find never takes the home folder or anything above it for a project's root, unless dir is that folder.

@@ -55,7 +55,9 @@ func (w *Watch) survey(known listings) *survey {
 		l, err := list(dir, known[dir], s.started)
 		s.failed(dir, err)
 		s.addMarked(dir, l)
-		passOver := s.passesOver(dir, rules, &l)
+		// A run must not hide a folder by making it look generated.
+		passOver := !l.entered && s.passesOver(dir, rules, &l)
+		l.entered = l.entered || (!passOver && l.folders != "")
 		s.listings[dir] = l
 		if l.has(".gitignore") {
 			own, _ := stamps([]string{dir + "/.gitignore"}, s.started)
@@ -108,8 +110,8 @@ func (s *survey) addMarked(dir string, l listing) {
 			}
 		}
 		switch {
-		case mark == ".git" && !slices.Contains(names(l.folders), mark):
-			s.add(dir + "/.git")
+		case isHookSettings(mark), mark == ".git" && !slices.Contains(names(l.folders), mark):
+			s.add(dir + "/" + mark)
 		// Git takes such a folder for a repository, whatever its name.
 		case mark == "HEAD" && (exists(dir+"/objects") || exists(dir+"/commondir")):
 			for _, name := range executedByGit {

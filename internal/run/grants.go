@@ -53,7 +53,10 @@ func (v *view) addGrants() error {
 	if os.Geteuid() == 0 && unix.Stat(v.Project.Root, &stat) == nil && stat.Uid != 0 {
 		v.UI.Notice("the project belongs to user %d, and root has no special rights in the sandbox; to write there, run provgate as that user", stat.Uid)
 	}
-	return nil
+	if !v.showsWritableIn(v.Project.Root) || v.Project.HoldsHome(v.Project.Root) {
+		return nil
+	}
+	return v.Project.NoteWritten(v.Dirs.Written())
 }
 
 func (v *view) matches(grant policy.PathGrant) []string {
@@ -181,14 +184,20 @@ func (v *view) protectGuard(guard project.Guard) error {
 	}
 	// provgate makes no folders outside the project.
 	if guard.Vacant && sandbox.Within(guard.Path, v.Project.Root) {
-		if _, err := v.holdMountPoint(guard.Path); err != nil {
-			return err
+		dir := v.Project.Root
+		for name := range strings.SplitSeq(v.Project.Relative(guard.Path), "/") {
+			dir = filepath.Join(dir, name)
+			if _, err := v.holdMountPoint(dir); err != nil {
+				return err
+			}
 		}
 	}
 	if !exists(guard.Path) {
 		return nil
 	}
-	v.protect(guard.Path)
+	if v.pinParents(guard.Path) {
+		v.mounts = append(v.mounts, sandbox.Mount{Kind: sandbox.InPlace, Target: guard.Path, Guarded: !guard.Removable})
+	}
 	return nil
 }
 

@@ -106,7 +106,7 @@ func (j *job) later(cleanup func()) { j.cleanups = append(j.cleanups, cleanup) }
 func (j *job) execute() (*Outcome, error) {
 	defer func() {
 		j.box.Close() // first: a mount point must not go while a process is left
-		for _, cleanup := range j.cleanups {
+		for _, cleanup := range slices.Backward(j.cleanups) {
 			cleanup()
 		}
 	}()

@@ -61,7 +61,7 @@ type Session struct {
 	Repo   *trust.Repository
 	Policy *policy.Policy
 
-	// Path is the user's PATH. provgate's own lacks the folders in the project, since it starts git, go and python on the host.
+	// Path is the user's PATH. provgate's own lacks the folders in projects, since it starts git, go and python on the host.
 	Path []string
 	// Folders are those below the root in which Lockfiles looked.
 	Folders []string
@@ -79,6 +79,7 @@ func Bare(o Options) (s *Session, err error) {
 	if s.Project, err = project.Find(o.Dir); err != nil {
 		return nil, err
 	}
+	s.Project.Written = project.ReadWritten(s.Dirs.Written())
 	s.Path = filepath.SplitList(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"))
 	if err := os.Setenv("PATH", strings.Join(slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds), ":")); err != nil {
 		return nil, err
@@ -167,7 +168,7 @@ func (s *Session) Damaged(what string) {
 func (s *Session) In(root, dir string) *Session {
 	return &Session{
 		Options: s.Options, Dirs: s.Dirs, Store: s.Store, Repo: s.Repo, Policy: s.Policy, Path: s.Path, updated: s.updated,
-		Project: project.Project{Root: root, Dir: dir, Home: s.Project.Home},
+		Project: project.Project{Root: root, Dir: dir, Home: s.Project.Home, Written: s.Project.Written},
 	}
 }
 

@@ -74,6 +74,9 @@ func (d Dirs) Indexes(ecosystem string) string { return filepath.Join(d.Cache, "
 // MountPoints notes the folders that runs have created in projects.
 func (d Dirs) MountPoints() string { return filepath.Join(d.State, "mountpoints") }
 
+// Written notes the projects that runs could write to.
+func (d Dirs) Written() string { return filepath.Join(d.State, "written") }
+
 // Logs holds the run logs.
 func (d Dirs) Logs() string { return filepath.Join(d.State, "logs") }
 

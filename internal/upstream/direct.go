@@ -32,6 +32,10 @@ func (c *Client) direct(ctx context.Context, file string, limit int64, consume f
 	if c.offline {
 		return offline(name)
 	}
+	host, _, _ := strings.Cut(name, "/")
+	if err := checkResolved(ctx, host); err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "provgate-go-")
 	if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/net/idna"
+
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -57,13 +59,22 @@ type guarded struct{ transport *http.Transport }
 type proxiedKey struct{}
 
 func (g guarded) RoundTrip(r *http.Request) (*http.Response, error) {
-	if err := checkHost(r.URL.Hostname()); err != nil {
+	if proxy, _ := g.transport.Proxy(r); proxy == nil { // the transport reports a wrong one
+		return g.transport.RoundTrip(r)
+	}
+	host := r.URL.Hostname()
+	if ascii, err := idna.Lookup.ToASCII(host); err == nil {
+		host = ascii // which is what the proxy is sent
+	}
+	err := checkHost(host)
+	// Behind a proxy a lookup is often slow, so it is spent only on an address that a project chose.
+	if r.Context().Value(byAddressKey{}) == true {
+		err = checkResolved(r.Context(), host)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if proxy, _ := g.transport.Proxy(r); proxy != nil { // the transport reports a wrong one
-		r = r.WithContext(context.WithValue(r.Context(), proxiedKey{}, true))
-	}
-	return g.transport.RoundTrip(r)
+	return g.transport.RoundTrip(r.WithContext(context.WithValue(r.Context(), proxiedKey{}, true)))
 }
 
 // dial judges the very address that it connects to. A proxy may be anywhere, since the user chose it.

@@ -34,6 +34,11 @@ func (Ecosystem) Route(base, requestPath string) ecosystem.Ask {
 	return ecosystem.Ask{}
 }
 
+// Path implements ecosystem.Ecosystem.
+func (Ecosystem) Path(p manifest.Package) string {
+	return "/" + downloads + "/" + p.Name + "/" + p.Version + "/download"
+}
+
 // IndexConfig returns an index's config.json. Only with needsToken does cargo send one.
 func IndexConfig(base string, needsToken bool) *ecosystem.Document {
 	body, _ := json.Marshal(map[string]any{"dl": base + "/" + downloads, "auth-required": needsToken}) // plain values

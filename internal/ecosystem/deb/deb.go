@@ -65,6 +65,11 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: vendor() + "/" + parts[0], Version: parts[1], File: file}
 }
 
+// Path implements ecosystem.Ecosystem.
+func (Ecosystem) Path(p manifest.Package) string {
+	return "/" + p.File
+}
+
 // Index knows of no file that is absent.
 func (Ecosystem) Index([][]byte) (ecosystem.Indexer, error) {
 	return func(ecosystem.Ask, []manifest.Package) (ecosystem.Document, error) {

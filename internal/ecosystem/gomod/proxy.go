@@ -57,6 +57,12 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	return ecosystem.Ask{}
 }
 
+// Path implements ecosystem.Ecosystem.
+func (Ecosystem) Path(p manifest.Package) string {
+	name, version := escaped(p.Name, p.Version)
+	return "/" + name + "/@v/" + version + cmp.Or(path.Ext(p.File), ".zip")
+}
+
 // Index answers "not found" for the paths above and below an approved module. To find a
 // package, go asks about every prefix of its path, and gives up if any of them is refused.
 func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {

@@ -43,6 +43,11 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	return ask
 }
 
+// Path implements ecosystem.Ecosystem.
+func (Ecosystem) Path(p manifest.Package) string {
+	return "/" + pathOf(p.Name, p.Version, p.File)
+}
+
 func pathOf(name, version, file string) string {
 	group, artifact, _ := strings.Cut(name, "/")
 	return path.Join(strings.ReplaceAll(group, ".", "/"), artifact, version, file)

@@ -33,6 +33,11 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: name, Version: version}
 }
 
+// Path implements ecosystem.Ecosystem.
+func (Ecosystem) Path(p manifest.Package) string {
+	return "/" + p.Name + "/-/" + path.Base(p.Name) + "-" + p.Version + ".tgz"
+}
+
 // placement lists the keys of a lockfile entry that describe its place, not the package.
 var placement = []string{"resolved", "integrity", "dev", "optional", "devOptional", "peer", "inBundle", "extraneous"}
 

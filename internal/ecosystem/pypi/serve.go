@@ -30,6 +30,11 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	return ecosystem.Ask{}
 }
 
+// Path implements ecosystem.Ecosystem.
+func (Ecosystem) Path(p manifest.Package) string {
+	return "/" + p.Name + "/" + p.File
+}
+
 // Index lists the approved files.
 func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 	unknown, err := ecosystem.Consulted(plans)
