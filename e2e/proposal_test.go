@@ -288,11 +288,12 @@ func TestHonestProposalSurvivesAnotherApprovalOfItsPackage(t *testing.T) {
 	w := newWorld(t)
 	team := newTeam(w, overHTTP)
 	left := w.publish("left")
-	w.lock(left, w.publish("right"))
+	right := w.publish("right")
+	w.lock(left, right)
 	waiting := team.member.pg("approve", "--yes").proposals()[0]
 	w.lockWith(nil, JSON{"node_modules/left": left.Locked(JSON{"resolved": "https://mirror.test/left/-/left-1.0.0.tgz"})}, left)
 	team.approve(team.ada, team.bo)
-	w.lock(left, w.publish("right"))
+	w.lock(left, right)
 	team.ada.pg("trust", "sign", "--yes", waiting).ok()
 }
 
@@ -309,8 +310,8 @@ func TestRecordedToolOfEveryEcosystemCanBeSigned(t *testing.T) {
 	})
 	t.Run("golang", func(t *testing.T) {
 		w := goWorld(t)
-		w.public.Module(release{Name: "acme.test/Tool", Version: "v1.0.0"})
-		sign(w, "go", "mod", "download", "acme.test/Tool@v1.0.0")
+		w.public.Module(release{Name: "acme.test/tool", Version: "v1.0.0"})
+		sign(w, "go", "mod", "download", "acme.test/tool@v1.0.0")
 	})
 	t.Run("cargo", func(t *testing.T) {
 		w, _ := cargoWorld(t, `tool = "1"`)
