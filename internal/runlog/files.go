@@ -47,7 +47,9 @@ func create(dir string, run *Run) (*logFile, error) {
 	file := &logFile{f, make(chan struct{})}
 	go func() {
 		defer close(file.pruned)
-		prune(dir, false)
+		if pruningIsDue(dir) {
+			prune(dir, false)
+		}
 	}()
 	_, err = file.append(run)
 	return file, err
@@ -70,6 +72,16 @@ func (f *logFile) finish(run *Run) error {
 		return fmt.Errorf("writing the run log: %w", err)
 	}
 	return nil
+}
+
+// pruningIsDue is true once a minute. Listing a thousand logs would add a millisecond to every run.
+func pruningIsDue(dir string) bool {
+	marker := filepath.Join(dir, "pruned")
+	if info, err := os.Stat(marker); err == nil && time.Since(info.ModTime()).Abs() < time.Minute {
+		return false
+	}
+	durable.Remember(marker, nil)
+	return true
 }
 
 // prune leaves what it cannot delete to the next run.
