@@ -4,9 +4,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/durable"
@@ -45,13 +47,45 @@ func (h *Home) Clear(places []Place) (Cleared, error) {
 	}
 	defer root.Close()
 	f := finder{root: root, seen: map[string]fs.FileInfo{}}
+	present := topNames(root)
 	for _, place := range places {
+		// Most are absent, and looking for each through the Root would slow every start.
+		folder, rest, _ := strings.Cut(place.Stored, "/")
+		if name, _, _ := strings.Cut(rest, "/"); !present(folder, name) {
+			continue
+		}
 		if err := h.clear(f, place, &cleared); err != nil {
 			return cleared, fmt.Errorf("clearing %s in the private home: %w", place.Inside, err)
 		}
 	}
 	h.alone = false
 	return cleared, durable.Relock(h.lock, durable.Shared)
+}
+
+// topNames returns a test for whether one of a home's own folders, such as "tmp", may have an entry. It reads each folder once.
+func topNames(root *os.Root) func(folder, name string) bool {
+	listed := map[string][]string{}
+	return func(folder, name string) bool {
+		if _, read := listed[folder]; !read {
+			listed[folder] = fewNames(root, folder)
+		}
+		return listed[folder] == nil || slices.Contains(listed[folder], name)
+	}
+}
+
+// fewNames returns nil for a folder that cannot be read, or that is too full to be worth reading.
+func fewNames(root *os.Root, folder string) []string {
+	const few = 100
+	dir, err := root.Open(folder)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(few)
+	if (err != nil && err != io.EOF) || len(names) == few {
+		return nil
+	}
+	return append([]string{}, names...) // not nil, even for an empty folder
 }
 
 func (h *Home) clear(f finder, place Place, cleared *Cleared) error {

@@ -38,6 +38,10 @@ func (p Project) Watch(cacheDir string, also, sealed []string) *Watch {
 // or changed, the likeliest to run first, and the folders in which it stopped looking. All are relative to the root.
 func (w *Watch) Changes() (changed, unseen []string) {
 	after := w.survey(w.before.listings)
+	// Every run's mount points change the root, and the note is not worth writing for that.
+	root := after.listings[w.project.Root]
+	root.stamp = ""
+	after.listings[w.project.Root] = root
 	after.listings.write(w.note, w.noted)
 	var inFolders []string
 	for _, path := range slices.Sorted(maps.Keys(after.files)) {
