@@ -1,4 +1,8 @@
-// Package materialize turns a verified manifest into a snapshot.
+// Package materialize takes a project to the snapshots of its approved packages.
+//
+// [Lockfiles] gives each lockfile's key, package tufrepo its verified manifest, and [Snapshot] the tree. Mount the
+// folders that the snapshot lists, read-only, or write them into the project with [Copy]. The folder
+// examples/materialize of provgate's repository is a whole program that does so.
 //
 // Each artifact that this platform installs is fetched from the address that
 // was approved, hashed as it arrives, and unpacked only once it matches its pin.
@@ -7,13 +11,20 @@
 // An archive is refused if an entry's path has "..", if it calls itself by
 // another name or version, or if it passes a limit. By default those are 8 GiB
 // as fetched, and 16 GiB, 1,000,000 entries or (past 64 MiB) 500 times its size
-// when unpacked. No code of any package runs.
+// when unpacked. No code of any package runs. For a Python project, the Pythons
+// on PATH are started to learn their versions, so keep the project's own folders off it.
 package materialize
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
 
 	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 	"github.com/provgate/provgate/snapshots"
@@ -31,12 +42,57 @@ type Options struct {
 	Rehash bool
 }
 
-// Snapshot returns the tree of a manifest for this platform, composing it if the
-// store lacks it. What takes a sandbox is not in it: the packages of a pnpm, yarn
-// or bun lockfile, and Python's bytecode and source distributions.
+// ErrNeedsSandbox matches the error for a tree that a tool must finish, and that provgate has not made yet.
+var ErrNeedsSandbox = errors.New("only a sandbox can install its packages")
+
+// Snapshot returns the tree of a manifest for this platform, composing it if the store lacks it. No install script has run in it.
+//
+// The packages of a pnpm, yarn or bun lockfile, and Python's source distributions, are installed by a tool in a sandbox.
+// Snapshot starts none. It returns the tree that provgate has made for the lockfile in Options.Dir, as
+// provgate store path does, or else an error that matches [ErrNeedsSandbox].
 func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified, o Options) (*snapshots.Snapshot, error) {
-	snapshot, err := compose.Snapshot(ctx, (*treestore.Store)(store), m, compose.Options{Dir: o.Dir, Policy: o.Policy, Offline: o.Offline, Rehash: o.Rehash})
-	return (*snapshots.Snapshot)(snapshot), err
+	signed, err := policy.Parse("the policy", o.Policy)
+	if err != nil {
+		return nil, err
+	}
+	sources := &fetch.Sources{Store: (*treestore.Store)(store), Limits: signed.Limits, Offline: o.Offline}
+	composer := compose.Composer{Sources: sources, Rehash: o.Rehash}
+	composed, err := composer.Snapshot(ctx, m, o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	needsBuild, err := compose.NeedsBuild(m, o.Dir)
+	if err == nil && !needsBuild {
+		return (*snapshots.Snapshot)(composed), nil
+	}
+	defer composed.Close()
+	if err != nil {
+		return nil, err
+	}
+	built, err := findBuilt(composer, m, composed, o.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w; run provgate store path in its folder first", m.Summary().Name, ErrNeedsSandbox)
+	}
+	return (*snapshots.Snapshot)(built), err
+}
+
+// findBuilt looks for what the ecosystem's tool has made of a composed tree.
+func findBuilt(composer compose.Composer, m *manifest.Verified, composed *treestore.Snapshot, dir string) (*treestore.Snapshot, error) {
+	locks, err := read(dir, composer.Sources.Limits)
+	if err != nil {
+		return nil, err
+	}
+	for _, lock := range slices.Backward(locks) {
+		if request, err := lock.Request(); err != nil || request.Key != m.Summary().Key {
+			continue
+		}
+		step, err := lock.Ecosystem.Build(lock, composed.Dir())
+		if err != nil {
+			return nil, err
+		}
+		return composer.Find(m, compose.SealedVariant(composed, *step))
+	}
+	return nil, fs.ErrNotExist
 }
 
 // Copy writes a snapshot into dir, the lockfile's folder, in place of whatever is

@@ -6,6 +6,7 @@
 package snapshots
 
 import (
+	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 )
@@ -17,6 +18,15 @@ type Store treestore.Store
 func Open(dir string) (*Store, error) {
 	store, err := treestore.Open(dir)
 	return (*Store)(store), err
+}
+
+// OpenDefault opens the store that the provgate command would use for this user.
+func OpenDefault() (*Store, error) {
+	dirs, err := statedir.Find()
+	if err != nil {
+		return nil, err
+	}
+	return Open(dirs.Store())
 }
 
 // Check rehashes the whole store, and names what was damaged. That is taken out, to be rebuilt when it is next needed.

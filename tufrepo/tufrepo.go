@@ -1,9 +1,8 @@
 // Package tufrepo reads a trust repository: a TUF repository that carries the
 // signed policy, the in-toto layout, revocations, and manifests with their approvals.
 //
-// A user's own is the folder "trust" in $PROVGATE_HOME, or else in provgate's data
-// folder, and the copy of their team's is "team" beside it. The provgate command
-// creates them and publishes to them.
+// [OpenDefault] opens the one that the provgate command uses, which creates it and publishes to it. That is the folder
+// "trust" in $PROVGATE_HOME or in provgate's data folder, or "team" beside it while a team is followed.
 //
 // Metadata that is expired, rolled back or signed by the wrong key is refused, and
 // so is a repository in which one key has two duties. An error that matches
@@ -14,6 +13,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
@@ -28,6 +28,15 @@ type Repository struct{ state *trust.Repository }
 // Open verifies the trust repository in dir. A team's is first refreshed, if that is due.
 func Open(dir string) (*Repository, error) { return wrap(trust.Open(dir)) }
 
+// OpenDefault opens the repository that the provgate command would use for this user.
+func OpenDefault() (*Repository, error) {
+	dirs, err := statedir.Find()
+	if err != nil {
+		return nil, err
+	}
+	return Open(dirs.TrustInUse())
+}
+
 // Follow makes dir a copy of a team's repository, which lies in a folder, at an http or
 // https URL, or at s3://BUCKET/PREFIX. root is the digest that provgate trust status prints.
 func Follow(dir, location string, root manifest.Digest) (*Repository, error) {
@@ -41,7 +50,7 @@ func wrap(state *trust.Repository, err error) (*Repository, error) {
 	return &Repository{state}, nil
 }
 
-// Keys returns the key of every published manifest, sorted. provgate status prints a lockfile's.
+// Keys returns the key of every published manifest, sorted. materialize.Lockfiles gives a lockfile's.
 func (r *Repository) Keys() ([]string, error) {
 	listed, err := r.state.Keys()
 	return slices.Sorted(maps.Keys(listed)), err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/team"
 )
 
 func (a *app) allowCommand() *cobra.Command {
@@ -37,9 +38,9 @@ Always for every project:
 			}
 			for i := range grants {
 				if scope.Plugin != "" {
-					grants[i] = s.AnchorForPlugin(grants[i])
+					grants[i] = team.AnchorForPlugin(s, grants[i])
 				} else {
-					grants[i] = s.Anchor(grants[i])
+					grants[i] = team.Anchor(s, grants[i])
 				}
 				if err := policy.CheckGrant(grants[i], scope.Plugin); err != nil {
 					return usageError{err}
@@ -48,7 +49,7 @@ Always for every project:
 			if !global {
 				scope.Project = s.Project.Root
 			}
-			differences, err := s.Allow(grants, scope)
+			differences, err := team.Allow(s, grants, scope)
 			if err != nil {
 				return err
 			}

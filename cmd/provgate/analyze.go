@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/provgate/provgate/internal/run"
-	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/analyze"
 )
 
 func (a *app) analyzeCommand() *cobra.Command {
@@ -25,7 +25,7 @@ not be fetched. A quiet result proves nothing.`,
   provgate analyze --time 30s --html pkg:pypi/left-pad > report.html`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			suspect, err := run.ParseSuspect(args[0])
+			suspect, err := analyze.ParseSuspect(args[0])
 			switch {
 			case err != nil:
 				return usageError{err}
@@ -34,11 +34,11 @@ not be fetched. A quiet result proves nothing.`,
 			case limit <= 0:
 				return usageError{errors.New("--time must be more than zero")}
 			}
-			s, err := session.Open(a.options())
+			s, err := admit.Open(a.options())
 			if err != nil {
 				return err
 			}
-			report, err := run.Analyze(s, suspect, limit)
+			report, err := analyze.Run(s, suspect, limit)
 			if err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
@@ -40,7 +41,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 				if o.Args = args; a.json {
 					o.Stdout = os.Stderr
 				}
-				var outcome *run.Outcome
+				var outcome *job.Outcome
 				if outcome, approvals, err = run.Record(cmd.Context(), s, o); err == nil && outcome.Status != 0 {
 					const outcomeText = "the command failed, so nothing was approved and the project is unchanged"
 					if a.ui.Notice(outcomeText); a.json {
@@ -53,9 +54,9 @@ Only lockfiles and the files that declare dependencies come back.`,
 			default:
 				var unrecorded []ecosystem.Lockfile
 				if approvals, unrecorded, err = admit.Project(cmd.Context(), s, o.Consent); len(unrecorded) > 0 {
-					err = s.Unrecorded(unrecorded[0])
+					err = s.Project.Unrecorded(unrecorded[0])
 				} else if err == nil && len(approvals) == 0 {
-					err = s.NoLockfile()
+					err = s.Project.NoLockfile()
 				}
 			}
 			if err != nil {

@@ -3,7 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -14,13 +15,13 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example: "  provgate doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			findings := append(sandbox.Diagnose(), run.DiagnoseRunsc(a.options()))
+			findings := append(sandbox.Diagnose(), job.DiagnoseRunsc(a.options()))
 			if err := a.report("findings", findings, func() { showFindings(findings) }); err != nil {
 				return err
 			}
 			for _, f := range findings {
 				if f.Required && !f.OK {
-					return exitStatus(run.StatusFailed)
+					return exitStatus(problem.StatusFailed)
 				}
 			}
 			return nil

@@ -92,35 +92,41 @@ func selectionFlags(command *cobra.Command, everything *bool, names *[]string) {
 }
 
 func (a *app) pushSnapshot(ctx context.Context, s *session.Session, reference string) error {
-	return withTrees(ctx, s, true, func(trees run.Trees) error {
-		pinned, err := bundle.Push(ctx, s, reference, trees)
-		if err != nil {
-			return err
-		}
-		return a.report("exported", exportReport{Format: "oci", Pinned: pinned}, func() {
-			a.ui.Notice("pushed and signed %s; for the key that verifies it: provgate trust status --pem artifact", reference)
-			say("%s", pinned)
-		})
+	trees, err := run.Installed(ctx, s, true)
+	defer trees.Close()
+	if err != nil {
+		return err
+	}
+	pinned, err := bundle.Push(ctx, s, reference, trees)
+	if err != nil {
+		return err
+	}
+	return a.report("exported", exportReport{Format: "oci", Pinned: pinned}, func() {
+		a.ui.Notice("pushed and signed %s; for the key that verifies it: provgate trust status --pem artifact", reference)
+		say("%s", pinned)
 	})
 }
 
 func exportSnapshot(ctx context.Context, s *session.Session, format, file string, w io.Writer) error {
-	return withTrees(ctx, s, true, func(trees run.Trees) error {
-		folders, err := bundle.Folders(s, trees)
-		if err != nil {
-			return err
-		}
-		if format == "tar" {
-			return bundle.Tar(w, folders)
-		}
-		work, err := os.MkdirTemp("", "provgate-image-")
-		if err != nil {
-			return err
-		}
-		defer durable.RemoveAll(work) //nolint:errcheck // the image is whole without that
-		// The image's root is open to all, so it lies inside a folder that is not.
-		return bundle.EROFS(ctx, file, filepath.Join(work, "root"), folders)
-	})
+	trees, err := run.Installed(ctx, s, true)
+	defer trees.Close()
+	if err != nil {
+		return err
+	}
+	folders, err := bundle.Folders(s, trees)
+	if err != nil {
+		return err
+	}
+	if format == "tar" {
+		return bundle.Tar(w, folders)
+	}
+	work, err := os.MkdirTemp("", "provgate-image-")
+	if err != nil {
+		return err
+	}
+	defer durable.RemoveAll(work) //nolint:errcheck // the image is whole without that
+	// The image's root is open to all, so it lies inside a folder that is not.
+	return bundle.EROFS(ctx, file, filepath.Join(work, "root"), folders)
 }
 
 func (a *app) storeImport() *cobra.Command {

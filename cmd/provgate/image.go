@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/admit"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -43,12 +44,12 @@ type imageReport struct {
 	Through manifest.Digest `json:"through,omitzero"`
 }
 
-func reportImage(given string, image session.Image) imageReport {
+func reportImage(given string, image verify.Image) imageReport {
 	return imageReport{given, image.Pinned.String(), image.Evidence, image.Covers(), image.Through()}
 }
 
 func (a *app) imageVerify() *cobra.Command {
-	var o session.ImageOptions
+	var o verify.ImageOptions
 	var files []string
 	command := &cobra.Command{
 		Use:   "verify [flags] REFERENCE...",
@@ -62,23 +63,23 @@ REFERENCE is in a registry, or in an OCI layout: oci:DIR, oci:DIR:TAG or oci:DIR
 			if len(args)+len(files) == 0 {
 				return usageError{errors.New("name an image, or a file with -f")}
 			}
-			if err := cmp.Or(checkSignerFlags(o.VerifyOptions), checkImages(o.As, args...)); err != nil {
+			if err := cmp.Or(checkSignerFlags(o.Options), checkImages(o.As, args...)); err != nil {
 				return err
 			}
-			checked, err := s.VerifyImages(cmd.Context(), args, files, o)
+			checked, err := verify.Images(cmd.Context(), s, args, files, o)
 			if err != nil {
 				return err
 			}
 			return a.showImages(checked)
 		}),
 	}
-	signerFlags(command, &o.VerifyOptions)
+	signerFlags(command, &o.Options)
 	command.Flags().StringArrayVarP(&files, "file", "f", nil, "check every image that a Dockerfile, a Compose file or Kubernetes YAML `FILE` names; repeatable")
 	command.Flags().StringVar(&o.As, "as", "", "take the image in a layout for this `REFERENCE`")
 	return command
 }
 
-func (a *app) showImages(checked []session.CheckedImage) error {
+func (a *app) showImages(checked []verify.CheckedImage) error {
 	var reports []imageReport
 	var problems problem.List
 	for _, c := range checked {
@@ -91,7 +92,7 @@ func (a *app) showImages(checked []session.CheckedImage) error {
 		}
 		a.ui.Notice("verified %s", c.Given)
 		for _, e := range c.Evidence {
-			a.ui.line("  %s", session.DescribeEvidence(e))
+			a.ui.line("  %s", verify.DescribeEvidence(e))
 		}
 		if c.Through() != "" {
 			a.ui.line("  through the index %s", c.Through())

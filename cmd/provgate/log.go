@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/session"
 )
@@ -63,7 +64,7 @@ func (a *app) listRuns(s *session.Session, purl string) error {
 		}
 		wanted = &pattern
 	}
-	runs, err := s.Runs(wanted)
+	runs, err := report.Runs(s, wanted)
 	if err != nil {
 		return err
 	}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	_ "github.com/provgate/provgate/internal/heap"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 )
 
@@ -62,9 +62,9 @@ func execute() int {
 		a.printError(err)
 	}
 	if problem.Refused(err) {
-		return run.StatusRefused
+		return problem.StatusRefused
 	}
-	return run.StatusFailed
+	return problem.StatusFailed
 }
 
 func (a *app) root() *cobra.Command {
@@ -132,7 +132,7 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 }
 
 func (a *app) options() session.Options {
-	o := session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui, Resolve: run.Resolve, Proposal: a.proposal}
+	o := session.Options{Dir: a.dir, Offline: a.offline, UI: a.ui, Proposal: a.proposal}
 	for _, key := range a.keyFiles {
 		o.KeyFiles = append(o.KeyFiles, a.path(key))
 	}
@@ -155,7 +155,7 @@ func (a *app) looking(do action) func(*cobra.Command, []string) error {
 }
 
 func (a *app) signing(do action) func(*cobra.Command, []string) error {
-	return a.with(session.Open, do)
+	return a.with(admit.Open, do)
 }
 
 func (a *app) with(open func(session.Options) (*session.Session, error), do action) func(*cobra.Command, []string) error {

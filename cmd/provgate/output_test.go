@@ -13,23 +13,25 @@ import (
 
 	"github.com/provgate/provgate/internal/build"
 	"github.com/provgate/provgate/internal/bundle"
+	"github.com/provgate/provgate/internal/gc"
 	"github.com/provgate/provgate/internal/plugin"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/provenance"
+	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
-	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/team"
 	"github.com/provgate/provgate/internal/treestore"
 )
 
 // reports has the types that are printed under each name, and under "log" the run.
 var reports = map[string][]any{
 	"approvals": {approvalReport{}}, "built": {build.Built{}}, "changes": {policy.Difference{}}, "check": {treestore.CheckReport{}},
-	"collected": {session.Collected{}}, "converted": {policy.Import{}}, "errors": {errorReport{}}, "exported": {exportReport{}},
+	"collected": {gc.Collected{}}, "converted": {policy.Import{}}, "errors": {errorReport{}}, "exported": {exportReport{}},
 	"findings": {sandbox.Finding{}}, "images": {imageReport{}}, "imported": {bundle.Report{}}, "keys": {keyReport{}},
-	"lockfiles": {session.LockfileStatus{}}, "log": {runlog.Run{}}, "mounts": {mountReport{}}, "packages": {session.Explanation{}},
+	"lockfiles": {report.LockfileStatus{}}, "log": {runlog.Run{}}, "mounts": {mountReport{}}, "packages": {report.Explanation{}},
 	"plugins": {plugin.Listed{}}, "policy": nil, "provgate": {versionReport{}}, "published": nil, "rebuilt": {build.Rebuilt{}},
-	"removed": nil, "revocations": {revocationReport{}}, "revoked": {session.Revoked{}}, "runs": {session.RunSummary{}},
+	"removed": nil, "revocations": {revocationReport{}}, "revoked": {team.Revoked{}}, "runs": {report.RunSummary{}},
 	"signed": {signedReport{}}, "trust": {trustReport{}}, "verified": {build.Verified{}, provenance.Result{}}, "written": nil,
 }
 
@@ -111,7 +113,7 @@ func TestFailureIsTheOnlyJSONObject(t *testing.T) {
 
 func TestWhyNamesEveryApprover(t *testing.T) {
 	stdout, _ := captured(t, func() {
-		explain(session.Explanation{Approvers: []string{strings.Repeat("a", 64), strings.Repeat("b", 64)}})
+		explain(report.Explanation{Approvers: []string{strings.Repeat("a", 64), strings.Repeat("b", 64)}})
 	})
 	if !strings.Contains(stdout, "by key aaaaaaaaaaaaaaaa and key bbbbbbbbbbbbbbbb\n") {
 		t.Fatal(stdout)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/plugin"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -37,7 +38,7 @@ The policy's plugin block of that NAME says whose artifact it must be. If there 
 			if err != nil {
 				return usageError{err}
 			}
-			s, err := session.Open(a.options())
+			s, err := admit.Open(a.options())
 			if err != nil {
 				return err
 			}

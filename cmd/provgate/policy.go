@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -81,7 +82,7 @@ func (a *app) policyApply() *cobra.Command {
 }
 
 func (a *app) apply(s *session.Session, loaded []byte) error {
-	differences, err := s.ApplyPolicy(loaded)
+	differences, err := admit.ApplyPolicy(s, loaded)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/provgate/provgate/internal/build"
 	"github.com/provgate/provgate/internal/compare"
-	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 )
 
@@ -32,7 +32,7 @@ or different, which exits with 77. A match is signed as an in-toto link.`,
 			err = a.report("rebuilt", rebuilt, func() { showRebuilt(s, rebuilt) })
 		}
 		if err == nil && rebuilt.Verdict == compare.Different {
-			return exitStatus(run.StatusRefused)
+			return exitStatus(problem.StatusRefused)
 		}
 		return err
 	})

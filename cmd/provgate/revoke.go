@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/team"
 	"github.com/provgate/provgate/internal/text"
 )
 
@@ -30,19 +32,19 @@ or a file, folder or zip of OSV records of malicious packages.`,
 			if list {
 				return a.looking(a.listRevocations)(cmd, args)
 			}
-			s, err := session.Open(a.options())
+			s, err := admit.Open(a.options())
 			if err != nil {
 				return err
 			}
 			revocations := map[string]string{}
 			for _, what := range args {
-				more, err := s.Revocations(what, reason)
+				more, err := team.Revocations(s, what, reason)
 				if err != nil {
 					return err
 				}
 				maps.Copy(revocations, more)
 			}
-			result, err := s.Revoke(revocations, undo)
+			result, err := team.Revoke(s, revocations, undo)
 			if err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/runlog"
@@ -66,7 +67,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 // Summarize says what went wrong or deserves a look. After an uneventful run it says nothing.
-func (u *ui) Summarize(o *run.Outcome) {
+func (u *ui) Summarize(o *job.Outcome) {
 	switch {
 	case errors.Is(o.NotStarted, fs.ErrNotExist):
 		u.Notice("error: %s: command not found", o.Log.Command[0])

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/provgate/provgate/internal/sbom"
+	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/session"
 )
 
@@ -17,11 +17,11 @@ func (a *app) sbomCommand() *cobra.Command {
 		Example: "  provgate sbom > bom.cdx.json",
 		Args:    cobra.NoArgs,
 		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
-			inventories, err := s.Inventories(name)
+			inventories, err := report.Inventories(s, name)
 			if err != nil {
 				return err
 			}
-			return sbom.Write(os.Stdout, inventories, release())
+			return report.WriteSBOM(os.Stdout, inventories, release())
 		}),
 	}
 	command.Flags().StringVar(&name, "manifest", "", "write the manifest recorded under `NAME`")

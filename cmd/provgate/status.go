@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/run"
+	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 )
@@ -27,7 +27,7 @@ In a team it answers from what was last fetched, and exits with 125 if that does
   provgate status --export approval`,
 		Args: cobra.NoArgs,
 		RunE: a.with(lookOffline, func(_ *cobra.Command, s *session.Session, _ []string) error {
-			lockfiles, err := s.Status()
+			lockfiles, err := report.Status(s)
 			if err != nil {
 				return err
 			}
@@ -54,22 +54,22 @@ func lookOffline(o session.Options) (*session.Session, error) {
 }
 
 // statusVerdict lets a lockfile that is known not to be approved outrank one that is unknown.
-func statusVerdict(lockfiles []session.LockfileStatus) (verdict error) {
+func statusVerdict(lockfiles []report.LockfileStatus) (verdict error) {
 	for _, lock := range lockfiles {
 		switch lock.State {
-		case session.Approved:
-		case session.Unknown:
-			verdict = exitStatus(run.StatusFailed)
+		case report.Approved:
+		case report.Unknown:
+			verdict = exitStatus(problem.StatusFailed)
 		default:
-			return exitStatus(run.StatusRefused)
+			return exitStatus(problem.StatusRefused)
 		}
 	}
 	return verdict
 }
 
-func exportApproval(s *session.Session, lockfiles []session.LockfileStatus, dir string) error {
+func exportApproval(s *session.Session, lockfiles []report.LockfileStatus, dir string) error {
 	if len(lockfiles) == 0 {
-		return s.NoLockfile()
+		return s.Project.NoLockfile()
 	}
 	files, err := s.Repo.Export(lockfiles[len(lockfiles)-1].Key)
 	if err == nil {
@@ -81,7 +81,7 @@ func exportApproval(s *session.Session, lockfiles []session.LockfileStatus, dir 
 	return err
 }
 
-func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus) {
+func (a *app) showStatus(s *session.Session, lockfiles []report.LockfileStatus) {
 	say("project  %s", s.Project.Root)
 	if s.Repo == nil {
 		say("trust    none yet; the first approval creates it in %s", s.Dirs.Trust())
@@ -95,7 +95,7 @@ func (a *app) showStatus(s *session.Session, lockfiles []session.LockfileStatus)
 		say("no lockfile: a run is a plain sandbox whose gate approves nothing")
 	}
 	for _, lock := range lockfiles {
-		if lock.State != session.Approved {
+		if lock.State != report.Approved {
 			if say("%s: %s", lock.Path, lock.State); lock.Change != nil {
 				a.ui.ShowChange(*lock.Change)
 			}

@@ -5,7 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/gc"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
@@ -29,15 +31,16 @@ func (a *app) storePath() *cobra.Command {
 		Example: `  docker run -v "$(provgate store path)":/app/node_modules:ro IMAGE`,
 		Args:    cobra.NoArgs,
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
+			trees, err := run.Installed(cmd.Context(), s, false)
+			defer trees.Close()
+			if err != nil {
+				return err
+			}
 			var entries []mountReport
-			err := eachTree(cmd.Context(), s, false, func(tree *run.Tree) error {
+			for _, tree := range trees {
 				for _, mount := range tree.Mounts() {
 					entries = append(entries, mountReport{tree.Digest(), filepath.Join(tree.Dir(), mount), filepath.Join(tree.Place(), mount)})
 				}
-				return nil
-			})
-			if err != nil {
-				return err
 			}
 			return a.report("mounts", entries, func() {
 				for _, e := range entries {
@@ -66,7 +69,7 @@ func (a *app) storeCheck() *cobra.Command {
 				})
 			}
 			if err == nil && len(report.Damage) > 0 {
-				return exitStatus(run.StatusRefused)
+				return exitStatus(problem.StatusRefused)
 			}
 			return err
 		}),
@@ -86,7 +89,7 @@ func (a *app) storeGC() *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			removed, err := s.Collect(age)
+			removed, err := gc.Collect(s, age)
 			if err != nil {
 				return err
 			}

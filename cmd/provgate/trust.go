@@ -14,6 +14,7 @@ import (
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/team"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
@@ -63,7 +64,7 @@ in your state folder. trust rotate changes any role's keys later.`,
 				return err
 			}
 			holders := trust.Holders{"root": {Keys: rootKeys}, "approver": {Keys: approverKeys, Threshold: threshold}}
-			if err := s.Init(args[0], holders, encrypt); err != nil {
+			if err := team.Init(s, args[0], holders, encrypt); err != nil {
 				return err
 			}
 			return a.showTrust(s)
@@ -94,7 +95,7 @@ func (a *app) trustFollow() *cobra.Command {
 				return usageError{errors.New("--root needs a LOCATION")}
 			case len(args) == 0 && !stop:
 				return a.team(func(_ *cobra.Command, s *session.Session, _ []string) error {
-					if err := s.Update(); err != nil {
+					if err := s.Adopt(s.Repo.Update()); err != nil {
 						return err
 					}
 					s.FetchApprovals()
@@ -103,7 +104,7 @@ func (a *app) trustFollow() *cobra.Command {
 			}
 			return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
 				if stop {
-					err := s.Leave()
+					err := team.Leave(s)
 					if err == nil {
 						a.ui.Notice("your personal approvals and policy count again")
 					}
@@ -113,7 +114,7 @@ func (a *app) trustFollow() *cobra.Command {
 				if err != nil {
 					return usageError{errors.New("--root must give the sha256: digest that your team's admin has published")}
 				}
-				if err := s.Follow(args[0], digest); err != nil {
+				if err := team.Follow(s, args[0], digest); err != nil {
 					return err
 				}
 				s.FetchApprovals()
@@ -153,7 +154,7 @@ func (a *app) trustKey() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
 			if len(args) == 1 {
-				key, err := s.NewKey(args[0], uri, encrypt)
+				key, err := team.NewKey(s, args[0], uri, encrypt)
 				if err != nil {
 					return err
 				}
@@ -163,7 +164,7 @@ func (a *app) trustKey() *cobra.Command {
 			if encrypt || uri != "" {
 				return usageError{errors.New("--encrypt and --kms need a NAME for the new key")}
 			}
-			keys, err := s.Keys()
+			keys, err := s.Keys.List()
 			if err != nil {
 				return err
 			}
@@ -223,7 +224,7 @@ func (a *app) trustPublish() *cobra.Command {
 		Example: "  provgate trust publish proposal.json",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.team(func(_ *cobra.Command, s *session.Session, args []string) error {
-			if err := s.Publish(args...); err != nil {
+			if err := team.Publish(s, args...); err != nil {
 				return err
 			}
 			return a.report("published", args, func() { a.ui.Notice("published %s", text.Few(args, mostShown)) })
@@ -238,7 +239,7 @@ func (a *app) trustRenew() *cobra.Command {
 		Example: "  provgate trust renew   # daily, wherever the online key is",
 		Args:    cobra.NoArgs,
 		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error {
-			if err := s.Renew(); err != nil {
+			if err := team.Renew(s); err != nil {
 				return err
 			}
 			return a.showTrust(s)
@@ -256,7 +257,7 @@ func (a *app) trustRotate() *cobra.Command {
 and for the root, policy and online roles the root keys too. A manifest counts only while enough of its signers are approvers.`,
 		Example:   "  provgate trust rotate approver --add cy.pub --remove bo.pub\n  provgate trust rotate online --add new.pub --remove old.pub --key /mnt/usb/root.key",
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
-		ValidArgs: slices.Clone(session.Roles),
+		ValidArgs: slices.Clone(team.Roles),
 		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {
 			added, addErr := a.parsePublics(add)
 			removed, removeErr := a.parsePublics(remove)
@@ -266,7 +267,7 @@ and for the root, policy and online roles the root keys too. A manifest counts o
 			if len(add)+len(remove) == 0 && threshold == 0 {
 				return usageError{fmt.Errorf("say what to change about the %s role", args[0])}
 			}
-			if err := s.Rotate(args[0], added, removed, threshold); err != nil {
+			if err := team.Rotate(s, args[0], added, removed, threshold); err != nil {
 				return err
 			}
 			return a.showTrust(s)

@@ -12,6 +12,7 @@ import (
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/team"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -26,8 +27,8 @@ func (a *app) trustStatus() *cobra.Command {
 			if role == "" {
 				return a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error { return a.showTrust(s) })(cmd, args)
 			}
-			if !slices.Contains(session.Roles, role) {
-				return usageError{fmt.Errorf("the roles are %s", strings.Join(session.Roles, ", "))}
+			if !slices.Contains(team.Roles, role) {
+				return usageError{fmt.Errorf("the roles are %s", strings.Join(team.Roles, ", "))}
 			}
 			// Whoever asks for a key means to hand it out, perhaps before it has signed anything. So it is made if need be.
 			return a.signing(func(_ *cobra.Command, s *session.Session, _ []string) error { return printKeys(s, role) })(cmd, args)
@@ -69,7 +70,7 @@ func (a *app) showTrust(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	keys, err := s.Keys()
+	keys, err := s.Keys.List()
 	if err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (a *app) showTrust(s *session.Session) error {
 	for _, key := range keys {
 		yours[keyring.Format(key.Public())] = "  (yours: " + key.Name + ")"
 	}
-	report := trustReport{s.Repo.Team(), status.Location, status.Root, map[string]roleReport{}, status.Expires, s.Expiring(status)}
+	report := trustReport{s.Repo.Team(), status.Location, status.Root, map[string]roleReport{}, status.Expires, team.Expiring(s, status)}
 	for role, holder := range status.Holders {
 		listed := roleReport{Threshold: holder.Threshold}
 		for _, key := range holder.Keys {
@@ -91,7 +92,7 @@ func (a *app) showTrust(s *session.Session) error {
 		} else {
 			say("its first root is %s", report.Root)
 		}
-		for _, role := range session.Roles {
+		for _, role := range team.Roles {
 			say("%s: %d of", role, report.Roles[role].Threshold)
 			for _, key := range report.Roles[role].Keys {
 				say("  %s%s", key, yours[key])
@@ -109,7 +110,7 @@ func (a *app) warnOfExpiry(s *session.Session) {
 		return
 	}
 	status, _ := s.Repo.Status() // whoever needs more than a warning reports a failure
-	for _, warning := range s.Expiring(status) {
+	for _, warning := range team.Expiring(s, status) {
 		a.ui.Notice("warning: %s", warning)
 	}
 }

@@ -7,19 +7,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/build"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
-	var o session.VerifyOptions
+	var o verify.Options
 	var layout, export string
 	var layoutKeys []string
 	open := func(options session.Options) (*session.Session, error) {
 		if layout != "" {
-			return session.Open(options) // inspections run in a sandbox, and that takes a signed policy
+			return admit.Open(options) // inspections run in a sandbox, and that takes a signed policy
 		}
 		return session.Look(options)
 	}
@@ -36,7 +38,7 @@ in which * stands for any text. Or name their in-toto layout.`,
 		Args: cobra.ExactArgs(1),
 		RunE: a.with(open, func(cmd *cobra.Command, s *session.Session, args []string) error {
 			_, noDigest := manifest.ParseDigest(args[0])
-			switch foreign := o != (session.VerifyOptions{}); {
+			switch foreign := o != (verify.Options{}); {
 			case (foreign && layout+export != "") || (layout != "" && export != ""):
 				return usageError{errors.New("--layout and --export go with no other way to verify")}
 			case layout != "":
@@ -51,7 +53,7 @@ in which * stands for any text. Or name their in-toto layout.`,
 			if err := checkSignerFlags(o); err != nil {
 				return err
 			}
-			result, err := s.Verify(cmd.Context(), args[0], o)
+			result, err := verify.File(cmd.Context(), s, args[0], o)
 			if err != nil {
 				return err
 			}
@@ -91,7 +93,7 @@ func (a *app) showChain(file string) func(*build.Verified, error) error {
 
 // noArtifactKey is the verdict on a file of one's own, where there is no trust repository.
 func noArtifactKey(s *session.Session, file string) error {
-	if _, err := os.Stat(s.Locate(file)); err != nil {
+	if _, err := os.Stat(s.Project.Locate(file)); err != nil {
 		return err
 	}
 	return problem.Refuse("%s: no artifact key signed it, since you have none and follow no team", file).
@@ -100,14 +102,14 @@ func noArtifactKey(s *session.Session, file string) error {
 
 var errWhoSigned = usageError{errors.New("say who should have signed: --key, or --issuer with --identity or --repository")}
 
-func checkSignerFlags(o session.VerifyOptions) error {
+func checkSignerFlags(o verify.Options) error {
 	if o.NamesSigner() && ((o.Key != "") == (o.Issuer != "") || (o.Key != "" && o.Identity != "") || o.Key+o.Identity+o.Repository == "") {
 		return errWhoSigned
 	}
 	return nil
 }
 
-func signerFlags(command *cobra.Command, o *session.VerifyOptions) {
+func signerFlags(command *cobra.Command, o *verify.Options) {
 	flags := command.Flags()
 	flags.StringVar(&o.Key, "key", "", "require a signature by the public key in `FILE`")
 	flags.StringVar(&o.Identity, "identity", "", "require this `SIGNER`: a workflow's URL or an e-mail address")

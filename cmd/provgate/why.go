@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
@@ -20,7 +21,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Example: "  provgate why ms\n  provgate why pkg:npm/ms@2.1.3",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.looking(func(_ *cobra.Command, s *session.Session, args []string) error {
-			found, err := s.Why(args[0], name)
+			found, err := report.Why(s, args[0], name)
 			if err != nil {
 				return err
 			}
@@ -42,7 +43,7 @@ func field(label, value string) {
 	}
 }
 
-func explain(e session.Explanation) {
+func explain(e report.Explanation) {
 	names := func(purls []string) (names []string) {
 		for _, purl := range purls {
 			if id := policy.Identify(purl); purl == "" {

@@ -12,6 +12,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/provgate/provgate/internal/approve"
@@ -75,7 +76,7 @@ func expiry(signed *policy.Policy, created time.Time) time.Time {
 // In a team it may only write a proposal, and [session.Proposed] then reports the error.
 func Sign(s *session.Session, c *Candidate) error {
 	if err := s.Adopt(s.Repo.Approve(&c.manifest)); err != nil {
-		return s.Propose(c.manifest.Name, err)
+		return Propose(s, c.manifest.Name, err)
 	}
 	if c.checker == nil {
 		return nil
@@ -104,11 +105,24 @@ func Approve(ctx context.Context, s *session.Session, request Request, consent b
 func SignAll(s *session.Session, candidates []*Candidate) error {
 	var proposed problem.List
 	for _, candidate := range candidates {
-		if err := Sign(s, candidate); session.Proposed(err) {
+		if err := Sign(s, candidate); Proposed(err) {
 			proposed = append(proposed, err)
 		} else if err != nil {
 			return err
 		}
 	}
 	return proposed.Err()
+}
+
+// needsApproval reports whether to approve what a lookup has failed for.
+// With consent that includes a manifest that today's policy refuses, since its sources may have the evidence by now.
+func needsApproval(s *session.Session, key string, lookup error, consent bool) bool {
+	if s.Unapproved(lookup) {
+		return true
+	}
+	if !consent || key == "" || !problem.Refused(lookup) || errors.Is(lookup, policy.ErrRevoked) {
+		return false
+	}
+	_, err := s.Repo.Approved(key)
+	return err == nil
 }

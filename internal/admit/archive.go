@@ -17,6 +17,7 @@ import (
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/treestore"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -57,7 +58,7 @@ func OpenArchive(ctx context.Context, s *session.Session, file, work string) (*A
 	if err := s.Store.PutFile(a.Staged, digest); err != nil {
 		return nil, err
 	}
-	if a.Files, err = s.UnpackPlugin(ctx, a.Pin); err != nil {
+	if a.Files, err = s.Sources.Downloads().UnpackPlugin(ctx, a.Pin); err != nil {
 		return nil, err
 	}
 	if strings.HasSuffix(name, ".whl") {
@@ -99,7 +100,7 @@ func (a *Archive) stage(file string, limit int64) (manifest.Digest, error) {
 
 func (a *Archive) establish(ctx context.Context, in admission) (*Candidate, error) {
 	s := in.session
-	found, err := s.Evidence(ctx, a.Staged, s.Policy.PluginSigners().Checks(), a.Demand)
+	found, err := verify.Evidence(ctx, s, a.Staged, s.Policy.PluginSigners().Checks(), a.Demand)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +116,7 @@ func (a *Archive) establish(ctx context.Context, in admission) (*Candidate, erro
 		manifest: manifest.Manifest{Key: key, Name: pin.Name, Ecosystem: generic, Packages: []manifest.Package{pin}},
 	}
 	for _, e := range pin.Evidence {
-		candidate.Change.Signed = append(candidate.Change.Signed, session.DescribeEvidence(e))
+		candidate.Change.Signed = append(candidate.Change.Signed, verify.DescribeEvidence(e))
 	}
 	candidate.manifest.Plan, err = ecosystem.EncodePlan(a.Plan)
 	return candidate, err

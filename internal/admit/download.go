@@ -31,7 +31,7 @@ func (d Download) establish(ctx context.Context, a admission) (*Candidate, error
 	}
 	pin := manifest.Package{Name: path.Base("/" + u.Host + u.Path), URL: origin.String() + u.RequestURI()}
 	pin.PURL = ecosystem.PURL(generic, pin.Name, "", "download_url", pin.URL)
-	if pin.Digest, err = a.session.Downloader().Download(ctx, pin); err != nil {
+	if pin.Digest, err = a.session.Sources.Downloads().Download(ctx, pin); err != nil {
 		return nil, err
 	}
 	if err := a.session.Repo.Check(pin); err != nil {

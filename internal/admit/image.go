@@ -7,24 +7,25 @@ import (
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
 // An imageRequest asks to pin an image in a registry or a layout.
 type imageRequest struct {
 	given   string
-	options session.ImageOptions
+	options verify.ImageOptions
 	// verified is set once the request is established.
-	verified session.Image
+	verified verify.Image
 }
 
 func (r *imageRequest) establish(ctx context.Context, a admission) (*Candidate, error) {
 	s := a.session
-	image, err := s.VerifyImage(ctx, r.given, r.options)
+	image, err := verify.OneImage(ctx, s, r.given, r.options)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func (r *imageRequest) establish(ctx context.Context, a admission) (*Candidate, 
 	return &Candidate{Change: imageChange(s, image), manifest: found}, err
 }
 
-func imageChange(s *session.Session, image session.Image) approve.Change {
+func imageChange(s *session.Session, image verify.Image) approve.Change {
 	change := approve.Change{Name: image.Reference.String(), Packages: 1}
 	if before := s.ApprovedDigest(image.Reference); before != "" && before != image.Pinned.Digest {
 		change.Changed = []approve.Upgrade{{Name: image.Pinned.Repository, From: string(before), To: string(image.Pinned.Digest)}}
@@ -55,7 +56,7 @@ func imageChange(s *session.Session, image session.Image) approve.Change {
 		change.Added = []string{image.Pinned.String()}
 	}
 	for _, e := range image.Evidence {
-		change.Signed = append(change.Signed, session.DescribeEvidence(e))
+		change.Signed = append(change.Signed, verify.DescribeEvidence(e))
 	}
 	return change
 }
@@ -71,7 +72,7 @@ func ApprovedImage(ctx context.Context, s *session.Session, given string, consen
 		return nil, err
 	}
 	verified, err := s.Accepted(wanted.Key())
-	if !s.NeedsApproval(wanted.Key(), err, consent) {
+	if !needsApproval(s, wanted.Key(), err, consent) {
 		return verified, err
 	}
 	if _, err := s.Policy.Image(wanted.Repository); err != nil {
@@ -86,8 +87,8 @@ func ApprovedImage(ctx context.Context, s *session.Session, given string, consen
 
 // Image verifies an image and pins it. A tag gets a manifest beside that of its digest, which outlasts the tag's next move.
 // as names the image in a layout.
-func Image(ctx context.Context, s *session.Session, given, as string, consent bool) (image session.Image, a session.Approval, err error) {
-	request := &imageRequest{given: given, options: session.ImageOptions{As: as}}
+func Image(ctx context.Context, s *session.Session, given, as string, consent bool) (image verify.Image, a session.Approval, err error) {
+	request := &imageRequest{given: given, options: verify.ImageOptions{As: as}}
 	candidate, err := Build(ctx, s, request, consent)
 	if err != nil {
 		return image, a, err
@@ -108,7 +109,7 @@ func Image(ctx context.Context, s *session.Session, given, as string, consent bo
 }
 
 // unsignedOf returns the manifests of an image's digest and tag, unless they are approved as they are.
-func unsignedOf(s *session.Session, candidate *Candidate, image session.Image) (unsigned []*Candidate, err error) {
+func unsignedOf(s *session.Session, candidate *Candidate, image verify.Image) (unsigned []*Candidate, err error) {
 	references := []oci.Reference{image.Pinned}
 	if image.Reference.Key() != image.Pinned.Key() {
 		references = append(references, image.Reference)

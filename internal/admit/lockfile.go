@@ -37,7 +37,7 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 
 // checker lets a signer's resolver choose only among the releases that the proposer's could.
 func (a admission) checker(lock ecosystem.Lockfile, filesDir string) (*approve.Checker, error) {
-	checker, err := a.session.Checker(lock, filesDir)
+	checker, err := NewChecker(a.session, lock, filesDir)
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +54,24 @@ func (a admission) review(ctx context.Context, checker *approve.Checker, request
 	for _, pin := range request.Pins {
 		locked[pin.PURL] = manifest.Package{Aliases: slices.Clone(pin.Aliases), SHA1: pin.SHA1}
 	}
+	hold, err := a.session.Store.Hold()
+	if err != nil {
+		return nil, err
+	}
+	defer hold.Close()
 	report, finish := a.session.UI.Progress("checking")
 	defer finish()
-	found, change, err := checker.Review(ctx, request, report)
+	if err := checker.Check(ctx, request, request.Pins, report); err != nil {
+		return nil, err
+	}
+	checked := len(request.Pins)
+	if err := complete(a.session, checker, request); err != nil {
+		return nil, err
+	}
+	if err := checker.Check(ctx, request, request.Pins[checked:], report); err != nil {
+		return nil, err
+	}
+	found, change, err := checker.Conclude(request)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +91,7 @@ func Project(ctx context.Context, s *session.Session, consent bool) ([]session.A
 	for _, lock := range lockfiles {
 		key, verified, err := s.Lookup(lock)
 		approval := session.Approval{Manifest: verified}
-		if s.NeedsApproval(key, err, consent) {
+		if needsApproval(s, key, err, consent) {
 			if lock.Ecosystem.Traits().Recorded {
 				unrecorded = append(unrecorded, lock)
 				continue
@@ -87,7 +102,7 @@ func Project(ctx context.Context, s *session.Session, consent bool) ([]session.A
 		switch {
 		case err == nil:
 			approvals = append(approvals, approval)
-		case session.Proposed(err):
+		case Proposed(err):
 			proposed = append(proposed, err)
 		case !s.LeaveOut(lock, err):
 			return nil, nil, err
@@ -112,7 +127,7 @@ func approveLockfile(ctx context.Context, s *session.Session, lock ecosystem.Loc
 	}
 	approval, err := Approve(ctx, s, Lockfile{Lockfile: lock}, consent)
 	if err == nil {
-		s.Remember(lock, approval.Manifest.Summary().Key)
+		_, _, err = s.Lookup(lock) // which leaves a shortcut for the next run
 	}
 	return approval, err
 }
@@ -123,12 +138,12 @@ func preview(s *session.Session, lock ecosystem.Lockfile) error {
 	if err != nil {
 		return err
 	}
-	checker, err := s.Checker(lock, lock.Dir)
+	checker, err := NewChecker(s, lock, lock.Dir)
 	if err != nil {
 		return err
 	}
 	change, err := checker.Preview(request)
-	if err == nil && (change.Packages > 0 || request.Complete == nil) {
+	if err == nil && (change.Packages > 0 || request.Rounds == nil) {
 		s.UI.ShowChange(change)
 	}
 	return err

@@ -35,16 +35,16 @@ type PluginPackages struct {
 }
 
 func (p PluginPackages) establish(ctx context.Context, a admission) (*Candidate, error) {
-	a.session = a.session.ForPlugin()
+	a.session = a.session.In(ecosystem.PluginDir, ecosystem.PluginDir)
 	eco, wanted, err := p.prepare()
 	if err != nil {
 		return nil, err
 	}
-	checker, err := a.checker(ecosystem.Lockfile{Ecosystem: eco, Dir: session.PluginDir}, p.Work)
+	checker, err := a.checker(ecosystem.Lockfile{Ecosystem: eco, Dir: ecosystem.PluginDir}, p.Work)
 	if err != nil {
 		return nil, err
 	}
-	request, err := p.lock(ctx, a.session, checker, wanted)
+	request, err := p.lock(a.session, checker, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -84,10 +84,17 @@ func (p PluginPackages) prepare() (eco ecosystem.Ecosystem, wanted string, err e
 }
 
 // lock writes the project's files, and reads them as any lockfile is read.
-func (p PluginPackages) lock(ctx context.Context, s *session.Session, checker *approve.Checker, wanted string) (*ecosystem.Request, error) {
+func (p PluginPackages) lock(s *session.Session, checker *approve.Checker, wanted string) (*ecosystem.Request, error) {
 	eco := checker.Ecosystem
 	alone := eco.Traits().Alone
-	files, err := alone.Lock(wanted, func(step ecosystem.Step) ([]byte, error) { return s.Resolve(ctx, s, checker, step) })
+	var printed []byte
+	if alone.Resolve != nil {
+		var err error
+		if printed, err = resolve(s, checker, alone.Resolve(wanted)); err != nil {
+			return nil, err
+		}
+	}
+	files, err := alone.Files(wanted, printed)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +131,7 @@ func OwnPackage(eco ecosystem.Ecosystem, packages []manifest.Package, plan []byt
 		return !strings.HasPrefix(p.URL, "file:")
 	})
 	if len(files) > 1 {
-		layout, err := eco.Layout(plan, session.PluginDir)
+		layout, err := eco.Layout(plan, ecosystem.PluginDir)
 		if err != nil {
 			return own, err
 		}

@@ -3,6 +3,7 @@ package admit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 	"strings"
 	"time"
@@ -11,10 +12,12 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -41,7 +44,7 @@ func Countersign(ctx context.Context, s *session.Session, file string, consent b
 		return "", err
 	}
 	s.Proposal = file
-	return proposed.Name, s.Propose(proposed.Name, s.Adopt(s.Repo.Countersign(raw)))
+	return proposed.Name, Propose(s, proposed.Name, s.Adopt(s.Repo.Countersign(raw)))
 }
 
 // confirm returns what a proposal changes, if this machine makes the same manifest of its request.
@@ -54,7 +57,7 @@ func (a admission) confirm(ctx context.Context, proposed *manifest.Manifest) (ch
 	if err := cmp.Or(checkDates(s.Policy, proposed, time.Now()), s.Repo.CheckNewest(proposed)); err != nil {
 		return change, err
 	}
-	work, discard, err := durable.Stage(s.Dirs.Throwaway(), "")
+	work, discard, err := s.Throwaway()
 	if err != nil {
 		return change, err
 	}
@@ -121,7 +124,7 @@ func imageOf(proposed *manifest.Manifest) (Request, error) {
 		return nil, misfiled(proposed)
 	}
 	plan, _ := ecosystem.DecodePlan[oci.Plan](proposed.Plan) // a wrong one fails the comparison
-	return &imageRequest{given: oci.RegistryPrefix + proposed.Name, options: session.ImageOptions{Index: plan.Signed}}, nil
+	return &imageRequest{given: oci.RegistryPrefix + proposed.Name, options: verify.ImageOptions{Index: plan.Signed}}, nil
 }
 
 func (a admission) pluginPackagesOf(ctx context.Context, proposed *manifest.Manifest, work string) (Request, error) {
@@ -168,4 +171,28 @@ func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) 
 		return a.replay(ctx, Recording{Lock: found}, proposed)
 	}
 	return Lockfile{Lockfile: found}, nil
+}
+
+// Proposed reports whether err only says that others must sign or publish.
+func Proposed(err error) bool { return errors.As(err, new(*trust.Pending)) }
+
+// Propose writes the proposal of a pending change, and says what to do with it. Any other error passes through.
+func Propose(s *session.Session, name string, err error) error {
+	var pending *trust.Pending
+	if !errors.As(err, &pending) {
+		return err
+	}
+	file := filepath.Join(s.Dirs.Proposals(), statedir.Name(string(pending.Proposal))[:12]+".json")
+	if s.Proposal != "" {
+		// A project with several lockfiles has a proposal for each.
+		file, s.Proposal = s.Project.Locate(s.Proposal), strings.TrimSuffix(s.Proposal, ".json")+"+.json"
+	}
+	if err := durable.WriteFile(file, pending.Proposal, 0o644); err != nil {
+		return err
+	}
+	refusal := problem.Refuse("%s for now: %w", name, pending)
+	if pending.Missing > 0 {
+		return refusal.Hint("pass the proposal on; in a checkout of this project, an approver runs: %s", problem.Command("trust", "sign", file))
+	}
+	return refusal.Hint("pass the proposal on; whoever has the online key runs: %s", problem.Command("trust", "publish", file))
 }

@@ -2,6 +2,7 @@
 package approve
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -39,8 +40,6 @@ type Options struct {
 	Suspect bool
 	// Rebuilds returns the evidence of those who have rebuilt an artifact.
 	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
-	// Resolve records a step with the checker in the gate, and returns what it printed.
-	Resolve func(context.Context, *Checker, ecosystem.Step) ([]byte, error)
 }
 
 // A Progress hears how many pins have been checked.
@@ -101,43 +100,19 @@ func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
 	return change, err
 }
 
-// Review checks a request against its sources, the policy, revocations and earlier approvals. The manifest has no dates yet.
-func (c *Checker) Review(ctx context.Context, request *ecosystem.Request, progress Progress) (m manifest.Manifest, _ Change, _ error) {
+// Check holds pins of a request against their sources, the policy, revocations and earlier approvals.
+// The store must be held from now until Conclude has returned.
+func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []*ecosystem.Pin, progress Progress) error {
 	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
-		return m, Change{}, problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).
+		return problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).
 			Hint("the limits block of the policy can raise it")
 	}
 	if err := c.Expect(request); err != nil {
-		return m, Change{}, err
+		return err
 	}
-	hold, err := c.Store.Hold()
-	if err != nil {
-		return m, Change{}, err
-	}
-	defer hold.Close()
+	err := c.checkAll(ctx, pins, progress)
 	// First-seen clocks must start even though, and because, their packages are refused.
-	err = c.checkRequest(ctx, request, progress)
-	if saveErr := c.history.save(); err == nil {
-		err = saveErr
-	}
-	if err != nil {
-		return m, Change{}, err
-	}
-	m = manifest.Manifest{Key: request.Key, Name: request.Name, Ecosystem: c.Ecosystem.Name()}
-	if m.Plan, err = request.Plan(); err != nil {
-		return m, Change{}, err
-	}
-	for _, pin := range request.Pins {
-		m.Packages = append(m.Packages, pin.Package)
-	}
-	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
-	change, err := c.describe(request)
-	return m, change, err
-}
-
-// checkRequest checks the pins, and then those that completing the request adds.
-func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, progress Progress) error {
-	if err := c.checkAll(ctx, request.Pins, progress); err != nil {
+	if err := cmp.Or(err, c.history.save()); err != nil {
 		return err
 	}
 	var dropped []string
@@ -150,19 +125,21 @@ func (c *Checker) checkRequest(ctx context.Context, request *ecosystem.Request, 
 	if len(dropped) > 0 {
 		request.Notes = append(request.Notes, "left out, because the source lists no such file: "+text.Few(dropped, 3))
 	}
-	if request.Complete == nil {
-		return nil
+	return nil
+}
+
+// Conclude returns the manifest of a request whose pins have all been checked, without its dates.
+func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, change Change, err error) {
+	m = manifest.Manifest{Key: request.Key, Name: request.Name, Ecosystem: c.Ecosystem.Name()}
+	if m.Plan, err = request.Plan(); err != nil {
+		return m, change, err
 	}
-	checked := len(request.Pins)
-	err := request.Complete(func(step ecosystem.Step) ([]byte, []*ecosystem.Pin, error) {
-		c.admitted.Clear()
-		stdout, err := c.Resolve(ctx, c, step)
-		return stdout, c.Admitted(), err
-	})
-	if err != nil {
-		return err
+	for _, pin := range request.Pins {
+		m.Packages = append(m.Packages, pin.Package)
 	}
-	return c.checkAll(ctx, request.Pins[checked:], progress)
+	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
+	change, err = c.describe(request)
+	return m, change, err
 }
 
 // NoteApproved makes a manifest the one that the next change in this folder is compared with.

@@ -105,6 +105,9 @@ func (c *Checker) Admitted() (pins []*ecosystem.Pin) {
 	return pins
 }
 
+// Forget empties what Admitted returns.
+func (c *Checker) Forget() { c.admitted.Clear() }
+
 // Record completes a request with all that was admitted and told, and with the packages and the transcript of an earlier recording.
 func (c *Checker) Record(request *ecosystem.Request, transcript ecosystem.Transcript, earlier []manifest.Package) {
 	request.Pins = c.Admitted()

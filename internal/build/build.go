@@ -14,10 +14,11 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/admit"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
 )
 
 // Options are what build and rebuild share.
@@ -28,7 +29,7 @@ type Options struct {
 	// Version is provgate's own.
 	Version string
 	// Ran hears how the command ended.
-	Ran func(*run.Outcome)
+	Ran func(*job.Outcome)
 }
 
 // hints are what an artifact says of the build that made it. They are not trusted: none can choose a folder, a command or a package.
@@ -40,7 +41,7 @@ type hints struct {
 
 // A workshop is one build. Its root is /build inside, with the folders src, out and tools.
 type workshop struct {
-	*session.Session
+	session *session.Session
 	Options
 	root      string
 	discard   func()
@@ -49,7 +50,7 @@ type workshop struct {
 	plan      plan
 	inputs    []resource
 	approvals []session.Approval
-	outcome   *run.Outcome
+	outcome   *job.Outcome
 	image     oci.Reference
 	// outputs maps each one's name to its path.
 	outputs map[string]string
@@ -58,11 +59,11 @@ type workshop struct {
 // build returns a workshop whose outputs last until it is discarded.
 func build(ctx context.Context, s *session.Session, o Options, h hints) (*workshop, error) {
 	syscall.Umask(0o022) // the sandbox inherits it
-	work, discard, err := run.Throwaway(s)
+	work, discard, err := s.Throwaway()
 	if err != nil {
 		return nil, err
 	}
-	w := &workshop{Session: s, Options: o, hints: h, discard: discard}
+	w := &workshop{session: s, Options: o, hints: h, discard: discard}
 	if w.root, err = filepath.EvalSymlinks(work); err == nil {
 		err = w.prepare(ctx)
 	}
@@ -82,7 +83,7 @@ func (w *workshop) in(elem ...string) string {
 
 func (w *workshop) prepare(ctx context.Context) (err error) {
 	h := w.hints
-	if w.source, err = fetchSource(ctx, w.Session, cmp.Or(w.Source, w.Project.Dir), filepath.Join(w.root, "src")); err != nil {
+	if w.source, err = fetchSource(ctx, w.session, cmp.Or(w.Source, w.session.Project.Dir), filepath.Join(w.root, "src")); err != nil {
 		return err
 	}
 	if w.source.Tree, err = treeDigest(w.source.root); err != nil {
@@ -92,12 +93,12 @@ func (w *workshop) prepare(ctx context.Context) (err error) {
 		return problem.Fail("the source has no folder %s", w.source.Directory).Hint("a build takes the last commit")
 	}
 	if h.dir != "" && filepath.Clean(h.dir) != w.source.Directory {
-		w.UI.Notice("the artifact says that it is built in %s; if that is so, name it: --source DIR/%[1]s, or URL@COMMIT#%[1]s", h.dir)
+		w.session.UI.Notice("the artifact says that it is built in %s; if that is so, name it: --source DIR/%[1]s, or URL@COMMIT#%[1]s", h.dir)
 	}
 	if !h.time.IsZero() {
 		w.source.time = h.time
 	}
-	if w.plan, err = readPlan(w.in(), h.name, w.Policy.Limits.Document); err != nil {
+	if w.plan, err = readPlan(w.in(), h.name, w.session.Policy.Limits.Document); err != nil {
 		return err
 	}
 	if len(w.plan.Requires) > 0 {
@@ -120,32 +121,32 @@ func isPlain(path string) bool {
 func (w *workshop) approve(ctx context.Context) error {
 	var places []*session.Session
 	if w.plan.ownPackages {
-		places = append(places, w.In(w.source.root, w.in()))
+		places = append(places, w.session.In(w.source.root, w.in()))
 	}
 	if tools := filepath.Join(w.root, "tools"); len(w.plan.Requires) > 0 {
 		if err := errors.Join(os.Mkdir(tools, 0o755), os.WriteFile(tools+"/requirements.txt", []byte(strings.Join(w.plan.Requires, "\n")+"\n"), 0o644)); err != nil {
 			return err
 		}
-		places = append(places, w.In(tools, tools))
+		places = append(places, w.session.In(tools, tools))
 	}
 	for _, place := range places {
-		place.Repo, place.Policy = w.Repo, w.Policy
+		place.Repo = w.session.Repo // an earlier place may have been approved just now
 		approvals, _, err := admit.Project(ctx, place, w.Consent)
 		if problem.Refused(err) && !w.Consent {
 			return problem.Refuse("the packages that the build needs: %s", strings.TrimPrefix(err.Error(), "refused ")).Hint("to approve them unasked, add --approve")
 		} else if err != nil {
 			return err
 		}
-		w.Repo, w.approvals = place.Repo, append(w.approvals, approvals...)
+		w.session.Repo, w.approvals = place.Repo, append(w.approvals, approvals...)
 	}
 	return nil
 }
 
 func (w *workshop) run(ctx context.Context) (err error) {
-	var image string
+	var image *manifest.Verified
 	if w.plan.Image != "" {
 		// Pinned first, so that the provenance names the digest that ran.
-		approval, err := admit.ApprovedImage(ctx, w.Session, w.plan.Image, w.Consent)
+		approval, err := admit.ApprovedImage(ctx, w.session, w.plan.Image, w.Consent)
 		if err != nil {
 			return err
 		}
@@ -154,25 +155,25 @@ func (w *workshop) run(ctx context.Context) (err error) {
 			return err
 		}
 		w.image = oci.Reference{Repository: packages[0].Name, Digest: packages[0].Digest}
-		image = w.image.String()
+		image = approval
 	}
-	job := run.Build{
+	c := command{
 		Root: w.root, Dir: w.in(), Args: w.plan.Command, Approvals: w.approvals, Image: image,
 		Env: []string{fmt.Sprint("SOURCE_DATE_EPOCH=", w.source.time.Unix())},
 	}
 	if w.plan.isDefault {
-		job.Env = append(job.Env, "OUT="+run.BuildRoot+"/out")
+		c.Env = append(c.Env, "OUT="+buildRoot+"/out")
 	}
 	for _, name := range w.plan.Inputs {
-		job.ReadOnly = append(job.ReadOnly, w.in(name))
+		c.ReadOnly = append(c.ReadOnly, w.in(name))
 	}
-	if w.outcome, err = job.Run(ctx, w.Session); err != nil {
+	if w.outcome, err = c.run(ctx, w.session); err != nil {
 		return err
 	}
 	switch w.Ran(w.outcome); w.outcome.Status {
 	case 0:
 		return w.collect()
-	case run.StatusRefused:
+	case problem.StatusRefused:
 		return problem.Refuse("what the build asked for").Hint("to see what ran: provgate log %s", w.outcome.Log.ID)
 	}
 	return problem.Fail("the build failed with status %d", w.outcome.Status).Hint("to see what ran: provgate log %s", w.outcome.Log.ID)

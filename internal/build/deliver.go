@@ -17,10 +17,12 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/provgate/provgate/internal/chain"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -57,7 +59,7 @@ func Build(ctx context.Context, s *session.Session, o Options, folder string) (*
 	if err != nil {
 		return nil, err
 	}
-	folder = s.Locate(folder)
+	folder = s.Project.Locate(folder)
 	if err := makeFolder(s, folder); err != nil {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func (w *workshop) deliver(path string, described *record, key crypto.Signer) (O
 		return Output{}, err
 	}
 	output := Output{path, digests[0], path + provenanceEnding, path + "." + linkName}
-	return output, errors.Join(w.KeepLink(linkName, link, digests), replace(path, plainMode(info), content), replace(output.Provenance, 0o644, line(bundle)), replace(output.Link, 0o644, line(link)))
+	return output, errors.Join(verify.KeepLink(w.session, linkName, link, digests), replace(path, plainMode(info), content), replace(output.Provenance, 0o644, line(bundle)), replace(output.Link, 0o644, line(link)))
 }
 
 func line(content []byte) io.Reader { return bytes.NewReader(append(content, '\n')) }
@@ -120,7 +122,7 @@ func replace(path string, mode fs.FileMode, content io.Reader) error {
 // makeFolder refuses one that the project has turned into a link to somewhere else.
 func makeFolder(s *session.Session, folder string) error {
 	for dir := folder; dir != s.Project.Root && sandbox.Within(dir, s.Project.Root); dir = filepath.Dir(dir) {
-		if exists(dir) && !isPlain(dir) {
+		if filetree.Exists(dir) && !isPlain(dir) {
 			return problem.Refuse("to write to %s: it is, or lies behind, a symbolic link", folder)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 func (w *workshop) addInputs() error {
 	for _, name := range w.plan.Inputs {
 		from, to := filepath.Join(w.source.origin.Root, w.source.Directory, name), w.in(name)
-		if entries, err := os.ReadDir(to); !exists(to) || (err == nil && len(entries) == 0 && isPlain(to)) { // a submodule's folder is empty
+		if entries, err := os.ReadDir(to); !filetree.Exists(to) || (err == nil && len(entries) == 0 && isPlain(to)) { // a submodule's folder is empty
 			if err := w.copyInput(name, from, to); err != nil {
 				return err
 			}
@@ -41,10 +41,10 @@ func (w *workshop) copyInput(name, from, to string) error {
 		return problem.Refuse("the input %s: it is not committed, and a remote source gets none of your files", name).Hint("clone it, add the input, and give --source DIR")
 	case sandbox.Within(w.hints.file, from):
 		return problem.Refuse("the input %s: it holds the artifact, which would then match itself", name)
-	case !exists(from):
+	case !filetree.Exists(from):
 		return problem.Fail("the input %s is neither committed nor in %s", name, filepath.Join(w.source.origin.Root, w.source.Directory))
 	}
-	secret := w.Secrets()
+	secret := w.session.Secrets()
 	for above := from; above != w.source.origin.Root; above = filepath.Dir(above) {
 		if info, err := os.Lstat(above); err != nil || secret(info) || info.Name() == ".git" || !isPlain(above) {
 			return problem.Refuse("the input %s: it is a link, or belongs to git or to provgate", name)
@@ -61,7 +61,7 @@ func (w *workshop) copyInput(name, from, to string) error {
 	if info, _ := os.Lstat(from); info != nil && info.Mode().IsRegular() {
 		return filetree.CopyFile(to, from)
 	}
-	return errors.Join(os.MkdirAll(to, 0o755), copyFrom(w.Session, to, from, ""))
+	return errors.Join(os.MkdirAll(to, 0o755), copyFrom(w.session, to, from, ""))
 }
 
 // eachOutput visits what the recipe's patterns match, following no link.
@@ -106,8 +106,8 @@ func (w *workshop) collect() error {
 		if project.HostExecutes(name) {
 			return problem.Refuse("the output %s: the host might execute a file of that name", name)
 		}
-		if info, err := os.Stat(path); err != nil || info.Size() > w.Policy.Limits.Artifact {
-			return problem.Refuse("the output %s: it is over the limit of %d bytes for an artifact", name, w.Policy.Limits.Artifact)
+		if info, err := os.Stat(path); err != nil || info.Size() > w.session.Policy.Limits.Artifact {
+			return problem.Refuse("the output %s: it is over the limit of %d bytes for an artifact", name, w.session.Policy.Limits.Artifact)
 		}
 		w.outputs[name], matched[pattern] = path, true
 		return nil

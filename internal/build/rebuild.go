@@ -21,6 +21,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -39,7 +40,7 @@ type Rebuilt struct {
 
 // Rebuild builds the source again and compares. A match is signed; a difference is no error here.
 func Rebuild(ctx context.Context, s *session.Session, o Options, artifact string) (*Rebuilt, error) {
-	file := s.Locate(artifact)
+	file := s.Project.Locate(artifact)
 	digests, err := provenance.DigestFile(file)
 	if err != nil {
 		return nil, err
@@ -80,9 +81,9 @@ func Rebuild(ctx context.Context, s *session.Session, o Options, artifact string
 
 // vouch signs a match, keeps the link as evidence, and writes it beside the artifact to be passed on.
 func (w *workshop) vouch(file string, product chain.Product) (string, error) {
-	key, err := w.Repo.ArtifactSigner()
+	key, err := w.session.Repo.ArtifactSigner()
 	if errors.Is(err, trust.ErrNoKey) {
-		w.UI.Notice("the match is not signed, because you have no artifact key")
+		w.session.UI.Notice("the match is not signed, because you have no artifact key")
 		return "", nil
 	} else if err != nil {
 		return "", err
@@ -91,7 +92,7 @@ func (w *workshop) vouch(file string, product chain.Product) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return file + "." + name, errors.Join(w.KeepLink(name, link, product.Digests), replace(file+"."+name, 0o644, line(link)))
+	return file + "." + name, errors.Join(verify.KeepLink(w.session, name, link, product.Digests), replace(file+"."+name, 0o644, line(link)))
 }
 
 // counterpart finds the output that has the artifact's name or, since files get renamed, the only one of its kind.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -44,7 +45,7 @@ func readPlan(dir, wanted string, limit int64) (p plan, err error) {
 	if p.ownPackages = true; err != nil || len(p.Command) > 0 {
 		return p, err
 	}
-	fitting := slices.DeleteFunc(slices.Clone(usuals), func(u usual) bool { return !exists(filepath.Join(dir, u.marker)) })
+	fitting := slices.DeleteFunc(slices.Clone(usuals), func(u usual) bool { return !filetree.Exists(filepath.Join(dir, u.marker)) })
 	fitting = slices.CompactFunc(fitting, func(a, b usual) bool { return a.script == b.script })
 	if named := slices.IndexFunc(fitting, func(u usual) bool { return wanted != "" && u.ending == archiveEnding(wanted) }); named >= 0 {
 		fitting = fitting[named : named+1]

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/policy"
@@ -46,19 +47,19 @@ func fetchSource(ctx context.Context, s *session.Session, given, root string) (s
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return nil, err
 	}
-	_, notHere := os.Stat(s.Locate(given))
+	_, notHere := os.Stat(s.Project.Locate(given))
 	if at := strings.LastIndex(given, "@"); at > 0 && notHere != nil {
 		address := strings.TrimPrefix(given[:at], "git+")
 		revision, folder, _ := strings.Cut(given[at+1:], "#")
 		if !strings.Contains(address, ":") {
-			address = s.Locate(address)
+			address = s.Project.Locate(address)
 		} else {
 			source.Repository = ecosystem.WithoutCredentials(address)
 		}
 		source.Directory = path.Clean("./" + folder)
 		return source, source.checkOut(ctx, s, address, revision)
 	}
-	if source.origin, err = project.Find(s.Locate(given)); err != nil {
+	if source.origin, err = project.Find(s.Project.Locate(given)); err != nil {
 		return nil, err
 	}
 	source.Directory = source.origin.Relative(source.origin.Dir)
@@ -95,9 +96,9 @@ func (source *Source) checkOut(ctx context.Context, s *session.Session, reposito
 		return err
 	}
 	defer root.Close()
-	return s.Client().Revision(ctx, repository, revision, s.Policy.Limits.Unpacked, func(archive io.Reader) error {
-		budget := ecosystem.NewBudget(s.Policy.Limits, s.Policy.Limits.Unpacked)
-		for files := tar.NewReader(archive); ; {
+	return s.Sources.Downloads().Client.Revision(ctx, repository, revision, s.Policy.Limits.Unpacked, func(packed io.Reader) error {
+		budget := archive.NewBudget(s.Policy.Limits, s.Policy.Limits.Unpacked)
+		for files := tar.NewReader(packed); ; {
 			header, err := files.Next()
 			if errors.Is(err, io.EOF) {
 				return nil
@@ -145,21 +146,16 @@ func (source *Source) noticeUncommitted(ui session.UI) error {
 		}
 	})
 	recipe := source.origin.Relative(source.origin.Dir, policy.RecipeFile)
-	if exists(filepath.Join(source.origin.Root, recipe)) && !exists(filepath.Join(source.root, recipe)) {
+	if filetree.Exists(filepath.Join(source.origin.Root, recipe)) && !filetree.Exists(filepath.Join(source.root, recipe)) {
 		return problem.Fail("%s is not committed, and a build takes the last commit", recipe)
 	}
 	if len(edited) > 0 {
 		ui.Notice("the build takes commit %.12s, without your changes to %s", source.Commit, text.Few(edited, 3))
 	}
-	if exists(filepath.Join(source.root, ".gitmodules")) {
+	if filetree.Exists(filepath.Join(source.root, ".gitmodules")) {
 		ui.Notice("submodules are no part of the commit; declare those that the build needs as inputs")
 	}
 	return err
-}
-
-func exists(name string) bool {
-	_, err := os.Lstat(name)
-	return err == nil
 }
 
 // URI is the source as SLSA names it.

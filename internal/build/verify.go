@@ -16,9 +16,9 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/provenance"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -34,7 +34,7 @@ type Verified struct {
 // Verify checks that an artifact key signed a file's provenance, and that its links meet the layout for builds.
 // If export is set, what in-toto-verify needs is written there.
 func Verify(ctx context.Context, s *session.Session, file, export string) (*Verified, error) {
-	digests, err := provenance.DigestFile(s.Locate(file))
+	digests, err := provenance.DigestFile(s.Project.Locate(file))
 	if err != nil {
 		return nil, err
 	}
@@ -53,10 +53,10 @@ func Verify(ctx context.Context, s *session.Session, file, export string) (*Veri
 	verified := &Verified{Evidence: built}
 	for _, link := range links {
 		if files[link.File] = link.Raw; link.Step == chain.Rebuild {
-			verified.Rebuilds = append(verified.Rebuilds, session.RebuildEvidence(link))
+			verified.Rebuilds = append(verified.Rebuilds, verify.RebuildEvidence(link))
 		}
 	}
-	work, discard, err := run.Throwaway(s)
+	work, discard, err := s.Throwaway()
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func Verify(ctx context.Context, s *session.Session, file, export string) (*Veri
 	if verified.Steps, verified.Subjects = steps.Names(), []string{name}; err != nil || export == "" {
 		return verified, err
 	}
-	return verified, writeAll(s, s.Locate(export), files)
+	return verified, writeAll(s, s.Project.Locate(export), files)
 }
 
 func writeAll(s *session.Session, dir string, files map[string][]byte) error {
@@ -97,12 +97,12 @@ func provenanceOf(ctx context.Context, s *session.Session, file string, digests 
 	for _, key := range status.Holders["artifact"].Keys {
 		demand.Signers = append(demand.Signers, policy.Signer{Key: key})
 	}
-	evidence, err := s.Evidence(ctx, file, demand.Checks(), demand)
+	evidence, err := verify.Evidence(ctx, s, file, demand.Checks(), demand)
 	built, found := manifest.Package{Evidence: evidence}.Find(manifest.Attested)
 	switch {
 	case err != nil || found:
 		return built, err
-	case !exists(s.Locate(file) + provenanceEnding):
+	case !filetree.Exists(s.Project.Locate(file) + provenanceEnding):
 		err = errors.New("there is no provenance beside it")
 	default:
 		err = errors.New("its provenance is about other bytes, or no artifact key signed it")
@@ -113,7 +113,7 @@ func provenanceOf(ctx context.Context, s *session.Session, file string, digests 
 // countedLinks returns the builder's link, and those of others who got the same from the same source.
 // A layout cannot say that two steps need different keys, so the builder's own rebuild is left out here.
 func countedLinks(s *session.Session, file string, digest manifest.Digest, builder string) ([]*chain.Link, error) {
-	links, err := s.Links(file, digest)
+	links, err := verify.Links(s, file, digest)
 	if err != nil {
 		return nil, err
 	}
@@ -136,22 +136,22 @@ func countedLinks(s *session.Session, file string, digest manifest.Digest, build
 func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, keyFiles []string) (*Verified, error) {
 	var keys [][]byte
 	for _, name := range keyFiles {
-		key, err := os.ReadFile(s.Locate(name))
+		key, err := os.ReadFile(s.Project.Locate(name))
 		if err != nil {
 			return nil, err
 		}
 		keys = append(keys, text.Unix(key))
 	}
-	if _, err := os.Stat(s.Locate(layout)); err != nil {
+	if _, err := os.Stat(s.Project.Locate(layout)); err != nil {
 		return nil, err
 	}
-	steps, err := chain.VerifySteps(s.Locate(layout), keys, filepath.Dir(s.Locate(layout)))
+	steps, err := chain.VerifySteps(s.Project.Locate(layout), keys, filepath.Dir(s.Project.Locate(layout)))
 	if err != nil {
 		return nil, err
 	}
 	digest, noDigest := manifest.ParseDigest(file)
 	if noDigest != nil {
-		digests, err := provenance.DigestFile(s.Locate(file))
+		digests, err := provenance.DigestFile(s.Project.Locate(file))
 		if err != nil {
 			return nil, err
 		}
@@ -161,7 +161,7 @@ func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, 
 	if err != nil {
 		return nil, err
 	}
-	work, discard, err := run.Throwaway(s)
+	work, discard, err := s.Throwaway()
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, 
 		if noDigest == nil {
 			return problem.Fail("the layout's steps hold, but it needs the file itself, not a digest")
 		}
-		return filetree.CopyFile(filepath.Join(work, filepath.Base("/"+name)), s.Locate(file))
+		return filetree.CopyFile(filepath.Join(work, filepath.Base("/"+name)), s.Project.Locate(file))
 	})
 	verified.Inspections, err = steps.Inspect(func(command []string) (before, after map[string]string, err error) {
 		if err := copyIn(); err != nil {
@@ -182,20 +182,20 @@ func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, 
 	return verified, err
 }
 
-func inspect(ctx context.Context, s *session.Session, dir string, command []string) (before, after map[string]string, err error) {
+func inspect(ctx context.Context, s *session.Session, dir string, args []string) (before, after map[string]string, err error) {
 	before, after = map[string]string{}, map[string]string{}
-	if err := eachFile(dir, func(name string, f file) { before[name] = f.sum }); err != nil || len(command) == 0 {
+	if err := eachFile(dir, func(name string, f file) { before[name] = f.sum }); err != nil || len(args) == 0 {
 		return before, before, err
 	}
-	outcome, err := run.Build{Root: dir, Dir: dir, Args: command}.Run(ctx, s)
+	outcome, err := command{Root: dir, Dir: dir, Args: args}.run(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}
 	if outcome.NotStarted != nil {
-		return nil, nil, problem.Fail("cannot start %s: %w", command[0], outcome.NotStarted)
+		return nil, nil, problem.Fail("cannot start %s: %w", args[0], outcome.NotStarted)
 	}
 	if outcome.Status != 0 {
-		return nil, nil, problem.Refuse("the artifact: %q ended with status %d", command, outcome.Status)
+		return nil, nil, problem.Refuse("the artifact: %q ended with status %d", args, outcome.Status)
 	}
 	return before, after, eachFile(dir, func(name string, f file) { after[name] = f.sum })
 }

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/manifest"
@@ -107,11 +107,11 @@ func gather(s *session.Session, keys []string, report *Report) (artifacts []arti
 			return nil, err
 		}
 		packages, err := verified.Packages()
-		fetcher := s.Downloader()
+		fetcher := s.Sources.Downloads()
 		if eco, unknown := all.Named(verified.Summary().Ecosystem); unknown == nil && err == nil {
-			fetcher, err = s.Fetcher(eco, s.Project.Dir)
+			fetcher, err = s.Sources.Packages(eco, s.Project.Dir)
 		} else if oci.IsKey(key) {
-			fetcher = s.ImageFetcher()
+			fetcher = s.Sources.Images()
 		}
 		if err != nil {
 			return nil, err

@@ -16,10 +16,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 )
 
@@ -27,7 +27,7 @@ import (
 type Folder struct{ Source, Name string }
 
 // Folders puts each mounted folder at its path in the project, and a joined tree below the name of its ecosystem.
-func Folders(s *session.Session, trees run.Trees) (folders []Folder, err error) {
+func Folders(s *session.Session, trees compose.Trees) (folders []Folder, err error) {
 	for _, tree := range trees {
 		for _, mount := range tree.Mounts() {
 			name := s.Project.Relative(tree.Place(), mount)
@@ -45,7 +45,7 @@ func Folders(s *session.Session, trees run.Trees) (folders []Folder, err error) 
 }
 
 // Push sends the trees to a registry as a signed image with their manifests, and returns its pinned reference.
-func Push(ctx context.Context, s *session.Session, reference string, trees run.Trees) (string, error) {
+func Push(ctx context.Context, s *session.Session, reference string, trees compose.Trees) (string, error) {
 	to, referenceErr := oci.ParseReference(reference)
 	if referenceErr == nil && to.Digest != "" {
 		referenceErr = problem.Fail("an image is pushed to a tag, not to a digest")
@@ -57,7 +57,7 @@ func Push(ctx context.Context, s *session.Session, reference string, trees run.T
 	}
 	var attestations []oci.Attestation
 	for _, tree := range trees {
-		for _, m := range tree.Manifests() {
+		for _, m := range tree.Manifests {
 			var statement oci.Attestation
 			files, err := s.Repo.Export(m.Summary().Key)
 			if err := cmp.Or(err, json.Unmarshal(files["manifest.json"], &statement)); err != nil {
@@ -66,7 +66,7 @@ func Push(ctx context.Context, s *session.Session, reference string, trees run.T
 			attestations = append(attestations, statement)
 		}
 	}
-	pinned, err := oci.Push(ctx, s.ImageFetcher().Client, to, func(w io.Writer) error { return Tar(w, folders) }, key, attestations)
+	pinned, err := oci.Push(ctx, s.Sources.Images().Client, to, func(w io.Writer) error { return Tar(w, folders) }, key, attestations)
 	return pinned.String(), err
 }
 

@@ -62,7 +62,7 @@ func Import(s *session.Session, r io.Reader, root manifest.Digest) (report Repor
 	if report, err = takeArtifacts(s, repo, h, archive, entry); err != nil {
 		return report, err
 	}
-	return report, s.Import(unpacked, root, h.Manifests)
+	return report, importTrust(s, unpacked, root, h.Manifests)
 }
 
 // next returns nil at the end.
@@ -200,4 +200,9 @@ func take(store *treestore.Store, content io.Reader, size, limit int64, p *manif
 		return cutShort(err)
 	}
 	return err
+}
+
+// importTrust brings in the trust files of a bundle that is unpacked in dir.
+func importTrust(s *session.Session, dir string, root manifest.Digest, keys []string) error {
+	return s.Adopt(trust.Import(s.Dirs.Team(), dir, root, keys, s.Trust))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
-	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -50,11 +50,11 @@ func decompress(r *io.SectionReader, read func(content io.Reader, header string)
 		if err := header.Decode(readAt(r, 0, zstd.HeaderMaxSize)); err != nil {
 			return err
 		}
-		if header.WindowSize > ecosystem.MaxWindow || (header.SingleSegment && header.FrameContentSize > ecosystem.MaxWindow) {
-			return problem.Refuse("the zstd stream: its window is over the limit of %d MiB", ecosystem.MaxWindow>>20).
+		if header.WindowSize > archive.MaxWindow || (header.SingleSegment && header.FrameContentSize > archive.MaxWindow) {
+			return problem.Refuse("the zstd stream: its window is over the limit of %d MiB", archive.MaxWindow>>20).
 				Hint("ask its publisher to compress it without --long")
 		}
-		content, err := zstd.NewReader(io.LimitReader(raw, frameEnd(r, header)), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(ecosystem.MaxWindow))
+		content, err := zstd.NewReader(io.LimitReader(raw, frameEnd(r, header)), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(archive.MaxWindow))
 		if err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func decompress(r *io.SectionReader, read func(content io.Reader, header string)
 		}
 		return onlyPadding(raw)
 	case ".xz":
-		content, err := ecosystem.OpenXZ(r, xz.ReaderConfig{SingleStream: true})
+		content, err := archive.OpenXZ(r, xz.ReaderConfig{SingleStream: true})
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -64,7 +64,7 @@ func (w *walker) tar(r *io.SectionReader, prefix string) error {
 			if err != nil {
 				return err
 			}
-			if err := ecosystem.RefuseSparse(header); err != nil {
+			if err := archive.RefuseSparse(header); err != nil {
 				return err
 			}
 			e := tarEntry(header, prefix)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/klauspost/compress/zip"
 
-	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -59,7 +59,7 @@ type entry struct {
 
 // A walker reads one artifact, and notes whatever two unpackers might read differently.
 type walker struct {
-	budget                   *ecosystem.Budget
+	budget                   *archive.Budget
 	visit                    func(*entry, io.Reader) error
 	count                    int
 	format, packing, comment string
@@ -78,7 +78,7 @@ func walk(name string, limits policy.Limits, visit func(*entry, io.Reader) error
 	if err != nil {
 		return nil, err
 	}
-	w := &walker{budget: ecosystem.NewBudget(limits, info.Size()), visit: visit}
+	w := &walker{budget: archive.NewBudget(limits, info.Size()), visit: visit}
 	err = w.artifact(io.NewSectionReader(f, 0, info.Size()))
 	var disk *fs.PathError
 	switch {

@@ -1,7 +1,11 @@
-// Package compose turns a verified manifest into a snapshot, as package materialize specifies.
+// Package compose makes the trees that sandboxes mount, as far as that takes no sandbox.
+//
+// A [Composer] turns a verified manifest into a snapshot, and finds or derives its later stages. Where a tool must
+// finish a tree, the ecosystem describes that step, and package prepare runs it. So nothing here runs a package's code.
 package compose
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +22,6 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/fetch"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
@@ -27,16 +30,11 @@ import (
 // layoutRules changes when an ecosystem's layout does, so that old trees are not reused.
 const layoutRules = 2
 
-// Options are the circumstances of a materialization. The zero value works.
-type Options struct {
-	// Dir is the lockfile's folder, where artifacts pinned as files lie.
-	Dir string
-	// Policy is the signed policy, whose limits then replace the default ones.
-	Policy []byte
+// A Composer makes snapshots in the store of its Sources.
+type Composer struct {
+	Sources *fetch.Sources
 	// Scratch names cache folders to add to each mounted folder, beside the ecosystem's own.
 	Scratch []string
-	// Offline forbids all connections.
-	Offline bool
 	// Rehash checks an existing snapshot, and rebuilds it if it is damaged.
 	Rehash bool
 	// Progress and Damage, if set, hear of each package that is ready and of what Rehash found.
@@ -44,31 +42,37 @@ type Options struct {
 	Damage   func(what string)
 }
 
-// Snapshot returns the tree of a manifest for this platform, composing it if the
-// store lacks it. What takes a sandbox is not in it: the packages of a pnpm, yarn
-// or bun lockfile, and Python's bytecode and source distributions.
-func Snapshot(ctx context.Context, store *treestore.Store, m *manifest.Verified, o Options) (*treestore.Snapshot, error) {
+// Find returns a manifest's snapshot of that variant. If the store lacks it, the error matches fs.ErrNotExist.
+func (c Composer) Find(m *manifest.Verified, variant string) (*treestore.Snapshot, error) {
+	snapshot, err := c.Sources.Store.Find(m, variant)
+	if err == nil && c.Rehash {
+		return c.Sources.Store.Rehash(snapshot, c.Damage)
+	}
+	return snapshot, err
+}
+
+// Derive is Find, and composes the snapshot if the store lacks it.
+func (c Composer) Derive(m *manifest.Verified, variant string, describe func(*treestore.Tree) error) (*treestore.Snapshot, error) {
+	snapshot, err := c.Find(m, variant)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return snapshot, err
+	}
+	return c.Sources.Store.Compose(m, variant, describe)
+}
+
+// Snapshot returns the tree of the lockfile in dir for this platform, with its packages as they were published. What takes
+// a sandbox is not in it: the packages of a pnpm, yarn or bun lockfile, and Python's bytecode and source distributions.
+func (c Composer) Snapshot(ctx context.Context, m *manifest.Verified, dir string) (*treestore.Snapshot, error) {
 	eco, err := all.Named(m.Summary().Ecosystem)
 	if err != nil {
 		return nil, err
 	}
-	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", o.Scratch, eco.Platform(o.Dir))
-	snapshot, err := store.Find(m, variant)
-	if err == nil && o.Rehash {
-		snapshot, err = store.Rehash(snapshot, o.Damage)
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return snapshot, err
-	}
-	return store.Compose(m, variant, func(tree *treestore.Tree) error { return describe(ctx, eco, store, m, o, tree) })
+	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", c.Scratch, eco.Platform(dir))
+	return c.Derive(m, variant, func(tree *treestore.Tree) error { return c.describe(ctx, eco, m, dir, tree) })
 }
 
-func describe(ctx context.Context, eco ecosystem.Ecosystem, store *treestore.Store, m *manifest.Verified, o Options, tree *treestore.Tree) error {
-	plan, err := m.Plan()
-	if err != nil {
-		return err
-	}
-	layout, err := eco.Layout(plan, o.Dir)
+func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *manifest.Verified, dir string, tree *treestore.Tree) error {
+	layout, err := layoutOf(m, dir)
 	if err != nil {
 		return err
 	}
@@ -77,7 +81,7 @@ func describe(ctx context.Context, eco ecosystem.Ecosystem, store *treestore.Sto
 		return err
 	}
 	packages = slices.DeleteFunc(packages, func(p manifest.Package) bool { return !layout.Needs(p.PURL) })
-	fetcher, err := newFetcher(eco, store, o)
+	fetcher, err := c.Sources.Packages(eco, dir)
 	if err != nil {
 		return err
 	}
@@ -94,8 +98,9 @@ func describe(ctx context.Context, eco ecosystem.Ecosystem, store *treestore.Sto
 			unit, _, err := fetcher.Unpack(ctx, pkg)
 			mu.Lock()
 			defer mu.Unlock()
-			if units[pkg.PURL] = unit; err == nil && o.Progress != nil {
-				o.Progress(len(units), len(packages))
+			units[pkg.PURL] = unit
+			if err == nil && c.Progress != nil {
+				c.Progress(len(units), len(packages))
 			}
 			return err
 		})
@@ -111,8 +116,24 @@ func describe(ctx context.Context, eco ecosystem.Ecosystem, store *treestore.Sto
 	}
 	tree.Write(scriptedFile, 0o644, []byte(strings.Join(scripted, "\n")))
 	err = layout.Compose(tree, units)
-	eco.Traits().AddScratch(tree, o.Scratch)
+	eco.Traits().AddScratch(tree, c.Scratch)
 	return err
+}
+
+func layoutOf(m *manifest.Verified, dir string) (ecosystem.Layout, error) {
+	eco, ecoErr := all.Named(m.Summary().Ecosystem)
+	plan, planErr := m.Plan()
+	if err := cmp.Or(ecoErr, planErr); err != nil {
+		return nil, err
+	}
+	return eco.Layout(plan, dir)
+}
+
+// NeedsBuild reports whether packages are missing from a manifest's Snapshot until a tool has finished it.
+func NeedsBuild(m *manifest.Verified, dir string) (bool, error) {
+	layout, err := layoutOf(m, dir)
+	partial, mayLack := layout.(ecosystem.Partial)
+	return err == nil && mayLack && partial.NeedsBuild(), err
 }
 
 // scriptedFile lies beside a tree's mounted folders, so that a warm run need not read the manifest's packages.
@@ -122,16 +143,4 @@ const scriptedFile = ".scripted"
 func Scripted(snapshot *treestore.Snapshot) ([]string, error) {
 	list, err := os.ReadFile(filepath.Join(snapshot.Dir(), scriptedFile))
 	return strings.Fields(string(list)), err
-}
-
-func newFetcher(eco ecosystem.Ecosystem, store *treestore.Store, o Options) (*fetch.Fetcher, error) {
-	signed, err := policy.Parse("the policy", o.Policy)
-	if err != nil {
-		return nil, err
-	}
-	config, err := eco.Configure(o.Dir)
-	if err != nil {
-		return nil, err
-	}
-	return &fetch.Fetcher{Ecosystem: eco, Store: store, Client: upstream.New(config.Access, o.Offline), Limits: signed.Limits, Dir: o.Dir}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 )
@@ -54,9 +55,10 @@ type Alone struct {
 	Separator string
 	// Archive is the name that its archive must have in a project. If it is empty, the archive keeps its own.
 	Archive string
-	// Lock returns the files of a project that depends on nothing else, one of which is Lockfile. wanted is a
-	// release or ./ARCHIVE. resolve records a step in a folder that has only that archive, and returns what it printed.
-	Lock     func(wanted string, resolve func(Step) ([]byte, error)) (map[string][]byte, error)
+	// Resolve, if set, returns the step that locks wanted, which is a release or ./ARCHIVE. It runs in a folder with only that archive.
+	Resolve func(wanted string) Step
+	// Files returns those of a project that depends on nothing else, given what that step printed. One of them is Lockfile.
+	Files    func(wanted string, printed []byte) (map[string][]byte, error)
 	Lockfile string
 }
 
@@ -111,7 +113,7 @@ type Projects interface {
 // Trees turns artifacts into what is mounted.
 type Trees interface {
 	// Unpack calls add for each file of an artifact. It charges budget for all that it decompresses.
-	Unpack(pkg manifest.Package, archive *io.SectionReader, budget *Budget, add AddFile) error
+	Unpack(pkg manifest.Package, archive *io.SectionReader, budget *archive.Budget, add archive.AddFile) error
 	// Inspect checks that an artifact is what pkg says, and returns its install scripts.
 	Inspect(pkg manifest.Package, files *treestore.Unit) (scripts []string, err error)
 	// Platform identifies whatever decides the layout for dir, beside the system and the processor.

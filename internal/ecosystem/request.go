@@ -140,14 +140,21 @@ type Request struct {
 	Notes []string
 	// Unlocked says what the project declares and the lockfile lacks.
 	Unlocked []string
-	// Complete, if set, runs once Pins are checked, and appends those that only a resolver can name.
-	Complete func(Resolver) error
+	// Rounds name the pins that only a resolver can. They follow one another, once Pins are checked.
+	Rounds []Round
 	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
 	Plan func() ([]byte, error)
 }
 
-// A Resolver records a step, and returns what it printed and the packages that it fetched.
-type Resolver func(Step) (stdout []byte, fetched []*Pin, err error)
+// A Round returns the steps that a request needs next. Its caller records each.
+type Round func() ([]Resolution, error)
+
+// A Resolution is a step that resolves, with what to do with its result.
+type Resolution struct {
+	Step Step
+	// Take adds to the request what the step printed and fetched. It is told of a failure too, and may forgive that.
+	Take func(stdout []byte, fetched []*Pin, failure error) error
+}
 
 // Key digests the values that decide what an ecosystem installs.
 func Key(ecosystem string, values ...any) string {
@@ -225,4 +232,15 @@ func Only(s, marks string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(marks, r)
 	})
+}
+
+// Nearest returns the last of the lockfiles that is an ecosystem's, whose configuration its tools would read.
+// If there is none, the result has only the folder dir.
+func Nearest(lockfiles []Lockfile, eco Ecosystem, dir string) Lockfile {
+	for _, lock := range slices.Backward(lockfiles) {
+		if lock.Ecosystem == eco && lock.File != "" {
+			return lock
+		}
+	}
+	return Lockfile{Ecosystem: eco, Dir: dir}
 }

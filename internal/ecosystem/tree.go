@@ -2,6 +2,7 @@ package ecosystem
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -16,6 +17,12 @@ type Layout interface {
 	Needs(purl string) bool
 	// Compose describes the tree. Files outside its mounted folders are notes for the later stages.
 	Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error
+}
+
+// A Partial is a Layout whose packages may be missing until the ecosystem's Build step has run.
+type Partial interface {
+	// NeedsBuild reports whether they are.
+	NeedsBuild() bool
 }
 
 // A File is one that provgate writes.
@@ -103,4 +110,17 @@ func ReadNote[Note any](tree, name string) (note Note, err error) {
 		return note, err
 	}
 	return DecodePlan[Note](encoded)
+}
+
+// maxDescription bounds a package's own description, which is read whole.
+const maxDescription = 64 << 20
+
+// ReadUnitFile reads a file in which a package describes itself.
+func ReadUnitFile(files *treestore.Unit, name string) ([]byte, error) {
+	f, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxDescription))
 }

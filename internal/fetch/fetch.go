@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -100,8 +101,8 @@ func (f *Fetcher) readFile(name string, consume func(io.Reader) error) error {
 
 // Unpack fetches a pinned artifact if need be, and returns its files and its install scripts.
 func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*treestore.Unit, []string, error) {
-	unit, err := f.UnpackWith(ctx, pkg, f.Ecosystem.Name()+unpackRules, func(archive *io.SectionReader, add ecosystem.AddFile) error {
-		return f.Ecosystem.Unpack(pkg, archive, ecosystem.NewBudget(f.Limits, archive.Size()), add)
+	unit, err := f.UnpackWith(ctx, pkg, f.Ecosystem.Name()+unpackRules, func(packed *io.SectionReader, add archive.AddFile) error {
+		return f.Ecosystem.Unpack(pkg, packed, archive.NewBudget(f.Limits, packed.Size()), add)
 	})
 	if err != nil {
 		return nil, nil, err

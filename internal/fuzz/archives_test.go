@@ -13,8 +13,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/compare"
-	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -34,11 +34,11 @@ var (
 	zipped   = string(reg.Zip("top/", map[string]string{"a.js": "one\nthree\n", "a.dist-info/RECORD": "b\na\n"}))
 )
 
-func unpack(t testing.TB, archive string) {
+func unpack(t testing.TB, packed string) {
 	for _, c := range [][2]string{{"npm"}, {"cargo"}, {"golang"}, {"maven"}, {"pypi", "a-1.tar.gz"}, {"pypi", "a-1.zip"}, {"pypi", "a-1-py3-none-any.whl"}} {
 		eco, _ := all.Named(c[0])
-		size, total := int64(len(archive)), int64(0)
-		err := eco.Unpack(manifest.Package{File: c[1]}, io.NewSectionReader(strings.NewReader(archive), 0, size), ecosystem.NewBudget(limits, size),
+		size, total := int64(len(packed)), int64(0)
+		err := eco.Unpack(manifest.Package{File: c[1]}, io.NewSectionReader(strings.NewReader(packed), 0, size), archive.NewBudget(limits, size),
 			func(name string, mode fs.FileMode, content io.Reader) error {
 				if strings.HasPrefix(name, "/") || slices.Contains(strings.Split(name, "/"), "..") || mode&^0o755 != 0 {
 					t.Fatalf("%s unpacks %q with mode %v", c, name, mode)

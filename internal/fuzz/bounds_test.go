@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/archive"
 )
 
 // The allowance covers fixed buffers. All that is allocated counts, freed or not, so that quadratic copying shows too.
 const allowance, perByte = 48 << 20, 2000
 
 // However short a zstd frame is, it may ask for the largest window, on each of a comparison's four passes.
-const zstdMagic, windows = "\x28\xb5\x2f\xfd", 4 * ecosystem.MaxWindow
+const zstdMagic, windows = "\x28\xb5\x2f\xfd", 4 * archive.MaxWindow
 
 // TestMain hides the user's configuration, and the programs that a reader might start.
 func TestMain(m *testing.M) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ulikunitz/xz"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/compare"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/osv"
@@ -69,8 +70,8 @@ func TestLongLockfilesCostInProportion(t *testing.T) {
 }
 
 func TestZipCannotSpellOneNameTwice(t *testing.T) {
-	archive := reg.Zip("", map[string]string{"a/b": "seen", "a/./b": "installed"})
-	err := ecosystem.Unzip(io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))), ecosystem.NewBudget(limits, 1), func(string, fs.FileMode, io.Reader) error { return nil })
+	packed := reg.Zip("", map[string]string{"a/b": "seen", "a/./b": "installed"})
+	err := archive.Unzip(io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), archive.NewBudget(limits, 1), func(string, fs.FileMode, io.Reader) error { return nil })
 	if !problem.Refused(err) {
 		t.Fatal(err)
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/imagefile"
+	"github.com/provgate/provgate/internal/oci"
 	reg "github.com/provgate/provgate/internal/testregistry"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/bundle"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/provenance"
@@ -77,7 +78,7 @@ func FuzzBundle(f *testing.F) {
 	f.Setenv("HOME", f.TempDir())
 	options := session.Options{Dir: f.TempDir(), Offline: true, UI: silent{}}
 	f.Setenv("PROVGATE_HOME", f.TempDir())
-	from, err := session.Open(options)
+	from, err := admit.Open(options)
 	must(err)
 	from.Store.Put(strings.NewReader("left"), left.Digest)
 	m := approval()

@@ -18,6 +18,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -172,4 +173,45 @@ func (s service) Public() crypto.PublicKey { return s.public }
 
 func (s service) Sign(_ io.Reader, message []byte, _ crypto.SignerOpts) ([]byte, error) {
 	return s.SignMessage(bytes.NewReader(message))
+}
+
+// A Ring is the keys that a user has at hand.
+type Ring struct {
+	// Dir holds those that trust key has made. Named are the files and KMS URIs that flags and $PROVGATE_KEYS name.
+	Dir   string
+	Named []string
+}
+
+// NewRing takes the keys in dir, those that are given, and those in $PROVGATE_KEYS.
+func NewRing(dir string, given []string) Ring {
+	ring := Ring{Dir: dir}
+	for _, key := range slices.Concat(given, strings.FieldsFunc(os.Getenv("PROVGATE_KEYS"), func(r rune) bool { return r == ',' })) {
+		if !strings.Contains(key, "://") {
+			key, _ = filepath.Abs(key) // Open reports a failure
+		}
+		ring.Named = append(ring.Named, key)
+	}
+	return ring
+}
+
+// List opens them all.
+func (r Ring) List() ([]*Key, error) {
+	keys, err := List(r.Dir)
+	for _, file := range r.Named {
+		key, err := Open(file)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, key)
+	}
+	return keys, err
+}
+
+// Signers is List for whoever only signs.
+func (r Ring) Signers() (signers []crypto.Signer, err error) {
+	keys, err := r.List()
+	for _, key := range keys {
+		signers = append(signers, key)
+	}
+	return signers, err
 }

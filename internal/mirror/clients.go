@@ -52,7 +52,7 @@ func ClientConfig(s *session.Session, client, base string, withToken bool) (stri
 	if !known || err != nil {
 		return "", problem.Fail("there are no settings for %q at %s", client, base).Hint("the clients are %s", strings.Join(slices.Sorted(maps.Keys(clients)), ", "))
 	}
-	apt, err := s.Config(deb.Ecosystem{}, s.Project.Dir)
+	apt, err := s.Sources.Config(deb.Ecosystem{}, s.Project.Dir)
 	if err != nil {
 		return "", err
 	}

@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )

@@ -15,6 +15,7 @@ import (
 
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/trust"
 )
@@ -63,7 +64,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	m := &server{Options: o, session: s, stats: newStats(), log: newAccessLog(o.AccessLog)}
 	m.blobs = newBlobs(s.Store, m.stats)
 	if o.Store != "" && !s.Offline {
-		if m.blobs.shared, err = objects.Open(s.Locate(o.Store)); err != nil {
+		if m.blobs.shared, err = objects.Open(s.Project.Locate(o.Store)); err != nil {
 			return err
 		}
 	}
@@ -76,7 +77,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	}
 	m.Anonymous = o.Anonymous || o.TokenFile == ""
 	if !o.All {
-		if m.keys, err = s.Selected(false, o.Manifests); err != nil && (!errors.Is(err, session.ErrNoLockfile) || len(s.Policy.Images) == 0) {
+		if m.keys, err = s.Selected(false, o.Manifests); err != nil && (!errors.Is(err, project.ErrNoLockfile) || len(s.Policy.Images) == 0) {
 			return err
 		}
 	}

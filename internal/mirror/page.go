@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"

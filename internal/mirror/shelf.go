@@ -14,9 +14,9 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/gate"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -75,7 +75,7 @@ func (m *server) restock(repo *trust.Repository) error {
 			return err
 		}
 	}
-	next.gallery = gallery{fetcher: m.session.ImageFetcher(), withdrawn: map[string]error{}, private: map[string]func() bool{}}
+	next.gallery = gallery{fetcher: m.session.Sources.Images(), withdrawn: map[string]error{}, private: map[string]func() bool{}}
 	next.gallery.fetcher.Limits = signed.Limits
 	keys := m.keys
 	if m.All {
@@ -109,7 +109,7 @@ func (m *server) restock(repo *trust.Repository) error {
 }
 
 func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*section, error) {
-	config, err := m.session.Config(eco, m.session.Project.Dir)
+	config, err := m.session.Sources.Config(eco, m.session.Project.Dir)
 	if err != nil {
 		return nil, err
 	}

@@ -10,19 +10,20 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/keyring"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
 // Run runs a plugin if today's policy and revocations accept it. It asks nothing: standard input is the plugin's.
-func Run(ctx context.Context, s *session.Session, name string, args []string) (*run.Outcome, error) {
-	started := run.LeaveProject(s)
+func Run(ctx context.Context, s *session.Session, name string, args []string) (*job.Outcome, error) {
+	started := s.Project
+	s = s.In(ecosystem.PluginDir, ecosystem.PluginDir)
 	r, err := readRecord(s, name)
 	if err != nil {
 		return nil, err
@@ -31,16 +32,16 @@ func Run(ctx context.Context, s *session.Session, name string, args []string) (*
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := prepare(ctx, s, admitted, keptArchive(s, name, manifest.Digest(r.Source)))
+	prepared, err := restore(ctx, s, admitted, keptArchive(s, name, manifest.Digest(r.Source)))
 	if err != nil {
 		return nil, err
 	}
 	defer prepared.Close()
-	return prepared.Run(started, args)
+	return prepared.run(started, args)
 }
 
 // accept holds what is signed about a source against the block of that name.
-func accept(s *session.Session, name, source string) (p run.Plugin, err error) {
+func accept(s *session.Session, name, source string) (p accepted, err error) {
 	block, found := s.Policy.Plugin(name)
 	if !found {
 		return p, problem.Refuse("plugin %q: the signed policy has no block for it", name).Hint("%s", addAgain(name))
@@ -58,7 +59,7 @@ func accept(s *session.Session, name, source string) (p run.Plugin, err error) {
 }
 
 // lookUp returns a source's accepted manifests, and what they say of the artifact itself.
-func lookUp(s *session.Session, source string) (p run.Plugin, artifact manifest.Package, err error) {
+func lookUp(s *session.Session, source string) (p accepted, artifact manifest.Package, err error) {
 	if strings.HasPrefix(source, "pkg:") {
 		artifact, err = lookUpPackages(s, source, &p)
 		return p, artifact, err
@@ -67,8 +68,7 @@ func lookUp(s *session.Session, source string) (p run.Plugin, artifact manifest.
 	if err != nil {
 		reference, err := oci.ParseReference(source)
 		if err == nil {
-			p.Image = source
-			_, artifact, err = firstOf(s, reference.Key())
+			p.Image, artifact, err = firstOf(s, reference.Key())
 		}
 		return p, artifact, err
 	}
@@ -100,7 +100,7 @@ func firstOf(s *session.Session, key string) (verified *manifest.Verified, first
 	return verified, packages[0], nil
 }
 
-func lookUpPackages(s *session.Session, source string, p *run.Plugin) (own manifest.Package, err error) {
+func lookUpPackages(s *session.Session, source string, p *accepted) (own manifest.Package, err error) {
 	verified, err := s.Accepted(admit.PluginPackagesKey(source))
 	if err != nil {
 		return own, err
@@ -112,7 +112,7 @@ func lookUpPackages(s *session.Session, source string, p *run.Plugin) (own manif
 		return own, err
 	}
 	own, err = admit.OwnPackage(eco, packages, plan, source)
-	p.Package, p.Packages = own.Name, &session.Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: run.PluginDir, Dir: run.PluginDir}, Manifest: verified}
+	p.Package, p.Packages = own.Name, &session.Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: ecosystem.PluginDir, Dir: ecosystem.PluginDir}, Manifest: verified}
 	return own, err
 }
 
@@ -130,10 +130,10 @@ func judge(s *session.Session, block policy.Plugin, artifact manifest.Package) e
 	return block.Judge(artifact)
 }
 
-// prepare first gives the store back the archive, if it has been collected. The store must not be held: a repair waits for that.
-func prepare(ctx context.Context, s *session.Session, p run.Plugin, archive string) (*run.PreparedPlugin, error) {
+// restore is unpack, but first gives the store back the archive, if it has been collected. The store must not be held: a repair waits for that.
+func restore(ctx context.Context, s *session.Session, p accepted, archive string) (*prepared, error) {
 	if p.Archive == nil {
-		return run.PreparePlugin(ctx, s, p)
+		return unpack(ctx, s, p)
 	}
 	approval := p.Archive
 	if p.Packages != nil {
@@ -150,5 +150,5 @@ func prepare(ctx context.Context, s *session.Session, p run.Plugin, archive stri
 			}
 		}
 	}
-	return run.PreparePlugin(ctx, s, p)
+	return unpack(ctx, s, p)
 }

@@ -9,16 +9,16 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/manifest"
 )
 
 // An addition is a plugin on its way in.
 type addition struct {
-	*session.Session
+	session *session.Session
 	name    string
 	consent bool
 	block   policy.Plugin
@@ -38,19 +38,19 @@ type addition struct {
 
 // Add examines a source, shows what it is and wishes for, and given consent signs what is missing and installs it.
 func Add(ctx context.Context, s *session.Session, name string, source Source, consent bool) (added Listed, err error) {
-	run.LeaveProject(s)
+	s = s.In(ecosystem.PluginDir, ecosystem.PluginDir)
 	if err := durable.Format(s.Dirs.Plugins(), formatVersion); err != nil {
 		return added, err
 	}
 	if err := s.CatchUp(); err != nil {
 		return added, err
 	}
-	work, discard, err := run.Throwaway(s)
+	work, discard, err := s.Throwaway()
 	if err != nil {
 		return added, err
 	}
 	defer discard()
-	a := &addition{Session: s, name: name, consent: consent, work: work}
+	a := &addition{session: s, name: name, consent: consent, work: work}
 	a.block, _ = s.Policy.Plugin(name)
 	a.earlier, _ = readRecord(s, name) // a damaged one is replaced
 	if err := a.examine(ctx, source); err != nil {
@@ -69,7 +69,7 @@ func (a *addition) examine(ctx context.Context, source Source) error {
 	if source.image != "" {
 		return a.examineImage(ctx, source.image)
 	}
-	hold, err := a.Store.Hold() // while unpacked files are read
+	hold, err := a.session.Store.Hold() // while unpacked files are read
 	if err != nil {
 		return err
 	}
@@ -82,20 +82,20 @@ func (a *addition) examine(ctx context.Context, source Source) error {
 
 // satisfies reports whether the block takes an artifact as it stands, or has yet to be bound.
 func (a *addition) satisfies(artifact manifest.Package) bool {
-	return len(a.block.Binding()) == 0 || judge(a.Session, a.block, artifact) == nil
+	return len(a.block.Binding()) == 0 || judge(a.session, a.block, artifact) == nil
 }
 
 // decide never changes a block that is bound: its grants would pass to whatever took the name.
 func (a *addition) decide() (err error) {
 	a.Signers = signersOf(a.artifact)
 	for _, change := range a.changes {
-		a.UI.ShowChange(change)
+		a.session.UI.ShowChange(change)
 	}
 	a.showPlugin()
-	_, hasBlock := a.Policy.Plugin(a.name)
+	_, hasBlock := a.session.Policy.Plugin(a.name)
 	var bound []byte
 	if len(a.block.Binding()) == 0 {
-		if bound, err = policy.BindPlugin(a.PolicyText(), a.name, a.bindKey, a.bindValue); err != nil {
+		if bound, err = policy.BindPlugin(a.session.PolicyText(), a.name, a.bindKey, a.bindValue); err != nil {
 			return err
 		}
 		proposed, err := policy.Parse("sandbox.hcl", bound)
@@ -104,33 +104,33 @@ func (a *addition) decide() (err error) {
 		}
 		a.block, _ = proposed.Plugin(a.name)
 	}
-	if err := judge(a.Session, a.block, a.artifact); err != nil {
+	if err := judge(a.session, a.block, a.artifact); err != nil {
 		return err
 	}
 	a.showBlock(hasBlock, bound != nil)
 	unchanged := bound == nil && len(a.unsigned) == 0 && a.earlier.Source == a.Source
 	switch {
 	case a.consent || unchanged:
-	case !a.UI.Interactive():
+	case !a.session.UI.Interactive():
 		return problem.Refuse("plugin %q: there is no terminal to ask on", a.name).Hint("to add it unasked, add --yes")
-	case !a.UI.Confirm(fmt.Sprintf("Add %s?", a.name)):
+	case !a.session.UI.Confirm(fmt.Sprintf("Add %s?", a.name)):
 		return problem.Refuse("plugin %q: you did not agree to it", a.name)
 	}
 	if bound != nil {
-		if _, err := a.ApplyPolicy(bound); err != nil {
+		if _, err := admit.ApplyPolicy(a.session, bound); err != nil {
 			return problem.Fail("the block for plugin %q was not signed: %w", a.name, err).Hint("whoever has the policy key can add the plugin first")
 		}
 	}
-	return admit.SignAll(a.Session, a.unsigned)
+	return admit.SignAll(a.session, a.unsigned)
 }
 
 // install goes the way of a run, so that what is added is known to be ready.
 func (a *addition) install(ctx context.Context) error {
-	admitted, err := accept(a.Session, a.name, a.Source)
+	admitted, err := accept(a.session, a.name, a.Source)
 	if err != nil {
 		return err
 	}
-	prepared, err := prepare(ctx, a.Session, admitted, a.staged)
+	prepared, err := restore(ctx, a.session, admitted, a.staged)
 	if err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (a *addition) install(ctx context.Context) error {
 	if err := prepared.Check(); err != nil {
 		return err
 	}
-	return writeRecord(a.Session, a.name, a.record, a.staged)
+	return writeRecord(a.session, a.name, a.record, a.staged)
 }
 
 // buried returns the error of a lookup that approving anew must not hide. A revoked package is checked again anyway.
@@ -146,7 +146,7 @@ func (a *addition) buried(key string, lookup error) error {
 	if !errors.Is(lookup, policy.ErrRevoked) {
 		return nil
 	}
-	if was, err := a.Repo.Approved(key); err == nil && slices.ContainsFunc(was.Packages, func(p manifest.Package) bool { return a.Repo.Revoked(p) != nil }) {
+	if was, err := a.session.Repo.Approved(key); err == nil && slices.ContainsFunc(was.Packages, func(p manifest.Package) bool { return a.session.Repo.Revoked(p) != nil }) {
 		return nil
 	}
 	return lookup

@@ -9,12 +9,11 @@ import (
 	"os"
 
 	"github.com/provgate/provgate/internal/admit"
-	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/manifest"
 )
 
 func (a *addition) examineArchive(ctx context.Context, file string) error {
-	archive, err := admit.OpenArchive(ctx, a.Session, file, a.work)
+	archive, err := admit.OpenArchive(ctx, a.session, file, a.work)
 	if err != nil {
 		return err
 	}
@@ -27,7 +26,7 @@ func (a *addition) examineArchive(ctx context.Context, file string) error {
 	if err := a.weighArchive(ctx, archive); err != nil || archive.Plan.Ecosystem == "" || !a.satisfies(a.artifact) {
 		return err
 	}
-	_, err = lookUpPackages(a.Session, a.Source, new(run.Plugin))
+	_, err = lookUpPackages(a.session, a.Source, new(accepted))
 	if buried := a.buried(admit.PluginPackagesKey(a.Source), err); err == nil || buried != nil {
 		return buried
 	}
@@ -41,7 +40,7 @@ func (a *addition) examineArchive(ctx context.Context, file string) error {
 // weighArchive takes the evidence from the archive's manifest if that will do, and else from the files beside it.
 func (a *addition) weighArchive(ctx context.Context, archive *admit.Archive) error {
 	key := admit.ArchiveKey(archive.Pin.Digest)
-	_, approved, lookup := firstOf(a.Session, key)
+	_, approved, lookup := firstOf(a.session, key)
 	if err := a.buried(key, lookup); err != nil {
 		return err
 	}
@@ -50,7 +49,7 @@ func (a *addition) weighArchive(ctx context.Context, archive *admit.Archive) err
 		a.artifact.Evidence = approved.Evidence
 		return nil
 	}
-	candidate, err := admit.Build(ctx, a.Session, archive, a.consent)
+	candidate, err := admit.Build(ctx, a.session, archive, a.consent)
 	if err != nil {
 		return err
 	}

@@ -5,23 +5,22 @@ import (
 	"path"
 
 	"github.com/provgate/provgate/internal/admit"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/run"
 )
 
 // examineImage approves an image as any other, under its image block. The plugin is its digest, wherever the tag moves.
 func (a *addition) examineImage(ctx context.Context, reference string) error {
-	approval, err := admit.ApprovedImage(ctx, a.Session, reference, a.consent)
+	approval, err := admit.ApprovedImage(ctx, a.session, reference, a.consent)
 	if err != nil {
 		return err
 	}
-	if _, a.artifact, err = firstOf(a.Session, approval.Summary().Key); err != nil {
+	if _, a.artifact, err = firstOf(a.session, approval.Summary().Key); err != nil {
 		return err
 	}
 	a.Source = oci.Reference{Repository: a.artifact.Name, Digest: a.artifact.Digest}.String()
 	a.bindKey, a.bindValue = "source", a.artifact.Name
-	prepared, err := run.PreparePlugin(ctx, a.Session, run.Plugin{Image: a.Source})
+	prepared, err := unpack(ctx, a.session, accepted{Image: approval})
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/run"
 )
 
 // examineRelease resolves a release's dependencies, unless they are approved already.
@@ -26,7 +25,7 @@ func (a *addition) examineRelease(ctx context.Context, release policy.Pattern) e
 	if err != nil {
 		return err
 	}
-	fetcher, err := a.Fetcher(eco, run.PluginDir)
+	fetcher, err := a.session.Sources.Packages(eco, ecosystem.PluginDir)
 	if err != nil {
 		return err
 	}
@@ -39,7 +38,7 @@ func (a *addition) examineRelease(ctx context.Context, release policy.Pattern) e
 
 // approvedRelease takes the artifact from the source's manifest, if there is one that will do.
 func (a *addition) approvedRelease() (bool, error) {
-	_, artifact, err := lookUp(a.Session, a.Source)
+	_, artifact, err := lookUp(a.session, a.Source)
 	if err != nil || !a.satisfies(artifact) {
 		return false, a.buried(admit.PluginPackagesKey(a.Source), err)
 	}
@@ -69,7 +68,7 @@ func (a *addition) resolve(ctx context.Context, request admit.PluginPackages) (*
 	request.Work = filepath.Join(a.work, "project")
 	request.Label = a.name
 	request.Replaces = a.earlier.Source
-	return admit.Build(ctx, a.Session, request, a.consent)
+	return admit.Build(ctx, a.session, request, a.consent)
 }
 
 func (a *addition) propose(candidate *admit.Candidate) {

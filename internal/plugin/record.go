@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/manifest"
@@ -97,7 +99,7 @@ func Remove(s *session.Session, name string) error {
 		return err
 	}
 	if block, found := s.Policy.Plugin(name); found {
-		home := s.Dirs.Home(session.PluginHome(block))
+		home := s.Dirs.Home(homeOwner(block))
 		lock, err := durable.LockDir(home, durable.Exclusive|durable.NoWait)
 		if err != nil {
 			return problem.Fail("plugin %q may be running: %w", name, err).Hint("stop what started it, and try again")
@@ -141,4 +143,9 @@ func describe(s *session.Session, name string) Listed {
 		listed.Problem = err.Error()
 	}
 	return listed
+}
+
+// homeOwner names whose private home a plugin's is. Another binding is another plugin, and finds nothing of this one's.
+func homeOwner(block policy.Plugin) string {
+	return strings.Join(append([]string{"plugin", block.Name}, block.Binding()...), "\x00")
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/treestore"
+	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -34,7 +34,7 @@ func wishesOf(files *treestore.Unit) (wishes []string) {
 func signersOf(artifact manifest.Package) (signers []string) {
 	for _, e := range artifact.Evidence {
 		if e.Commit = ""; e.Kind != manifest.Registry {
-			signers = append(signers, session.DescribeEvidence(e))
+			signers = append(signers, verify.DescribeEvidence(e))
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(signers)))
@@ -43,9 +43,9 @@ func signersOf(artifact manifest.Package) (signers []string) {
 func (a *addition) showPlugin() {
 	upgrade := a.earlier.Source != ""
 	if upgrade && a.earlier.Source != a.Source {
-		a.UI.Notice("plugin %q changes from %s to %s", a.name, a.earlier.Source, a.Source)
+		a.session.UI.Notice("plugin %q changes from %s to %s", a.name, a.earlier.Source, a.Source)
 	} else {
-		a.UI.Notice("plugin %q is %s", a.name, a.Source)
+		a.session.UI.Notice("plugin %q is %s", a.name, a.Source)
 	}
 	a.showList("verified signers", upgrade, a.earlier.Signers, a.Signers)
 	if len(a.earlier.Wishes)+len(a.Wishes) > 0 {
@@ -73,31 +73,31 @@ func (a *addition) showList(title string, upgrade bool, before, now []string) {
 	}
 	switch {
 	case len(lines) > 0:
-		a.UI.Notice("%s:", title)
+		a.session.UI.Notice("%s:", title)
 	case upgrade && len(now) > 0:
-		a.UI.Notice("%s: as before", title)
+		a.session.UI.Notice("%s: as before", title)
 	default:
-		a.UI.Notice("%s: none", title)
+		a.session.UI.Notice("%s: none", title)
 	}
 	for _, line := range lines[:min(len(lines), most)] {
-		a.UI.Notice("  %.300s", line)
+		a.session.UI.Notice("  %.300s", line)
 	}
 	if len(lines) > most {
-		a.UI.Notice("  and %d more", len(lines)-most)
+		a.session.UI.Notice("  and %d more", len(lines)-most)
 	}
 }
 
 func (a *addition) showBlock(exists, binding bool) {
 	switch {
 	case !exists:
-		a.UI.Notice("the policy has no block for it; this one would be signed:")
+		a.session.UI.Notice("the policy has no block for it; this one would be signed:")
 	case binding:
-		a.UI.Notice("its block names no signer, source or digest; it would keep its grants, and gain this line:")
+		a.session.UI.Notice("its block names no signer, source or digest; it would keep its grants, and gain this line:")
 	default:
-		a.UI.Notice("its block is bound to: %s", strings.Join(a.block.Binding(), ", "))
+		a.session.UI.Notice("its block is bound to: %s", strings.Join(a.block.Binding(), ", "))
 	}
 	if binding {
-		a.UI.Notice("  plugin %q { %s = %q }", a.name, a.bindKey, a.bindValue)
+		a.session.UI.Notice("  plugin %q { %s = %q }", a.name, a.bindKey, a.bindValue)
 	}
-	a.UI.Notice("it is granted: %s", cmp.Or(strings.Join(a.block.Granted(), ", "), "nothing"))
+	a.session.UI.Notice("it is granted: %s", cmp.Or(strings.Join(a.block.Granted(), ", "), "nothing"))
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/oci"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 )

@@ -184,3 +184,15 @@ func (p *Policy) MinAge(pkg manifest.Package) time.Duration {
 	}
 	return minAge
 }
+
+// SortScripts sorts purls that have install scripts by whether the policy lets them run.
+func (p *Policy) SortScripts(scripted []string) (allowed, skipped []string) {
+	for _, purl := range scripted {
+		if p.AllowsScripts(purl) {
+			allowed = append(allowed, purl)
+		} else {
+			skipped = append(skipped, purl)
+		}
+	}
+	return allowed, skipped
+}

@@ -97,3 +97,9 @@ func (l List) Err() error {
 func (l List) Error() string { return fmt.Sprintf("%v (and %d more)", l[0], len(l)-1) }
 
 func (l List) Unwrap() []error { return l }
+
+// provgate's own exit statuses.
+const (
+	StatusRefused = 77
+	StatusFailed  = 125 // could not check, or could not start
+)

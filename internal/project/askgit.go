@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/statedir"
 )
 
@@ -66,7 +67,7 @@ func (r repository) remembered(cacheDir, question string, ask func() (answer, de
 // gitlinks returns the submodules' paths as the index has them. Git enters those, whatever .gitmodules says.
 func (r repository) gitlinks() (paths, dependsOn []string, err error) {
 	index := r.own + "/index"
-	if !exists(index) {
+	if !filetree.Exists(index) {
 		return nil, []string{index}, nil
 	}
 	listed, err := r.git(gitDeadline(), "ls-files", "--stage", "-z")

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -70,7 +71,7 @@ func (s *gitSearch) visit(workTree string) {
 	for _, path := range s.ask(r, "gitlinks", r.gitlinks) {
 		s.addSubmodule(r, filepath.Join(workTree, path))
 	}
-	if exists(workTree + "/.gitmodules") {
+	if filetree.Exists(workTree + "/.gitmodules") {
 		for _, path := range s.ask(r, "declared", r.declared) {
 			s.visitInside(filepath.Join(workTree, path))
 		}
@@ -111,7 +112,7 @@ func (s *gitSearch) addSubmodule(r repository, dir string) {
 	if !sandbox.Within(dir, s.root) || dir == s.root {
 		return
 	}
-	if exists(dir + "/.git") {
+	if filetree.Exists(dir + "/.git") {
 		s.visitInside(dir)
 		return
 	}
@@ -246,7 +247,7 @@ func isFile(path string) bool {
 func isVacant(path string) bool {
 	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
-		return !exists(path)
+		return !filetree.Exists(path)
 	}
 	defer folder.Close()
 	_, err = folder.Readdirnames(1)

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // A Project is the top of a git work tree, else the nearest folder with a lockfile, else the folder itself.
@@ -55,6 +56,14 @@ func isPublic(dir string) bool {
 func (p Project) HoldsHome(dir string) bool {
 	below, err := filepath.Rel(dir, p.Home)
 	return err == nil && filepath.IsLocal(below)
+}
+
+// Locate returns the path that a user in the current folder means by a name. It leaves a URL as it is.
+func (p Project) Locate(name string) string {
+	if filepath.IsAbs(name) || strings.Contains(name, "://") {
+		return name
+	}
+	return filepath.Join(p.Dir, name)
 }
 
 // Relative returns a path below the root as a user would name it.

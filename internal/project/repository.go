@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
 )
@@ -22,7 +23,7 @@ type repository struct {
 // repositoryOf follows a folder's .git as git does. The folders that it names need not exist.
 func repositoryOf(workTree string) (r repository, found bool) {
 	entry := filepath.Join(workTree, ".git")
-	if !exists(entry) {
+	if !filetree.Exists(entry) {
 		return r, false
 	}
 	r.workTree = workTree
@@ -49,7 +50,7 @@ func (r repository) isLinked() bool {
 	if filepath.Dir(r.own) != r.common+"/worktrees" || sandbox.Within(r.own, r.workTree) || sandbox.Within(r.workTree, r.own) {
 		return false
 	}
-	isRepository := exists(r.common+"/HEAD") && exists(r.common+"/objects")
+	isRepository := filetree.Exists(r.common+"/HEAD") && filetree.Exists(r.common+"/objects")
 	return isRepository && resolve(r.own, pointerIn(r.own+"/gitdir")) == filepath.Join(r.workTree, ".git")
 }
 

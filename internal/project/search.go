@@ -12,6 +12,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/statedir"
 )
 
@@ -30,22 +31,22 @@ var generatedMarks = []string{"CACHEDIR.TAG", "pyvenv.cfg"}
 
 // Generated reports whether a folder holds installed packages or a tool's output.
 func Generated(dir string) bool {
-	has := func(mark string) bool { return exists(dir + "/" + mark) }
+	has := func(mark string) bool { return filetree.Exists(dir + "/" + mark) }
 	return filepath.Base(dir) == "node_modules" || slices.ContainsFunc(generatedMarks, has)
-}
-
-func exists(name string) bool {
-	_, err := os.Lstat(name)
-	return err == nil
 }
 
 // Search returns the folders below the root that have lockfiles. It walks the
 // tree only if told to, or if git's index or the root's folders have changed since the walk noted in cacheDir.
+// With no cacheDir it always walks.
 func (p Project) Search(cacheDir string, walk bool) []string {
 	if !p.mayBeRoot(p.Root) {
 		return nil
 	}
-	note, stamp := filepath.Join(cacheDir, "search-"+statedir.Name(p.Root)), p.stamp()
+	if cacheDir == "" {
+		return p.walk()
+	}
+	note := filepath.Join(cacheDir, "search-"+statedir.Name(p.Root))
+	stamp := p.stamp()
 	noted, _ := os.ReadFile(note)
 	if fields := strings.Split(string(noted), "\x00"); !walk && fields[0] == stamp {
 		return fields[1:]

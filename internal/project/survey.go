@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -113,7 +114,7 @@ func (s *survey) addMarked(dir string, l listing) {
 		case isHookSettings(mark), mark == ".git" && !slices.Contains(names(l.folders), mark):
 			s.add(dir + "/" + mark)
 		// Git takes such a folder for a repository, whatever its name.
-		case mark == "HEAD" && (exists(dir+"/objects") || exists(dir+"/commondir")):
+		case mark == "HEAD" && (filetree.Exists(dir+"/objects") || filetree.Exists(dir+"/commondir")):
 			for _, name := range executedByGit {
 				s.add(dir + "/" + name)
 			}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -14,11 +13,13 @@ import (
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/view"
 )
 
 // RecordOptions are the arguments of provgate approve -- COMMAND.
@@ -29,47 +30,47 @@ type RecordOptions struct {
 	Consent  bool
 	Stdout   *os.File
 	// Ran hears how the command ended, before anything is asked.
-	Ran func(*Outcome)
+	Ran func(*job.Outcome)
 }
 
 // A recording is a command running on a copy of the project, with a gate that approves as it goes.
 type recording struct {
-	*session.Session
+	session *session.Session
 	RecordOptions
-	work      string
-	discard   func()
+	workshop  *job.Workshop
 	copy      project.Project
-	recorders map[ecosystem.Ecosystem]*recorder
+	recorders map[ecosystem.Ecosystem]*job.Recorder
 }
 
-func newRecording(s *session.Session, o RecordOptions) (r *recording, err error) {
-	if s.Project.HoldsHome(s.Project.Root) && o.Manifest == "" {
+func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
+	isProject := !s.Project.HoldsHome(s.Project.Root)
+	if !isProject && o.Manifest == "" {
 		return nil, problem.Fail("%s is no project folder", s.Project.Root).Hint("change to a project's folder, or name one with -C")
 	}
-	r = &recording{Session: s, RecordOptions: o, recorders: map[ecosystem.Ecosystem]*recorder{}}
-	if r.work, r.discard, err = Throwaway(s); err != nil {
+	w, err := job.NewWorkshop(s, s.Project.Dir)
+	if err != nil {
 		return nil, err
 	}
-	r.copy.Root = filepath.Join(r.work, "copy", filepath.Base(s.Project.Root))
-	r.copy.Dir = r.inCopy(s.Project.Dir)
 	// A tool can be recorded from anywhere, in an empty folder.
-	if err = os.MkdirAll(r.copy.Root, 0o755); err == nil && !s.Project.HoldsHome(s.Project.Root) {
-		err = copyProject(s, r.copy.Root, s.Project.Root)
+	if isProject {
+		if err := w.Copy(s.Project.Root); err != nil {
+			w.Close()
+			return nil, err
+		}
 	}
-	if err != nil {
-		r.discard()
-	}
-	return r, err
+	r := &recording{session: s, RecordOptions: o, workshop: w, recorders: map[ecosystem.Ecosystem]*job.Recorder{}}
+	r.copy = project.Project{Root: w.StandIn, Dir: w.Inside(s.Project.Dir)}
+	return r, nil
 }
 
 // Record runs a command with no grants on a throwaway copy of the project, and
 // approves what it locked or fetched. If the command fails, nothing is approved.
-func Record(ctx context.Context, s *session.Session, o RecordOptions) (*Outcome, []session.Approval, error) {
+func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outcome, []session.Approval, error) {
 	r, err := newRecording(s, o)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer r.discard()
+	defer r.workshop.Close()
 	declared, err := readDeclaring(r.copy.Root, s.Policy.Limits.Document)
 	if err != nil {
 		return nil, nil, err
@@ -83,7 +84,7 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*Outcome,
 			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})
 		}
 	}
-	outcome, err := r.run(ctx, sandbox.Stdio{os.Stdin, o.Stdout, os.Stderr}, preparation{Session: s, plain: true}, approvals, lockfiles, all.Ecosystems)
+	outcome, err := r.run(ctx, sandbox.Stdio{os.Stdin, o.Stdout, os.Stderr}, prepare.Options{Plain: true}, approvals, lockfiles, all.Ecosystems)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -98,38 +99,22 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*Outcome,
 	return outcome, approvals, err
 }
 
-func (r *recording) inCopy(path string) string {
-	return filepath.Join(r.copy.Root, r.Project.Relative(path))
-}
-
-// copyProject leaves out history, what tools have generated, and provgate's own folders and keys.
-func copyProject(s *session.Session, to, from string) error {
-	secret := s.Secrets()
-	return filetree.Copy(to, from, func(name string, entry fs.DirEntry) bool {
-		info, err := entry.Info()
-		return err != nil || secret(info) || entry.Name() == ".git" || (!entry.Type().IsRegular() && project.Generated(filepath.Join(from, name)))
-	})
-}
-
 // run lets the command have whatever passes the checks in the recorded ecosystems, and what is approved in the others.
-func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, p preparation, approvals []session.Approval, lockfiles []ecosystem.Lockfile, recorded []ecosystem.Ecosystem) (_ *Outcome, err error) {
-	j := grantlessJob(r.Session, "recording", r.copy.Root, stdio)
-	defer j.box.Close()
-	j.args, j.approvals = r.Args, approvals
-	j.trees, err = p.trees(ctx, approvals)
-	defer j.trees.Close()
+func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, how prepare.Options, approvals []session.Approval, lockfiles []ecosystem.Lockfile, recorded []ecosystem.Ecosystem) (_ *job.Outcome, err error) {
+	trees, err := prepare.Trees(ctx, r.session, approvals, how)
+	defer trees.Close() //nolint:staticcheck // those prepared before a failure are returned with it
 	if err != nil {
 		return nil, err
 	}
 	for _, eco := range recorded {
-		nearest := ecosystem.Lockfile{Ecosystem: eco, Dir: r.Project.Dir}
+		nearest := ecosystem.Lockfile{Ecosystem: eco, Dir: r.session.Project.Dir}
 		for _, lock := range lockfiles {
 			if lock.Ecosystem == eco && (!lock.Aside || eco.Traits().Recorded) {
 				nearest = lock
 			}
 		}
-		r.recorders[eco] = newRecorder(func() (*approve.Checker, error) {
-			checker, err := r.Checker(nearest, r.inCopy(nearest.Dir))
+		r.recorders[eco] = job.NewRecorder(func() (*approve.Checker, error) {
+			checker, err := admit.NewChecker(r.session, nearest, r.workshop.Inside(nearest.Dir))
 			if err != nil || nearest.File == "" || r.Manifest != "" {
 				return checker, err
 			}
@@ -139,19 +124,26 @@ func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, p preparation,
 			return checker, err
 		})
 	}
-	j.record(r.recorders)
-	return j.execute()
+	return job.Run(r.session, job.Spec{
+		Args:    r.Args,
+		Stdio:   stdio,
+		Profile: job.AnyProgram("recording"),
+		Sees:    view.Contents{StandIn: r.copy.Root, Trees: trees, Locale: true},
+		Gate:    job.Gate{Approved: approvals, Serves: job.OwnPackages, Recorded: r.recorders},
+		Scripts: job.NoScripts,
+	})
 }
 
 func (r *recording) fetchedAny() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(r.recorders)), (*recorder).fetchedAny)
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.recorders)), (*job.Recorder).FetchedAny)
 }
 
 func (r *recording) approveFetched(ctx context.Context) (session.Approval, error) {
 	for _, eco := range all.Ecosystems {
-		if recorder := r.recorders[eco]; recorder.fetchedAny() {
-			request := admit.Recording{Checker: recorder.checker, Name: r.Manifest, Consulted: recorder.consulted(), Notes: recorder.heldBack()}
-			return admit.Approve(ctx, r.Session, request, r.Consent)
+		if recorder := r.recorders[eco]; recorder.FetchedAny() {
+			checker, _ := recorder.Checker() // it has let something through
+			request := admit.Recording{Checker: checker, Name: r.Manifest, Consulted: recorder.Consulted(), Notes: recorder.HeldBack()}
+			return admit.Approve(ctx, r.session, request, r.Consent)
 		}
 	}
 	return session.Approval{}, problem.Fail("the command fetched no package, so there is nothing to approve")
@@ -160,7 +152,7 @@ func (r *recording) approveFetched(ctx context.Context) (session.Approval, error
 // recordedInto picks the lockfiles that get what was recorded for an ecosystem: the nearest, or else all that lie aside.
 func (r *recording) recordedInto(eco ecosystem.Ecosystem, lockfiles []ecosystem.Lockfile) []ecosystem.Lockfile {
 	if len(eco.Traits().Lockfiles) == 0 {
-		return []ecosystem.Lockfile{r.Project.Implicit(eco)}
+		return []ecosystem.Lockfile{r.session.Project.Implicit(eco)}
 	}
 	own := slices.DeleteFunc(slices.Clone(lockfiles), func(lock ecosystem.Lockfile) bool { return lock.Ecosystem != eco })
 	if last := len(own) - 1; last >= 0 && !own[last].Aside {
@@ -176,14 +168,14 @@ func (r *recording) pending(lockfiles []ecosystem.Lockfile) (pending []ecosystem
 		if lock.Ecosystem.Traits().Recorded {
 			continue
 		}
-		if _, _, err := r.Lookup(lock); err != nil && !r.LeaveOut(lock, err) {
+		if _, _, err := r.session.Lookup(lock); err != nil && !r.session.LeaveOut(lock, err) {
 			pending = append(pending, lock)
-		} else if err == nil && (len(nearest) == 0 || r.recorders[lock.Ecosystem].used() || !r.recorders[nearest[0].Ecosystem].used()) {
+		} else if err == nil && (len(nearest) == 0 || r.recorders[lock.Ecosystem].Used() || !r.recorders[nearest[0].Ecosystem].Used()) {
 			nearest = []ecosystem.Lockfile{lock}
 		}
 	}
 	for _, eco := range all.Ecosystems {
-		if eco.Traits().Recorded && (r.recorders[eco].used() || mentions(r.Args, eco)) {
+		if eco.Traits().Recorded && (r.recorders[eco].Used() || mentions(r.Args, eco)) {
 			pending = append(pending, r.recordedInto(eco, lockfiles)...)
 		}
 	}
@@ -194,10 +186,10 @@ func (r *recording) pending(lockfiles []ecosystem.Lockfile) (pending []ecosystem
 }
 
 func (r *recording) approveLockfiles(ctx context.Context, before declaring) (approvals []session.Approval, err error) {
-	if !linkFree(r.copy.Root, r.Project.Relative(r.Project.Dir)) {
+	if !r.workshop.Intact() {
 		return nil, errors.New("the command replaced the folder it was started in")
 	}
-	lockfiles, err := r.copy.Lockfiles(r.copy.Search(r.work, true), r.Policy.Limits.Document, func(ecosystem.Lockfile, error) {})
+	lockfiles, err := r.copy.Lockfiles(r.copy.Search(r.workshop.Work, true), r.session.Policy.Limits.Document, func(ecosystem.Lockfile, error) {})
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +197,7 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 		return nil, problem.Fail("the command left no lockfile in the project").Hint("for a project in another folder, use -C").
 			Hint("to approve what it fetches under a name: provgate approve --manifest NAME -- COMMAND")
 	}
-	after, err := readDeclaring(r.copy.Root, r.Policy.Limits.Document)
+	after, err := readDeclaring(r.copy.Root, r.session.Policy.Limits.Document)
 	if err != nil {
 		return nil, err
 	}
@@ -215,38 +207,38 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 	for _, lock := range lockfiles {
 		dir := lock.Dir
 		if lock.Root == r.copy.Root {
-			dir = filepath.Join(r.Project.Root, r.copy.Relative(lock.Dir))
+			dir = filepath.Join(r.session.Project.Root, r.copy.Relative(lock.Dir))
 		}
 		approval, err := r.decide(ctx, lock, dir, notes, true)
-		if session.Proposed(err) {
+		if admit.Proposed(err) {
 			proposed = append(proposed, err) // its signers will need the lockfile
 		} else if err != nil {
 			return nil, err
 		}
 		approvals, notes = append(approvals, approval), nil
 	}
-	return approvals, cmp.Or(after.writeChanges(r.Project.Root, before), proposed.Err())
+	return approvals, cmp.Or(after.writeChanges(r.session.Project.Root, before), proposed.Err())
 }
 
 // decide approves a lockfile, which belongs in dir, after the command has run.
 func (r *recording) decide(ctx context.Context, lock ecosystem.Lockfile, dir string, notes []string, succeeded bool) (a session.Approval, err error) {
 	recorder := r.recorders[lock.Ecosystem]
-	checker, err := recorder.open()
+	checker, err := recorder.Checker()
 	if err != nil {
 		return a, err
 	}
-	notes = slices.Concat(recorder.heldBack(), recorder.unlocked(lock), notes)
+	notes = slices.Concat(recorder.HeldBack(), recorder.Unlocked(lock), notes)
 	if lock.Ecosystem.Traits().Recorded {
-		recording := admit.Recording{Checker: checker, Lock: lock, Consulted: recorder.consulted(), Notes: notes}
+		recording := admit.Recording{Checker: checker, Lock: lock, Consulted: recorder.Consulted(), Notes: notes}
 		if succeeded {
 			recording.Commands = [][]string{r.Args}
 		}
-		return admit.Approve(ctx, r.Session, recording, r.Consent)
+		return admit.Approve(ctx, r.session, recording, r.Consent)
 	}
 	if checker.Dir != dir || checker.Lockfile != lock.File {
-		if checker, err = r.Checker(ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File}, lock.Dir); err != nil {
+		if checker, err = admit.NewChecker(r.session, ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File}, lock.Dir); err != nil {
 			return a, err
 		}
 	}
-	return admit.Approve(ctx, r.Session, admit.Lockfile{Lockfile: lock, Checker: checker, Notes: notes}, r.Consent)
+	return admit.Approve(ctx, r.session, admit.Lockfile{Lockfile: lock, Checker: checker, Notes: notes}, r.Consent)
 }

@@ -43,8 +43,12 @@ type Runsc struct {
 	sealed       *os.File
 }
 
-// Close frees the copy.
-func (r *Runsc) Close() { _ = r.sealed.Close() }
+// Close frees the copy, if there is one.
+func (r *Runsc) Close() {
+	if r != nil {
+		_ = r.sealed.Close()
+	}
+}
 
 // A User is a user and a group.
 type User struct{ UID, GID uint32 }

@@ -1,16 +1,15 @@
 package session
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
@@ -45,33 +44,26 @@ func (s *Session) Implicit(eco ecosystem.Ecosystem) ([]Approval, error) {
 		return nil, nil
 	}
 	lock := s.Project.Implicit(eco)
-	key, verified, err := s.Lookup(lock)
-	if s.NeedsApproval(key, err, false) {
+	_, verified, err := s.Lookup(lock)
+	if s.Unapproved(err) {
 		return nil, nil
 	}
 	return []Approval{{Lockfile: lock, Manifest: verified}}, err
 }
 
-// NeedsApproval is false for a manifest that is revoked or fails its signatures: approving again would bury that.
-func (s *Session) NeedsApproval(key string, lookup error, consent bool) bool {
-	if errors.Is(lookup, trust.ErrNotFound) || errors.Is(lookup, manifest.ErrExpired) {
-		return true
-	}
-	if errors.Is(lookup, manifest.ErrTooFewApprovers) && s.Repo.Team() {
-		return true // one of them has left
-	}
-	if !consent || key == "" || !problem.Refused(lookup) || errors.Is(lookup, policy.ErrRevoked) {
-		return false
-	}
-	_, err := s.Repo.Approved(key)
-	return err == nil
+// Unapproved reports whether a lookup failed only for want of an approval.
+// That is not so for a manifest that is revoked or fails its signatures: approving again would bury that.
+func (s *Session) Unapproved(lookup error) bool {
+	approverLeft := errors.Is(lookup, manifest.ErrTooFewApprovers) && s.Repo.Team()
+	return approverLeft || errors.Is(lookup, trust.ErrNotFound) || errors.Is(lookup, manifest.ErrExpired)
 }
 
 // Lookup returns the key of a lockfile, and its manifest if that is approved and acceptable.
 func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifest.Verified, err error) {
+	shortcut := filepath.Join(s.Dirs.Lookups(), lock.Fingerprint())
 	if s.Repo != nil {
 		// Hashing a lockfile takes a small part of the time that parsing it does.
-		if remembered, err := os.ReadFile(s.lookupPath(lock)); err == nil {
+		if remembered, err := os.ReadFile(shortcut); err == nil {
 			if verified, err := s.Repo.Manifest(string(remembered)); err == nil {
 				return string(remembered), verified, nil
 			}
@@ -84,37 +76,52 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 	if s.Repo == nil {
 		return request.Key, nil, trust.ErrNotFound
 	}
-	if verified, err = s.manifest(request.Key, !lock.Ecosystem.Traits().Recorded); err == nil {
-		s.Remember(lock, request.Key)
+	find := s.Accepted
+	if lock.Ecosystem.Traits().Recorded {
+		find = s.Repo.Manifest // most commands never need it, so the team is not asked again at each
+	}
+	if verified, err = find(request.Key); err == nil {
+		durable.Remember(shortcut, []byte(request.Key))
 	}
 	return request.Key, verified, err
 }
 
-func (s *Session) lookupPath(lock ecosystem.Lockfile) string {
-	return filepath.Join(s.Dirs.Lookups(), lock.Fingerprint())
-}
-
-// Remember notes which key a lockfile's bytes stand for.
-func (s *Session) Remember(lock ecosystem.Lockfile, key string) {
-	durable.Remember(s.lookupPath(lock), []byte(key))
-}
-
-// Checker returns the approval checks for a lockfile, which need not exist yet. Its files are those in filesDir.
-func (s *Session) Checker(lock ecosystem.Lockfile, filesDir string) (*approve.Checker, error) {
-	return s.checker(lock, filesDir, false)
-}
-
-func (s *Session) checker(lock ecosystem.Lockfile, filesDir string, suspect bool) (*approve.Checker, error) {
-	eco, dir := lock.Ecosystem, lock.Dir
-	config, err := s.Config(eco, dir)
-	if err != nil {
-		return nil, err
+// LockfileKeys returns the keys of all the project's lockfiles, of which there must be one.
+func (s *Session) LockfileKeys() (keys []string, err error) {
+	lockfiles, err := s.AllLockfiles()
+	if err == nil && len(lockfiles) == 0 {
+		err = s.Project.NoLockfile()
 	}
-	return approve.New(approve.Options{
-		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: eco, Config: config, Suspect: suspect,
-		Dir: dir, FilesDir: filesDir, Lockfile: lock.File, HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(eco.Name()), Offline: s.Offline, Rebuilds: s.Rebuilds,
-		Resolve: func(ctx context.Context, checker *approve.Checker, step ecosystem.Step) ([]byte, error) {
-			return s.Resolve(ctx, s, checker, step)
-		},
-	})
+	for _, lock := range lockfiles {
+		request, err := lock.Request()
+		if s.LeaveOut(lock, err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, request.Key)
+	}
+	return keys, err
+}
+
+// FetchApprovals brings what a team has published on the project's lockfiles into the copy here, so that Status can
+// answer offline. It reports no failure: whoever needs an approval meets the same one.
+func (s *Session) FetchApprovals() {
+	s.updated = true // the caller has just refreshed
+	lockfiles, _ := s.AllLockfiles()
+	for _, lock := range lockfiles {
+		_, _, _ = s.Lookup(lock)
+	}
+}
+
+// AllLockfiles returns the lockfiles, after the implicit ones for which something is recorded.
+func (s *Session) AllLockfiles() ([]ecosystem.Lockfile, error) {
+	lockfiles, err := s.Lockfiles()
+	for _, eco := range all.Ecosystems {
+		if recorded, _ := s.Implicit(eco); len(recorded) > 0 { // a refusal is met again by whoever looks it up
+			lockfiles = slices.Insert(lockfiles, 0, recorded[0].Lockfile)
+		}
+	}
+	return lockfiles, err
 }

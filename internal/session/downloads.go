@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"golang.org/x/net/http/httpproxy"
-
-	"github.com/provgate/provgate/internal/fetch"
-	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -18,16 +14,6 @@ func DownloadKey(address string) string { return downloadPrefix + manifest.Sum([
 
 // IsDownloadKey reports whether a key is a download's.
 func IsDownloadKey(key string) bool { return strings.HasPrefix(key, downloadPrefix) }
-
-// Client reaches hosts that are no package source, and so carries no credentials.
-func (s *Session) Client() *upstream.Client {
-	return upstream.New(upstream.Access{Proxy: *httpproxy.FromEnvironment()}, s.Offline)
-}
-
-// Downloader fetches such files.
-func (s *Session) Downloader() *fetch.Fetcher {
-	return &fetch.Fetcher{Store: s.Store, Client: s.Client(), Limits: s.Policy.Limits}
-}
 
 // Download returns the pin for an address.
 func (s *Session) Download(address string) (*manifest.Verified, manifest.Package, error) {

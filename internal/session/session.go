@@ -1,28 +1,28 @@
-// Package session joins a project with the user's state: what is approved for
-// it, under which policy, and in which store.
+// Package session looks things up for one command: this user's state, this project, and what is approved for it.
+//
+// [Look] opens a session, and [Session.Lookup] takes a lockfile to its verified manifest. A session signs nothing and
+// starts nothing. The packages above it do that, and are handed a session as an argument, so that each says what it uses.
 package session
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/provgate/provgate/internal/approve"
-	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/trust"
-	"github.com/provgate/provgate/internal/upstream"
 )
 
 // A UI is how a session talks to the person behind it.
@@ -47,8 +47,6 @@ type Options struct {
 	Proposal string
 	// Hurried trusts the last search for lockfiles while the project looks unchanged.
 	Hurried bool
-	// Resolve runs a resolver in a sandbox whose gate has the checker.
-	Resolve func(context.Context, *Session, *approve.Checker, ecosystem.Step) ([]byte, error)
 }
 
 // A Session is one command's view of the world.
@@ -57,6 +55,10 @@ type Session struct {
 	Dirs    statedir.Dirs
 	Project project.Project
 	Store   *treestore.Store
+	Sources *fetch.Sources
+	Keys    keyring.Ring
+	// Trust is what opening a trust repository takes.
+	Trust trust.Options
 	// Repo is nil if there is none yet and the command only looks. Policy is then the built-in one.
 	Repo   *trust.Repository
 	Policy *policy.Policy
@@ -66,8 +68,7 @@ type Session struct {
 	// Folders are those below the root in which Lockfiles looked.
 	Folders []string
 
-	updated bool     // the team's repository has been asked since the session began
-	configs sync.Map // by ecosystem and folder; for images, their client
+	updated bool // the team's repository has been asked since the session began
 }
 
 // Bare opens a session without its trust repository, for the commands that make or mend one.
@@ -84,7 +85,10 @@ func Bare(o Options) (s *Session, err error) {
 	if err := os.Setenv("PATH", strings.Join(slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds), ":")); err != nil {
 		return nil, err
 	}
+	s.Keys = keyring.NewRing(s.Dirs.Keys(), o.KeyFiles)
+	s.Trust = trust.Options{Offline: o.Offline, Notice: o.UI.Notice, Keys: s.Keys.Signers}
 	s.Store, err = treestore.Open(s.Dirs.Store())
+	s.Sources = &fetch.Sources{Store: s.Store, Offline: o.Offline}
 	return s, err
 }
 
@@ -94,88 +98,33 @@ func Look(o Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	repo, err := trust.OpenWith(s.TrustDir(), s.trustOptions())
+	repo, err := trust.OpenWith(s.Dirs.TrustInUse(), s.Trust)
 	if errors.Is(err, trust.ErrNotFound) {
-		s.Policy, err = policy.Parse("sandbox.hcl", []byte(policy.BuiltIn))
-		return s, err
+		return s, s.readPolicy()
 	}
 	return s, s.Adopt(repo, err)
 }
 
-// Open is Look, and creates the personal trust repository if there is none.
-func Open(o Options) (*Session, error) {
-	s, err := Look(o)
-	if err != nil || s.Repo != nil {
-		return s, err
-	}
-	repo, err := trust.Create(s.Dirs.Trust())
-	if errors.Is(err, fs.ErrExist) {
-		repo, err = trust.Open(s.Dirs.Trust()) // a concurrent run was first
-	} else if err == nil {
-		s.UI.Notice("created your trust repository, with new keys and the built-in policy, in %s", s.Dirs.Trust())
-	}
-	return s, s.Adopt(repo, err)
-}
-
-// Adopt moves the session to the state that opening or publishing returned.
-func (s *Session) Adopt(repo *trust.Repository, err error) error {
-	if err != nil {
-		return err
-	}
-	s.Repo = repo
-	s.Policy, err = policy.Parse("sandbox.hcl", repo.Policy())
-	return err
-}
-
-// Config returns an ecosystem's tool configuration as seen from a folder.
-func (s *Session) Config(eco ecosystem.Ecosystem, dir string) (*ecosystem.Config, error) {
-	key := [2]string{eco.Name(), dir}
-	if config, known := s.configs.Load(key); known {
-		return config.(*ecosystem.Config), nil
-	}
-	config, err := eco.Configure(dir)
-	if err == nil {
-		s.configs.Store(key, config)
-	}
-	return config, err
-}
-
-// Fetcher returns the means to fetch the approved artifacts of a folder.
-func (s *Session) Fetcher(eco ecosystem.Ecosystem, dir string) (*fetch.Fetcher, error) {
-	config, err := s.Config(eco, dir)
-	if err != nil {
-		return nil, err
-	}
-	return &fetch.Fetcher{Ecosystem: eco, Store: s.Store, Client: upstream.New(config.Access, s.Offline), Limits: s.Policy.Limits, Dir: dir}, nil
-}
-
-// Snapshot returns an approval's tree as its packages were published, before any install script.
-func (s *Session) Snapshot(ctx context.Context, a Approval, scratch []string, rehash bool) (*treestore.Snapshot, error) {
-	report, finish := s.UI.Progress("installing")
-	defer finish()
-	return compose.Snapshot(ctx, s.Store, a.Manifest, compose.Options{
-		Dir: a.Dir, Policy: s.Repo.Policy(), Scratch: scratch, Offline: s.Offline, Rehash: rehash, Progress: report,
-		Damage: s.Damaged,
-	})
-}
-
-// Damaged tells the user what a rehash found.
-func (s *Session) Damaged(what string) {
-	s.UI.Notice("the snapshot was damaged (%s); rebuilding it", what)
-}
-
-// In returns a session for another project, such as a throwaway copy.
+// In returns a session for another folder, such as a throwaway copy. It has nothing of this project's, not even on its Path.
 func (s *Session) In(root, dir string) *Session {
-	return &Session{
-		Options: s.Options, Dirs: s.Dirs, Store: s.Store, Repo: s.Repo, Policy: s.Policy, Path: s.Path, updated: s.updated,
-		Project: project.Project{Root: root, Dir: dir, Home: s.Project.Home, Written: s.Project.Written},
-	}
+	other := *s
+	other.Project.Root = root
+	other.Project.Dir = dir
+	other.Folders = nil
+	other.Path = slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds)
+	other.Sources = &fetch.Sources{Store: s.Store, Limits: s.Policy.Limits, Offline: s.Offline}
+	return &other
+}
+
+// Throwaway makes a folder that lasts until discard is called. After a crash, the next one or store gc removes it.
+func (s *Session) Throwaway() (dir string, discard func(), err error) {
+	return durable.Stage(s.Dirs.Throwaway(), "")
 }
 
 // Secrets returns a test for provgate's own folders and the named keys, which no copy of a project may hold.
 func (s *Session) Secrets() func(fs.FileInfo) bool {
 	var secrets []fs.FileInfo
-	for _, path := range append(s.NamedKeys(), s.Dirs.Data, s.Dirs.Cache, s.Dirs.State) {
+	for _, path := range append([]string{s.Dirs.Data, s.Dirs.Cache, s.Dirs.State}, s.Keys.Named...) {
 		if info, err := os.Stat(path); err == nil {
 			secrets = append(secrets, info)
 		}
@@ -183,4 +132,13 @@ func (s *Session) Secrets() func(fs.FileInfo) bool {
 	return func(info fs.FileInfo) bool {
 		return slices.ContainsFunc(secrets, func(secret fs.FileInfo) bool { return os.SameFile(secret, info) })
 	}
+}
+
+// ReadDocument reads a file that the user has named.
+func (s *Session) ReadDocument(name string) ([]byte, error) {
+	real, err := filepath.EvalSymlinks(s.Project.Locate(name))
+	if err != nil {
+		return nil, err
+	}
+	return ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), s.Policy.Limits.Document)
 }

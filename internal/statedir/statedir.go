@@ -2,7 +2,9 @@
 package statedir
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -40,6 +42,14 @@ func (d Dirs) Trust() string { return filepath.Join(d.Data, "trust") }
 
 // Team holds the copy of a team's repository. While it exists, Trust is not used.
 func (d Dirs) Team() string { return filepath.Join(d.Data, "team") }
+
+// TrustInUse is Team if a team's repository is followed, and else Trust.
+func (d Dirs) TrustInUse() string {
+	if _, err := os.Lstat(d.Team()); errors.Is(err, fs.ErrNotExist) {
+		return d.Trust()
+	}
+	return d.Team()
+}
 
 // Keys holds the user's keys for teams.
 func (d Dirs) Keys() string { return filepath.Join(d.Data, "keys") }

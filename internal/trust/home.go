@@ -57,11 +57,8 @@ func newHome(dir string, o Options) (*home, error) {
 				return nil, err
 			}
 		}
-		own, err := keyring.List(filepath.Join(dir, "keys"))
-		for _, key := range own {
-			signers = append(signers, key)
-		}
-		return signers, err
+		own, err := keyring.Ring{Dir: filepath.Join(dir, "keys")}.Signers()
+		return append(signers, own...), err
 	})
 	raw, err := os.ReadFile(filepath.Join(dir, followedFile))
 	if errors.Is(err, fs.ErrNotExist) {

@@ -135,6 +135,9 @@ func opened(s *state, err error) (*Repository, error) {
 	}, nil
 }
 
+// Version differs between any two states of a repository.
+func (r *Repository) Version() string { return string(r.timestamp) }
+
 // Refresh returns the repository's current state. That is r if nothing changed, no refresh
 // is due, and neither the metadata nor a manifest that r handed out has expired.
 func (r *Repository) Refresh() (*Repository, error) { return r.refreshAt(time.Now()) }

@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -164,9 +165,9 @@ func TestArchivesCannotLeaveTheirFolderOrTheirBudget(t *testing.T) {
 	}{{"npm", "", tarball}, {"cargo", "", tarball}, {"pypi", "a-1.tar.gz", tarball}, {"pypi", "a-1-py3-none-any.whl", zipped}, {"golang", "", zipped}} {
 		eco, _ := Named(c.ecosystem)
 		for name, limit := range map[string]int64{"top/../../file": 1 << 20, "top/file": 5} {
-			archive, limits := c.pack(name), policy.DefaultLimits
+			packed, limits := c.pack(name), policy.DefaultLimits
 			limits.Unpacked = limit
-			err := eco.Unpack(manifest.Package{File: c.file}, io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))), ecosystem.NewBudget(limits, 1),
+			err := eco.Unpack(manifest.Package{File: c.file}, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), archive.NewBudget(limits, 1),
 				func(string, fs.FileMode, io.Reader) error { return nil })
 			if !problem.Refused(err) {
 				t.Errorf("%s %s %s: %v", c.ecosystem, c.file, name, err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
@@ -45,8 +46,8 @@ type crate struct {
 }
 
 // Unpack leaves out what cargo vendor does.
-func (Ecosystem) Unpack(_ manifest.Package, archive *io.SectionReader, budget *ecosystem.Budget, add ecosystem.AddFile) error {
-	return ecosystem.Untar(archive, budget, ecosystem.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
+func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, budget *archive.Budget, add archive.AddFile) error {
+	return archive.Untar(packed, budget, archive.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
 		if name == checksumFile || slices.Contains([]string{".gitignore", ".gitattributes", ".git", ".cargo-ok"}, path.Base(name)) {
 			return nil
 		}

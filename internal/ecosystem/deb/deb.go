@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/manifest"
 )
@@ -35,7 +36,7 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 var errNoTree = errors.New("a .deb is only handed out, and is never part of a tree")
 
 // Unpack implements ecosystem.Ecosystem.
-func (Ecosystem) Unpack(manifest.Package, *io.SectionReader, *ecosystem.Budget, ecosystem.AddFile) error {
+func (Ecosystem) Unpack(manifest.Package, *io.SectionReader, *archive.Budget, archive.AddFile) error {
 	return errNoTree
 }
 

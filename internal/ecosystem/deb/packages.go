@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/ulikunitz/xz"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -138,13 +139,13 @@ func (r *registry) readIndex(ctx context.Context, e *entry, signed *release, nam
 	case ".xz":
 		var info os.FileInfo
 		if info, err = file.Stat(); err == nil {
-			content, err = ecosystem.OpenXZ(io.NewSectionReader(file, 0, info.Size()), xz.ReaderConfig{})
+			content, err = archive.OpenXZ(io.NewSectionReader(file, 0, info.Size()), xz.ReaderConfig{})
 		}
 	}
 	if err != nil {
 		return err
 	}
-	budget := ecosystem.NewBudget(policy.Limits{Unpacked: r.Policy.Limits.Document, Ratio: 1 << 62}, 1)
+	budget := archive.NewBudget(policy.Limits{Unpacked: r.Policy.Limits.Document, Ratio: 1 << 62}, 1)
 	for fields := range paragraphs(budget.Meter(content), &err) {
 		r.listed[fields["package"]] = append(r.listed[fields["package"]], listedPackage{fields["filename"], fields["sha256"], e, signed.signer})
 	}

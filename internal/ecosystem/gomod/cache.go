@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
@@ -63,11 +64,11 @@ func planOf(pins []*ecosystem.Pin, consulted []string) plan {
 }
 
 // Unpack keeps the zip too, since go mod download and go mod verify look for it.
-func (Ecosystem) Unpack(pkg manifest.Package, archive *io.SectionReader, budget *ecosystem.Budget, add ecosystem.AddFile) error {
-	if err := add(wholeFile, 0o644, archive); err != nil || pkg.Metadata {
+func (Ecosystem) Unpack(pkg manifest.Package, packed *io.SectionReader, budget *archive.Budget, add archive.AddFile) error {
+	if err := add(wholeFile, 0o644, packed); err != nil || pkg.Metadata {
 		return err
 	}
-	return ecosystem.Unzip(archive, budget, func(name string, _ fs.FileMode, content io.Reader) error { return add(name, 0o644, content) })
+	return archive.Unzip(packed, budget, func(name string, _ fs.FileMode, content io.Reader) error { return add(name, 0o644, content) })
 }
 
 // Layout implements ecosystem.Ecosystem.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/upstream"
@@ -87,8 +88,8 @@ func xmlDocument(body []byte) ecosystem.Document {
 }
 
 // Unpack keeps an artifact whole.
-func (Ecosystem) Unpack(_ manifest.Package, archive *io.SectionReader, _ *ecosystem.Budget, add ecosystem.AddFile) error {
-	return add(wholeFile, 0o644, archive)
+func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, _ *archive.Budget, add archive.AddFile) error {
+	return add(wholeFile, 0o644, packed)
 }
 
 // Layout implements ecosystem.Ecosystem.

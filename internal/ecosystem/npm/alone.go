@@ -14,15 +14,15 @@ const lockOne = `echo '{"private": true}' > package.json
 npm install --package-lock-only --lockfile-version=3 --save-exact --ignore-scripts --no-audit --no-fund -- "$1" >&2
 cat package-lock.json`
 
-// lockAlone has npm resolve. Its word counts for no more than any lockfile's.
-func lockAlone(wanted string, resolve func(ecosystem.Step) ([]byte, error)) (map[string][]byte, error) {
-	lockfile, err := resolve(ecosystem.Step{
+// resolveAlone has npm resolve. Its word counts for no more than any lockfile's.
+func resolveAlone(wanted string) ecosystem.Step {
+	return ecosystem.Step{
 		What: "npm to resolve " + strings.TrimPrefix(wanted, "./"), Args: []string{"/bin/sh", "-ec", lockOne, "sh", wanted}, WithProject: true,
 		Hint: "it takes npm on PATH, and a release whose dependencies all come from registries",
-	})
-	if err != nil {
-		return nil, err
 	}
+}
+
+func filesAlone(_ string, lockfile []byte) (map[string][]byte, error) {
 	var file struct {
 		Packages map[string]jsontext.Value `json:"packages"`
 	}

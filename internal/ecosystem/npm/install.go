@@ -97,6 +97,9 @@ const managedNote = ".managed"
 // Needs implements ecosystem.Layout. The tool gets the artifacts from the gate, but they pass the same checks first.
 func (m *managed) Needs(purl string) bool { return m.Limited[purl].runsHere() }
 
+// NeedsBuild implements ecosystem.Partial: the package manager installs them all.
+func (*managed) NeedsBuild() bool { return true }
+
 // Compose implements ecosystem.Layout.
 func (m *managed) Compose(tree *treestore.Tree, _ map[string]*treestore.Unit) error {
 	for _, folder := range m.Folders {

@@ -34,7 +34,7 @@ var traits = ecosystem.Traits{
 	Scratch:  []string{".cache", ".tmp", ".vite", ".vite-temp"},
 	Redirect: redirectCaches,
 	Refusals: ecosystem.ErrorJSON,
-	Alone:    &ecosystem.Alone{Separator: "@", Archive: "plugin.tgz", Lock: lockAlone, Lockfile: "package-lock.json"},
+	Alone:    &ecosystem.Alone{Separator: "@", Archive: "plugin.tgz", Resolve: resolveAlone, Files: filesAlone, Lockfile: "package-lock.json"},
 }
 
 // Traits implements ecosystem.Ecosystem.

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -120,9 +121,9 @@ func TestDamagedArchiveGivesSafeFilesOrARefusal(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var entry reg.Entry
 		entry.Name, entry.Mode = rapid.StringMatching(`(package|\.\.|\.|a|/){1,6}f`).Draw(t, "name"), rapid.Int64Range(0, 0o7777).Draw(t, "mode")
-		archive := reg.Pack(entry)
-		archive = archive[:len(archive)-rapid.SampledFrom([]int{0, 0, 30, 60}).Draw(t, "cut")]
-		err := Ecosystem{}.Unpack(manifest.Package{}, io.NewSectionReader(bytes.NewReader(archive), 0, int64(len(archive))), ecosystem.NewBudget(policy.DefaultLimits, 1), func(name string, mode fs.FileMode, _ io.Reader) error {
+		packed := reg.Pack(entry)
+		packed = packed[:len(packed)-rapid.SampledFrom([]int{0, 0, 30, 60}).Draw(t, "cut")]
+		err := Ecosystem{}.Unpack(manifest.Package{}, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), archive.NewBudget(policy.DefaultLimits, 1), func(name string, mode fs.FileMode, _ io.Reader) error {
 			if !fs.ValidPath(name) || mode&^0o755 != 0 {
 				t.Fatalf("%q with mode %o", name, mode)
 			}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
@@ -17,9 +18,9 @@ import (
 // Unpack follows npm: the first path component goes, only regular files are
 // kept, and modes are widened to rw-r--r--. It differs in that setuid is
 // dropped, and a path with ".." refuses the package where npm skips the file.
-func (Ecosystem) Unpack(_ manifest.Package, archive *io.SectionReader, budget *ecosystem.Budget, add ecosystem.AddFile) error {
+func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, budget *archive.Budget, add archive.AddFile) error {
 	npmignores := map[string]bool{}
-	return ecosystem.Untar(archive, budget, ecosystem.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
+	return archive.Untar(packed, budget, archive.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
 		switch dir, base := path.Split(name); base {
 		case ".npmignore":
 			npmignores[dir] = true

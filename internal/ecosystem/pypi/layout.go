@@ -239,3 +239,13 @@ func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	}
 	return use
 }
+
+// NeedsBuild implements ecosystem.Partial.
+func (l *layout) NeedsBuild() bool {
+	for purl, release := range l.chosen {
+		if !isWheel(release.Files[purl]) {
+			return true
+		}
+	}
+	return false
+}

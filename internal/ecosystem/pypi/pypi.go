@@ -42,11 +42,11 @@ var traits = ecosystem.Traits{
 	// The user site, for a Python that is started without PYTHONUSERBASE, and the environments of pipx and pipenv.
 	InHome:   []string{".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/virtualenvs"},
 	Refusals: ecosystem.ProblemJSON,
-	Alone:    &ecosystem.Alone{Separator: "==", Lock: lockAlone, Lockfile: requirementsFiles[0]},
+	Alone:    &ecosystem.Alone{Separator: "==", Files: filesAlone, Lockfile: requirementsFiles[0]},
 }
 
-// lockAlone resolves nothing: approval does that for any requirement without hashes.
-func lockAlone(wanted string, _ func(ecosystem.Step) ([]byte, error)) (map[string][]byte, error) {
+// filesAlone resolves nothing: approval does that for any requirement without hashes.
+func filesAlone(wanted string, _ []byte) (map[string][]byte, error) {
 	return map[string][]byte{requirementsFiles[0]: []byte(wanted + "\n")}, nil
 }
 

@@ -61,7 +61,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r := &request{lock: l, byPURL: map[string]*ecosystem.Pin{}, Request: &ecosystem.Request{
 		Name: l.project.name(), Index: l.index, Pooled: l.pooled, Notes: l.notes,
 	}}
-	r.Complete, r.Plan = r.complete, r.encode
+	r.Rounds = []ecosystem.Round{r.resolveOpen, r.resolveBuilds}
+	r.Plan = r.encode
 	indexes := map[string]bool{}
 	for _, release := range l.Releases {
 		for i, pin := range release.pins {

@@ -19,8 +19,8 @@ import (
 // legacyBuild is what a source distribution needs if it does not say.
 var legacyBuild = []string{"setuptools>=40.8.0", "wheel"}
 
-// complete has pip name what the lockfile leaves open: versions, and what building takes.
-func (r *request) complete(resolve ecosystem.Resolver) error {
+// addOtherFiles adds what checking has shown of each release.
+func (r *request) addOtherFiles() {
 	clear(r.byPURL) // checking has named the files that were known by their hashes
 	for _, pin := range r.Pins {
 		r.byPURL[pin.PURL] = pin
@@ -32,12 +32,6 @@ func (r *request) complete(resolve ecosystem.Resolver) error {
 			}
 		}
 	}
-	if r.open != nil {
-		if err := r.resolveOpen(resolve); err != nil {
-			return err
-		}
-	}
-	return r.resolveBuilds(resolve)
 }
 
 func (o *openRequirements) lines() []string {
@@ -59,32 +53,39 @@ func pipStep(python *interpreter, what string, args ...string) (ecosystem.Step, 
 // dryRun makes pip resolve without installing, and report on stdout.
 var dryRun = []string{"install", "--dry-run", "--ignore-installed", "--quiet", "--report", "-"}
 
-func (r *request) resolveOpen(resolve ecosystem.Resolver) error {
+// resolveOpen has pip name the versions that the requirements leave open.
+func (r *request) resolveOpen() ([]ecosystem.Resolution, error) {
+	r.addOtherFiles()
+	if r.open == nil {
+		return nil, nil
+	}
 	python, err := chooseInterpreter(r.file.Dir, r.Python)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	const wantedFile, constraintsFile = ".provgate-requirements.txt", ".provgate-constraints.txt"
 	step, err := pipStep(python, "pip to resolve "+r.file.File, append(dryRun, "-r", wantedFile, "-c", constraintsFile)...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	lines := slices.Clone(r.open.options)
 	for _, w := range r.open.wanted {
 		more, err := r.linesFor(w, python, &step)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		lines = append(lines, more...)
 	}
 	step.Inputs = map[string]ecosystem.File{
 		wantedFile: ecosystem.Plain([]byte(strings.Join(lines, "\n"))), constraintsFile: ecosystem.Plain([]byte(strings.Join(r.open.constraints, "\n"))),
 	}
-	report, _, err := resolve(step)
-	if err != nil {
-		return err
+	take := func(report []byte, _ []*ecosystem.Pin, failure error) error {
+		if failure != nil {
+			return failure
+		}
+		return r.addReported(report)
 	}
-	return r.addReported(report)
+	return []ecosystem.Resolution{{Step: step, Take: take}}, nil
 }
 
 // linesFor says a requirement as the resolver can take it. That reaches no address, so it gets what the artifact there needs.
@@ -176,10 +177,10 @@ func (r *request) addReported(report []byte) error {
 }
 
 // resolveBuilds adds what building this platform's source distributions takes. They are no part of the environment.
-func (r *request) resolveBuilds(resolve ecosystem.Resolver) error {
+func (r *request) resolveBuilds() (resolutions []ecosystem.Resolution, err error) {
 	chosen, l, err := r.chosen()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, release := range slices.SortedFunc(maps.Keys(chosen), func(a, b *release) int { return strings.Compare(a.Name, b.Name) }) {
 		pin := chosen[release]
@@ -191,36 +192,45 @@ func (r *request) resolveBuilds(resolve ecosystem.Resolver) error {
 		if !pin.Registry {
 			files, err := pin.Files()
 			if err != nil {
-				return err
+				return nil, err
 			}
 			if wanted = pyprojectOf(files, release.Subdirectory).buildRequirements(); wanted == nil {
 				wanted = legacyBuild
 			}
 			wanted = append([]string{"--"}, wanted...)
 		}
-		if err := r.addBuild(resolve, l.python, pin.Name, wanted); err != nil {
-			return err
+		step, err := buildStep(l.python, pin.Name, wanted)
+		if err != nil {
+			return nil, err
 		}
+		resolutions = append(resolutions, ecosystem.Resolution{Step: step, Take: r.addBuild})
 	}
 	if len(r.builds) == 0 {
-		return nil
+		return resolutions, nil
 	}
-	// Only a real installer needs these, so the project is approved without them if need be.
-	if err := r.addBuild(resolve, l.python, "the project", append([]string{"--"}, r.builds...)); err != nil {
+	step, err := buildStep(l.python, "the project", append([]string{"--"}, r.builds...))
+	if err != nil {
+		return resolutions, r.addOwnBuild(nil, nil, err)
+	}
+	return append(resolutions, ecosystem.Resolution{Step: step, Take: r.addOwnBuild}), nil
+}
+
+func buildStep(python *interpreter, subject string, wanted []string) (ecosystem.Step, error) {
+	return pipStep(python, "pip to resolve what building "+subject+" takes", slices.Concat(dryRun, wanted)...)
+}
+
+// addOwnBuild forgives a failure. Only a real installer needs these, so the project is approved without them if need be.
+func (r *request) addOwnBuild(report []byte, fetched []*ecosystem.Pin, failure error) error {
+	if err := r.addBuild(report, fetched, failure); err != nil {
 		r.Notes = append(r.Notes, fmt.Sprintf("the project's build requirements (%s) are not approved, so no installer can build it: %s",
 			text.Few(r.builds, 3), cmp.Or(append(problem.Hints(err), "")[0], err.Error())))
 	}
 	return nil
 }
 
-func (r *request) addBuild(resolve ecosystem.Resolver, python *interpreter, subject string, wanted []string) error {
-	step, err := pipStep(python, "pip to resolve what building "+subject+" takes", slices.Concat(dryRun, wanted)...)
-	if err != nil {
-		return err
-	}
-	report, fetched, err := resolve(step)
-	if err != nil {
-		return err
+func (r *request) addBuild(report []byte, fetched []*ecosystem.Pin, failure error) error {
+	if failure != nil {
+		return failure
 	}
 	// Where an index has metadata apart, pip reports files that it has not fetched.
 	resolved, err := readReport(report)

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
@@ -20,19 +21,19 @@ import (
 )
 
 // Unpack gives a wheel's files pip's modes. A source distribution loses its top folder.
-func (Ecosystem) Unpack(pkg manifest.Package, archive *io.SectionReader, budget *ecosystem.Budget, add ecosystem.AddFile) error {
+func (Ecosystem) Unpack(pkg manifest.Package, packed *io.SectionReader, budget *archive.Budget, add archive.AddFile) error {
 	switch file := fileOf(pkg); {
 	case isWheel(file):
-		return ecosystem.Unzip(archive, budget, func(name string, mode fs.FileMode, content io.Reader) error {
+		return archive.Unzip(packed, budget, func(name string, mode fs.FileMode, content io.Reader) error {
 			if mode&0o111 != 0 {
 				return add(path.Clean(name), 0o755, content)
 			}
 			return add(path.Clean(name), 0o644, content)
 		})
 	case strings.HasSuffix(file, ".zip"):
-		return ecosystem.Unzip(archive, budget, ecosystem.BelowTop(add))
+		return archive.Unzip(packed, budget, archive.BelowTop(add))
 	}
-	return ecosystem.Untar(archive, budget, ecosystem.BelowTop(add))
+	return archive.Untar(packed, budget, archive.BelowTop(add))
 }
 
 // infoFolder returns a wheel's one .dist-info folder, or "".

@@ -1,0 +1,3 @@
+module example.test/materialize
+
+go 1.26.8

@@ -1,0 +1,32 @@
+package admit
+
+import (
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/verify"
+	"github.com/provgate/provgate/manifest"
+)
+
+// NewChecker returns the approval checks for a lockfile, which need not exist yet. Its files are those in filesDir.
+func NewChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string) (*approve.Checker, error) {
+	return newChecker(s, lock, filesDir, false)
+}
+
+// SuspectChecker returns the checks for an analysis. They know the project, so that its private names stay private.
+func SuspectChecker(s *session.Session, eco ecosystem.Ecosystem) (*approve.Checker, error) {
+	return newChecker(s, ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, s.Project.Dir, true)
+}
+
+func newChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string, suspect bool) (*approve.Checker, error) {
+	config, err := s.Sources.Config(lock.Ecosystem, lock.Dir)
+	if err != nil {
+		return nil, err
+	}
+	return approve.New(approve.Options{
+		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config, Suspect: suspect,
+		Dir: lock.Dir, FilesDir: filesDir, Lockfile: lock.File, Offline: s.Offline,
+		HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(lock.Ecosystem.Name()),
+		Rebuilds: func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) },
+	})
+}

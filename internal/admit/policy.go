@@ -1,0 +1,64 @@
+package admit
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
+)
+
+var errUnchanged = errors.New("unchanged")
+
+// EditPolicy signs what edit makes of the policy, and returns how the rights differ.
+func EditPolicy(s *session.Session, edit func(current []byte) ([]byte, error)) (differences []policy.Difference, err error) {
+	err = s.Adopt(s.Repo.EditPolicy(func(current []byte) ([]byte, error) {
+		edited, err := edit(current)
+		if err != nil {
+			return nil, err
+		}
+		if bytes.Equal(edited, current) {
+			return nil, errUnchanged
+		}
+		before, beforeErr := policy.Parse("sandbox.hcl", current)
+		after, afterErr := policy.Parse("sandbox.hcl", edited)
+		if err := errors.Join(beforeErr, afterErr); err != nil {
+			return nil, err
+		}
+		differences = policy.Compare(before, after)
+		return edited, nil
+	}))
+	if errors.Is(err, errUnchanged) {
+		return nil, nil
+	}
+	return differences, err
+}
+
+// ApplyPolicy signs text in place of the policy that this session opened.
+func ApplyPolicy(s *session.Session, text []byte) ([]policy.Difference, error) {
+	opened := s.Repo.Policy()
+	return EditPolicy(s, func(current []byte) ([]byte, error) {
+		if !bytes.Equal(current, opened) {
+			return nil, problem.Fail("the signed policy was changed meanwhile").Hint("look at it again: provgate policy show")
+		}
+		return text, nil
+	})
+}
+
+// Open is Look, and creates the personal trust repository if there is none.
+func Open(o session.Options) (*session.Session, error) {
+	s, err := session.Look(o)
+	if err != nil || s.Repo != nil {
+		return s, err
+	}
+	repo, err := trust.Create(s.Dirs.Trust())
+	if errors.Is(err, fs.ErrExist) {
+		repo, err = trust.Open(s.Dirs.Trust()) // a concurrent run was first
+	} else if err == nil {
+		s.UI.Notice("created your trust repository, with new keys and the built-in policy, in %s", s.Dirs.Trust())
+	}
+	return s, s.Adopt(repo, err)
+}

@@ -1,0 +1,55 @@
+package admit
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// complete runs the resolvers that a request needs, which add to its pins.
+func complete(s *session.Session, checker *approve.Checker, request *ecosystem.Request) error {
+	for _, round := range request.Rounds {
+		resolutions, err := round()
+		if err != nil {
+			return err
+		}
+		for _, resolution := range resolutions {
+			checker.Forget()
+			printed, failure := resolve(s, checker, resolution.Step)
+			if err := resolution.Take(printed, checker.Admitted(), failure); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// resolve records a step with the checker in the gate, and returns what it printed.
+func resolve(s *session.Session, checker *approve.Checker, step ecosystem.Step) ([]byte, error) {
+	w, err := job.NewWorkshop(s, checker.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer w.Close()
+	if step.WithProject {
+		root := strings.TrimSuffix(checker.FilesDir, strings.TrimPrefix(checker.Dir, s.Project.Root))
+		if err := w.Copy(root); err != nil {
+			return nil, err
+		}
+	}
+	printed, err := os.Create(filepath.Join(w.Work, "printed"))
+	if err != nil {
+		return nil, err
+	}
+	defer printed.Close()
+	if _, err := w.Step(step, job.Recording(checker), job.NoScripts, printed); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(printed, 0, s.Policy.Limits.Document))
+}

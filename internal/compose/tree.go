@@ -1,0 +1,101 @@
+package compose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/oci"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/treestore"
+	"github.com/provgate/provgate/manifest"
+)
+
+// A Tree is a snapshot with the place where it belongs.
+type Tree struct {
+	*treestore.Snapshot
+	// Lock is its lockfile or, if it joins several, the nearest.
+	Lock ecosystem.Lockfile
+	// Manifests are the approvals that it comes from.
+	Manifests []*manifest.Verified
+	// Composed is the stage before any command ran. It has the ecosystem's notes, which sealing drops.
+	Composed *treestore.Snapshot
+	// Stages are all the snapshots that it keeps from collection, the latest last.
+	Stages []*treestore.Snapshot
+	// Scripted says that install scripts have shaped it, and Skipped which ones did not run.
+	Scripted bool
+	Skipped  []Skip
+}
+
+// A Skip is an install script that did not run.
+type Skip struct {
+	Subject string
+	Reason  error
+}
+
+// SkipOf says that the policy does not allow a package's script, and how to allow it.
+func SkipOf(purl string) Skip {
+	id := policy.Identify(purl)
+	return Skip{purl, problem.Fail("the install script of %s did not run", id.Name).Allow("scripts:" + id.String())}
+}
+
+// Joined reports whether the tree serves all the ecosystem's lockfiles, from outside the project.
+func (t *Tree) Joined() bool { return t.Lock.Ecosystem.Traits().Installed == "" }
+
+// Place is the folder in a sandbox that the snapshot's root stands for.
+func (t *Tree) Place() string {
+	if t.Joined() {
+		return ecosystem.JoinedDir(t.Lock.Ecosystem.Name())
+	}
+	return t.Lock.Dir
+}
+
+// Advance makes a snapshot the tree's latest stage, unless making it has failed.
+func (t *Tree) Advance(next *treestore.Snapshot, err error) error {
+	if err == nil {
+		t.Snapshot = next
+		t.Stages = append(t.Stages, next)
+	}
+	return err
+}
+
+// Trees are those of one run, the nearest last.
+type Trees []*Tree
+
+// Close releases their snapshots.
+func (trees Trees) Close() {
+	for _, t := range trees {
+		for _, stage := range t.Stages {
+			_ = stage.Close()
+		}
+	}
+}
+
+// An Image takes the place of the host's system folders and toolchains.
+type Image struct {
+	*oci.Root
+	Manifest *manifest.Verified
+}
+
+// sealRules changes with what sealing adds to a step's result, so that old trees are not reused.
+const sealRules = 2
+
+// SealedVariant names in the store what steps make of a snapshot. They see nothing that it does not name, but the system's programs.
+func SealedVariant(base *treestore.Snapshot, steps ...ecosystem.Step) string {
+	variant := fmt.Sprint("sealed ", sealRules, " ", base.Digest())
+	for _, step := range steps {
+		variant += fmt.Sprintf(" %q %q %q %s", step.Args, step.Env, step.Variant, DescribeFiles(step.Inputs))
+	}
+	return variant
+}
+
+// DescribeFiles returns text that changes with any name, mode or byte of the files.
+func DescribeFiles(files map[string]ecosystem.File) string {
+	var b []byte
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		b = fmt.Appendf(b, " %q %o %s", name, files[name].Mode, manifest.Sum(files[name].Content))
+	}
+	return string(b)
+}

@@ -1,0 +1,85 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+)
+
+// A tool is one start of a package manager.
+type tool struct {
+	eco ecosystem.Ecosystem
+	// typed is the command as a user would give it.
+	typed []string
+	// waiting holds the names whose index it has read and of which it has fetched nothing.
+	waiting sync.Map
+}
+
+// unsatisfied says what a tool that failed did not find. An index lists only
+// approved versions, so the gate never hears which other one was wanted.
+func (t *tool) unsatisfied() (asks []ecosystem.Ask) {
+	var named []ecosystem.Ask
+	t.waiting.Range(func(key, _ any) bool {
+		name := key.(string)
+		asks = append(asks, ecosystem.Ask{Name: name})
+		for _, arg := range t.typed {
+			if version, ok := strings.CutPrefix(arg+"@", name+"@"); ok {
+				named = append(named, ecosystem.Ask{Name: name, Version: strings.TrimSuffix(version, "@")})
+			}
+		}
+		return true
+	})
+	// With many left waiting, it broke off for some other reason.
+	if len(named) > 0 || len(asks) > 1 {
+		return named
+	}
+	return asks
+}
+
+// mayRun judges a script that a real installer is about to run.
+func (j *job) mayRun(script ecosystem.Script) bool {
+	if j.Scripts != AllowedScripts || script.PURL == "" {
+		return j.Scripts != NoScripts
+	}
+	found := policy.Identify(script.PURL)
+	for _, a := range j.Gate.Approved {
+		allowed, _ := j.session.Policy.SortScripts(a.Manifest.Summary().Scripted)
+		if slices.ContainsFunc(allowed, func(purl string) bool {
+			approved := policy.Identify(purl)
+			return approved.Name == found.Name && cmp.Or(approved.Version, found.Version) == found.Version
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *job) skipReason(script ecosystem.Script) error {
+	if j.Scripts == NoScripts {
+		return problem.Fail("the %s script of %s did not run: none does at this stage", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project or a workspace"))
+	}
+	return compose.SkipOf(script.PURL).Reason
+}
+
+// addLayers lets a real installer work: its ecosystem's trees are covered until the run ends.
+func (j *job) addLayers(eco ecosystem.Ecosystem) {
+	if slices.Contains(j.layered, eco) {
+		return
+	}
+	j.layered = append(j.layered, eco)
+	for _, mounted := range j.view.Packages {
+		if mounted.Ecosystem != eco {
+			continue
+		}
+		if err := j.Box.AddLayer(mounted.Target, func(dir string) error { return eco.Layer(dir, mounted.Source) }); err != nil {
+			j.Box.End(fmt.Errorf("making %s writable for the installer: %w", mounted.Target, err))
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package job
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
+	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/view"
+)
+
+// A Workshop is a throwaway stand-in for the project, for jobs that must not touch the real one.
+type Workshop struct {
+	// StandIn takes the project's place, and has its name. Work is a folder beside it for anything else.
+	StandIn, Work string
+	// Dir is the folder that steps run in, as they see it.
+	Dir     string
+	session *session.Session
+	discard func()
+	streams []*os.File
+}
+
+// NewWorkshop makes an empty one.
+func NewWorkshop(s *session.Session, dir string) (*Workshop, error) {
+	work, discard, err := s.Throwaway()
+	if err != nil {
+		return nil, err
+	}
+	w := &Workshop{StandIn: filepath.Join(work, "copy", filepath.Base(s.Project.Root)), Work: work, Dir: dir, session: s, discard: discard}
+	if err := os.MkdirAll(w.StandIn, 0o755); err != nil {
+		discard()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Close throws it away.
+func (w *Workshop) Close() {
+	for _, stream := range w.streams {
+		_ = stream.Close()
+	}
+	w.discard()
+}
+
+// Inside returns where a path of the project lies in the stand-in.
+func (w *Workshop) Inside(path string) string {
+	return filepath.Join(w.StandIn, w.session.Project.Relative(path))
+}
+
+// Intact reports whether Dir is still reached without following a link, whatever a job has done.
+func (w *Workshop) Intact() bool {
+	root, rootErr := filepath.EvalSymlinks(w.StandIn)
+	real, err := filepath.EvalSymlinks(w.Inside(w.Dir))
+	return rootErr == nil && err == nil && real == filepath.Join(root, w.session.Project.Relative(w.Dir))
+}
+
+// Copy fills the stand-in with a project's files. It leaves out history, what tools have generated, and provgate's own folders and keys.
+func (w *Workshop) Copy(from string) error {
+	secret := w.session.Secrets()
+	return filetree.Copy(w.StandIn, from, func(name string, entry fs.DirEntry) bool {
+		info, err := entry.Info()
+		generated := !entry.Type().IsRegular() && project.Generated(filepath.Join(from, name))
+		return err != nil || secret(info) || entry.Name() == ".git" || generated
+	})
+}
+
+// Quiet returns streams that read nothing, and write to one file for ShowOutput.
+func (w *Workshop) Quiet() (sandbox.Stdio, error) {
+	nothing, openErr := os.Open(os.DevNull)
+	output, createErr := os.CreateTemp(w.Work, "output-")
+	w.streams = append(w.streams, nothing, output)
+	return sandbox.Stdio{nothing, output, output}, errors.Join(openErr, createErr)
+}
+
+// ShowOutput shows the last lines that were written to the streams of the latest Quiet.
+func (w *Workshop) ShowOutput() {
+	const most, window = 20, 4 << 10
+	output := w.streams[len(w.streams)-1]
+	size, _ := output.Seek(0, io.SeekEnd)
+	tail, _ := io.ReadAll(io.NewSectionReader(output, max(size-window, 0), window)) // the failure is reported either way
+	lines := strings.Split(string(bytes.TrimSpace(tail)), "\n")
+	for _, line := range lines[max(len(lines)-most, 0):] {
+		w.session.UI.Notice("| %s", line)
+	}
+}
+
+// Step runs one with no grants. Its standard output goes to stdout or, if that is nil, into what a failure shows.
+func (w *Workshop) Step(step ecosystem.Step, gate Gate, scripts Scripts, stdout *os.File) (*Outcome, error) {
+	ui := w.session.UI
+	ui.Notice("running %s, once and confined", step.What)
+	stdio, err := w.Quiet()
+	if err := cmp.Or(err, w.writeInputs(step.Inputs)); err != nil {
+		return nil, err
+	}
+	stdio[1] = cmp.Or(stdout, stdio[1])
+	outcome, err := Run(w.session, Spec{
+		Args:    step.Args,
+		Stdio:   stdio,
+		Profile: AnyProgram("installing"),
+		Sees:    view.Contents{StandIn: w.StandIn, Dir: w.Dir, Env: step.Env, Toolchains: step.Toolchains, Locale: true},
+		Gate:    gate,
+		Scripts: scripts,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if outcome.Status != 0 {
+		return nil, w.failure(step, outcome)
+	}
+	for _, e := range outcome.Log.Of(runlog.Refusal) {
+		ui.Notice("%s; the script went on without it", e.Reason)
+	}
+	return outcome, nil
+}
+
+func (w *Workshop) writeInputs(inputs map[string]ecosystem.File) error {
+	root, err := os.OpenRoot(w.StandIn)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	dir, secret := w.session.Project.Relative(w.Dir), w.session.Secrets()
+	for name, file := range inputs {
+		if name = path.Join(dir, name); w.liesIn(name, secret) {
+			continue // the project chose its inputs
+		}
+		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name), root.WriteFile(name, file.Content, file.Mode)); err != nil {
+			return err
+		}
+	}
+	return root.MkdirAll(dir, 0o755)
+}
+
+// liesIn reports whether a file of the project, or a folder on the way to it, matches.
+func (w *Workshop) liesIn(name string, matches func(fs.FileInfo) bool) bool {
+	real, _ := filepath.EvalSymlinks(filepath.Join(w.session.Project.Root, name)) // an input need not be on disk
+	for ; len(real) > len(w.session.Project.Root); real = filepath.Dir(real) {
+		if info, err := os.Stat(real); err == nil && matches(info) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *Workshop) failure(step ecosystem.Step, outcome *Outcome) error {
+	w.ShowOutput()
+	refusals := outcome.Log.Of(runlog.Refusal)
+	failure := problem.Fail("%s failed with status %d", step.What, outcome.Status)
+	if len(refusals) > 0 && outcome.Status != problem.StatusFailed {
+		failure = problem.Refuse("what %s asked for, and that failed with status %d", step.What, outcome.Status)
+	}
+	var said []string
+	for _, e := range refusals[:min(len(refusals), 3)] {
+		for _, line := range append([]string{e.Reason}, e.Hints...) {
+			if !slices.Contains(said, line) {
+				failure, said = failure.Hint("%s", line), append(said, line)
+			}
+		}
+	}
+	if failure = failure.Hint("nothing was sealed; to see what ran: provgate log %s", outcome.Log.ID); step.Hint != "" {
+		failure = failure.Hint("%s", step.Hint)
+	}
+	return failure
+}

@@ -1,0 +1,140 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/manifest"
+)
+
+// The states of a lockfile.
+const (
+	Approved   = "approved"
+	Unapproved = "unapproved"
+	Refused    = "refused"
+	// Unknown means that the answer lies in a file of the team's that has not been fetched.
+	Unknown = "unknown"
+)
+
+// A LockfileStatus says whether a lockfile would run.
+type LockfileStatus struct {
+	Path  string `json:"path"`
+	Key   string `json:"key"`
+	State string `json:"state"`
+
+	Packages  int             `json:"packages"`
+	Manifest  manifest.Digest `json:"manifest,omitzero"`
+	Approvers []string        `json:"approvers,omitempty"`
+	Expires   time.Time       `json:"expires,omitzero"`
+	Evidence  map[string]int  `json:"evidence,omitempty"`
+	// SkippedScripts lists the purls whose install scripts do not run, and "project" for its own.
+	SkippedScripts []string `json:"skippedScripts,omitempty"`
+
+	Change *approve.Change `json:"change,omitzero"`
+	Reason string          `json:"reason,omitzero"`
+	// Problem is nil only if the state is Approved.
+	Problem error `json:"-"`
+}
+
+// Status reports on each of the project's lockfiles. It signs nothing, and an offline session contacts nobody.
+func Status(s *session.Session) (statuses []LockfileStatus, err error) {
+	lockfiles, err := s.AllLockfiles()
+	if err != nil {
+		return nil, err
+	}
+	for _, lock := range lockfiles {
+		status := LockfileStatus{Path: s.Project.Relative(lock.Dir, cmp.Or(lock.File, lock.Ecosystem.Name()+" packages")), State: Approved}
+		var verified *manifest.Verified
+		switch status.Key, verified, err = s.Lookup(lock); {
+		case err == nil:
+			err = describeApproved(s, &status, lock, verified)
+		case errors.Is(err, trust.ErrNotFound):
+			err = describeUnapproved(s, &status, lock)
+		}
+		switch {
+		case err == nil:
+		case problem.Refused(err):
+			status.State = Refused
+			status.Reason = err.Error()
+			status.Problem = err
+		case errors.Is(err, trust.ErrUnreachable) && lock.File == "":
+			continue // nothing in the project suggests that such packages were ever recorded
+		case errors.Is(err, trust.ErrUnreachable):
+			status.State = Unknown
+			status.Problem = problem.Fail("%s: what the team says of it has not been fetched", status.Path).Hint(trust.RefreshHint)
+			status.Reason = status.Problem.Error()
+		case s.LeaveOut(lock, err):
+			continue
+		default:
+			return nil, err
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses, nil
+}
+
+func describeApproved(s *session.Session, status *LockfileStatus, lock ecosystem.Lockfile, verified *manifest.Verified) error {
+	packages, err := verified.Packages()
+	status.Packages, status.Manifest, status.Approvers = verified.Summary().Count, verified.Digest(), verified.Approvers()
+	status.Expires, status.Evidence = verified.Summary().Expires, approve.CountEvidence(packages)
+	_, status.SkippedScripts = s.Policy.SortScripts(verified.Summary().Scripted)
+	scripts, has := lock.Ecosystem.(ecosystem.Scripts)
+	if !has {
+		return err
+	}
+	own, ownErr := scripts.OwnScripts(lock.Dir)
+	profile, profileErr := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
+	if own != nil && !profile.Grants(policy.Scripts, policy.OwnScripts) {
+		status.SkippedScripts = append(status.SkippedScripts, policy.OwnScripts)
+	}
+	return errors.Join(err, ownErr, profileErr)
+}
+
+func describeUnapproved(s *session.Session, status *LockfileStatus, lock ecosystem.Lockfile) error {
+	request, err := lock.Request()
+	if err != nil {
+		return err
+	}
+	var packages []manifest.Package
+	for _, pin := range request.Pins {
+		packages = append(packages, pin.Package)
+	}
+	status.State, status.Packages = Unapproved, approve.CountEvidence(packages)[manifest.Pinned]
+	if lock.Ecosystem.Traits().Recorded {
+		status.Problem = s.Project.Unrecorded(lock)
+		return nil
+	}
+	status.Problem = problem.Refuse("%s: it is not approved", status.Path).Hint("to review it: provgate approve")
+	if s.Repo == nil {
+		return nil
+	}
+	if s.Repo.Team() {
+		status.Problem = problem.Refuse("%s: the team had not approved it when it was last asked", status.Path).
+			Hint(trust.RefreshHint).Hint("to review it: provgate approve")
+	}
+	err = preview(s, status, lock, request)
+	if errors.Is(err, trust.ErrUnreachable) {
+		return nil // a comparison takes all the team's approvals, and the verdict stands without one
+	}
+	return err
+}
+
+func preview(s *session.Session, status *LockfileStatus, lock ecosystem.Lockfile, request *ecosystem.Request) error {
+	checker, err := admit.NewChecker(s, lock, lock.Dir)
+	if err != nil {
+		return err
+	}
+	change, err := checker.Preview(request)
+	if err == nil {
+		status.Change = &change
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+package report
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
+)
+
+// An Explanation is all that is known about one approved package.
+type Explanation struct {
+	manifest.Package `json:",inline"`
+	Manifest         string    `json:"manifestName"`
+	Approved         time.Time `json:"approved"`
+	Approvers        []string  `json:"approvers"`
+	ScriptsAllowed   bool      `json:"scriptsAllowed"`
+	// Others counts the release's further artifacts, which are not shown.
+	Others int `json:"otherFiles,omitzero"`
+	// Refusal says why it can no longer be used.
+	Refusal string `json:"reason,omitzero"`
+	// Dependents are the purls that need it, with "" for the project. Path is a shortest way to it.
+	Dependents []string `json:"dependents"`
+	Path       []string `json:"path"`
+}
+
+// Why explains each approved package that a name, name@version or purl stands for, or that bundles one.
+func Why(s *session.Session, query, name string) (found []Explanation, err error) {
+	inventories, err := Inventories(s, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, inventory := range inventories {
+		purl := query
+		if !strings.HasPrefix(query, "pkg:") {
+			purl = "pkg:" + inventory.Ecosystem + "/" + query
+			if namespaced := inventory.Ecosystem == "deb" || inventory.Ecosystem == "maven"; namespaced && !strings.ContainsAny(query, "/:") {
+				purl = "pkg:" + inventory.Ecosystem + "/*/" + query
+			}
+		}
+		wanted, err := policy.ParsePattern(purl)
+		if err != nil && len(inventories) > 1 && purl != query {
+			continue // it is another ecosystem's kind of version
+		}
+		if err != nil {
+			return nil, err
+		}
+		approvers, err := s.Repo.Approvers(inventory.Key)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range inventory.Packages {
+			if !slices.ContainsFunc(append([]string{p.PURL}, p.Bundles...), func(purl string) bool { return wanted.Covers(policy.Identify(purl)) }) {
+				continue
+			}
+			if last := len(found) - 1; last >= 0 && found[last].Release() == p.Release() && found[last].Manifest == inventory.Name {
+				found[last].Others++
+				continue
+			}
+			e := Explanation{
+				Package: p, Manifest: inventory.Name, Approved: inventory.Created, Approvers: approvers,
+				ScriptsAllowed: s.Policy.AllowsScripts(p.PURL), Path: inventory.pathTo(p.Release()),
+			}
+			if err := s.Repo.Check(p); err != nil {
+				e.Refusal = err.Error()
+			}
+			for _, from := range slices.Sorted(maps.Keys(inventory.Dependencies)) {
+				if slices.Contains(inventory.Dependencies[from], p.Release()) {
+					e.Dependents = append(e.Dependents, from)
+				}
+			}
+			found = append(found, e)
+		}
+	}
+	if len(found) == 0 {
+		return nil, problem.Refuse("%s: no approved manifest here has it", query).Hint("for an alias, give the real name; for a recorded tool, add --manifest NAME")
+	}
+	return found, nil
+}
+
+func (i Inventory) pathTo(purl string) (path []string) {
+	reachedFrom := map[string]string{}
+	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+		for _, next := range i.Dependencies[queue[0]] {
+			if _, reached := reachedFrom[next]; !reached {
+				reachedFrom[next], queue = queue[0], append(queue, next)
+			}
+		}
+	}
+	for _, reached := reachedFrom[purl]; reached && purl != ""; purl = reachedFrom[purl] {
+		path = append(path, purl)
+	}
+	slices.Reverse(path)
+	return path
+}

@@ -1,0 +1,72 @@
+package view
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/sandbox"
+)
+
+// addClients sets up package managers and TLS clients for the gate.
+func (p *planner) addClients() error {
+	p.table.addFile(ecosystem.CAFile, p.CA)
+	p.table.addFile(ecosystem.CABundle, slices.Concat(hostRoots(p.Profile), p.CA))
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"} {
+		p.variables[name] = ecosystem.CABundle
+	}
+	// With this set, every start of Node parses all its root certificates, which takes longer than provgate's own start.
+	if len(p.Profile.Endpoints()) > 0 || p.StandIn != "" {
+		p.variables["NODE_EXTRA_CA_CERTS"] = ecosystem.CAFile
+	}
+	for _, eco := range all.Ecosystems {
+		if err := p.addClient(eco); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) addClient(eco ecosystem.Ecosystem) error {
+	dir := ecosystem.Nearest(p.Lockfiles, eco, p.Project.Dir).Dir
+	config, err := p.Sources.Config(eco, dir)
+	if err != nil {
+		return err
+	}
+	inside := ecosystem.Inside{
+		Home: p.Home, Files: ecosystem.FilesDir, Cache: ecosystem.CacheDir, Tree: ecosystem.JoinedDir(eco.Name()), CA: ecosystem.CAFile, CABundle: ecosystem.CABundle, CAPEM: p.CA,
+		Sources: p.Policy.SourcesOf(eco.Name()), InUse: slices.Contains(p.InUse, eco), Online: len(p.Profile.Endpoints()) > 0,
+	}
+	setup := eco.Client(config, inside)
+	for _, dir := range setup.Fleeting {
+		p.table.add(sandbox.Mount{Kind: sandbox.Memory, Target: dir, Writable: true})
+	}
+	for name, content := range setup.Files {
+		p.table.addFile(name, content)
+	}
+	for name, target := range setup.Links {
+		p.table.add(sandbox.Mount{Kind: sandbox.Symlink, Target: name, Source: target})
+	}
+	p.set(setup.Env)
+	for _, header := range slices.AppendSeq(slices.Collect(maps.Values(config.Credentials)), maps.Values(config.Logins)) {
+		p.view.Secrets = append(p.view.Secrets, header[strings.Index(header, " ")+1:])
+	}
+	return p.hideCredentials(eco, dir, config.ProjectFile)
+}
+
+// hostRoots matter only to tcp:// grants, where TLS runs from end to end.
+func hostRoots(profile policy.Profile) []byte {
+	if !slices.ContainsFunc(profile.Endpoints(), func(e policy.Endpoint) bool { return e.Scheme == "tcp" }) {
+		return nil
+	}
+	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+		if roots, err := os.ReadFile(file); err == nil {
+			return append(roots, '\n')
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package view
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/statedir"
+)
+
+// holdMountPoint makes sure that a folder of the project exists until the run ends.
+func (p *planner) holdMountPoint(target string) (present bool, err error) {
+	if _, shown := p.table.shownAs(target); !shown && p.StandIn == "" {
+		return true, nil // the sandbox makes it in its own root
+	}
+	return p.view.points.hold(cmp.Or(p.StandIn, p.Project.Root), p.Project.Relative(target))
+}
+
+// mountPoints are the folders that a run needs on the host. Every run holds a shared lock
+// on each, because removing a mount point detaches the mount even in other namespaces.
+type mountPoints struct {
+	// notes has a file for each folder that a run has made. It outlives a crash, so that the next run cleans up.
+	notes string
+	held  []*os.File
+}
+
+func (m *mountPoints) note(path string) string { return filepath.Join(m.notes, statedir.Name(path)) }
+
+// release removes the folders that a run has made, unless another run holds them.
+func (m *mountPoints) release() {
+	for _, lock := range slices.Backward(m.held) {
+		if durable.Relock(lock, durable.Exclusive|durable.NoWait) == nil && os.Remove(m.note(lock.Name())) == nil {
+			removeMountPoint(lock.Name(), lock)
+		}
+		_ = lock.Close()
+	}
+}
+
+func (m *mountPoints) hold(base, name string) (present bool, err error) {
+	root, err := os.OpenRoot(base)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	path := filepath.Join(base, name)
+	for {
+		err := root.Mkdir(name, 0o755)
+		made := err == nil
+		if errors.Is(err, fs.ErrNotExist) {
+			return false, nil // a workspace that is not checked out
+		}
+		if !made && !errors.Is(err, fs.ErrExist) {
+			return false, fmt.Errorf("making the mount point %s: %w", name, err)
+		}
+		if info, err := root.Lstat(name); err == nil && !info.IsDir() {
+			return false, problem.Fail("cannot mount packages at %s: it is a symbolic link or a file", path).
+				Hint("remove it; provgate needs a folder there, or nothing")
+		}
+		lock, err := durable.Lock(path, durable.Shared)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // another run has just removed it
+		}
+		if err != nil {
+			return false, err
+		}
+		m.held = append(m.held, lock)
+		if made {
+			return true, errors.Join(os.MkdirAll(m.notes, 0o700), os.WriteFile(m.note(path), nil, 0o600))
+		}
+		return true, nil
+	}
+}
+
+// removeMountPoint removes the folder that is held, and nothing that the command has since made its path lead to.
+func removeMountPoint(path string, held *os.File) {
+	parent, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return
+	}
+	defer parent.Close()
+	made, _ := held.Stat()
+	if found, err := parent.Lstat(filepath.Base(path)); err == nil && os.SameFile(made, found) {
+		_ = parent.Remove(filepath.Base(path)) // if somebody has filled it, it is theirs now
+	}
+}

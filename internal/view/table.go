@@ -1,0 +1,160 @@
+package view
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/project"
+	"github.com/provgate/provgate/internal/sandbox"
+)
+
+// A table is the mounts that have been planned so far.
+type table struct {
+	project project.Project
+	// hostSystem says that the sandbox has the host's system folders, and not an image's.
+	hostSystem bool
+	mounts     []sandbox.Mount
+	// shown are the mounts of the user's own files, beneath which secrets may lie.
+	shown   []sandbox.Mount
+	notices []string
+}
+
+func (t *table) add(mounts ...sandbox.Mount) { t.mounts = append(t.mounts, mounts...) }
+
+func (t *table) has(target string) bool {
+	return slices.ContainsFunc(t.mounts, func(m sandbox.Mount) bool { return m.Target == target })
+}
+
+func (t *table) notice(format string, args ...any) {
+	t.notices = append(t.notices, fmt.Sprintf(format, args...))
+}
+
+// isSystem reports whether every sandbox like this one has a host path.
+func (t *table) isSystem(path string) bool { return t.hostSystem && sandbox.IsSystem(path) }
+
+// innermost returns the mount that holds a path.
+func innermost(mounts []sandbox.Mount, path string) (holder sandbox.Mount, found bool) {
+	for _, m := range mounts {
+		if sandbox.Within(path, m.Target) && len(m.Target) >= len(holder.Target) {
+			holder, found = m, true
+		}
+	}
+	return holder, found
+}
+
+// shownAs returns the innermost mount of the user's files that holds path.
+func (t *table) shownAs(path string) (sandbox.Mount, bool) { return innermost(t.shown, path) }
+
+// show mounts a host path. Beneath another grant it is taken from there, following
+// no links: an earlier run could have turned it into a link to anything.
+func (t *table) show(path string, writable bool) {
+	m := sandbox.Mount{Target: path, Writable: writable}
+	holder, held := t.shownAs(path)
+	real, err := filepath.EvalSymlinks(path)
+	switch {
+	case err != nil:
+		return
+	case held && holder.Writable == writable:
+		return
+	case held && !writable:
+		t.protect(path)
+		return
+	case held || sandbox.Within(path, t.project.Root) || t.project.Redirects(path):
+		if real != path {
+			t.notice("%s is not granted: it is, or lies behind, a symbolic link", path)
+			return
+		}
+	case t.isSystem(real) && !writable:
+		return
+	}
+	m.Source = real
+	t.add(m)
+	t.shown = append(t.shown, m)
+}
+
+// protect makes a path beneath a writable grant read-only. The folders above it
+// are pinned, or the command could rename them and put its own in their place.
+func (t *table) protect(path string) {
+	if t.pinParents(path) {
+		t.add(sandbox.Mount{Kind: sandbox.InPlace, Target: path, Guarded: true})
+	}
+}
+
+func (t *table) pinParents(path string) (writable bool) {
+	holder, held := t.shownAs(path)
+	if !held || !holder.Writable {
+		return false
+	}
+	for dir := filepath.Dir(path); len(dir) > len(holder.Target); dir = filepath.Dir(dir) {
+		covered := slices.ContainsFunc(t.mounts, func(m sandbox.Mount) bool {
+			return m.Kind == sandbox.InPlace && (m.Target == dir || (!m.Writable && sandbox.Within(dir, m.Target)))
+		})
+		if !covered {
+			t.add(sandbox.Mount{Kind: sandbox.InPlace, Target: dir, Writable: true})
+		}
+	}
+	return true
+}
+
+// sealed returns the paths in and below which the command can change none of the host's files.
+func (t *table) sealed() (paths []string) {
+	for _, m := range t.mounts {
+		if m.Guarded && !t.showsWritableIn(m.Target) {
+			paths = append(paths, m.Target)
+		}
+	}
+	return paths
+}
+
+// placesOf returns every path at which the sandbox would see a host file.
+func (t *table) placesOf(hostPath string) (places []string) {
+	real, err := filepath.EvalSymlinks(hostPath)
+	if err != nil {
+		return nil
+	}
+	if t.isSystem(real) {
+		places = append(places, real)
+	}
+	for _, m := range t.shown {
+		if sandbox.Within(real, m.Source) {
+			places = append(places, m.Target+strings.TrimPrefix(real, m.Source))
+		}
+	}
+	slices.Sort(places)
+	return slices.Compact(places)
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+func (t *table) showsWritableIn(dir string) bool {
+	return slices.ContainsFunc(t.shown, func(m sandbox.Mount) bool { return m.Writable && sandbox.Within(m.Target, dir) })
+}
+
+// commandChooses reports whether an earlier run could have made a path lead to anywhere.
+func (t *table) commandChooses(path string) bool {
+	holder, _ := t.shownAs(path)
+	return !filepath.IsAbs(path) || holder.Writable || sandbox.Within(path, t.project.Root) || t.project.Redirects(path)
+}
+
+// showReadOnly never shows a folder that holds the home or the project, or one that everybody writes to.
+func (t *table) showReadOnly(path string) bool {
+	if _, shown := t.shownAs(path); shown {
+		return true
+	}
+	info, err := os.Stat(path)
+	if err != nil || info.Mode()&os.ModeSticky != 0 || t.project.HoldsHome(path) || sandbox.Within(t.project.Root, path) {
+		return false
+	}
+	t.show(path, false)
+	return true
+}
+
+func (t *table) addFile(target string, content []byte) {
+	t.add(sandbox.Mount{Kind: sandbox.File, Target: target, Source: string(content)})
+}

@@ -1,0 +1,141 @@
+package view
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/sandbox"
+)
+
+// Beside bin, one of these marks a folder that was installed as a whole. Any
+// other bin is shown alone: its parent may be a home, a cache or someone's project.
+var prefixMarks = []string{
+	"include/node", "lib/node_modules", "pkg/tool", "conda-meta", "pyvenv.cfg", "lib/jvm.cfg", "Cellar", "lib/rustlib",
+	"bin/yarn.js", "bin/m2.conf", "lib/agents", // yarn 1, Maven and Gradle
+}
+
+// Version managers keep their toolchains beside their shims. Each finds them by a variable.
+var managerVariables = []string{"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VOLTA_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME"}
+
+// addToolchains shows the programs on the user's PATH, read-only, and builds the PATH inside.
+func (p *planner) addToolchains() error {
+	if p.Image != nil {
+		p.view.Path = p.Image.Path()
+		return nil
+	}
+	for _, entry := range p.Path {
+		dir, err := filepath.EvalSymlinks(entry)
+		if p.table.commandChooses(entry) {
+			dir = entry
+		} else if err != nil || !p.table.showToolchain(dir) {
+			continue
+		}
+		if !slices.Contains(p.view.Path, dir) {
+			p.view.Path = append(p.view.Path, dir)
+		}
+	}
+	// A folder like ~/.local/bin holds links to programs that are installed elsewhere.
+	for _, program := range p.linkedPrograms() {
+		found, err := exec.LookPath(program)
+		if err != nil || strings.Contains(program, "/") || p.table.commandChooses(found) {
+			continue
+		}
+		if real, err := filepath.EvalSymlinks(found); err == nil && !p.table.showPrefix(filepath.Dir(real)) {
+			p.table.showReadOnly(real)
+		}
+		p.table.bridgeLinks(found)
+	}
+	for _, dir := range p.Toolchains {
+		p.table.showReadOnly(dir)
+	}
+	for _, name := range managerVariables {
+		if value := os.Getenv(name); value != "" {
+			p.variables[name] = value
+		}
+	}
+	return nil
+}
+
+// bridgeLinks shows the folders of any further links on the way to a program.
+func (t *table) bridgeLinks(link string) {
+	dir, _ := filepath.EvalSymlinks(filepath.Dir(link))
+	target, err := os.Readlink(link)
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(dir, target)
+	}
+	if err == nil && isLink(target) && filepath.Base(filepath.Dir(target)) == "bin" && !sandbox.IsSystem(target) && t.showReadOnly(filepath.Dir(target)) {
+		t.bridgeLinks(target) // it ends, since the program was found
+	}
+}
+
+// linkedPrograms names the command, and the tools of the ecosystems in use.
+func (p *planner) linkedPrograms() []string {
+	programs := []string{"node", p.Program}
+	for _, eco := range p.InUse {
+		programs = append(programs, eco.Traits().Tools...)
+	}
+	return programs
+}
+
+// showToolchain reports whether the folder of programs can be seen inside.
+func (t *table) showToolchain(dir string) bool {
+	if sandbox.IsSystem(dir) {
+		return true
+	}
+	parent := filepath.Dir(dir)
+	switch {
+	case filepath.Base(dir) == "shims":
+		t.showReadOnly(parent)
+		t.stopRehash(parent)
+		if filepath.Base(parent) == "mise" {
+			t.showReadOnly(filepath.Join(t.project.Home, ".config/mise/config.toml"))
+		}
+	case filetree.Exists(dir + "/rustup"):
+		t.showReadOnly(cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(t.project.Home, ".rustup")))
+	case filetree.Exists(dir + "/volta-shim"):
+		t.showReadOnly(parent + "/tools")
+	default:
+		t.showPrefix(dir)
+	}
+	return t.showReadOnly(dir)
+}
+
+// pyenv sources this after its own hook, which wraps pip so that it fails unless it can rewrite the shims.
+const (
+	pyenvHookFile = "/etc/pyenv.d/exec/provgate.bash"
+	pyenvHook     = `if [[ $PYENV_BIN_PATH == */pip-rehash ]]; then
+  PYENV_COMMAND_PATH="$(pyenv-which "$PYENV_COMMAND")"
+  PYENV_BIN_PATH="${PYENV_COMMAND_PATH%/*}"
+fi
+`
+)
+
+// stopRehash goes by the shim, since pyenv's own files may lie elsewhere.
+func (t *table) stopRehash(manager string) {
+	if filetree.Exists(manager+"/shims/pip") && !t.has(pyenvHookFile) {
+		t.addFile(pyenvHookFile, []byte(pyenvHook))
+	}
+}
+
+// showPrefix shows the installation that a folder of programs belongs to, if there is one.
+func (t *table) showPrefix(dir string) bool {
+	// Globally installed npm packages lie in lib/node_modules.
+	if before, _, found := strings.Cut(dir, "/lib/node_modules/"); found {
+		return t.showReadOnly(before + "/lib/node_modules")
+	}
+	parent := filepath.Dir(dir)
+	if filepath.Base(dir) != "bin" || sandbox.IsSystem(dir) {
+		return false
+	}
+	if parent == filepath.Join(t.project.Home, ".local") || t.project.HoldsHome(parent) {
+		t.showReadOnly(parent + "/lib")
+		return false
+	}
+	python, _ := filepath.Glob(parent + "/lib/python3*/os.py")
+	return (len(python) > 0 || slices.ContainsFunc(prefixMarks, func(mark string) bool { return filetree.Exists(parent + "/" + mark) })) && t.showReadOnly(parent)
+}
