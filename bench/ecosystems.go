@@ -21,8 +21,11 @@ var projects = []struct{ name, script string }{
 // secondTest times a test command from inside, natively and in a sandbox. The round that warms up fills its caches.
 func secondTest(name string, rounds int, native, sandboxed contender, test string) row {
 	timed := []string{"sh", "-ec", "start=$(date +%s%N); " + test + " >&2; echo $((($(date +%s%N) - start) / 1000000))"}
-	native.name, native.command, native.reportsTime = "native", timed, true
-	sandboxed.command, sandboxed.reportsTime = append(strings.Fields("provgate run --"), timed...), true
+	native.name = "native"
+	native.command = timed
+	native.reportsTime = true
+	sandboxed.command = append(strings.Fields("provgate run --"), timed...)
+	sandboxed.reportsTime = true
 	return row{name, rounds, []contender{native, sandboxed}}
 }
 
@@ -57,10 +60,13 @@ func ecosystemRows(dir string) []row {
 	for _, p := range projects {
 		c := contender{name: "provgate, " + p.name, dir: filepath.Join(dir, "in-"+p.name), command: words("provgate run -- true")}
 		c.setUp = "REPO=$PWD; if mkdir " + c.dir + "; then cd " + c.dir + "; " + p.script + "; provgate run --approve -- true; fi"
-		starts, in[p.name] = append(starts, c), c
+		starts = append(starts, c)
+		in[p.name] = c
 	}
 	uv := in["Python"]
-	uv.name, uv.prepare, uv.command = "uv sync", discard(".venv"), words("uv sync --frozen --cache-dir ../uv-cache")
+	uv.name = "uv sync"
+	uv.prepare = discard(".venv")
+	uv.command = words("uv sync --frozen --cache-dir ../uv-cache")
 	return []row{
 		{"start", 101, starts},
 		runscRow(dir),

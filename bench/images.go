@@ -67,7 +67,8 @@ func (r *imageRegistry) start() error {
 
 func (r *imageRegistry) stop() {
 	if r.server != nil {
-		_, _ = r.server.Process.Kill(), r.server.Wait()
+		_ = r.server.Process.Kill()
+		_ = r.server.Wait()
 	}
 }
 

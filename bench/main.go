@@ -109,7 +109,8 @@ func (r row) measure() error {
 			return err
 		}
 	}
-	times, peaks := make([][]time.Duration, len(contenders)), make([]int64, len(contenders))
+	times := make([][]time.Duration, len(contenders))
+	peaks := make([]int64, len(contenders))
 	for round := range r.rounds + 1 {
 		for i, c := range contenders {
 			took, peak, err := c.once()
@@ -117,7 +118,8 @@ func (r row) measure() error {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 			if round > 0 {
-				times[i], peaks[i] = append(times[i], took), max(peaks[i], peak)
+				times[i] = append(times[i], took)
+				peaks[i] = max(peaks[i], peak)
 			}
 		}
 	}
@@ -146,12 +148,16 @@ func (c contender) once() (took time.Duration, peakKB int64, err error) {
 	}
 	cmd := exec.Command(c.command[0], c.command[1:]...)
 	var stdout, stderr bytes.Buffer
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.dir, append(os.Environ(), c.env...), &stdout, &stderr
+	cmd.Dir = c.dir
+	cmd.Env = append(os.Environ(), c.env...)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	started := time.Now()
 	if err := cmd.Run(); err != nil {
 		return 0, 0, fmt.Errorf("%w\n%s%s", err, &stdout, &stderr)
 	}
-	if took = time.Since(started); c.reportsTime {
+	took = time.Since(started)
+	if c.reportsTime {
 		took, err = time.ParseDuration(strings.TrimSpace(stdout.String()) + "ms")
 	} else if c.processorTime {
 		took = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()

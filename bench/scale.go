@@ -30,7 +30,9 @@ func scaleRows(dir string) []row {
 		_, err := io.ReadFull(ready, make([]byte, 1))
 		return err
 	}
-	cold, work, warm := row{name: "scale-cold", rounds: 3}, row{name: "scale-cpu", rounds: 3}, row{name: "scale-start", rounds: 101}
+	cold := row{name: "scale-cold", rounds: 3}
+	work := row{name: "scale-cpu", rounds: 3}
+	warm := row{name: "scale-start", rounds: 101}
 	for _, count := range []int{700, 7000} {
 		home := filepath.Join(dir, fmt.Sprint(count))
 		c := contender{

@@ -15,7 +15,8 @@ var serverRows = []string{"mirror", "mirror-memory"}
 
 func measureServers(row, dir string) error {
 	cmd := exec.Command("go", "run", "./bench/team", row, dir)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	return cmd.Run()
 }
 

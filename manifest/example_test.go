@@ -14,7 +14,9 @@ import (
 // The layout asks for two approvers, so one signature is not enough.
 func Example() {
 	now := time.Now()
-	policy, ada, bo := newKey(), newKey(), newKey()
+	policy := newKey()
+ada := newKey()
+bo := newKey()
 	signed, err := manifest.SignLayout([]crypto.PublicKey{ada.Public(), bo.Public()}, 2, now.Add(time.Hour), policy)
 	check(err)
 	layout, err := manifest.VerifyLayout(signed, []crypto.PublicKey{policy.Public()}, now)

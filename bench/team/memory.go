@@ -59,7 +59,8 @@ func (s *site) stream(ctx context.Context, size int64) (took time.Duration, peak
 	defer mirror.stop()
 	started := time.Now()
 	got, err := digestOf(func(w io.Writer) error { return fetch(ctx, http.DefaultClient, mirror.url, w) })
-	if took = time.Since(started); err != nil {
+	took = time.Since(started)
+	if err != nil {
 		return 0, 0, err
 	}
 	if got != want {

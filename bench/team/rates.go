@@ -99,7 +99,8 @@ end
 func (s *site) wrk(ctx context.Context, url string) (perSecond float64, err error) {
 	output, err := exec.CommandContext(ctx, "wrk", "-t1", "-c"+connections, "-d"+roundTime, "-s", s.path("summary.lua"), url).CombinedOutput()
 	var requests, microseconds, received, failures int64
-	if _, summary, _ := bytes.Cut(output, []byte("\nsummary")); err == nil {
+	_, summary, _ := bytes.Cut(output, []byte("\nsummary"))
+	if err == nil {
 		_, err = fmt.Sscan(string(summary), &requests, &microseconds, &received, &failures)
 	}
 	if err == nil && (requests == 0 || failures > 0 || received < requests*int64(len(s.sample.Tarball))) {

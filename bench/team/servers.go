@@ -41,7 +41,8 @@ func start(name, path string, command func(address string) (*exec.Cmd, error)) (
 	var stderr bytes.Buffer
 	// Killing nginx would leave its workers behind.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.Stderr, cmd.WaitDelay = &stderr, 5*time.Second
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

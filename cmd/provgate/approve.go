@@ -38,13 +38,15 @@ Only lockfiles and the files that declare dependencies come back.`,
 				approvals = make([]session.Approval, 1)
 				approvals[0], err = admit.Approve(cmd.Context(), s, admit.Download{Address: download}, o.Consent)
 			case len(args) > 0:
-				if o.Args = args; a.json {
+				o.Args = args
+				if a.json {
 					o.Stdout = os.Stderr
 				}
 				var outcome *job.Outcome
 				if outcome, approvals, err = run.Record(cmd.Context(), s, o); err == nil && outcome.Status != 0 {
 					const outcomeText = "the command failed, so nothing was approved and the project is unchanged"
-					if a.ui.Notice(outcomeText); a.json {
+					a.ui.Notice(outcomeText)
+					if a.json {
 						a.printError(errors.New(outcomeText))
 					}
 					return exitStatus(outcome.Status)

@@ -109,7 +109,8 @@ func TestCommandLinesInTheManualParse(t *testing.T) {
 	if len(pages) == 0 {
 		t.Fatal("found no pages")
 	}
-	inBlocks, inProse := 0, 0
+	inBlocks := 0
+inProse := 0
 	for _, page := range append(pages, "../../README.md", "../../CONTRIBUTING.md", "../../SECURITY.md") {
 		content, err := os.ReadFile(page)
 		if err != nil {
@@ -138,7 +139,8 @@ func TestCommandLinesInTheManualParse(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d command lines in blocks, %d in prose", inBlocks, inProse); inBlocks == 0 || inProse == 0 {
+	t.Logf("%d command lines in blocks, %d in prose", inBlocks, inProse)
+if inBlocks == 0 || inProse == 0 {
 		t.Error("found no command lines")
 	}
 }

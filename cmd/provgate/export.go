@@ -72,7 +72,8 @@ func (a *app) storeExport() *cobra.Command {
 				exported.Report = &report
 			}
 			return a.report("exported", exported, func() {
-				if a.ui.Notice("wrote %s", args[0]); format == "bundle" {
+				a.ui.Notice("wrote %s", args[0])
+				if format == "bundle" {
 					a.ui.Notice("it has %s and %s; to take it in: %s", text.Count(report.Manifests, "manifest"), text.Count(report.Artifacts, "artifact"),
 						problem.Command("store", "import", filepath.Base(file), "--root", string(report.Root)))
 					a.ui.Notice("its trust files expire on %s", report.Expires.UTC().Format("2006-01-02 15:04 UTC"))

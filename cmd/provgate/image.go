@@ -87,7 +87,8 @@ func (a *app) showImages(checked []verify.CheckedImage) error {
 			problems = append(problems, c.Err)
 			continue
 		}
-		if reports = append(reports, reportImage(c.Given, c.Image)); a.json {
+		reports = append(reports, reportImage(c.Given, c.Image))
+		if a.json {
 			continue
 		}
 		a.ui.Notice("verified %s", c.Given)

@@ -58,7 +58,8 @@ func execute() int {
 		}
 		return statusUsage
 	}
-	if a.ui.Error(err); a.json {
+	a.ui.Error(err)
+	if a.json {
 		a.printError(err)
 	}
 	if problem.Refused(err) {

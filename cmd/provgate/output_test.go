@@ -43,7 +43,8 @@ func addFields(t reflect.Type, names map[string]bool) {
 	case reflect.Struct:
 		for field := range t.Fields() {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() && name != "-" {
-				if addFields(field.Type, names); name != "" || !field.Anonymous {
+				addFields(field.Type, names)
+if name != "" || !field.Anonymous {
 					names[name] = true
 				}
 			}
@@ -91,12 +92,14 @@ func TestJSONFieldsAreThoseInTheManual(t *testing.T) {
 	for _, file := range files {
 		source, _ := os.ReadFile(file)
 		for _, call := range regexp.MustCompile(`a\.report\("(\w+)"`).FindAllStringSubmatch(string(source), -1) {
-			if delete(unused, call[1]); rows[call[1]] == "" {
+			delete(unused, call[1])
+if rows[call[1]] == "" {
 				t.Errorf("%s reports %s, which the manual lacks", file, call[1])
 			}
 		}
 	}
-	if delete(unused, "log"); len(unused) > 0 {
+	delete(unused, "log")
+if len(unused) > 0 {
 		t.Errorf("nothing reports %q", slices.Collect(maps.Keys(unused)))
 	}
 }

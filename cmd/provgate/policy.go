@@ -104,7 +104,9 @@ func (a *app) policyEdit() *cobra.Command {
 			}
 			for {
 				editor := exec.CommandContext(cmd.Context(), "/bin/sh", "-c", cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")+` "$1"`, "sh", draft.Name())
-				editor.Stdin, editor.Stdout, editor.Stderr = os.Stdin, os.Stdout, os.Stderr
+				editor.Stdin = os.Stdin
+				editor.Stdout = os.Stdout
+				editor.Stderr = os.Stderr
 				if err = editor.Run(); err == nil {
 					err = a.applyDraft(s, draft.Name())
 				}
@@ -112,7 +114,8 @@ func (a *app) policyEdit() *cobra.Command {
 					return os.Remove(draft.Name())
 				}
 				if a.ui.Interactive() {
-					if a.ui.Error(err); a.ui.Confirm("Edit it again?") {
+					a.ui.Error(err)
+					if a.ui.Confirm("Edit it again?") {
 						continue
 					}
 					err = problem.Fail("nothing was signed")

@@ -42,7 +42,8 @@ func (a *app) runCommand() *cobra.Command {
 					return usageError{err}
 				}
 			}
-			o.Args, a.json = args, false // standard output is the command's
+			o.Args = args
+			a.json = false // standard output is the command's
 			outcome, err := run.Run(cmd.Context(), a.options(), o)
 			if err != nil {
 				return err
@@ -86,7 +87,9 @@ func (u *ui) Summarize(o *job.Outcome) {
 			if slices.Contains(said, e.Reason) {
 				continue
 			}
-			if said, shown = append(said, e.Reason), shown+1; shown > most {
+			said = append(said, e.Reason)
+			shown = shown + 1
+			if shown > most {
 				continue
 			}
 			if asker := o.Log.Asker(e); asker != "" && e.Kind == runlog.Refusal {
@@ -103,7 +106,8 @@ func (u *ui) Summarize(o *job.Outcome) {
 	list(o.Log.Of(runlog.Refusal), 5)
 	// A snapshot's skipped scripts are named once, and again when a failure makes them a suspect.
 	skips := slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.NewSkips })
-	if list(skips, 3); len(skips) > 0 {
+	list(skips, 3)
+	if len(skips) > 0 {
 		u.Notice("most packages work without theirs: allow one only if an error names that package")
 	}
 	for _, line := range o.Log.ToReview() {

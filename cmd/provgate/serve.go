@@ -30,7 +30,9 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
   provgate serve --all --listen :8443 --token-file tokens --tls-cert cert.pem --tls-key key.pem --store s3://acme-packages`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o.TokenFile, o.Cert, o.Key = a.path(o.TokenFile), a.path(o.Cert), a.path(o.Key)
+			o.TokenFile = a.path(o.TokenFile)
+			o.Cert = a.path(o.Cert)
+			o.Key = a.path(o.Key)
 			o.URL = strings.TrimSuffix(o.URL, "/")
 			if u, err := url.Parse(o.URL); o.URL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
 				return usageError{fmt.Errorf("--url %s is not an address that starts with http:// or https://", o.URL)}
@@ -61,7 +63,8 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 }
 
 func printConfig(s *session.Session, client string, o mirror.Options) error {
-	scheme, address := "http://", o.Listen
+	scheme := "http://"
+	address := o.Listen
 	if o.Cert != "" {
 		scheme = "https://"
 	}

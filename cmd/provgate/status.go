@@ -96,7 +96,8 @@ func (a *app) showStatus(s *session.Session, lockfiles []report.LockfileStatus) 
 	}
 	for _, lock := range lockfiles {
 		if lock.State != report.Approved {
-			if say("%s: %s", lock.Path, lock.State); lock.Change != nil {
+			say("%s: %s", lock.Path, lock.State)
+			if lock.Change != nil {
 				a.ui.ShowChange(*lock.Change)
 			}
 			a.ui.Error(lock.Problem)

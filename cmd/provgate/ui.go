@@ -75,14 +75,16 @@ func (*ui) Confirm(question string) bool {
 // Progress implements session.UI. Quick work, and work in a pipe, shows nothing.
 func (u *ui) Progress(label string) (report func(done, total int), finish func()) {
 	const width, interval = 30, 100 * time.Millisecond
-	next, drawn := time.Now().Add(2*interval), false
+	next := time.Now().Add(2 * interval)
+	drawn := false
 	report = func(done, total int) {
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		if time.Now().Before(next) {
 			return
 		}
-		if next = time.Now().Add(interval); isTerminal(os.Stderr) {
+		next = time.Now().Add(interval)
+		if isTerminal(os.Stderr) {
 			filled := width * done / total
 			fmt.Fprintf(os.Stderr, "\r%s %s%s %d/%d", label, strings.Repeat("█", filled), strings.Repeat("░", width-filled), done, total)
 			drawn = true

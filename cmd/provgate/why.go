@@ -46,7 +46,8 @@ func field(label, value string) {
 func explain(e report.Explanation) {
 	names := func(purls []string) (names []string) {
 		for _, purl := range purls {
-			if id := policy.Identify(purl); purl == "" {
+			id := policy.Identify(purl)
+			if purl == "" {
 				names = append(names, e.Manifest)
 			} else {
 				names = append(names, manifest.Package{Name: id.Name, Version: id.Version}.String())
@@ -64,7 +65,8 @@ func explain(e report.Explanation) {
 	field("digest", string(e.Digest))
 	field("sha1", e.SHA1)
 	field("checksum", e.Checksum)
-	if when := e.Published.Format("2006-01-02 15:04 UTC"); e.FirstSeen {
+	when := e.Published.Format("2006-01-02 15:04 UTC")
+	if e.FirstSeen {
 		field("first seen", when)
 	} else if !e.Published.IsZero() {
 		field("published", when)

@@ -45,13 +45,18 @@ func main() {
 func (d *demo) provgate(project string, want int, args ...string) error {
 	fmt.Printf("\n$ provgate %s\n", strings.Join(args, " "))
 	cmd := exec.Command(d.binary, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = project, d.env, os.Stdout, os.Stderr
+	cmd.Dir = project
+	cmd.Env = d.env
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	started := time.Now()
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		return err
 	}
 	status := cmd.ProcessState.ExitCode()
-	if fmt.Printf("[exit %d in %s]\n", status, time.Since(started).Round(time.Millisecond)); status != want {
+	fmt.Printf("[exit %d in %s]\n", status, time.Since(started).Round(time.Millisecond))
+	if status != want {
 		return fmt.Errorf("the demo expected exit status %d", want)
 	}
 	return nil
@@ -72,12 +77,14 @@ func (d *demo) realProject() error {
 
 func (d *demo) confusion() error {
 	fmt.Println("\n== 2. Dependency confusion: somebody publishes a private name on the public registry")
-	public, private := testregistry.New(), testregistry.New()
+	public := testregistry.New()
+	private := testregistry.New()
 	defer public.Close()
 	defer private.Close()
 	fmt.Printf("Both are stand-ins on loopback: public is %s, and @acme is at %s.\n", public.URL, private.URL)
 
-	project, npmrc := filepath.Join(d.dir, "billing"), filepath.Join(d.dir, "npmrc")
+	project := filepath.Join(d.dir, "billing")
+	npmrc := filepath.Join(d.dir, "npmrc")
 	d.env = append(d.env, "npm_config_userconfig="+npmrc)
 	lock := func(p *testregistry.Package) error {
 		packageJSON, lockfile := testregistry.Project([]*testregistry.Package{p}, nil)
@@ -104,7 +111,8 @@ func (d *demo) confusion() error {
 		return err
 	}
 	asked := public.Requests()
-	if fmt.Printf("\nRequests that the public registry received: %d\n", len(asked)); len(asked) > 0 {
+	fmt.Printf("\nRequests that the public registry received: %d\n", len(asked))
+	if len(asked) > 0 {
 		return fmt.Errorf("the public registry was asked for %q", asked)
 	}
 	return nil

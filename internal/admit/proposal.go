@@ -185,7 +185,8 @@ func Propose(s *session.Session, name string, err error) error {
 	file := filepath.Join(s.Dirs.Proposals(), statedir.Name(string(pending.Proposal))[:12]+".json")
 	if s.Proposal != "" {
 		// A project with several lockfiles has a proposal for each.
-		file, s.Proposal = s.Project.Locate(s.Proposal), strings.TrimSuffix(s.Proposal, ".json")+"+.json"
+		file = s.Project.Locate(s.Proposal)
+		s.Proposal = strings.TrimSuffix(s.Proposal, ".json") + "+.json"
 	}
 	if err := durable.WriteFile(file, pending.Proposal, 0o644); err != nil {
 		return err

@@ -106,16 +106,22 @@ func (a *analysis) furnish(standIn, private string) (view.Contents, error) {
 func (a *analysis) conclude(s *session.Session, suspect Suspect, checker *approve.Checker, outcome *job.Outcome) (*runlog.Run, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	log, fetched := outcome.Log, suspect.among(checker.Admitted())
+	log := outcome.Log
+	fetched := suspect.among(checker.Admitted())
 	// The log is kept under the user's project, where provgate log looks for it.
-	log.Project, log.Command, log.Status = s.Project.Root, []string{"provgate", "analyze", suspect.String()}, new(0)
+	log.Project = s.Project.Root
+	log.Command = []string{"provgate", "analyze", suspect.String()}
+	log.Status = new(0)
 	log.Gaps = append(log.Gaps, a.gaps...)
-	a.report.Package, a.report.Phases, a.report.Objections = suspect.String(), a.phases(outcome.Limit), checker.Objections()
+	a.report.Package = suspect.String()
+	a.report.Phases = a.phases(outcome.Limit)
+	a.report.Objections = checker.Objections()
 	var failure error
 	if fetched != "" && a.ranSuspect() {
 		a.report.Package = fetched
 	} else {
-		failure, log.Status = notFetched(suspect, outcome), new(problem.StatusFailed)
+		failure = notFetched(suspect, outcome)
+		log.Status = new(problem.StatusFailed)
 	}
 	if err := a.log.Conclude(log, a.report); err != nil { // the report can be shown all the same
 		s.UI.Notice("%v", err)

@@ -67,7 +67,8 @@ func (d *decoys) plant(home, project string) (env []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		paths[name], d.files = path, append(d.files, info)
+		paths[name] = path
+		d.files = append(d.files, info)
 	}
 	if d.reads, err = watchReads(paths); err != nil {
 		return nil, problem.Fail("cannot watch the decoys: %w", err).Hint("that takes Linux, and room under the fs.inotify limits")

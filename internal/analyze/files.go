@@ -62,7 +62,8 @@ func (a *area) changes() (changes []fileChange) {
 }
 
 func (a *area) scan() {
-	a.known, a.partial = map[string]areaEntry{}, false
+	a.known = map[string]areaEntry{}
+	a.partial = false
 	root, err := os.OpenRoot(a.dir)
 	if err != nil {
 		a.partial = true
@@ -84,7 +85,8 @@ func (a *area) scanFolder(root *os.Root, prefix string, left *int) {
 	for {
 		names, err := folder.Readdirnames(256)
 		for _, name := range names {
-			if *left--; *left < 0 {
+			*left--
+			if *left < 0 {
 				a.partial = true
 				return
 			}

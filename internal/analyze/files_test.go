@@ -13,7 +13,8 @@ import (
 )
 
 func TestAreaOpensOnlyItsOwnPlainFiles(t *testing.T) {
-	a, outside := &area{dir: t.TempDir()}, t.TempDir()
+	a := &area{dir: t.TempDir()}
+outside := t.TempDir()
 	if err := errors.Join(
 		os.WriteFile(outside+"/file", []byte("outside"), 0o600), os.WriteFile(a.dir+"/large", make([]byte, 2*searchedInFile), 0o600),
 		os.Symlink(outside, a.dir+"/folder"), os.Symlink(outside+"/file", a.dir+"/link"), syscall.Mkfifo(a.dir+"/pipe", 0o600),
@@ -35,7 +36,8 @@ func TestAreaSaysWhenItDidNotSeeEverything(t *testing.T) {
 	if err := os.MkdirAll(filepath.Join(a.dir, strings.Repeat("folder/", longestPath/6)), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if a.changes(); !a.partial {
+	a.changes()
+if !a.partial {
 		t.Error("a folder that is too deep went unmentioned")
 	}
 	root, err := os.OpenRoot(a.dir)
@@ -45,7 +47,8 @@ func TestAreaSaysWhenItDidNotSeeEverything(t *testing.T) {
 	defer root.Close()
 	a.partial = false
 	left := 3
-	if a.scanFolder(root, "", &left); !a.partial || left < -1 {
+	a.scanFolder(root, "", &left)
+if !a.partial || left < -1 {
 		t.Errorf("with %d entries left, partial is %t", left, a.partial)
 	}
 }

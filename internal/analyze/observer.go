@@ -61,7 +61,8 @@ func (a *analysis) Started(parent, process *runlog.Process, p sandbox.Program) {
 		a.shell = process
 	case parent == a.shell && n < len(a.plan.steps):
 		a.collect()
-		a.begun, a.phase = append(a.begun, begunStep{planStep: a.plan.steps[n], pid: p.PID, program: process}), a.plan.steps[n].phase
+		a.begun = append(a.begun, begunStep{planStep: a.plan.steps[n], pid: p.PID, program: process})
+		a.phase = a.plan.steps[n].phase
 	case n > 0 && a.begun[n-1].pid == p.PID && a.begun[n-1].status == nil:
 		a.begun[n-1].program = process
 	}

@@ -113,7 +113,8 @@ func (p plan) script() []byte {
 	// pip asks rustc for its version, at which a rustup that has no folder yet would make one in the home.
 	b.WriteString(`[ -d ~/.rustup ] || export RUSTUP_HOME="${RUSTUP_HOME:-` + ecosystem.CacheDir + "/rustup}\"\n")
 	for _, step := range p.steps {
-		if b.WriteString(shellescape.QuoteCommand(step.args)); step.needed {
+		b.WriteString(shellescape.QuoteCommand(step.args))
+		if step.needed {
 			b.WriteString(" || exit")
 		}
 		b.WriteString("\n")

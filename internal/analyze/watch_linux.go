@@ -57,9 +57,11 @@ func (w *readWatch) drain() (names []string, err error) {
 		return nil, nil
 	}
 	for event := range slices.Chunk(events[:max(n, 0)], unix.SizeofInotifyEvent) {
-		id, mask := binary.NativeEndian.Uint32(event), binary.NativeEndian.Uint32(event[4:])
+		id := binary.NativeEndian.Uint32(event)
+		mask := binary.NativeEndian.Uint32(event[4:])
 		if name, known := w.armed[id]; known && mask&unix.IN_IGNORED == 0 {
-			names, err = append(names, name), errors.Join(err, w.arm(name))
+			names = append(names, name)
+			err = errors.Join(err, w.arm(name))
 		}
 	}
 	slices.Sort(names)

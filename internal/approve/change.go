@@ -56,7 +56,8 @@ const (
 
 func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 	change := Change{Name: request.Name, Notes: slices.Concat(request.Notes, request.Unlocked)}
-	approved, gone := map[manifest.Digest]bool{}, map[string]manifest.Package{}
+	approved := map[manifest.Digest]bool{}
+	gone := map[string]manifest.Package{}
 	if key := c.history.baseline(c.Dir, request); key != "" {
 		baseline, err := c.Repo.Approved(key)
 		if errors.Is(err, manifest.ErrTooFewApprovers) {
@@ -65,7 +66,8 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 			return change, err
 		}
 		for _, p := range baseline.Packages {
-			if approved[p.Digest] = true; !p.Metadata {
+			approved[p.Digest] = true
+			if !p.Metadata {
 				gone[p.Release()] = p
 			}
 		}
@@ -85,11 +87,14 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 	change.Packages = change.Evidence[manifest.Pinned]
 	goneByName := map[string][]manifest.Package{}
 	for _, release := range slices.Sorted(maps.Keys(gone)) {
-		if p := gone[release]; !unchanged[release] {
+		p := gone[release]
+		if !unchanged[release] {
 			goneByName[p.Name] = append(goneByName[p.Name], p)
 		}
 	}
-	known, listed, remarked := c.approvedNames(), map[string]bool{}, map[Remark]bool{}
+	known := c.approvedNames()
+	listed := map[string]bool{}
+	remarked := map[Remark]bool{}
 	for _, pin := range fresh {
 		switch older := goneByName[pin.Name]; {
 		case unchanged[pin.Release()]:
@@ -104,7 +109,8 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 		listed[pin.Release()] = true
 		for _, remark := range c.remarks(pin, known) {
 			if !remarked[remark] {
-				remarked[remark], change.Attention = true, append(change.Attention, remark)
+				remarked[remark] = true
+				change.Attention = append(change.Attention, remark)
 			}
 		}
 	}
@@ -121,11 +127,13 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 
 // CountEvidence counts the releases that have each kind.
 func CountEvidence(packages []manifest.Package) map[string]int {
-	counts, counted := map[string]int{}, map[[2]string]bool{}
+	counts := map[string]int{}
+	counted := map[[2]string]bool{}
 	for _, p := range packages {
 		for _, kind := range policy.EvidenceKinds(p) {
 			if key := [2]string{kind, p.Release()}; !p.Metadata && !counted[key] {
-				counts[kind], counted[key] = counts[kind]+1, true
+				counts[kind] = counts[kind] + 1
+				counted[key] = true
 			}
 		}
 	}
@@ -198,7 +206,8 @@ func lookalike(name string, known map[string]string) string {
 		if twin == "" || (scope != "" && strings.HasPrefix(twin, scope)) {
 			continue
 		}
-		a, b := variants(name)[0], variants(twin)[0]
+		a := variants(name)[0]
+		b := variants(twin)[0]
 		if distance := levenshtein.Distance(a, b, nil); distance <= 1 || sameLetters(a, b) {
 			return twin
 		}

@@ -24,7 +24,8 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 	said := map[string]bool{}
 	refuse := func(err error) {
 		if message := err.Error(); !said[message] {
-			said[message], refusals = true, append(refusals, err)
+			said[message] = true
+			refusals = append(refusals, err)
 		}
 	}
 	groupOf := map[string]int{}
@@ -54,7 +55,8 @@ func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pi
 			}
 			groups[i] = append(groups[i], pin)
 		} else {
-			groupOf[pin.Name], groups = len(groups), append(groups, []*ecosystem.Pin{pin})
+			groupOf[pin.Name] = len(groups)
+			groups = append(groups, []*ecosystem.Pin{pin})
 		}
 	}
 	return groups, refusals.Err()
@@ -168,11 +170,14 @@ func (c *Checker) recall(pin *ecosystem.Pin) bool {
 	// Some lockfiles give a file's digest and not its name.
 	for _, other := range c.history.versions(c.Ecosystem.Name(), pin.Name) {
 		if !known && pin.File == "" && other.File != "" && other.Digest == pin.Digest && other.Version == pin.Version {
-			past, known = other, true
+			past = other
+			known = true
 		}
 	}
 	if admitted, ok := c.admitted.Load(pin.PURL); ok {
-		past.Package, pin.Listed, known = admitted.(*ecosystem.Pin).Package, admitted.(*ecosystem.Pin).Listed, true
+		past.Package = admitted.(*ecosystem.Pin).Package
+		pin.Listed = admitted.(*ecosystem.Pin).Listed
+		known = true
 	}
 	if !known || past.Source != pin.Source || strings.HasPrefix(pin.URL, "file:") ||
 		cmp.Or(pin.Digest, past.Digest) != past.Digest || cmp.Or(pin.SHA1, past.SHA1) != past.SHA1 ||
@@ -210,7 +215,8 @@ func (c *Checker) establish(ctx context.Context, pin *ecosystem.Pin) (err error)
 		return err
 	}
 	if pin.Registry && pin.Published.IsZero() && !pin.Metadata {
-		pin.Published, pin.FirstSeen = c.history.firstSeen(pin.Digest, c.now), true
+		pin.Published = c.history.firstSeen(pin.Digest, c.now)
+		pin.FirstSeen = true
 	}
 	if err := c.sameBytesAsBefore(pin); err != nil {
 		return err
@@ -262,7 +268,10 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 	if pin.Digest = cmp.Or(pin.Digest, listed.Digest); pin.Digest == "" {
 		pin.SHA1 = cmp.Or(pin.SHA1, listed.SHA1)
 	}
-	pin.URL, pin.Published, pin.Scripts, pin.Listing = listed.URL, listed.Published, listed.Scripts, listed.Listing
+	pin.URL = listed.URL
+	pin.Published = listed.Published
+	pin.Scripts = listed.Scripts
+	pin.Listing = listed.Listing
 	pin.Aliases = slices.DeleteFunc(slices.Concat(pin.Aliases, listed.Aliases), func(alias string) bool { return alias == pin.URL || alias == "" })
 	return vouched, nil
 }

@@ -20,7 +20,8 @@ func (c *Checker) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err er
 		return err
 	}
 	claimed, err := c.registry.Attest(ctx, pin)
-	if pin.Evidence = append(claimed, pin.Evidence...); err != nil {
+	pin.Evidence = append(claimed, pin.Evidence...)
+	if err != nil {
 		return fetch.About(pin.Package, err)
 	}
 	return c.continuity(pin.Package)
@@ -57,7 +58,8 @@ func predecessor(approved []pastPackage, pkg manifest.Package) (found pastPackag
 	slices.SortFunc(approved, func(a, b pastPackage) int { return cmp.Or(compare(a, b.Version), strings.Compare(a.File, b.File)) })
 	for _, past := range approved {
 		if compare(past, pkg.Version) <= 0 || (sameLine(past) && (!ok || !sameLine(found))) {
-			found, ok = past, true
+			found = past
+			ok = true
 		}
 	}
 	return found, ok

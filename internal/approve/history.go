@@ -74,7 +74,9 @@ func loadHistory(dir string, repo *trust.Repository) (*history, error) {
 		foreign = foreign || keys[key] == ""
 	}
 	if foreign {
-		h.Version, h.Manifests, h.Packages = historyVersion, map[string]pastManifest{}, map[string]pastPackage{}
+		h.Version = historyVersion
+		h.Manifests = map[string]pastManifest{}
+		h.Packages = map[string]pastPackage{}
 	}
 	if h.FirstSeen == nil {
 		h.FirstSeen = map[manifest.Digest]time.Time{}
@@ -90,7 +92,8 @@ func loadHistory(dir string, repo *trust.Repository) (*history, error) {
 		if err != nil {
 			return nil, err
 		}
-		h.Manifests[key], h.dirty = pastManifest{digest, m.Name, m.Created}, true
+		h.Manifests[key] = pastManifest{digest, m.Name, m.Created}
+		h.dirty = true
 		for _, p := range m.Packages {
 			if !h.Packages[p.PURL].Approved.After(m.Created) {
 				h.Packages[p.PURL] = pastPackage{p, m.Ecosystem, m.Created}
@@ -129,7 +132,8 @@ func (h *history) firstSeen(d manifest.Digest, now time.Time) time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if _, seen := h.FirstSeen[d]; !seen {
-		h.FirstSeen[d], h.dirty = now, true
+		h.FirstSeen[d] = now
+		h.dirty = true
 	}
 	return h.FirstSeen[d]
 }

@@ -26,10 +26,14 @@ func NewVerifier(repo *trust.Repository, signed *policy.Policy, client *upstream
 func newVerifier(repo *trust.Repository, signed *policy.Policy, client *upstream.Client, keep bool) *provenance.Verifier {
 	s := signed.Sigstore
 	return provenance.New(func(ctx context.Context, name string, fresh bool) ([]byte, error) {
-		given, key, target := s.TrustedRoot, "trusted_root", name
+		given := s.TrustedRoot
+		key := "trusted_root"
+		target := name
 		if name == provenance.RegistryKeys {
 			public, _ := url.Parse(purl.DefaultRegistry("npm"))
-			given, key, target = s.RegistryKeys, "registry_keys", public.Host+"/keys.json"
+			given = s.RegistryKeys
+			key = "registry_keys"
+			target = public.Host + "/keys.json"
 		}
 		if given != "" {
 			return []byte(given), nil
@@ -40,7 +44,8 @@ func newVerifier(repo *trust.Repository, signed *policy.Policy, client *upstream
 			mirror.Root = []byte(s.TUFRoot)
 			name = manifest.Sum(mirror.Root).Hex()[:16] + "-" + name
 		}
-		stored, err := []byte(nil), trust.ErrNotFound
+		stored := []byte(nil)
+		err := trust.ErrNotFound
 		if repo != nil {
 			stored, err = repo.EvidenceRoot(name)
 		}

@@ -16,7 +16,8 @@ const everyName = ecosystem.EveryName
 func (c *Checker) proposed(sources map[string]string, name string) (source, pattern string) {
 	for candidate, url := range sources {
 		if len(candidate) > len(pattern) && policy.MatchesName(c.Ecosystem.Name(), candidate, name) {
-			source, pattern = url, candidate
+			source = url
+			pattern = candidate
 		}
 	}
 	return source, pattern
@@ -66,7 +67,8 @@ func (c *Checker) SourceOf(name, index string) (source string, specific bool, er
 	}
 	source, pattern := c.proposed(c.Config.User, name)
 	if c.Config.Private != nil && c.Config.Private(name) {
-		source, pattern = upstream.Direct, name
+		source = upstream.Direct
+		pattern = name
 	}
 	elsewhere := index != "" && index != c.Config.Public && index != c.Config.User[everyName]
 	owner, ownedAs, owned := c.Policy.Owner(c.Ecosystem.Name(), name)
@@ -83,7 +85,8 @@ func (c *Checker) SourceOf(name, index string) (source string, specific bool, er
 	case pattern != everyName:
 		return "", false, c.confusion(name, source, index)
 	case slices.Contains(c.Config.Bases(), index):
-		source, pattern = index, name
+		source = index
+		pattern = name
 	default:
 		return "", false, c.onlyTheProject(name, index)
 	}
@@ -125,7 +128,8 @@ func (c *Checker) unchanged(name, source, pattern string, owned bool) (_ string,
 		}
 		changed := everyName
 		if !usual || pattern != everyName {
-			if changed = name; pattern != everyName {
+			changed = name
+			if pattern != everyName {
 				changed = pattern
 			}
 		}
@@ -152,7 +156,8 @@ func (h *history) commonestSource(ecosystem string) (source string) {
 	counts := map[string]int{}
 	for _, p := range h.Packages {
 		if p.Ecosystem == ecosystem && p.Source != "" && !strings.HasPrefix(p.Name, "@") {
-			if counts[p.Source]++; counts[p.Source] > counts[source] {
+			counts[p.Source]++
+			if counts[p.Source] > counts[source] {
 				source = p.Source
 			}
 		}

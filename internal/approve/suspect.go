@@ -14,7 +14,8 @@ func (c *Checker) judge(pkg manifest.Package) error {
 		return err
 	}
 	// Check stops at its first reason, and the report should have the others.
-	_, _ = c.spare(c.Policy.Judge(pkg, c.now)), c.spare(c.Policy.JudgeAge(pkg, c.now))
+	_ = c.spare(c.Policy.Judge(pkg, c.now))
+	_ = c.spare(c.Policy.JudgeAge(pkg, c.now))
 	return c.spare(err)
 }
 

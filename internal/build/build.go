@@ -123,7 +123,8 @@ func (w *workshop) approve(ctx context.Context) error {
 	if w.plan.ownPackages {
 		places = append(places, w.session.In(w.source.root, w.in()))
 	}
-	if tools := filepath.Join(w.root, "tools"); len(w.plan.Requires) > 0 {
+	tools := filepath.Join(w.root, "tools")
+	if len(w.plan.Requires) > 0 {
 		if err := errors.Join(os.Mkdir(tools, 0o755), os.WriteFile(tools+"/requirements.txt", []byte(strings.Join(w.plan.Requires, "\n")+"\n"), 0o644)); err != nil {
 			return err
 		}
@@ -137,7 +138,8 @@ func (w *workshop) approve(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		w.session.Repo, w.approvals = place.Repo, append(w.approvals, approvals...)
+		w.session.Repo = place.Repo
+		w.approvals = append(w.approvals, approvals...)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ import (
 // addInputs brings in the declared files that are not committed.
 func (w *workshop) addInputs() error {
 	for _, name := range w.plan.Inputs {
-		from, to := filepath.Join(w.source.origin.Root, w.source.Directory, name), w.in(name)
+		from := filepath.Join(w.source.origin.Root, w.source.Directory, name)
+		to := w.in(name)
 		if entries, err := os.ReadDir(to); !filetree.Exists(to) || (err == nil && len(entries) == 0 && isPlain(to)) { // a submodule's folder is empty
 			if err := w.copyInput(name, from, to); err != nil {
 				return err
@@ -109,7 +110,8 @@ func (w *workshop) collect() error {
 		if info, err := os.Stat(path); err != nil || info.Size() > w.session.Policy.Limits.Artifact {
 			return problem.Refuse("the output %s: it is over the limit of %d bytes for an artifact", name, w.session.Policy.Limits.Artifact)
 		}
-		w.outputs[name], matched[pattern] = path, true
+		w.outputs[name] = path
+		matched[pattern] = true
 		return nil
 	})
 	for _, pattern := range w.plan.Outputs {

@@ -72,11 +72,16 @@ func newResource(name string, digest manifest.Digest) resource {
 
 func (w *workshop) record() (*record, error) {
 	var r record
-	definition, details := &r.BuildDefinition, &r.RunDetails
-	definition.BuildType, definition.ExternalParameters.Directory, definition.ExternalParameters.Recipe = buildType, w.source.Directory, w.plan.Recipe
-	definition.InternalParameters.SourceDateEpoch, definition.InternalParameters.Platform = w.source.time.Unix(), runtime.GOOS+"/"+runtime.GOARCH
+	definition := &r.BuildDefinition
+	details := &r.RunDetails
+	definition.BuildType = buildType
+	definition.ExternalParameters.Directory = w.source.Directory
+	definition.ExternalParameters.Recipe = w.plan.Recipe
+	definition.InternalParameters.SourceDateEpoch = w.source.time.Unix()
+	definition.InternalParameters.Platform = runtime.GOOS + "/" + runtime.GOARCH
 	source := newResource("source", w.source.Tree)
-	if source.URI = w.source.URI(); w.source.Commit != "" {
+	source.URI = w.source.URI()
+	if w.source.Commit != "" {
 		source.Digest["gitCommit"] = w.source.Commit
 	}
 	definition.ResolvedDependencies = slices.Concat([]resource{source}, w.inputs, w.mounted(), w.toolchain())
@@ -95,9 +100,12 @@ func (w *workshop) record() (*record, error) {
 		return nil, err
 	}
 	own, err := describe(self)
-	details.Builder.ID, details.Builder.Version = builderID, map[string]string{"provgate": w.Version}
+	details.Builder.ID = builderID
+	details.Builder.Version = map[string]string{"provgate": w.Version}
 	details.Builder.BuilderDependencies = []resource{newResource("provgate", manifest.Digest("sha256:"+own.sum))}
-	details.Metadata.InvocationID, details.Metadata.StartedOn, details.Metadata.FinishedOn = w.outcome.Log.ID, w.outcome.Log.Started, w.outcome.Log.Ended
+	details.Metadata.InvocationID = w.outcome.Log.ID
+	details.Metadata.StartedOn = w.outcome.Log.Started
+	details.Metadata.FinishedOn = w.outcome.Log.Ended
 	return &r, err
 }
 
@@ -182,7 +190,8 @@ type Change struct {
 }
 
 func changes(before, after *record) (changed []Change) {
-	was, now := before.inputs(), after.inputs()
+	was := before.inputs()
+	now := after.inputs()
 	either := maps.Clone(was)
 	maps.Copy(either, now)
 	for _, name := range slices.Sorted(maps.Keys(either)) {

@@ -42,7 +42,8 @@ func readPlan(dir, wanted string, limit int64) (p plan, err error) {
 	} else if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	if p.ownPackages = true; err != nil || len(p.Command) > 0 {
+	p.ownPackages = true
+	if err != nil || len(p.Command) > 0 {
 		return p, err
 	}
 	fitting := slices.DeleteFunc(slices.Clone(usuals), func(u usual) bool { return !filetree.Exists(filepath.Join(dir, u.marker)) })
@@ -58,7 +59,9 @@ func readPlan(dir, wanted string, limit int64) (p plan, err error) {
 		return p, problem.Fail("nothing says how to build this folder: %s", cause).
 			Hint(`commit a %s with command = ["make"] and outputs = ["out/*"]`, policy.RecipeFile)
 	}
-	p.isDefault, p.Command, p.Outputs = true, []string{"sh", "-ec", fitting[0].script}, []string{fitting[0].outputs}
+	p.isDefault = true
+	p.Command = []string{"sh", "-ec", fitting[0].script}
+	p.Outputs = []string{fitting[0].outputs}
 	if p.ownPackages = fitting[0].script != wheelScript; !p.ownPackages && len(p.Requires) == 0 {
 		p.Requires, err = buildRequires(dir, limit)
 	}

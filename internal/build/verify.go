@@ -52,7 +52,8 @@ func Verify(ctx context.Context, s *session.Session, file, export string) (*Veri
 	}
 	verified := &Verified{Evidence: built}
 	for _, link := range links {
-		if files[link.File] = link.Raw; link.Step == chain.Rebuild {
+		files[link.File] = link.Raw
+		if link.Step == chain.Rebuild {
 			verified.Rebuilds = append(verified.Rebuilds, verify.RebuildEvidence(link))
 		}
 	}
@@ -69,7 +70,9 @@ func Verify(ctx context.Context, s *session.Session, file, export string) (*Veri
 		return nil, err
 	}
 	name, err := steps.Product(digests[0])
-	if verified.Steps, verified.Subjects = steps.Names(), []string{name}; err != nil || export == "" {
+	verified.Steps = steps.Names()
+	verified.Subjects = []string{name}
+	if err != nil || export == "" {
 		return verified, err
 	}
 	return verified, writeAll(s, s.Project.Locate(export), files)
@@ -183,7 +186,8 @@ func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, 
 }
 
 func inspect(ctx context.Context, s *session.Session, dir string, args []string) (before, after map[string]string, err error) {
-	before, after = map[string]string{}, map[string]string{}
+	before = map[string]string{}
+	after = map[string]string{}
 	if err := eachFile(dir, func(name string, f file) { before[name] = f.sum }); err != nil || len(args) == 0 {
 		return before, before, err
 	}

@@ -119,7 +119,8 @@ func gather(s *session.Session, keys []string, report *Report) (artifacts []arti
 		for _, p := range packages {
 			// A project's own archives travel with it.
 			if !listed[p.Digest] && !strings.HasPrefix(p.URL, "file:") {
-				listed[p.Digest], artifacts = true, append(artifacts, artifact{p, verified, fetcher})
+				listed[p.Digest] = true
+				artifacts = append(artifacts, artifact{p, verified, fetcher})
 			}
 		}
 		report.Manifests++

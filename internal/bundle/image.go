@@ -95,9 +95,12 @@ func addEntry(archive *tar.Writer, file, name string, entry fs.DirEntry) error {
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: time.Unix(0, 0), Typeflag: tar.TypeReg, Size: info.Size()}
 	switch {
 	case entry.IsDir():
-		header.Typeflag, header.Name, header.Size = tar.TypeDir, name+"/", 0
+		header.Typeflag = tar.TypeDir
+		header.Name = name + "/"
+		header.Size = 0
 	case entry.Type() == fs.ModeSymlink:
-		header.Typeflag, header.Size = tar.TypeSymlink, 0
+		header.Typeflag = tar.TypeSymlink
+		header.Size = 0
 		header.Linkname, err = os.Readlink(file)
 	}
 	if err = errors.Join(err, archive.WriteHeader(header)); err != nil || header.Size == 0 {

@@ -24,13 +24,15 @@ const source = "source"
 
 // SignLayout returns the layout in which any of the keys builds, and a number of them get the same from the same source.
 func SignLayout(artifactKeys []crypto.PublicKey, rebuilds int, expires time.Time, policy crypto.Signer) ([]byte, error) {
-	keys, ids := map[string]intoto.Key{}, []string{}
+	keys := map[string]intoto.Key{}
+	ids := []string{}
 	for _, public := range artifactKeys {
 		key, err := metablock.Key(public)
 		if err != nil {
 			return nil, err
 		}
-		keys[key.KeyID], ids = key, append(ids, key.KeyID)
+		keys[key.KeyID] = key
+		ids = append(ids, key.KeyID)
 	}
 	step := func(name string, threshold int, materials, products []string) intoto.Step {
 		return intoto.Step{Type: "step", Threshold: threshold, PubKeys: ids, ExpectedCommand: []string{}, SupplyChainItem: intoto.SupplyChainItem{
@@ -95,7 +97,8 @@ func ReadLink(raw []byte, artifact manifest.Digest, keys []crypto.PublicKey) *Li
 	}
 	link := &Link{Step: signed.Name, Raw: raw}
 	for name, hashes := range signed.Products {
-		if link.Name = name; hashes[artifact.Algorithm()] != artifact.Hex() {
+		link.Name = name
+		if hashes[artifact.Algorithm()] != artifact.Hex() {
 			return nil
 		}
 		for algorithm, sum := range hashes {

@@ -114,7 +114,8 @@ func (s *Steps) Inspect(run Inspector) (names []string, err error) {
 			return nil, fmt.Errorf("the inspection %s: %w", inspection.Name, err)
 		}
 		s.links[inspection.Name] = &intoto.Metablock{Signed: intoto.Link{Name: inspection.Name, Materials: hashed(before), Products: hashed(after)}}
-		names, inspections = append(names, inspection.Name), append(inspections, inspection)
+		names = append(names, inspection.Name)
+		inspections = append(inspections, inspection)
 	}
 	if err := intoto.VerifyArtifacts(inspections, s.links); err != nil {
 		return nil, problem.Refuse("the supply chain: %w", err)

@@ -40,7 +40,8 @@ func (w *walker) arMember(e *entry, content *io.SectionReader) error {
 	if !agrees || !strings.HasSuffix(name, ".tar") || !holdsTar(content) {
 		return w.emit(e, content.Size(), w.budget.Meter(content))
 	}
-	e.name, e.kind = name, innerArchive
+	e.name = name
+	e.kind = innerArchive
 	if err := w.emit(e, 0, strings.NewReader("")); err != nil {
 		return err
 	}

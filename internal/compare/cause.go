@@ -66,7 +66,8 @@ func lineCauses(a, b string) (causes []string) {
 	for _, s := range suspects() {
 		if !slices.Equal(s.pattern.FindAllString(a, -1), s.pattern.FindAllString(b, -1)) {
 			causes = append(causes, s.cause)
-			a, b = s.pattern.ReplaceAllString(a, "\x00"), s.pattern.ReplaceAllString(b, "\x00")
+			a = s.pattern.ReplaceAllString(a, "\x00")
+			b = s.pattern.ReplaceAllString(b, "\x00")
 		}
 	}
 	if a != b {

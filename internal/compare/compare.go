@@ -65,13 +65,15 @@ func Files(published, rebuilt string, limits policy.Limits) (Result, error) {
 		}
 		return result, nil
 	}
-	result.Verdict, result.Omitted = Different, max(len(found)-maxDifferences, 0)
+	result.Verdict = Different
+	result.Omitted = max(len(found)-maxDifferences, 0)
 	found = found[:len(found)-result.Omitted]
 	if err := explain(found, published, rebuilt, limits); err != nil {
 		return Result{}, err
 	}
 	for _, f := range found {
-		f.Path, f.Cause = text.Line(clip(cmp.Or(f.Path, filepath.Base(published)), 0, 1024)), text.Line(f.Cause)
+		f.Path = text.Line(clip(cmp.Or(f.Path, filepath.Base(published)), 0, 1024))
+		f.Cause = text.Line(f.Cause)
 		f.Diff = shorten(f.Diff)
 		result.Differences = append(result.Differences, f.Difference)
 	}

@@ -12,8 +12,10 @@ import (
 
 func TestFiles(t *testing.T) {
 	type m = member
-	a, b := m{name: "p/a", body: "one\n"}, m{name: "p/b", body: "two\n"}
-	both, big := zipOf(a, b), strings.Repeat("line\n", 200_000)
+	a := m{name: "p/a", body: "one\n"}
+b := m{name: "p/b", body: "two\n"}
+	both := zipOf(a, b)
+big := strings.Repeat("line\n", 200_000)
 	long := strings.Repeat("n", 300)
 	commit := packed(".gz", globalHeader()+tarOf(a))
 	unlisted := both[:strings.Index(both, "PK\x01\x02")] + zipOf(a)[strings.Index(zipOf(a), "PK\x01\x02"):]
@@ -78,7 +80,9 @@ func TestBounds(t *testing.T) {
 		many = append(many, member{name: fmt.Sprint(i)})
 	}
 	dir := t.TempDir()
-	published, rebuilt, limits := write(dir, "a", tarOf(many...)), write(dir, "b", tarOf(many[0])), policy.DefaultLimits
+	published := write(dir, "a", tarOf(many...))
+rebuilt := write(dir, "b", tarOf(many[0]))
+limits := policy.DefaultLimits
 	if got, _ := Files(published, rebuilt, limits); len(got.Differences) != 100 || got.Omitted != 29 {
 		t.Errorf("%d differences, %d omitted", len(got.Differences), got.Omitted)
 	}

@@ -19,7 +19,8 @@ type hunk struct {
 }
 
 func describe(rebuilt, published *excerpt) (diff []string, cause string) {
-	a, b := rebuilt.data, published.data
+	a := rebuilt.data
+	b := published.data
 	whole := max(rebuilt.size, published.size) <= int64(max(len(a), len(b)))
 	if !isText(a) || !isText(b) {
 		first := common(a, b)
@@ -59,12 +60,15 @@ func printable(data []byte) []string {
 func hunks(a, b []string) (all []hunk) {
 	for i, j := 0, 0; ; {
 		n := common(a[i:], b[j:])
-		if i, j = i+n, j+n; i == len(a) && j == len(b) {
+		i = i + n
+		j = j + n
+		if i == len(a) && j == len(b) {
 			return all
 		}
 		di, dj := rejoin(a[i:], b[j:])
 		all = append(all, hunk{i, j, a[i : i+di], b[j : j+dj]})
-		i, j = i+di, j+dj
+		i = i + di
+		j = j + dj
 	}
 }
 

@@ -25,11 +25,15 @@ func (x *excerpt) Write(p []byte) (int, error) {
 
 // explain reads both artifacts again, for the diffs and causes of changed contents.
 func explain(found []finding, published, rebuilt string, limits policy.Limits) error {
-	pub, reb := map[int]*excerpt{}, map[int]*excerpt{}
+	pub := map[int]*excerpt{}
+	reb := map[int]*excerpt{}
 	for _, f := range found {
-		if p, r := f.published, f.rebuilt; p != nil {
+		p := f.published
+		r := f.rebuilt
+		if p != nil {
 			offset := max(int64(common(p.chunks, r.chunks))*chunk-margin, 0)
-			pub[p.index], reb[r.index] = &excerpt{offset: offset, size: p.size}, &excerpt{offset: offset, size: r.size}
+			pub[p.index] = &excerpt{offset: offset, size: p.size}
+			reb[r.index] = &excerpt{offset: offset, size: r.size}
 		}
 	}
 	if err := fill(published, limits, pub); err != nil {
@@ -41,7 +45,8 @@ func explain(found []finding, published, rebuilt string, limits policy.Limits) e
 	for i, f := range found {
 		if f.published != nil {
 			diff, cause := describe(reb[f.rebuilt.index], pub[f.published.index])
-			found[i].Diff, found[i].Cause = append(f.Diff, diff...), cause
+			found[i].Diff = append(f.Diff, diff...)
+			found[i].Cause = cause
 		}
 	}
 	return nil

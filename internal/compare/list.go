@@ -36,7 +36,8 @@ func list(name string, limits policy.Limits) (*listing, error) {
 	var held int64
 	var err error
 	l.walker, err = walk(name, limits, func(e *entry, content io.Reader) error {
-		e.name, e.link = strings.Clone(e.name), strings.Clone(e.link)
+		e.name = strings.Clone(e.name)
+		e.link = strings.Clone(e.link)
 		l.entries = append(l.entries, e)
 		held += int64(len(e.name) + len(e.link) + len(e.owner))
 		for dir := path.Dir(path.Clean(e.name)); !l.parents[dir]; dir = path.Dir(dir) {
@@ -56,7 +57,8 @@ func list(name string, limits policy.Limits) (*listing, error) {
 }
 
 func (e *entry) hash(content io.Reader, buffer []byte) error {
-	sum, record := sha256.New(), new(strings.Builder)
+	sum := sha256.New()
+	record := new(strings.Builder)
 	isRecord, _ := path.Match("*.dist-info/RECORD", e.name)
 	for {
 		part := crc32.NewIEEE()
@@ -68,13 +70,15 @@ func (e *entry) hash(content io.Reader, buffer []byte) error {
 		if err != nil {
 			return err
 		}
-		e.size, e.chunks = e.size+n, append(e.chunks, part.Sum32())
+		e.size = e.size + n
+		e.chunks = append(e.chunks, part.Sum32())
 		if n < chunk {
 			break
 		}
 	}
 	e.sum = [32]byte(sum.Sum(nil))
-	if e.sorted = e.sum; isRecord {
+	e.sorted = e.sum
+	if isRecord {
 		lines := strings.Split(record.String(), "\n")
 		// A quoted field that spans lines would make their order matter.
 		if !slices.ContainsFunc(lines, func(line string) bool { return strings.Count(line, `"`)%2 == 1 }) {

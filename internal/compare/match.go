@@ -35,7 +35,8 @@ func match(pub, reb *listing) ([]finding, []string) {
 		diff := []string{"-" + reb.format, "+" + pub.format}
 		return append(flaws, finding{Difference: Difference{Kind: changed, Diff: diff, Cause: "their formats differ, or one is malformed"}}), nil
 	}
-	metadata, previous := aspects{}, -1
+	metadata := aspects{}
+	previous := -1
 	metadata.note(compression, pub.packing != reb.packing)
 	metadata.note(order, pub.shuffled != reb.shuffled)
 	metadata.note(comments, pub.comment != reb.comment)
@@ -82,9 +83,11 @@ func matchEntry(p, r *entry, metadata aspects) (finding, bool) {
 			f.Diff = append(f.Diff, fmt.Sprintf("-"+format, rebuilt), fmt.Sprintf("+"+format, published))
 		}
 	}
-	strict, loose := int64(0o7711), permissions
+	strict := int64(0o7711)
+	loose := permissions
 	if p.kind == folder || p.kind == symlink {
-		strict, loose = 0o7000, otherModes
+		strict = 0o7000
+		loose = otherModes
 	}
 	if p.installed && p.kind != symlink {
 		strict = 0o7777
@@ -98,7 +101,8 @@ func matchEntry(p, r *entry, metadata aspects) (finding, bool) {
 	must(ownerCounts && p.owner != r.owner, "owner %s", p.owner, r.owner)
 	must(!slices.Equal(p.attributes, r.attributes), "%v", p.attributes, r.attributes)
 	if p.sorted != r.sorted || p.size != r.size {
-		f.published, f.rebuilt = p, r
+		f.published = p
+		f.rebuilt = r
 	} else {
 		metadata.note(recordOrder, p.sum != r.sum)
 		metadata.note(compression, p.packing != r.packing && p.sum == r.sum)

@@ -54,7 +54,8 @@ func (w *walker) tar(r *io.SectionReader, prefix string) error {
 		w.packing += packing
 		raw := &recorder{Reader: w.budget.Meter(content)}
 		for files := tar.NewReader(raw); ; {
-			raw.on, raw.seen = true, raw.seen[:0]
+			raw.on = true
+			raw.seen = raw.seen[:0]
 			padding := int(-raw.offset & (block - 1))
 			header, err := files.Next()
 			raw.on = false
@@ -95,7 +96,8 @@ func tarEntry(h *tar.Header, prefix string) *entry {
 	case tar.TypeSymlink:
 		e.kind = symlink
 	case tar.TypeLink:
-		e.kind, e.link = hardLink, prefix+h.Linkname
+		e.kind = hardLink
+		e.link = prefix + h.Linkname
 	default:
 		e.kind = fmt.Sprintf("special entry %q (%d, %d)", h.Typeflag, h.Devmajor, h.Devminor)
 	}
@@ -124,7 +126,8 @@ func ambiguity(h *tar.Header, e *entry, raw []byte, padding int) string {
 	}
 	extensions := ""
 	for len(raw) > block {
-		kind, size := string(raw[156:157]), octal(raw[124:136])
+		kind := string(raw[156:157])
+		size := octal(raw[124:136])
 		end := block + (size+block-1)/block*block
 		if size < 0 || end+block > int64(len(raw)) || strings.Contains(extensions, kind) {
 			return "its extended headers contradict each other"
@@ -137,7 +140,8 @@ func ambiguity(h *tar.Header, e *entry, raw []byte, padding int) string {
 		if kind == "x" && bytes.Count(raw[block:end], []byte("\n")) != len(h.PAXRecords)+attributeLines(h) {
 			return "its extended header repeats a record, or has one that spans lines"
 		}
-		extensions, raw = extensions+kind, raw[end:]
+		extensions = extensions + kind
+		raw = raw[end:]
 	}
 	name, _, _ := strings.Cut(string(raw[:100]), "\x00")
 	fits := len(h.Name) < 100 && ascii(h.Name)

@@ -107,7 +107,8 @@ func (w *walker) artifact(r *io.SectionReader) error {
 	}
 	files, err := zip.NewReader(r, r.Size())
 	if files != nil || strings.HasPrefix(head, localMagic) {
-		if w.format = "zip archive"; files == nil {
+		w.format = "zip archive"
+		if files == nil {
 			return err
 		}
 		return w.zip(r, files)

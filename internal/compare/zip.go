@@ -38,7 +38,8 @@ func (w *walker) zip(r *io.SectionReader, archive *zip.Reader) error {
 	slices.SortStableFunc(archive.File, byStart)
 	var at int64
 	for _, f := range archive.File {
-		start, size := starts[f], int64(f.CompressedSize64)
+		start := starts[f]
+		size := int64(f.CompressedSize64)
 		if start < at {
 			return errors.New("its entries overlap")
 		}
@@ -95,9 +96,11 @@ func zipEntry(f *zip.File) *entry {
 // addExtra lets only small, known fields pass as metadata: others can rename an entry or carry attributes.
 func (e *entry) addExtra(label string, extra []byte) {
 	for small := len(extra) <= maxNote; len(extra) > 0; {
-		id, size := -1, len(extra)
+		id := -1
+		size := len(extra)
 		if small && size >= 4 && 4+int(le.Uint16(extra[2:])) <= size {
-			id, size = int(le.Uint16(extra)), 4+int(le.Uint16(extra[2:]))
+			id = int(le.Uint16(extra))
+			size = 4 + int(le.Uint16(extra[2:]))
 		}
 		switch field := string(extra[:size]); {
 		case id == 0x5455, id == 0x000a, id == 0x5855:
@@ -115,16 +118,19 @@ func (e *entry) addExtra(label string, extra []byte) {
 // checkLocal tells what is wrong with the bytes between the previous entry and the content of f.
 func checkLocal(r io.ReaderAt, at, start int64, f *zip.File, e *entry) string {
 	h := readAt(r, at, 30)
-	name, extra := int(le.Uint16(h[26:])), int(le.Uint16(h[28:]))
+	name := int(le.Uint16(h[26:]))
+	extra := int(le.Uint16(h[28:]))
 	if string(h[:4]) != localMagic || at+int64(30+name+extra) != start {
 		return "data or an entry that the directory does not list comes before it"
 	}
 	rest := readAt(r, at+30, name+extra)
 	e.addExtra("local extra field", rest[name:])
 	agrees := func(got, want uint64) bool { return got == want || got == 0 && f.Flags&hasDescriptor != 0 }
-	compressed, size := uint64(le.Uint32(h[18:])), uint64(le.Uint32(h[22:]))
+	compressed := uint64(le.Uint32(h[18:]))
+	size := uint64(le.Uint32(h[22:]))
 	if large := extraField(rest[name:], 1); len(large) >= 16 && compressed == inZip64 && size == inZip64 {
-		size, compressed = le.Uint64(large), le.Uint64(large[8:])
+		size = le.Uint64(large)
+		compressed = le.Uint64(large[8:])
 	}
 	if string(rest[:name]) != f.Name || le.Uint16(h[6:]) != f.Flags || le.Uint16(h[8:]) != f.Method ||
 		!agrees(uint64(le.Uint32(h[14:])), uint64(f.CRC32)) || !agrees(compressed, f.CompressedSize64) || !agrees(size, f.UncompressedSize64) {
@@ -154,7 +160,8 @@ func (w *walker) zipContent(f *zip.File, e *entry, stored io.Reader) error {
 	case f.Method != zip.Store && f.Method != zip.Deflate:
 		return fmt.Errorf("compression method %d is not supported", f.Method)
 	}
-	sum, size := crc32.NewIEEE(), int64(min(f.UncompressedSize64, 1<<62))
+	sum := crc32.NewIEEE()
+	size := int64(min(f.UncompressedSize64, 1<<62))
 	counted := &io.LimitedReader{R: w.budget.Meter(content), N: size + 1}
 	if err := w.emit(e, size, io.TeeReader(counted, sum)); err != nil {
 		return err
@@ -194,7 +201,8 @@ func checkDirectory(r *io.SectionReader, start int64, entries int) error {
 		}
 		at += 46 + int64(le.Uint16(h[28:])) + int64(le.Uint16(h[30:])) + int64(le.Uint16(h[32:]))
 	}
-	size, count := uint64(at-start), uint64(entries)
+	size := uint64(at - start)
+	count := uint64(entries)
 	h := readAt(r, at, 76)
 	large := string(h[:4]) == "PK\x06\x06" && le.Uint64(h[4:]) == 44 && le.Uint64(h[24:]) == count && le.Uint64(h[32:]) == count &&
 		le.Uint64(h[40:]) == size && le.Uint64(h[48:]) == uint64(start) && string(h[56:60]) == "PK\x06\x07" && le.Uint64(h[64:]) == uint64(at)

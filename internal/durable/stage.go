@@ -19,7 +19,8 @@ func Stage(parent, prefix string) (dir string, discard func(), err error) {
 			continue
 		}
 		if lock, err := Lock(filepath.Join(parent, entry.Name()), Exclusive|NoWait); err == nil {
-			_, _ = RemoveAll(lock.Name()), lock.Close()
+			_ = RemoveAll(lock.Name())
+			_ = lock.Close()
 		}
 	}
 	dir = filepath.Join(parent, name)
@@ -27,5 +28,8 @@ func Stage(parent, prefix string) (dir string, discard func(), err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return dir, func() { _, _ = RemoveAll(dir), lock.Close() }, nil
+	return dir, func() {
+		_ = RemoveAll(dir)
+		_ = lock.Close()
+	}, nil
 }

@@ -54,7 +54,9 @@ type Config struct {
 // NewConfig returns a configuration in which every name comes from the public registry.
 func NewConfig(public string) *Config {
 	c := &Config{Public: public, User: map[string]string{EveryName: public}, Settings: map[string]string{}, Secrets: map[string][]byte{}}
-	c.Credentials, c.Logins, c.Proxy = map[string]string{}, map[string]string{}, *httpproxy.FromEnvironment()
+	c.Credentials = map[string]string{}
+	c.Logins = map[string]string{}
+	c.Proxy = *httpproxy.FromEnvironment()
 	return c
 }
 
@@ -114,7 +116,8 @@ func (c *Config) Netrc(file string) {
 		return
 	}
 	for _, machine := range parsed.Machines() {
-		if host := machine.Name[strings.Index(machine.Name, "://")+1:]; !machine.IsDefault {
+		host := machine.Name[strings.Index(machine.Name, "://")+1:]
+		if !machine.IsDefault {
 			c.Logins["//"+strings.ToLower(strings.Trim(host, "/"))+"/"] = Basic(machine.Get("login"), machine.Get("password"))
 		}
 	}

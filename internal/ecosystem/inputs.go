@@ -22,7 +22,8 @@ func ReadInputs(dir string, patterns []string, limit int64) (map[string]File, er
 		return nil, err
 	}
 	defer root.Close()
-	inputs, total := map[string]File{}, int64(0)
+	inputs := map[string]File{}
+	total := int64(0)
 	read := func(name string, entry fs.DirEntry, err error) error {
 		if _, done := inputs[name]; err != nil || done {
 			return err

@@ -25,7 +25,8 @@ func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error
 		if err != nil {
 			return err
 		}
-		from, to := filepath.Join(src, path), filepath.Join(dst, path)
+		from := filepath.Join(src, path)
+		to := filepath.Join(dst, path)
 		switch {
 		case path != "." && skip != nil && skip(path, entry):
 			if entry.IsDir() {

@@ -34,7 +34,8 @@ func TestNoXZBlockGetsAHugeDictionary(t *testing.T) {
 		binary.LittleEndian.PutUint32(archive[at+8:], crc32.ChecksumIEEE(archive[at:at+8]))
 		done := bounded(t, len(archive))
 		_, err := compare.Files(write(t, dir, "published", string(archive)), write(t, dir, "rebuilt", plainTar), limits)
-		if done(); !problem.Refused(err) || !strings.Contains(err.Error(), "128 MiB") {
+		done()
+if !problem.Refused(err) || !strings.Contains(err.Error(), "128 MiB") {
 			t.Errorf("the block at %d: %v", at, err)
 		}
 	}
@@ -50,7 +51,8 @@ func TestNoZstdFrameGetsAHugeWindow(t *testing.T) {
 		block := binary.LittleEndian.AppendUint32(nil, uint32(len(plainTar))<<3|1)[:3] // raw, and the last
 		done := bounded(t, c.allowed/perByte)
 		_, err := compare.Files(write(t, dir, "published", zstdMagic+"\x00"+c.window+string(block)+plainTar), write(t, dir, "rebuilt", plainTar), limits)
-		if done(); (err == nil) != (c.says == "") || !strings.Contains(fmt.Sprint(err), c.says) {
+		done()
+if (err == nil) != (c.says == "") || !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("the window %x: %v", c.window, err)
 		}
 	}
@@ -95,7 +97,8 @@ func TestPatternKeepsItsSeparators(t *testing.T) {
 
 func TestNetrcThatIsCutShortIsNamed(t *testing.T) {
 	config := ecosystem.NewConfig("")
-	if config.Netrc(write(t, t.TempDir(), "netrc", netrc+"machine\n")); config.Err == nil || !strings.Contains(config.Err.Error(), "netrc format") {
+	config.Netrc(write(t, t.TempDir(), "netrc", netrc+"machine\n"))
+if config.Err == nil || !strings.Contains(config.Err.Error(), "netrc format") {
 		t.Fatal(config.Err)
 	}
 }

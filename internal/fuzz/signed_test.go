@@ -71,7 +71,8 @@ func (silent) Progress(string) (func(int, int), func()) { return func(int, int) 
 
 func FuzzBundle(f *testing.F) {
 	must := func(err error) {
-		if f.Helper(); err != nil {
+		f.Helper()
+if err != nil {
 			f.Fatal(err)
 		}
 	}

@@ -33,7 +33,8 @@ func NewAuthority() (*Authority, error) {
 }
 
 func validForRun(c *x509.Certificate) *x509.Certificate {
-	c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	c.NotBefore = time.Now().Add(-time.Hour)
+	c.NotAfter = time.Now().AddDate(1, 0, 0)
 	return c
 }
 

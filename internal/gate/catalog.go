@@ -118,7 +118,8 @@ func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, io.
 	for _, candidate := range a.byName[ask.Name] {
 		// A wheel's name spells its version in a way of its own.
 		if !found && candidate.File == ask.File && (candidate.Version == ask.Version || strings.HasSuffix(ask.File, ".whl")) {
-			p, found = candidate, true
+			p = candidate
+			found = true
 		}
 	}
 	if !found && a.recorded {

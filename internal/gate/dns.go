@@ -82,7 +82,8 @@ func (g *Gate) addressOf(name string) (netip.Addr, bool) {
 		return netip.Addr{}, false
 	}
 	address := netip.AddrFrom4([4]byte{198, 18, byte(n >> 8), byte(n)})
-	g.addresses[name], g.names[address] = address, name
+	g.addresses[name] = address
+	g.names[address] = name
 	for _, port := range ports {
 		_ = g.listen(netip.AddrPortFrom(address, port)) // a server inside may have the port; Missed reports the attempt
 	}

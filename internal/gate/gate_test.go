@@ -50,7 +50,8 @@ func TestPrivateAddressNeedsAGrantThatSaysSo(t *testing.T) {
 		}
 	}
 	var dialled []string
-	if _, _ = fakeOutside(&dialled, public).connect(t.Context(), to, false); len(dialled) != 1 || dialled[0] != public+":443" {
+	_, _ = fakeOutside(&dialled, public).connect(t.Context(), to, false)
+if len(dialled) != 1 || dialled[0] != public+":443" {
 		t.Fatalf("want the address that was checked, got %v", dialled)
 	}
 }
@@ -125,7 +126,8 @@ func TestRawTCPReachesNoRegistryThatAPatternCovers(t *testing.T) {
 	} {
 		to, _ := policy.ParseEndpoint(c.grant)
 		var dialled []string
-		caller, address := &trustedCaller{}, netip.AddrPortFrom(NameServer.Next(), to.Port)
+		caller := &trustedCaller{}
+address := netip.AddrPortFrom(NameServer.Next(), to.Port)
 		g := &Gate{ctx: t.Context(), names: map[netip.Addr]string{address.Addr(): to.Host}, Config: Config{
 			ImageBlocks: []policy.Image{{Host: c.pattern, Path: "*"}}, Grants: []policy.Endpoint{to},
 			Outside: fakeOutside(&dialled, "203.0.113.7"), Caller: func(net.Conn) Caller { return caller },
@@ -158,7 +160,8 @@ func TestACatalogThatCannotBeReadIsReported(t *testing.T) {
 		ImageBlocks: []policy.Image{{Host: "*", Path: "*"}}, Images: func() (*Images, error) { return nil, errors.ErrUnsupported },
 		Registries: []Registry{{Catalog: func() (Catalog, error) { return nil, errors.ErrUnsupported }}},
 	}}
-	to, caller := policy.Endpoint{Scheme: "https", Host: "acme.test", Port: 443}, &trustedCaller{}
+	to := policy.Endpoint{Scheme: "https", Host: "acme.test", Port: 443}
+caller := &trustedCaller{}
 	g.serveImage(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/v2/", nil), to, caller)
 	g.servePackage(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/left", nil), to, caller)
 	if len(caller.refused) != 2 {

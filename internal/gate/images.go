@@ -63,7 +63,8 @@ func NewImages(approvals []Approval, withdrawn map[string]error, check func(*man
 		for tag, digest := range plan.Signatures {
 			r.tags[tag] = r.files[digest]
 		}
-		if r.referrers[plan.Signed] = plan.Referrers; reference.Tag != "" {
+		r.referrers[plan.Signed] = plan.Referrers
+		if reference.Tag != "" {
 			r.tags[reference.Tag] = r.files[plan.Image]
 		}
 	}

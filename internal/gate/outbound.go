@@ -70,7 +70,8 @@ func (o Outside) connect(ctx context.Context, to policy.Endpoint, private bool) 
 		err = fmt.Errorf("%s has no address", to.Host)
 	}
 	for _, address := range addresses {
-		if target := netip.AddrPortFrom(address.Unmap(), to.Port); o.Dial != nil {
+		target := netip.AddrPortFrom(address.Unmap(), to.Port)
+		if o.Dial != nil {
 			conn, err = o.Dial(ctx, target)
 		} else {
 			conn, err = dialer.DialContext(ctx, "tcp", target.String())
@@ -126,7 +127,9 @@ func (g *Gate) forward(w http.ResponseWriter, r *http.Request, caller Caller, to
 		Transport: g.transport(to, private), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			_, p.Out.Host, _ = strings.Cut(to.String(), "://")
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = to.Scheme, p.Out.Host, p.In.URL.RawQuery
+			p.Out.URL.Scheme = to.Scheme
+			p.Out.URL.Host = p.Out.Host
+			p.Out.URL.RawQuery = p.In.URL.RawQuery
 			// TRACE would echo the credential back.
 			if host := g.Hosts[to.Host]; host.Header != "" && to.Scheme == "https" && r.Method != http.MethodTrace && os.Getenv(host.Env) != "" {
 				p.Out.Header.Set(host.Header, host.Prefix+os.Getenv(host.Env))

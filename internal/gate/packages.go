@@ -69,7 +69,8 @@ func (g *Gate) route(r *http.Request, to policy.Endpoint) (best *delivery, err e
 				continue
 			}
 			ask := registry.Ecosystem.Route(base, "/"+rest)
-			if ask.Base = base; best == nil || len(base) > len(best.ask.Base) || (base == best.ask.Base && best.ask.Kind == ecosystem.Nothing) {
+			ask.Base = base
+			if best == nil || len(base) > len(best.ask.Base) || (base == best.ask.Base && best.ask.Kind == ecosystem.Nothing) {
 				best = &delivery{Registry: registry, catalog: catalog, ask: ask}
 			}
 		}
@@ -122,7 +123,8 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 		if _, err := io.Copy(h, content); err != nil {
 			return err
 		}
-		contentType, content = ecosystem.PlainText, strings.NewReader(fmt.Sprintf("%x", h.Sum(nil)))
+		contentType = ecosystem.PlainText
+		content = strings.NewReader(fmt.Sprintf("%x", h.Sum(nil)))
 	}
 	w.Header().Set("Content-Type", contentType)
 	if tagged, has := content.(interface{ ETag() string }); has {

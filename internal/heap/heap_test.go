@@ -13,7 +13,8 @@ func TestPaceFollowsWhatIsLive(t *testing.T) {
 		current := []metrics.Sample{{Name: "/gc/gogc:percent"}}
 		for range 5000 {
 			runtime.GC()
-			if metrics.Read(current); current[0].Value.Uint64() == percent {
+			metrics.Read(current)
+if current[0].Value.Uint64() == percent {
 				return
 			}
 			time.Sleep(time.Millisecond)

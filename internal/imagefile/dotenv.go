@@ -10,16 +10,21 @@ import (
 func parseDotenv(name string, data []byte, outer lookup, into map[string]variable) error {
 	lines := strings.Split(string(data), "\n")
 	for i := 0; i < len(lines); i++ {
-		at, line := place{name, i + 1}, strings.TrimLeft(lines[i], " \t")
+		at := place{name, i + 1}
+		line := strings.TrimLeft(lines[i], " \t")
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		if rest, found := strings.CutPrefix(line, "export"); found && strings.IndexAny(rest, " \t") == 0 {
 			line = rest
 		}
-		key, raw, assigned := line, "", false
+		key := line
+		raw := ""
+		assigned := false
 		if end := strings.IndexAny(line, "=:"); end >= 0 {
-			key, raw, assigned = line[:end], strings.TrimLeft(line[end+1:], " \t"), true
+			key = line[:end]
+			raw = strings.TrimLeft(line[end+1:], " \t")
+			assigned = true
 		}
 		if key = strings.TrimSpace(key); key == "" || !ecosystem.Only(key, "_.-[]") || strings.Contains(raw, "\r") {
 			return at.fail("the line is not NAME=VALUE")
@@ -32,7 +37,8 @@ func parseDotenv(name string, data []byte, outer lookup, into map[string]variabl
 			var quoted []string
 			rest := raw[1:]
 			for ; closingQuote(rest, quote[0]) < 0; rest = lines[i] {
-				if i++; i == len(lines) {
+				i++
+				if i == len(lines) {
 					return at.fail("a quote is not closed")
 				}
 				quoted = append(quoted, rest)

@@ -99,7 +99,8 @@ func (s *scan) add(at place, reference string) error {
 
 // open reads a file that another names.
 func (s *scan) open(namedAt place, path string) ([]byte, error) {
-	if s.files++; s.files > maxFiles {
+	s.files++
+	if s.files > maxFiles {
 		return nil, namedAt.fail("it leads to more than %d files", maxFiles)
 	}
 	// Its values end up in names that are sent to registries.

@@ -28,7 +28,8 @@ func overlay(base, top *node) *node {
 // withContext spells out the default context, so that it holds when an including file overrides the service.
 func withContext(service *node, project *origin) *node {
 	at := service.get("build").place
-	build, top := &node{place: at, kind: yaml.MappingNode}, &node{place: service.place, kind: yaml.MappingNode}
+	build := &node{place: at, kind: yaml.MappingNode}
+	top := &node{place: service.place, kind: yaml.MappingNode}
 	build.set("context", &node{place: at, kind: yaml.ScalarNode, text: ".", origin: project})
 	top.set("build", build)
 	return overlay(service, top)
@@ -51,7 +52,8 @@ func toLongSyntax(service *node) error {
 		}
 		mapping := &node{place: list.place, kind: yaml.MappingNode, tag: list.tag, origin: list.origin}
 		for _, item := range list.list() {
-			value, pair := *item, item.text
+			value := *item
+			pair := item.text
 			if name, _, _ := strings.Cut(pair, "="); strings.Contains(name, "$") || item.kind != yaml.ScalarNode {
 				var err error
 				if pair, err = item.value(); err != nil {
@@ -60,7 +62,8 @@ func toLongSyntax(service *node) error {
 				pair = strings.ReplaceAll(pair, "$", "$$") // it will be interpolated again
 			}
 			name, rest, assigned := strings.Cut(pair, "=")
-			if value.text = rest; !assigned {
+			value.text = rest
+			if !assigned {
 				value.tag = "!!null"
 			}
 			mapping.set(name, &value)

@@ -8,7 +8,8 @@ import (
 )
 
 func (s *scan) service(name string, service *node) error {
-	image, section := service.get("image"), service.get("build")
+	image := service.get("image")
+	section := service.get("build")
 	if image == nil && section == nil && service.get("provider") == nil {
 		return service.fail("the service %q has neither an image nor a build", name).Hint("if the file overrides another, " + renderCompose)
 	}

@@ -54,7 +54,8 @@ func interpolate(s string, env lookup) (string, error) {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(s, "$")
-		if out.WriteString(before); out.Len() > maxExpanded {
+		out.WriteString(before)
+		if out.Len() > maxExpanded {
 			return "", fmt.Errorf("the value expands to more than %d bytes", maxExpanded)
 		}
 		if !found {
@@ -66,7 +67,8 @@ func interpolate(s string, env lookup) (string, error) {
 			if end < 0 {
 				return "", problem.Fail("a ${ is not closed")
 			}
-			expression, rest = after[1:end], after[end+1:]
+			expression = after[1:end]
+			rest = after[end+1:]
 		} else if expression == "" || expression[0] <= '9' {
 			out.WriteByte('$')
 			s = strings.TrimPrefix(after, "$")
@@ -88,7 +90,8 @@ func closingBrace(s string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

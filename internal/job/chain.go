@@ -61,7 +61,8 @@ func (c *chain) Permits(p sandbox.Program) bool {
 // Exec implements sandbox.Chain. Roles go by arguments, which the caller chooses: so a role only ever takes rights away.
 func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 	next := &chain{job: c.job, role: c.role, registries: c.registries, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
-	if next.starts = next.rights; p.Interpreter != "" && len(p.Files) == 1 {
+	next.starts = next.rights
+	if p.Interpreter != "" && len(p.Files) == 1 {
 		next.starts = c.rights
 	}
 	next.process = c.job.log.Exec(c.process, p.Args, next.rights.Chains())
@@ -81,7 +82,8 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 		if role == ecosystem.Bystander {
 			continue
 		}
-		next.role, next.tool = max(next.role, role), &tool{eco: eco, typed: typed}
+		next.role = max(next.role, role)
+		next.tool = &tool{eco: eco, typed: typed}
 		if eco.Traits().Recorded {
 			next.registries = eco.Name()
 		}
@@ -166,7 +168,8 @@ func (c *chain) HostPort(port uint16) error {
 
 // Fetched implements gate.Caller.
 func (c *chain) Fetched(purl string) {
-	if c.note(runlog.Fetch, purl, nil); c.tool != nil {
+	c.note(runlog.Fetch, purl, nil)
+	if c.tool != nil {
 		c.tool.waiting.Delete(policy.Identify(purl).Name)
 	}
 }
@@ -175,7 +178,8 @@ func (c *chain) Fetched(purl string) {
 func (c *chain) Remedy(eco ecosystem.Ecosystem, ask ecosystem.Ask) string {
 	want := ecosystem.Want{Ask: ask, Lockfile: ecosystem.Nearest(c.job.lockfiles, eco, "").File}
 	if c.tool != nil && c.tool.eco == eco && c.role >= ecosystem.Fetcher {
-		want.Typed, want.Role = c.tool.typed, c.role
+		want.Typed = c.tool.typed
+		want.Role = c.role
 	}
 	if eco.Traits().Recorded && c.job.Sees.StandIn == "" {
 		want.Typed = c.job.Args // what such a tool fetches depends on all that came before it
@@ -199,7 +203,8 @@ func (c *chain) RefusedConnection(to string, reason error) {
 		c.job.Observer.Tried(to, c.process)
 	}
 	// What an installer itself connects for is a package, at whatever address.
-	if c.note(runlog.Refusal, to, reason); c.tool != nil && c.role == ecosystem.Installer {
+	c.note(runlog.Refusal, to, reason)
+	if c.tool != nil && c.role == ecosystem.Installer {
 		c.job.packageFailed(reason)
 	}
 }

@@ -132,7 +132,8 @@ func (w *Workshop) writeInputs(inputs map[string]ecosystem.File) error {
 		return err
 	}
 	defer root.Close()
-	dir, secret := w.session.Project.Relative(w.Dir), w.session.Secrets()
+	dir := w.session.Project.Relative(w.Dir)
+	secret := w.session.Secrets()
 	for name, file := range inputs {
 		if name = path.Join(dir, name); w.liesIn(name, secret) {
 			continue // the project chose its inputs
@@ -166,11 +167,13 @@ func (w *Workshop) failure(step ecosystem.Step, outcome *Outcome) error {
 	for _, e := range refusals[:min(len(refusals), 3)] {
 		for _, line := range append([]string{e.Reason}, e.Hints...) {
 			if !slices.Contains(said, line) {
-				failure, said = failure.Hint("%s", line), append(said, line)
+				failure = failure.Hint("%s", line)
+				said = append(said, line)
 			}
 		}
 	}
-	if failure = failure.Hint("nothing was sealed; to see what ran: provgate log %s", outcome.Log.ID); step.Hint != "" {
+	failure = failure.Hint("nothing was sealed; to see what ran: provgate log %s", outcome.Log.ID)
+	if step.Hint != "" {
 		failure = failure.Hint("%s", step.Hint)
 	}
 	return failure

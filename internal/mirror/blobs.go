@@ -148,7 +148,8 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 	}
 	v := &verified{etag: `"` + string(p.Digest) + `"`, path: file.Name(), state: stateOf(file)}
 	if info.Size() <= maxHeld {
-		v.path, v.content = "", make([]byte, info.Size())
+		v.path = ""
+		v.content = make([]byte, info.Size())
 		if _, err := io.ReadFull(file, v.content); err != nil {
 			return nil, err
 		}
@@ -214,5 +215,6 @@ func (b *blobs) remember(d manifest.Digest, v *verified, shared bool) {
 			b.held -= len(kept.content)
 		}
 	}
-	b.known[d], b.held = v, b.held+len(v.content)
+	b.known[d] = v
+	b.held = b.held + len(v.content)
 }

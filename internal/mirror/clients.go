@@ -56,13 +56,15 @@ func ClientConfig(s *session.Session, client, base string, withToken bool) (stri
 	if err != nil {
 		return "", err
 	}
-	place, trusted := u.Host+u.Path, ""
+	place := u.Host + u.Path
+	trusted := ""
 	if u.Scheme == "http" {
 		trusted = " PIP_TRUSTED_HOST=" + u.Host
 	}
 	login := u.Scheme + "://token:$PROVGATE_TOKEN@" + place
 	if !withToken {
-		login, config.token = base, ""
+		login = base
+		config.token = ""
 	}
 	if !strings.Contains(config.settings, "{token}") {
 		config.settings += "{token}"

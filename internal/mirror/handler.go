@@ -89,7 +89,8 @@ func (*exchange) Listed(string)         {}
 func (e *exchange) Fetched(purl string) { e.purl = purl }
 
 func (e *exchange) RefusedPackage(_ string, reason error) {
-	e.status, e.refusal = http.StatusForbidden, reason
+	e.status = http.StatusForbidden
+	e.refusal = reason
 }
 
 func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -171,12 +172,14 @@ func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
 		if !below || !strings.HasPrefix(rest, "/") {
 			continue
 		}
-		e.ecosystem, e.section = route.ecosystem, current.sections[route.ecosystem]
+		e.ecosystem = route.ecosystem
+		e.section = current.sections[route.ecosystem]
 		ask := e.section.route(m.baseOf(r)+route.prefix, rest, r)
 		if ask.Kind == ecosystem.Fixed {
 			ask.Reply = cargo.IndexConfig(ask.Base, e.client != "")
 		}
-		e.name, e.private = ask.Name, e.section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && e.section.isPrivateSource(ask.Base))
+		e.name = ask.Name
+		e.private = e.section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && e.section.isPrivateSource(ask.Base))
 		if e.admitted() {
 			e.section.Deliver(e, r, unavailable{e.section.catalog, e}, ask, e)
 		}
@@ -202,7 +205,8 @@ func (s *section) route(base, path string, r *http.Request) ecosystem.Ask {
 	}
 	ask := s.Ecosystem.Route(base, path)
 	// npm moves the public registry's addresses to its own, and so keeps this mirror out of its lockfile.
-	ask.Base, ask.Relocate = base, !strings.HasPrefix(r.UserAgent(), "npm/") || s.usual != s.config.Public || s.private[ask.Name]
+	ask.Base = base
+	ask.Relocate = !strings.HasPrefix(r.UserAgent(), "npm/") || s.usual != s.config.Public || s.private[ask.Name]
 	return ask
 }
 

@@ -44,8 +44,10 @@ func (g *gallery) isPrivate(repository string) bool {
 }
 
 func (g *gallery) deliver(e *exchange, r *http.Request) {
-	e.ecosystem, e.name = oci.Name, g.Mirrored(r)
-	if e.private = g.isPrivate(e.name); e.admitted() {
+	e.ecosystem = oci.Name
+	e.name = g.Mirrored(r)
+	e.private = g.isPrivate(e.name)
+	if e.admitted() {
 		g.Deliver(e, r, e.name, e)
 	}
 }
@@ -63,7 +65,8 @@ func (m *server) logIn(e *exchange, r *http.Request) bool {
 		http.Error(e, "provgate: ask the realm for a token", http.StatusUnauthorized)
 	case r.URL.Path == tokenPath:
 		token := "anonymous"
-		if _, password, _ := r.BasicAuth(); e.client != "" {
+		_, password, _ := r.BasicAuth()
+		if e.client != "" {
 			token = password
 		}
 		e.Header().Set("Cache-Control", "no-store")

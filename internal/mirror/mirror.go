@@ -92,7 +92,8 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	scheme := "http"
 	if o.Cert != "" {
 		// HTTP/1.1 only, as in a sandbox: a refusal travels in the reason phrase.
-		scheme, listener = "https", tls.NewListener(listener, &tls.Config{
+		scheme = "https"
+		listener = tls.NewListener(listener, &tls.Config{
 			MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return m.certificate.Load(), nil },
 		})
@@ -148,7 +149,8 @@ func (m *server) watch(ctx context.Context) {
 		if err = errors.Join(err, m.readSecrets()); err != nil && err.Error() != reported {
 			m.session.UI.Notice("error: %v", err)
 		}
-		if reported = ""; err != nil {
+		reported = ""
+		if err != nil {
 			reported = err.Error()
 		}
 	}
@@ -174,7 +176,8 @@ func (m *server) readSecrets() error {
 	if err != nil {
 		return err
 	}
-	if m.tokens.Store(&known); m.Cert == "" {
+	m.tokens.Store(&known)
+	if m.Cert == "" {
 		return nil
 	}
 	certificate, err := tls.LoadX509KeyPair(m.Cert, m.Key)

@@ -45,7 +45,8 @@ func (m *server) page(e *exchange, current *shelf) {
 		if entry.Ecosystem == oci.Name && e.client == "" && current.gallery.isPrivate(entry.Packages[0].Name) {
 			continue // its name is the manifest's
 		}
-		shown, seen := pageManifest{shelved: entry}, map[string]bool{}
+		shown := pageManifest{shelved: entry}
+		seen := map[string]bool{}
 		for _, p := range entry.Packages {
 			if p.Metadata || seen[p.Release()] {
 				continue
@@ -53,12 +54,14 @@ func (m *server) page(e *exchange, current *shelf) {
 			seen[p.Release()] = true
 			provenance, _ := p.Find(manifest.Attested)
 			if private := e.client == "" && entry.Ecosystem != oci.Name && current.sections[entry.Ecosystem].private[p.Name]; private || rows >= maxRows {
-				if shown.Hidden++; private && shown.Refusal != nil {
+				shown.Hidden++
+				if private && shown.Refusal != nil {
 					shown.Refusal = errHidden
 				}
 				continue
 			}
-			rows, shown.Rows = rows+1, append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(p), ", "), provenance.Repository})
+			rows = rows + 1
+			shown.Rows = append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(p), ", "), provenance.Repository})
 		}
 		if rows < maxRows || len(shown.Rows) > 0 {
 			data.Manifests = append(data.Manifests, shown)

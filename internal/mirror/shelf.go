@@ -80,12 +80,14 @@ func (m *server) restock(repo *trust.Repository) error {
 	keys := m.keys
 	if m.All {
 		listed, err := repo.Keys()
-		if keys = slices.Sorted(maps.Keys(listed)); err != nil {
+		keys = slices.Sorted(maps.Keys(listed))
+		if err != nil {
 			return err
 		}
 	} else if len(m.Manifests) == 0 && len(signed.Images) > 0 { // images belong to no project
 		images, err := session.ImageKeys(repo)
-		if keys = slices.Concat(keys, images); err != nil {
+		keys = slices.Concat(keys, images)
+		if err != nil {
 			return err
 		}
 	}
@@ -114,7 +116,8 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 		return nil, err
 	}
 	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{}}
-	s.Ecosystem, s.usual = eco, ecosystem.Inside{Sources: signed.SourcesOf(eco.Name())}.Default(config)
+	s.Ecosystem = eco
+	s.usual = ecosystem.Inside{Sources: signed.SourcesOf(eco.Name())}.Default(config)
 	client := upstream.New(config.Access, m.session.Offline)
 	s.fetcher = &fetch.Fetcher{Ecosystem: eco, Store: m.session.Store, Client: client, Limits: signed.Limits}
 	var mu sync.Mutex
@@ -124,7 +127,8 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 		mu.Lock()
 		if time.Since(since) > relayFor {
 			remote := ecosystem.Remote{Client: client, Config: config, Policy: signed, Cache: m.session.Dirs.Indexes(eco.Name())}
-			relay, since = eco.Registry(remote).(ecosystem.Relay), time.Now() // only a Relay's ecosystem routes here
+			relay = eco.Registry(remote).(ecosystem.Relay)
+			since = time.Now() // only a Relay's ecosystem routes here
 		}
 		current := relay
 		mu.Unlock()
@@ -146,11 +150,15 @@ func (s *shelf) add(key string, blobs *blobs) error {
 	entry := shelved{Refusal: refusal}
 	if refusal == nil {
 		packages, err := verified.Packages()
-		if entry.Summary, entry.Packages = verified.Summary(), packages; err != nil {
+		entry.Summary = verified.Summary()
+		entry.Packages = packages
+		if err != nil {
 			return err
 		}
 	} else if was, err := s.repo.Approved(key); err == nil {
-		entry.Name, entry.Ecosystem, entry.Packages = was.Name, was.Ecosystem, was.Packages
+		entry.Name = was.Name
+		entry.Ecosystem = was.Ecosystem
+		entry.Packages = was.Packages
 	}
 	if entry.Ecosystem == oci.Name && len(entry.Packages) > 0 {
 		s.manifests = append(s.manifests, entry)
@@ -164,8 +172,10 @@ func (s *shelf) add(key string, blobs *blobs) error {
 	s.manifests = append(s.manifests, entry)
 	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)
 	for _, p := range entry.Packages {
-		if section.private[p.Name] = section.private[p.Name] || section.isPrivate(p); refusal != nil {
-			section.withdrawn[p.Name], section.secretive[p.Name] = refusal, secretive
+		section.private[p.Name] = section.private[p.Name] || section.isPrivate(p)
+		if refusal != nil {
+			section.withdrawn[p.Name] = refusal
+			section.secretive[p.Name] = secretive
 		}
 	}
 	if refusal != nil {

@@ -64,7 +64,8 @@ func (s *stats) write(w http.ResponseWriter, current *shelf) {
 	previous := ""
 	for _, key := range slices.SortedFunc(maps.Keys(counters), func(a, b series) int { return slices.Compare(a[:], b[:]) }) {
 		if key[0] != previous {
-			out, previous = fmt.Appendf(out, "# TYPE %s counter\n", key[0]), key[0]
+			out = fmt.Appendf(out, "# TYPE %s counter\n", key[0])
+			previous = key[0]
 		}
 		labels := fmt.Sprintf("%s=%q", key[1], key[2])
 		if key[3] != "" {
@@ -79,7 +80,8 @@ func (s *stats) write(w http.ResponseWriter, current *shelf) {
 		}
 	}
 	if status, err := current.repo.Status(); err == nil && current.broken == nil {
-		gauges["provgate_ready"], gauges["provgate_trust_expiry_timestamp_seconds"] = 1, slices.MinFunc(slices.Collect(maps.Values(status.Expires)), time.Time.Compare).Unix()
+		gauges["provgate_ready"] = 1
+		gauges["provgate_trust_expiry_timestamp_seconds"] = slices.MinFunc(slices.Collect(maps.Values(status.Expires)), time.Time.Compare).Unix()
 	}
 	for _, name := range slices.Sorted(maps.Keys(gauges)) {
 		out = fmt.Appendf(out, "# TYPE %s gauge\n%[1]s %d\n", name, gauges[name])

@@ -62,7 +62,9 @@ func newBucket(location *url.URL) (Store, error) {
 	key := credentials.Credentials{AccessKeyID: os.Getenv("AWS_ACCESS_KEY_ID"), SecretAccessKey: os.Getenv("AWS_SECRET_ACCESS_KEY"), SessionToken: os.Getenv("AWS_SESSION_TOKEN")}
 	// Whatever is read is verified, so a body need not be signed.
 	signer := sigv4.New(func(o *v4.SignerOptions) {
-		o.DisableImplicitPayloadHashing, o.DisableDoublePathEscape, o.AddPayloadHashHeader = true, true, true
+		o.DisableImplicitPayloadHashing = true
+		o.DisableDoublePathEscape = true
+		o.AddPayloadHashHeader = true
 	})
 	base.Path = "/" + location.Host + location.Path
 	return &web{base: base, sign: func(r *http.Request) error {
@@ -132,7 +134,8 @@ func (w *web) try(ctx context.Context, method, name string, content *io.SectionR
 		return nil, false, err
 	}
 	if content != nil && content.Size() > 0 {
-		r.Body, r.ContentLength = io.NopCloser(io.NewSectionReader(content, 0, content.Size())), content.Size()
+		r.Body = io.NopCloser(io.NewSectionReader(content, 0, content.Size()))
+		r.ContentLength = content.Size()
 	}
 	if expected == Absent {
 		r.Header.Set("If-None-Match", "*")

@@ -50,7 +50,8 @@ type Pins struct {
 // Package returns the image as the policy and revocations see it.
 func (v *Verified) Package() manifest.Package {
 	pkg := pin(v.Pinned, v.source, manifests, v.Pinned.Digest)
-	pkg.Metadata, pkg.Evidence = false, v.Evidence
+	pkg.Metadata = false
+	pkg.Evidence = v.Evidence
 	return pkg
 }
 
@@ -80,7 +81,8 @@ func (v *Verified) Pins(ctx context.Context) (*Pins, error) {
 	for queue := []*document{v.image}; len(queue) > 0; queue = queue[1:] {
 		add(v.source, queue[0], queue[0].files()...)
 		for _, listed := range queue[0].Manifests {
-			if asked++; asked > maxManifests {
+			asked++
+			if asked > maxManifests {
 				return nil, problem.Refuse("%s: it lists more than %d manifests, which is the limit", v.Pinned, maxManifests)
 			}
 			// A copy may hold only some platforms.
@@ -98,7 +100,8 @@ func (v *Verified) Pins(ctx context.Context) (*Pins, error) {
 		if h.Config.Size > maxReferrer {
 			continue
 		}
-		if _, added := p.Plan.Files[h.digest]; h.tag != "" {
+		_, added := p.Plan.Files[h.digest]
+		if h.tag != "" {
 			p.Plan.Signatures[h.tag] = h.digest
 		} else if !added {
 			p.Plan.Referrers = append(p.Plan.Referrers, Referrer{
@@ -114,7 +117,8 @@ func (v *Verified) Pins(ctx context.Context) (*Pins, error) {
 
 func (p *Pins) add(pkg manifest.Package, file File) {
 	if _, added := p.Plan.Files[pkg.Digest]; !added {
-		p.Packages, p.Plan.Files[pkg.Digest] = append(p.Packages, pkg), file
+		p.Packages = append(p.Packages, pkg)
+		p.Plan.Files[pkg.Digest] = file
 	}
 }
 

@@ -76,7 +76,10 @@ func push(ctx context.Context, client *upstream.Client, tag name.Tag, m v1.Manif
 	if err := errors.Join(configErr, layerErr); err != nil {
 		return v1.Descriptor{}, err
 	}
-	m.SchemaVersion, m.MediaType, m.Config, m.Layers = 2, types.OCIManifestSchema1, *configEntry, []v1.Descriptor{*layerEntry}
+	m.SchemaVersion = 2
+	m.MediaType = types.OCIManifestSchema1
+	m.Config = *configEntry
+	m.Layers = []v1.Descriptor{*layerEntry}
 	raw, _ := json.Marshal(m) // plain values
 	pushed := v1.Descriptor{MediaType: m.MediaType, Size: int64(len(raw)), Digest: v1.Hash{Algorithm: "sha256", Hex: manifest.Sum(raw).Hex()}}
 	to := name.Reference(tag)
@@ -88,7 +91,9 @@ func push(ctx context.Context, client *upstream.Client, tag name.Tag, m v1.Manif
 
 // compress returns the layer that it writes to file, and the digest of the tar archive in it.
 func compress(file *os.File, writeTar func(io.Writer) error) (layer v1.Layer, contents v1.Hash, err error) {
-	outer, inner, buffered := sha256.New(), sha256.New(), bufio.NewWriterSize(file, 1<<20)
+	outer := sha256.New()
+	inner := sha256.New()
+	buffered := bufio.NewWriterSize(file, 1<<20)
 	compressor := gzip.NewWriter(io.MultiWriter(buffered, outer))
 	if err := errors.Join(writeTar(io.MultiWriter(compressor, inner)), compressor.Close(), buffered.Flush()); err != nil {
 		return nil, contents, err

@@ -50,7 +50,8 @@ func ParseReference(given string) (r Reference, err error) {
 	if strings.Contains(tag.RepositoryStr()+"/", "./") || strings.Contains("/"+tag.RepositoryStr()+"/", "//") {
 		return r, bad(problem.Fail("its path has an empty part, or one that ends in a dot"))
 	}
-	if r.Repository = tag.Context().Name(); !pinned || strings.HasSuffix(base, ":"+tag.TagStr()) {
+	r.Repository = tag.Context().Name()
+	if !pinned || strings.HasSuffix(base, ":"+tag.TagStr()) {
 		r.Tag = tag.TagStr()
 	}
 	return r, nil

@@ -145,7 +145,8 @@ func ComposeRoot(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verifi
 		return err
 	}
 	settings := Runtime{Image: plan.Image, Env: config.Config.Env, Command: slices.Concat(config.Config.Entrypoint, config.Config.Cmd)}
-	settings.Entrypoint, settings.WorkingDir = config.Config.Entrypoint, config.Config.WorkingDir
+	settings.Entrypoint = config.Config.Entrypoint
+	settings.WorkingDir = config.Config.WorkingDir
 	if strings.Contains(strings.Join(slices.Concat(settings.Env, settings.Command), "")+settings.WorkingDir, "\x00") {
 		return problem.Refuse("%s: its environment or command has a NUL byte in it", m.Summary().Name)
 	}

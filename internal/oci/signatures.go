@@ -75,8 +75,10 @@ func findHolders(ctx context.Context, source Source, image manifest.Digest) ([]h
 	found = slices.DeleteFunc(found, func(h holder) bool { return h.document == nil || !slices.ContainsFunc(h.Layers, isSignature) })
 	for i, h := range found {
 		// A layout lists these without their tags.
-		if found[i].source = source; h.tag == "" && h.Subject == nil {
-			if found[i].tag = prefix + ".sig"; strings.Contains(string(h.Layers[0].MediaType), "dsse") {
+		found[i].source = source
+		if h.tag == "" && h.Subject == nil {
+			found[i].tag = prefix + ".sig"
+			if strings.Contains(string(h.Layers[0].MediaType), "dsse") {
 				found[i].tag = prefix + ".att"
 			}
 		}

@@ -141,7 +141,8 @@ func (r registry) attached(ctx context.Context, image manifest.Digest) (referrer
 		}
 		var page document
 		_ = json.Unmarshal(raw, &page) // some answer with a web page
-		referrers, next = append(referrers, page.Manifests...), reply.Next
+		referrers = append(referrers, page.Manifests...)
+		next = reply.Next
 	}
 	return referrers, nil
 }

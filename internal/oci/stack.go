@@ -35,9 +35,11 @@ func newFolder() *node { return &node{children: map[string]*node{}} }
 // find follows a path from the root. It returns nil for one that does not exist; with create, it makes the
 // folders. No honest layer writes through a link of its own, which is how archives escape other unpackers.
 func (root *node) find(name string, create bool, layer *treestore.Unit) (*node, error) {
-	trail, parts := []*node{root}, strings.Split(name, "/")
+	trail := []*node{root}
+	parts := strings.Split(name, "/")
 	for links := 0; len(parts) > 0; {
-		part, here := parts[0], trail[len(trail)-1]
+		part := parts[0]
+		here := trail[len(trail)-1]
 		parts = parts[1:]
 		switch next := here.children[part]; {
 		case part == "" || part == ".":
@@ -46,10 +48,12 @@ func (root *node) find(name string, create bool, layer *treestore.Unit) (*node, 
 		case part == "..":
 			trail = trail[:len(trail)-1]
 		case next != nil && next.target != "":
-			if links++; links > maxLinks || next.layer == layer {
+			links++
+			if links > maxLinks || next.layer == layer {
 				return nil, problem.Refuse("the layer: the path %q could leave the image's root through a link of its own", name)
 			}
-			if parts = append(strings.Split(next.target, "/"), parts...); path.IsAbs(next.target) {
+			parts = append(strings.Split(next.target, "/"), parts...)
+			if path.IsAbs(next.target) {
 				trail = trail[:1]
 			}
 		case create && (next == nil || next.children == nil):
@@ -102,7 +106,9 @@ func (root *node) stack(layer *treestore.Unit) error {
 func (root *node) isNew(dir string, folders map[string]bool) bool {
 	way := ""
 	for part := range strings.FieldsFuncSeq(dir, func(r rune) bool { return r == '/' }) {
-		if way, root = way+"/"+part, root.child(part); root != nil && root.children == nil {
+		way = way + "/" + part
+		root = root.child(part)
+		if root != nil && root.children == nil {
 			return folders[way]
 		}
 	}

@@ -14,7 +14,8 @@ import (
 func account(file []byte, wanted string) (fields []string, id uint32, err error) {
 	for line := range strings.Lines(string(file)) {
 		if candidate := strings.Split(strings.TrimSpace(line), ":"); len(candidate) >= 4 && (candidate[0] == wanted || candidate[2] == wanted) {
-			fields, wanted = candidate, candidate[2]
+			fields = candidate
+			wanted = candidate[2]
 			break
 		}
 	}
@@ -40,7 +41,8 @@ func (r *Runtime) become(root *node, who string) (passwd []byte, err error) {
 		fields = []string{"user", "x", fmt.Sprint(uid), "0", "", "/", "/bin/sh"}
 		passwd = bytes.TrimLeft(fmt.Appendf(bytes.TrimSpace(passwd), "\n%s\n", strings.Join(fields, ":")), "\n")
 	}
-	r.User, r.UID = fields[0], uid
+	r.User = fields[0]
+	r.UID = uid
 	_, r.GID, err = account(root.read("/etc/group"), cmp.Or(group, fields[3]))
 	return passwd, err
 }

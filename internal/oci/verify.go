@@ -85,12 +85,14 @@ func (c Check) weigh(ctx context.Context, v *Verified, signed *document) error {
 	}
 	var evidence []manifest.Evidence
 	var invalid, unchecked error
-	v.signed, v.signatures = signed, nil
+	v.signed = signed
+	v.signatures = nil
 	for _, s := range signatures {
 		for _, key := range c.Demand.Checks() {
 			switch e, err := c.Verifier.Image(ctx, s.Layer, signed.digest, key); {
 			case err == nil:
-				if evidence = append(evidence, e); c.Demand.Trusts(e) {
+				evidence = append(evidence, e)
+				if c.Demand.Trusts(e) {
 					v.signatures = append(v.signatures, s)
 				}
 			case !problem.Refused(err):

@@ -74,14 +74,16 @@ var purlTypes = map[string]string{"go": "golang", "crates.io": "cargo", "rubygem
 // Read returns a purl pattern for each malicious release, with its record's ID.
 // name is a JSON file, or a folder or zip of them. skipped counts the other records.
 func Read(name string, limit int64) (malicious map[string]string, skipped int, err error) {
-	files, root := os.DirFS(filepath.Dir(name)), filepath.Base(name)
+	files := os.DirFS(filepath.Dir(name))
+	root := filepath.Base(name)
 	if strings.EqualFold(filepath.Ext(name), ".zip") {
 		archive, err := zip.OpenReader(name)
 		if err != nil {
 			return nil, 0, fmt.Errorf("%s: %w", name, err)
 		}
 		defer archive.Close() //nolint:errcheck // it was only read
-		files, root = archive, "."
+		files = archive
+		root = "."
 	}
 	malicious = map[string]string{}
 	err = fs.WalkDir(files, root, func(file string, entry fs.DirEntry, err error) error {
@@ -139,7 +141,8 @@ func readFile(files fs.FS, name string, limit int64) (records []record, err erro
 		} else if err != nil {
 			return nil, err
 		}
-		if records = append(records, r.Vulns...); r.ID != "" {
+		records = append(records, r.Vulns...)
+		if r.ID != "" {
 			records = append(records, r)
 		}
 	}
@@ -169,7 +172,9 @@ func (a affected) patterns() (patterns []string) {
 		for _, e := range slices.SortedStableFunc(slices.Values(r.Events), order(ecosystem)) {
 			switch {
 			case e.Introduced != "" && !open:
-				if bounds, open = nil, true; e.Introduced != fromTheStart {
+				bounds = nil
+				open = true
+				if e.Introduced != fromTheStart {
 					bounds = []string{">=" + e.Introduced}
 				}
 			case e.Fixed != "" && open:

@@ -112,7 +112,8 @@ func lookUpPackages(s *session.Session, source string, p *accepted) (own manifes
 		return own, err
 	}
 	own, err = admit.OwnPackage(eco, packages, plan, source)
-	p.Package, p.Packages = own.Name, &session.Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: ecosystem.PluginDir, Dir: ecosystem.PluginDir}, Manifest: verified}
+	p.Package = own.Name
+	p.Packages = &session.Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: ecosystem.PluginDir, Dir: ecosystem.PluginDir}, Manifest: verified}
 	return own, err
 }
 

@@ -21,7 +21,8 @@ func (a *addition) examineArchive(ctx context.Context, file string) error {
 	a.staged = archive.Staged
 	a.Source = string(archive.Pin.Digest)
 	a.Wishes = wishesOf(archive.Files)
-	a.bindKey, a.bindValue = "digest", a.Source
+	a.bindKey = "digest"
+	a.bindValue = a.Source
 	// What the block will refuse is not worth resolving.
 	if err := a.weighArchive(ctx, archive); err != nil || archive.Plan.Ecosystem == "" || !a.satisfies(a.artifact) {
 		return err

@@ -48,13 +48,17 @@ func (p *prepared) entry(args []string) (e entry, err error) {
 	switch interpreter := interpreterIn(head); {
 	case p.inEcosystem("pypi") && strings.HasPrefix(string(head), "#!/bin/sh\n'''exec' "):
 		// The launcher is Python too, and so needs no shell.
-		e.args, e.programs = append([]string{pluginPython}, e.args...), []string{p.python()}
+		e.args = append([]string{pluginPython}, e.args...)
+		e.programs = []string{p.python()}
 	case p.inEcosystem("pypi") && (program == "python" || program == "python3"):
-		e.args[0], e.programs = pluginPython, []string{p.python()}
+		e.args[0] = pluginPython
+		e.programs = []string{p.python()}
 	case len(interpreter) > 0:
-		e.programs, e.interpreter = append(e.programs, interpreter[0]), interpreter
+		e.programs = append(e.programs, interpreter[0])
+		e.interpreter = interpreter
 	case p.inEcosystem("npm") && len(head) > 0 && !strings.HasPrefix(string(head), "\x7fELF"):
-		e.args, e.programs = append([]string{"node"}, e.args...), []string{"node"}
+		e.args = append([]string{"node"}, e.args...)
+		e.programs = []string{"node"}
 	}
 	// These names are the plugin's own choice, and must not be read as patterns.
 	for _, name := range e.programs {
@@ -211,18 +215,22 @@ func (p *prepared) onHost(name string) string {
 // resolveWithin follows links as if root were /.
 func resolveWithin(root, name string) string {
 	const mostLinks = 40
-	resolved, rest := "/", strings.Split(name, "/")
+	resolved := "/"
+	rest := strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
 		target, notLink := os.Readlink(root + next)
-		if rest = rest[1:]; notLink != nil {
+		rest = rest[1:]
+		if notLink != nil {
 			resolved = next
 			continue
 		}
-		if links++; links > mostLinks {
+		links++
+		if links > mostLinks {
 			return ""
 		}
-		if rest = append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if path.IsAbs(target) {
 			resolved = "/"
 		}
 	}

@@ -19,7 +19,8 @@ func (a *addition) examineImage(ctx context.Context, reference string) error {
 		return err
 	}
 	a.Source = oci.Reference{Repository: a.artifact.Name, Digest: a.artifact.Digest}.String()
-	a.bindKey, a.bindValue = "source", a.artifact.Name
+	a.bindKey = "source"
+	a.bindValue = a.artifact.Name
 	prepared, err := unpack(ctx, a.session, accepted{Image: approval})
 	if err != nil {
 		return err

@@ -16,7 +16,8 @@ func (a *addition) examineRelease(ctx context.Context, release policy.Pattern) e
 	if err != nil {
 		return err
 	}
-	a.bindKey, a.bindValue = "source", policy.Pattern{Ecosystem: release.Ecosystem, Name: release.Name}.String()
+	a.bindKey = "source"
+	a.bindValue = policy.Pattern{Ecosystem: release.Ecosystem, Name: release.Name}.String()
 	a.Source = release.String()
 	approved, err := a.approvedRelease()
 	if err == nil && !approved {

@@ -33,7 +33,8 @@ func wishesOf(files *treestore.Unit) (wishes []string) {
 // signersOf leaves out the registry, and the commit, which differs with every release.
 func signersOf(artifact manifest.Package) (signers []string) {
 	for _, e := range artifact.Evidence {
-		if e.Commit = ""; e.Kind != manifest.Registry {
+		e.Commit = ""
+		if e.Kind != manifest.Registry {
 			signers = append(signers, verify.DescribeEvidence(e))
 		}
 	}

@@ -72,7 +72,8 @@ func CheckGrant(grant, plugin string) error {
 
 func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 	kind, value, _ := strings.Cut(grant, ":")
-	kind, value = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(value)
+	kind = strings.ToLower(strings.TrimSpace(kind))
+	value = strings.TrimSpace(value)
 	switch {
 	case !utf8.ValidString(grant):
 		return nil, problem.Fail("%q is not UTF-8, which a policy must be", grant)

@@ -73,7 +73,8 @@ func ParseCapability(s string) (c Capability, err error) {
 	switch c.Kind {
 	case Net, PrivateNet:
 		c.Endpoint, err = ParseEndpoint(c.Value)
-		if c.Value = c.Endpoint.String(); strings.Contains(c.Endpoint.Host, ":") && c.Endpoint.Host != "::1" {
+		c.Value = c.Endpoint.String()
+		if strings.Contains(c.Endpoint.Host, ":") && c.Endpoint.Host != "::1" {
 			err = problem.Fail("%s is an IPv6 address, and the sandbox has only IPv4", c.Endpoint.Host).Hint("grant the host by its name")
 		}
 	case Listen, HostPort:

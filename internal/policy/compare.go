@@ -90,7 +90,8 @@ func exactSize(bytes int64) string {
 
 // Compare lists what changes from one policy to another, widened rights first.
 func Compare(before, after *Policy) (differences []Difference) {
-	old, now := before.facts(), after.facts()
+	old := before.facts()
+	now := after.facts()
 	keys := maps.Clone(old)
 	maps.Copy(keys, now)
 	for key, f := range keys {

@@ -189,7 +189,8 @@ func addToList(text []byte, path []blockName, key, item string) (edited []byte, 
 	if len(items) == 0 {
 		return splice(text, attribute.Expr.Range(), "["+quote(item)+"]"), true, nil
 	}
-	last, separator := items[len(items)-1].Range(), ", "
+	last := items[len(items)-1].Range()
+	separator := ", "
 	if last.Start.Line != attribute.NameRange.Start.Line {
 		separator = ",\n" + strings.Repeat(" ", last.Start.Column-1)
 	}

@@ -51,7 +51,8 @@ func parseImagePattern(pattern string) (host, path string, err error) {
 	}
 	host, path, found := strings.Cut(pattern, "/")
 	if !found || (!strings.ContainsAny(host, ".:*") && host != "localhost") {
-		host, path = name.DefaultRegistry, pattern
+		host = name.DefaultRegistry
+		path = pattern
 	}
 	registry, err := name.NewRegistry(host)
 	if err != nil || path == "" || strings.Trim(path, "abcdefghijklmnopqrstuvwxyz0123456789_-./*") != "" || (!found && strings.Contains(path, ".")) {
@@ -70,7 +71,8 @@ func (p *Policy) Image(repository string) (Image, error) {
 	best := -1
 	for _, image := range p.Images {
 		if specific := specificity(image.String()); specific > best && Glob(image.Host, host) && Glob(image.Path, path) {
-			chosen, best = image, specific
+			chosen = image
+			best = specific
 		}
 	}
 	if best < 0 {

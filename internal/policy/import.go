@@ -42,12 +42,15 @@ func ImportFile(path, profile string) (*Import, error) {
 		var translate func(item string) (string, error)
 		switch strings.ToLower(key) {
 		case "allowed_syscalls":
-			list, translate = "syscalls", importSyscall
+			list = "syscalls"
+			translate = importSyscall
 		case "allowed_files":
-			list, translate = "filesystem", importPath
+			list = "filesystem"
+			translate = importPath
 			result.note(`%s does not say which files may be written, so all are "read:"; change those that need it to "write:"`, key)
 		case "network_allowed":
-			list, translate = "capabilities", importHost
+			list = "capabilities"
+			translate = importHost
 		default:
 			result.note("the key %q has no counterpart, and was left out", key)
 			continue

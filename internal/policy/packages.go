@@ -30,7 +30,9 @@ func (p *Policy) Owner(ecosystem, name string) (owner Source, pattern string, fo
 		for _, owned := range source.Owns {
 			specific := specificity(owned)
 			if source.Ecosystem == ecosystem && specific > best && MatchesName(ecosystem, owned, name) {
-				owner, pattern, best = source, owned, specific
+				owner = source
+				pattern = owned
+				best = specific
 			}
 		}
 	}

@@ -178,7 +178,8 @@ func (p *Policy) readHost(b *block) {
 	b.unique("credential", nil, func(c *block) {
 		c.require("header", "env")
 		c.text("header", func(s string) error {
-			if host.Header = s; !httpguts.ValidHeaderFieldName(s) {
+			host.Header = s
+			if !httpguts.ValidHeaderFieldName(s) {
 				return problem.Fail("%q is not a header name", s).Hint(`write it like "Authorization", and put "Bearer " in prefix`)
 			}
 			return nil

@@ -70,7 +70,8 @@ func parsePURL(s string) (p Pattern, err error) {
 	ecosystem, name, _ := strings.Cut(rest, "/")
 	version := ""
 	if at := strings.LastIndex(name, "@"); at > 0 {
-		if name, version = name[:at], name[at+1:]; version == "" {
+		name, version = name[:at], name[at+1:]
+		if version == "" {
 			return p, bad
 		}
 	}

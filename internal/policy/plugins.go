@@ -153,7 +153,8 @@ func BindPlugin(text []byte, name, key, value string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	named, line := blockName{"plugin", name}, key+" = "+quote(value)
+	named := blockName{"plugin", name}
+	line := key + " = " + quote(value)
 	switch block := named.find(top.body); {
 	case block == nil:
 		return appendBlock(text, named, line), nil

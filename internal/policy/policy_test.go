@@ -161,8 +161,10 @@ func TestLiftingARestrictionCountsAsWidening(t *testing.T) {
 		`profile "p" { syscalls = ["read"] }`, "profile \"p\" {\nchain \"x\" {}\n}", "profile \"p\" {\nlimits { time = \"1m\" }\n}",
 		`package "pkg:npm/a" { evidence = ["attested"] }`, `approval { min_age = "7d" }`, `limits { entries = 5 }`,
 	} {
-		strict, loose := mustParse(t, restriction), mustParse(t, "")
-		lifted, added := Compare(strict, loose), Compare(loose, strict)
+		strict := mustParse(t, restriction)
+loose := mustParse(t, "")
+		lifted := Compare(strict, loose)
+added := Compare(loose, strict)
 		if len(lifted) != 1 || !lifted[0].Widened || len(added) != 1 || added[0].Widened {
 			t.Errorf("%s: %v, %v", restriction, lifted, added)
 		}
@@ -200,7 +202,8 @@ func TestExceptionDoesNotCoverATarballOfTheSameName(t *testing.T) {
 
 func TestGlobAgreesWithARegularExpression(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		pattern, s := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern"), rapid.StringMatching(`[ab]{0,6}`).Draw(t, "s")
+		pattern := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern")
+s := rapid.StringMatching(`[ab]{0,6}`).Draw(t, "s")
 		if Glob(pattern, s) != regexp.MustCompile("^"+strings.ReplaceAll(pattern, "*", ".*")+"$").MatchString(s) {
 			t.Fatal("they differ")
 		}

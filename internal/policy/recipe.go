@@ -60,7 +60,8 @@ func ParseRecipe(content []byte) (r Recipe, err error) {
 		return words(&r.Requires)(requirement)
 	})
 	top.text("image", set(&r.Image))
-	if top.done(); len(*top.mistakes) == 0 && (hasCommand != (len(r.Command) > 0) || hasCommand != (len(r.Outputs) > 0)) {
+	top.done()
+	if len(*top.mistakes) == 0 && (hasCommand != (len(r.Command) > 0) || hasCommand != (len(r.Outputs) > 0)) {
 		top.fail(top.at, errors.New("command and outputs go together, and neither can be empty"))
 	}
 	return r, top.report()

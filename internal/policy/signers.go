@@ -106,7 +106,8 @@ func (d Demand) who() string {
 
 func (d Demand) attested(trusted []manifest.Evidence) error {
 	var types []string
-	wrongOrigin, built := error(nil), false
+	wrongOrigin := error(nil)
+	built := false
 	for _, e := range trusted {
 		if e.PredicateType != "" && !slices.Contains(types, e.PredicateType) {
 			types = append(types, e.PredicateType)
@@ -168,7 +169,8 @@ func readDemand(b *block) Demand {
 	d := Demand{Threshold: 1, Provenance: b.flag("provenance"), SBOM: b.flag("sbom")}
 	d.readSigner(b, false)
 	b.unique("signer", []string{"NAME"}, func(inner *block) { d.readSigner(inner, true) })
-	if b.count("threshold", &d.Threshold); len(d.Signers) > 0 && d.Threshold > int64(len(d.Signers)) {
+	b.count("threshold", &d.Threshold)
+	if len(d.Signers) > 0 && d.Threshold > int64(len(d.Signers)) {
 		b.fail(b.at, fmt.Errorf("the threshold is %d, and there is only %s", d.Threshold, text.Count(len(d.Signers), "signer")))
 	}
 	b.text("repository", set(&d.Repository))

@@ -21,7 +21,8 @@ func document(filename string, text []byte) (*block, error) {
 		return nil, err
 	}
 	version := int64(1)
-	if top.count("version", &version); version > formatVersion {
+	top.count("version", &version)
+	if version > formatVersion {
 		return nil, problem.Fail("%s has version %d, and this provgate reads version %d: upgrade provgate", filename, version, formatVersion)
 	}
 	return top, top.report()

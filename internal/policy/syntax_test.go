@@ -33,7 +33,9 @@ func TestALaterVersionAsksForAnUpgradeAndNothingElse(t *testing.T) {
 
 func TestAVersionIsNeitherARightNorAWish(t *testing.T) {
 	const text = "version = 1\n"
-	if differences, wishes := Compare(mustParse(t, ""), mustParse(t, text)), Wishes([]byte(text)); len(differences)+len(wishes) > 0 {
+	differences := Compare(mustParse(t, ""), mustParse(t, text))
+wishes := Wishes([]byte(text))
+if len(differences)+len(wishes) > 0 {
 		t.Fatal(differences, wishes)
 	}
 }

@@ -72,7 +72,8 @@ func (r repository) gitlinks() (paths, dependsOn []string, err error) {
 	}
 	listed, err := r.git(gitDeadline(), "ls-files", "--stage", "-z")
 	for entry := range strings.SplitSeq(listed, "\x00") {
-		if _, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(entry, "160000 ") {
+		_, path, _ := strings.Cut(entry, "\t")
+		if strings.HasPrefix(entry, "160000 ") {
 			paths = append(paths, path)
 		}
 	}

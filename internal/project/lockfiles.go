@@ -41,7 +41,9 @@ func (p Project) Lockfiles(folders []string, limit int64, skipped func(ecosystem
 		if gathered[filepath.Join(lock.Dir, lock.File)] {
 			continue // it is part of a workspace
 		}
-		lock.Root, lock.Limit, lock.Aside = p.Root, limit, !sandbox.Within(p.Dir, lock.Dir)
+		lock.Root = p.Root
+		lock.Limit = limit
+		lock.Aside = !sandbox.Within(p.Dir, lock.Dir)
 		switch err := load(&lock, searched); {
 		case err != nil && !lock.Aside:
 			return nil, err

@@ -48,7 +48,8 @@ func (w *Watch) survey(known listings) *survey {
 	type pending struct{ dir, rules string }
 	queue := append(make([]pending, 0, len(known)+1), pending{w.project.Root, "."})
 	for i := 0; i < len(queue); i++ {
-		dir, rules := queue[i].dir, queue[i].rules
+		dir := queue[i].dir
+		rules := queue[i].rules
 		if i == maxFolders {
 			s.unseen = append(s.unseen, w.project.Root)
 			break
@@ -134,7 +135,8 @@ func (s *survey) add(top string) {
 	queue := []pending{{top, real}}
 	entered := map[string]bool{}
 	for i := 0; i < len(queue); i++ {
-		path, real := queue[i].path, queue[i].real
+		path := queue[i].path
+		real := queue[i].real
 		if !s.addOne(path, real) || entered[real] {
 			continue
 		}

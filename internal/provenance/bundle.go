@@ -116,7 +116,8 @@ func verifyBundle(b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artif
 		if err != nil {
 			return nil, err
 		}
-		who, trusted = verify.WithKey(), root.TrustedMaterialCollection{
+		who = verify.WithKey()
+		trusted = root.TrustedMaterialCollection{
 			root.NewTrustedPublicKeyMaterial(func(string) (root.TimeConstrainedVerifier, error) {
 				return root.NewExpiringKey(key, time.Time{}, time.Time{}), nil
 			}), trusted,
@@ -171,7 +172,9 @@ func evidenceOf(c *certificate.Summary) manifest.Evidence {
 	}
 	// Certificates from before spring 2023 have only GitHub's own fields.
 	if e.Repository == "" && c.GithubWorkflowRepository != "" {
-		e.Repository, e.Commit, e.Workflow = "https://github.com/"+c.GithubWorkflowRepository, c.GithubWorkflowSHA, c.SubjectAlternativeName
+		e.Repository = "https://github.com/" + c.GithubWorkflowRepository
+		e.Commit = c.GithubWorkflowSHA
+		e.Workflow = c.SubjectAlternativeName
 	}
 	return e
 }

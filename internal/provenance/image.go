@@ -72,9 +72,11 @@ func (r *Result) Origin() manifest.Evidence {
 	switch e.Kind = cmp.Or(e.Kind, manifest.Signed); {
 	case e.Kind != manifest.Attested:
 	case e.Issuer == "":
-		e.Repository, e.Commit = bareRepository(cmp.Or(r.claimedRepository, r.claimedSource.URI)), r.claimedSource.commit()
+		e.Repository = bareRepository(cmp.Or(r.claimedRepository, r.claimedSource.URI))
+		e.Commit = r.claimedSource.commit()
 	case r.CheckRepository() != nil:
-		e.Repository, e.Builder = "", e.Signer
+		e.Repository = ""
+		e.Builder = e.Signer
 	default:
 		e.Builder = e.Signer
 	}
@@ -114,9 +116,11 @@ func (v *Verifier) legacy(ctx context.Context, layer Layer, image Artifact, key 
 		return nil, err
 	}
 	// Without a ClaimVerifier, cosign accepts a signature that was made for another image.
-	options, check := cosign.CheckOpts{ClaimVerifier: cosign.SimpleClaimVerifier, Offline: true}, cosign.VerifyImageSignature
+	options := cosign.CheckOpts{ClaimVerifier: cosign.SimpleClaimVerifier, Offline: true}
+	check := cosign.VerifyImageSignature
 	if layer.MediaType == types.DssePayloadType {
-		options.ClaimVerifier, check = cosign.IntotoSubjectClaimVerifier, cosign.VerifyBlobAttestation
+		options.ClaimVerifier = cosign.IntotoSubjectClaimVerifier
+		check = cosign.VerifyBlobAttestation
 	}
 	hash := v1.Hash{Algorithm: image.Algorithm, Hex: image.Digest}
 	if options.ClaimVerifier(signed, hash, nil) != nil {
@@ -127,12 +131,14 @@ func (v *Verifier) legacy(ctx context.Context, layer Layer, image Artifact, key 
 		if options.SigVerifier, err = signature.LoadVerifier(key, crypto.SHA256); err != nil {
 			return nil, err
 		}
-		options.IgnoreTlog, result.Signer = true, keyring.ID(key)
+		options.IgnoreTlog = true
+		result.Signer = keyring.ID(key)
 		if _, err := check(ctx, signed, hash, &options); err != nil {
 			return nil, wrong("%w", ErrOtherSigner)
 		}
 	} else if err = v.sigstore.check(ctx, func(trusted *root.TrustedRoot) error {
-		options.TrustedMaterial, options.IgnoreSCT = trusted, len(trusted.CTLogs()) == 0
+		options.TrustedMaterial = trusted
+		options.IgnoreSCT = len(trusted.CTLogs()) == 0
 		if _, err := check(ctx, signed, hash, &options); err != nil {
 			return wrong("%v", err)
 		}

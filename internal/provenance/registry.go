@@ -52,7 +52,8 @@ func parseRegistryKeys(raw []byte) (keys []registryKey, err error) {
 			continue
 		}
 		if k.Key == nil {
-			k.Key, k.Expires = k.PublicKey.RawBytes, k.PublicKey.ValidFor.End
+			k.Key = k.PublicKey.RawBytes
+			k.Expires = k.PublicKey.ValidFor.End
 		}
 		public, err := x509.ParsePKIXPublicKey(k.Key)
 		if err != nil {
@@ -85,7 +86,8 @@ func (v *Verifier) Registry(ctx context.Context, message string, signatures []Re
 				case err != nil || key.verifier.VerifySignature(bytes.NewReader(decoded), strings.NewReader(message)) != nil:
 					return problem.Refuse("the registry's signature: key %s did not sign this name, version and digest", key.id)
 				case key.expires.IsZero() || !published.After(key.expires):
-					keyID, verdict = key.id, nil
+					keyID = key.id
+					verdict = nil
 				case verdict != nil:
 					verdict = problem.Refuse("the registry's signature: key %s expired on %s, before this was published", key.id, key.expires.Format(time.DateOnly))
 				}

@@ -61,7 +61,9 @@ func (d *document[T]) get(ctx context.Context, fresh bool) (T, []byte, error) {
 	if err != nil && d.raw != nil {
 		return d.parsed, d.raw, d.err // the verdict under the one we have stands
 	}
-	if d.raw, d.err = raw, err; err == nil {
+	d.raw = raw
+	d.err = err
+	if err == nil {
 		if d.parsed, err = d.parse(raw); err != nil {
 			d.err = problem.Fail("cannot use %s: %w", d.name, err)
 		}

@@ -110,7 +110,8 @@ func (r *Result) readStatement(payload []byte, artifact Artifact) error {
 		}
 		return nil
 	}
-	r.Kind, r.Builder = manifest.Attested, cmp.Or(c.RunDetails.Builder.ID, c.Builder.ID)
+	r.Kind = manifest.Attested
+	r.Builder = cmp.Or(c.RunDetails.Builder.ID, c.Builder.ID)
 	workflow, _ := c.BuildDefinition.ExternalParameters.Workflow.(map[string]any)
 	claimed, _ := workflow["repository"].(string)
 	r.claimedRepository = cmp.Or(claimed, c.Invocation.ConfigSource.URI)
@@ -151,7 +152,8 @@ func (a Artifact) digests() (map[string]string, error) {
 	if _, err := a.Content.Seek(0, io.SeekStart); err != nil {
 		return nil, err
 	}
-	short, long := sha256.New(), sha512.New()
+	short := sha256.New()
+	long := sha512.New()
 	_, err := io.Copy(io.MultiWriter(short, long), a.Content)
 	return map[string]string{"sha256": hex.EncodeToString(short.Sum(nil)), "sha512": hex.EncodeToString(long.Sum(nil))}, err
 }

@@ -30,7 +30,8 @@ func Inventories(s *session.Session, name string) (inventories []Inventory, err 
 	}
 	for _, key := range keys {
 		var inventory Inventory
-		if err = trust.ErrNotFound; s.Repo != nil {
+		err = trust.ErrNotFound
+		if s.Repo != nil {
 			inventory.Manifest, err = s.Repo.Approved(key)
 		}
 		if errors.Is(err, trust.ErrNotFound) {

@@ -44,7 +44,8 @@ func Runs(s *session.Session, wanted *policy.Pattern) (runs []RunSummary, err er
 				summary.Packages = append(summary.Packages, fetched.Subject)
 			}
 		}
-		if slices.Sort(summary.Packages); len(summary.Packages) > 0 {
+		slices.Sort(summary.Packages)
+		if len(summary.Packages) > 0 {
 			summary.Packages = slices.Compact(summary.Packages)
 			runs = append(runs, summary)
 		}

@@ -18,7 +18,8 @@ const projectRef = "project"
 
 // WriteSBOM writes one document for the inventories. The same approvals give the same bytes.
 func WriteSBOM(w io.Writer, inventories []Inventory, release string) error {
-	components, needs := map[string]cdx.Component{}, map[string][]string{}
+	components := map[string]cdx.Component{}
+	needs := map[string][]string{}
 	var approved time.Time
 	var unpinned []string // bundled packages and workspaces
 	for _, inventory := range inventories {
@@ -51,7 +52,8 @@ func WriteSBOM(w io.Writer, inventories []Inventory, release string) error {
 		Tools:     &cdx.ToolsChoice{Components: &[]cdx.Component{{Type: cdx.ComponentTypeApplication, Name: "provgate", Version: release}}},
 		Component: &cdx.Component{BOMRef: projectRef, Type: cdx.ComponentTypeApplication, Name: inventories[0].Name},
 	}
-	bom.Components, bom.Dependencies = &[]cdx.Component{}, &[]cdx.Dependency{}
+	bom.Components = &[]cdx.Component{}
+	bom.Dependencies = &[]cdx.Dependency{}
 	for _, ref := range append([]string{projectRef}, slices.Sorted(maps.Keys(components))...) {
 		if ref != projectRef {
 			*bom.Components = append(*bom.Components, components[ref])
@@ -74,7 +76,8 @@ func withArtifact(c cdx.Component, p manifest.Package) cdx.Component {
 	distribution := cdx.ExternalReference{Type: cdx.ERTypeDistribution, URL: p.URL, Hashes: hashes}
 	if c.BOMRef != "" {
 		if !slices.ContainsFunc(*c.ExternalReferences, func(r cdx.ExternalReference) bool { return r.URL == p.URL }) {
-			c.Hashes, *c.ExternalReferences = nil, append(*c.ExternalReferences, distribution)
+			c.Hashes = nil
+			*c.ExternalReferences = append(*c.ExternalReferences, distribution)
 		}
 		return c
 	}

@@ -83,8 +83,11 @@ func Status(s *session.Session) (statuses []LockfileStatus, err error) {
 
 func describeApproved(s *session.Session, status *LockfileStatus, lock ecosystem.Lockfile, verified *manifest.Verified) error {
 	packages, err := verified.Packages()
-	status.Packages, status.Manifest, status.Approvers = verified.Summary().Count, verified.Digest(), verified.Approvers()
-	status.Expires, status.Evidence = verified.Summary().Expires, approve.CountEvidence(packages)
+	status.Packages = verified.Summary().Count
+	status.Manifest = verified.Digest()
+	status.Approvers = verified.Approvers()
+	status.Expires = verified.Summary().Expires
+	status.Evidence = approve.CountEvidence(packages)
 	_, status.SkippedScripts = s.Policy.SortScripts(verified.Summary().Scripted)
 	scripts, has := lock.Ecosystem.(ecosystem.Scripts)
 	if !has {
@@ -107,7 +110,8 @@ func describeUnapproved(s *session.Session, status *LockfileStatus, lock ecosyst
 	for _, pin := range request.Pins {
 		packages = append(packages, pin.Package)
 	}
-	status.State, status.Packages = Unapproved, approve.CountEvidence(packages)[manifest.Pinned]
+	status.State = Unapproved
+	status.Packages = approve.CountEvidence(packages)[manifest.Pinned]
 	if lock.Ecosystem.Traits().Recorded {
 		status.Problem = s.Project.Unrecorded(lock)
 		return nil

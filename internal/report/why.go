@@ -87,7 +87,8 @@ func (i Inventory) pathTo(purl string) (path []string) {
 	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
 		for _, next := range i.Dependencies[queue[0]] {
 			if _, reached := reachedFrom[next]; !reached {
-				reachedFrom[next], queue = queue[0], append(queue, next)
+				reachedFrom[next] = queue[0]
+				queue = append(queue, next)
 			}
 		}
 	}

@@ -88,7 +88,8 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	if err != nil {
 		return nil, nil, err
 	}
-	if o.Ran(outcome); outcome.Status != 0 {
+	o.Ran(outcome)
+	if outcome.Status != 0 {
 		return outcome, nil, nil
 	}
 	if o.Manifest != "" {
@@ -215,7 +216,8 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 		} else if err != nil {
 			return nil, err
 		}
-		approvals, notes = append(approvals, approval), nil
+		approvals = append(approvals, approval)
+		notes = nil
 	}
 	return approvals, cmp.Or(after.writeChanges(r.session.Project.Root, before), proposed.Err())
 }

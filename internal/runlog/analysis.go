@@ -52,7 +52,8 @@ type Findings struct {
 
 // Add lists a finding, or counts it if the list is full.
 func (f *Findings) Add(found Finding) {
-	found.Subject, found.Detail = shorten(found.Subject), shorten(found.Detail)
+	found.Subject = shorten(found.Subject)
+	found.Detail = shorten(found.Detail)
 	switch {
 	case slices.Contains(f.Listed, found):
 	case f.byPhase[found.Phase] >= maxFindings:
@@ -94,10 +95,12 @@ func (r *Recorder) Conclude(run *Run, a Analysis) error {
 	for _, list := range []*Findings{&a.Hosts, &a.Decoys, &a.Files} {
 		list.Listed = slices.Clone(list.Listed)
 		for i, f := range list.Listed {
-			list.Listed[i].Subject, list.Listed[i].Detail = r.clean(f.Subject), r.clean(f.Detail)
+			list.Listed[i].Subject = r.clean(f.Subject)
+			list.Listed[i].Detail = r.clean(f.Detail)
 		}
 	}
-	a.Caveat, run.Analysis = caveat, &a
+	a.Caveat = caveat
+	run.Analysis = &a
 	f, err := os.OpenFile(r.file.Name(), os.O_WRONLY|os.O_APPEND, 0)
 	if err == nil {
 		_, err = (&logFile{File: f}).append(run)

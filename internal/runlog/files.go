@@ -65,7 +65,8 @@ func (f *logFile) append(run *Run) (int, error) {
 
 func (f *logFile) finish(run *Run) error {
 	size, err := f.append(run)
-	if <-f.pruned; size > largeLog {
+	<-f.pruned
+	if size > largeLog {
 		prune(filepath.Dir(f.Name()), true)
 	}
 	if err := errors.Join(err, f.Close()); err != nil {
@@ -87,7 +88,8 @@ func pruningIsDue(dir string) bool {
 // prune leaves what it cannot delete to the next run.
 func prune(dir string, bySize bool) {
 	ids, _ := listIDs(dir)
-	oldest, total := time.Now().UTC().Add(-keepFor).Format(idTime), int64(0)
+	oldest := time.Now().UTC().Add(-keepFor).Format(idTime)
+	total := int64(0)
 	for i, id := range ids {
 		file := filepath.Join(dir, id+extension)
 		if bySize {

@@ -107,7 +107,9 @@ type eventKey struct {
 // Start begins the log of a run in dir. Any of the secrets that turns up in it is blanked.
 func Start(dir string, run Run, secrets []string) (*Recorder, error) {
 	r := &Recorder{run: run, secrets: secrets, seen: map[eventKey]*Event{}}
-	r.run.Version, r.run.Started, r.run.Command = Version, time.Now().UTC(), r.cleanCommand(run.Command)
+	r.run.Version = Version
+	r.run.Started = time.Now().UTC()
+	r.run.Command = r.cleanCommand(run.Command)
 	r.run.ID = r.run.Started.Format(idTime) + "-" + strings.ToLower(rand.Text()[:6])
 	var err error
 	r.file, err = create(dir, &r.run)
@@ -135,7 +137,8 @@ func (r *Recorder) list(p *Process) {
 	if p == nil || p.ID != 0 {
 		return
 	}
-	if r.list(p.parent); p.parent != nil {
+	r.list(p.parent)
+	if p.parent != nil {
 		p.Parent = p.parent.ID
 	}
 	r.run.Processes = append(r.run.Processes, p)
@@ -166,7 +169,8 @@ func (r *Recorder) Note(kind string, p *Process, subject string, reason error) {
 		return
 	}
 	e := &Event{Kind: kind, Subject: r.clean(subject), Count: 1}
-	if r.list(p); p != nil {
+	r.list(p)
+	if p != nil {
 		e.Process = p.ID
 	}
 	if reason != nil {
@@ -175,7 +179,8 @@ func (r *Recorder) Note(kind string, p *Process, subject string, reason error) {
 			e.Hints = append(e.Hints, r.clean(hint))
 		}
 	}
-	r.seen[key], r.run.Events = e, append(r.run.Events, e)
+	r.seen[key] = e
+	r.run.Events = append(r.run.Events, e)
 }
 
 // Refused reports whether anything has been refused.
@@ -190,8 +195,10 @@ func (r *Recorder) Finish(status int) (*Run, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	finished := r.run
-	finished.Ended, finished.Status = time.Now().UTC(), &status
-	finished.Processes, finished.Events = []*Process{}, []*Event{}
+	finished.Ended = time.Now().UTC()
+	finished.Status = &status
+	finished.Processes = []*Process{}
+	finished.Events = []*Event{}
 	// Copies, since a connection may still report in.
 	for _, p := range r.run.Processes {
 		finished.Processes = append(finished.Processes, &Process{ID: p.ID, Parent: p.Parent, Command: r.cleanCommand(p.Command), Chains: p.Chains, Status: p.Status})

@@ -70,7 +70,9 @@ func (r *Run) tree() []*node {
 			if fetched[e.Process] == nil {
 				continue
 			}
-			n.Text, n.Note, fetched[e.Process] = "fetched "+text.Few(fetched[e.Process], fewFetches), "", nil
+			n.Text = "fetched " + text.Few(fetched[e.Process], fewFetches)
+			n.Note = ""
+			fetched[e.Process] = nil
 		case Connect:
 			n.Text = "connected to " + e.Subject
 		case Change:

@@ -56,7 +56,8 @@ func appArmorCure() string {
 func mountCalls(err error) Finding {
 	f := Finding{Feature: "the mount API", Required: true, OK: err == nil}
 	if err != nil {
-		f.Detail, f.Cure = err.Error(), "use Linux 5.19 or later; gVisor and WSL 1 do not have it"
+		f.Detail = err.Error()
+		f.Cure = "use Linux 5.19 or later; gVisor and WSL 1 do not have it"
 	}
 	return f
 }
@@ -64,7 +65,8 @@ func mountCalls(err error) Finding {
 func procMount(err error) Finding {
 	f := Finding{Feature: "a private /proc", Required: true, OK: err == nil}
 	if err != nil {
-		f.Detail, f.Cure = "parts of /proc are masked here, so the kernel allows no new one", dockerCure
+		f.Detail = "parts of /proc are masked here, so the kernel allows no new one"
+		f.Cure = dockerCure
 	}
 	return f
 }
@@ -146,7 +148,8 @@ func Diagnose() []Finding {
 	}
 	attribution := Finding{Feature: "socket diagnostics", OK: attributed}
 	if !attributed {
-		attribution.Detail, attribution.Cure = "connections cannot be traced to programs, so network grants are refused", "sudo modprobe tcp_diag"
+		attribution.Detail = "connections cannot be traced to programs, so network grants are refused"
+		attribution.Cure = "sudo modprobe tcp_diag"
 	}
 	return append(findings, hostSockets(abi), attribution, Finding{
 		Feature: "a hard memory cap",

@@ -142,7 +142,8 @@ func (g *guest) accept(listener net.Listener) error {
 			return err
 		}
 		*file, err = conn.File()
-		if _ = conn.Close(); err != nil {
+		_ = conn.Close()
+		if err != nil {
 			return err
 		}
 	}
@@ -155,11 +156,13 @@ func (s *Sandbox) launchGuest(g *guest) error {
 			return err
 		}
 	}
-	filter, password := compileFilter(s.spec, allowedCalls(s.spec.Syscalls)), ""
+	filter := compileFilter(s.spec, allowedCalls(s.spec.Syscalls))
+	password := ""
 	if s.spec.FirstProgramOnly {
 		secret := make([]byte, 8)
 		_, _ = rand.Read(secret)
-		filter, password = append(encode(execOnlyWith(secret)), filter...), string(secret)
+		filter = append(encode(execOnlyWith(secret)), filter...)
+		password = string(secret)
 	}
 	batch := pid1.Append(nil, append([]string{pid1.Arg}, s.spec.Args...)...)
 	batch = pid1.Append(batch, append([]string{pid1.Env}, s.spec.Env...)...)
@@ -213,8 +216,10 @@ func (s *Sandbox) relayKeyboard() {
 }
 
 func (s *Sandbox) closeGuest() {
-	_, _ = s.heard.Close(), s.guestMemory.Load().Close() // either may be nil
+	_ = s.heard.Close()
+	_ = s.guestMemory.Load().Close() // either may be nil
 	if g := s.guest.Load(); g != nil {
-		_, _ = g.control.Close(), g.events.Close()
+		_ = g.control.Close()
+		_ = g.events.Close()
 	}
 }

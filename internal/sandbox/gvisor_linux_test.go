@@ -46,7 +46,9 @@ func underRunsc(t *testing.T, spec Spec) (output string, err error) {
 	defer out.Close()
 	s := New(Stdio{os.Stdin, out, out})
 	defer s.Close()
-	spec.Dir, spec.User, spec.Mounts = "/", Self(), append(spec.Mounts, Mount{Kind: Memory, Target: "/tmp", Writable: true})
+	spec.Dir = "/"
+spec.User = Self()
+spec.Mounts = append(spec.Mounts, Mount{Kind: Memory, Target: "/tmp", Writable: true})
 	if err := s.Enter(spec); err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +93,8 @@ func TestRunscCannotChangeOnceHashed(t *testing.T) {
 	_, _ = r.sealed.WriteAt([]byte("new"), 0)
 	held := make([]byte, 3)
 	err = os.WriteFile(binary, []byte("new"), 0o700)
-	if _, _ = r.sealed.ReadAt(held, 0); err != nil || string(held) != "old" {
+	_, _ = r.sealed.ReadAt(held, 0)
+if err != nil || string(held) != "old" {
 		t.Fatalf("got %q, %v", held, err)
 	}
 }
@@ -116,6 +119,7 @@ func TestMalformedEventsEndTheStream(t *testing.T) {
 		for event := range receiveEvents(pair[1]) {
 			t.Errorf("%v gave %q", message, event)
 		}
-		_, _ = unix.Close(pair[0]), unix.Close(pair[1])
+		_ = unix.Close(pair[0])
+_ = unix.Close(pair[1])
 	}
 }

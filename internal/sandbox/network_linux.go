@@ -76,9 +76,11 @@ func (s *Sandbox) Dial(address netip.AddrPort) (net.Conn, error) {
 }
 
 func inside[T any](s *Sandbox, kind int, address netip.AddrPort, wrap func(*os.File) (T, error), use func(int, unix.Sockaddr) error) (result T, err error) {
-	family, to := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Port: int(address.Port()), Addr: address.Addr().As16()})
+	family := unix.AF_INET6
+	to := unix.Sockaddr(&unix.SockaddrInet6{Port: int(address.Port()), Addr: address.Addr().As16()})
 	if address.Addr().Is4() {
-		family, to = unix.AF_INET, &unix.SockaddrInet4{Port: int(address.Port()), Addr: address.Addr().As4()}
+		family = unix.AF_INET
+		to = &unix.SockaddrInet4{Port: int(address.Port()), Addr: address.Addr().As4()}
 	}
 	fd, err := s.socket(family, kind, 0)
 	if err != nil {

@@ -35,7 +35,8 @@ func (s *Sandbox) running(pid int) Program {
 	if script, err := s.openAs(pid, unix.AT_FDCWD, p.Path); err == nil {
 		defer script.Close()
 		if id := identify(script); id != loaded {
-			p.Files, p.Interpreter = s.scriptFiles(id, loaded), p.Executable
+			p.Files = s.scriptFiles(id, loaded)
+			p.Interpreter = p.Executable
 		}
 	}
 	return p
@@ -43,9 +44,11 @@ func (s *Sandbox) running(pid int) Program {
 
 // requested describes the program that a thread asks for. A search of PATH tries many that do not exist.
 func (s *Sandbox) requested(tid int, call systemCall) (p Program, exists bool) {
-	dir, address := unix.AT_FDCWD, call.args[0]
+	dir := unix.AT_FDCWD
+	address := call.args[0]
 	if call.number == unix.SYS_EXECVEAT {
-		dir, address = int(int32(call.args[0])), call.args[1]
+		dir = int(int32(call.args[0]))
+		address = call.args[1]
 	}
 	p = Program{PID: tid, Path: readString(tid, address)}
 	f, err := s.openAs(tid, dir, p.Path)
@@ -105,7 +108,8 @@ func (s *Sandbox) openAs(tid, dir int, name string) (*os.File, error) {
 	// "self" means nothing to provgate, which is outside the PID namespace.
 	own := strings.TrimPrefix(strings.Replace(name, "/dev/fd/", "/proc/self/fd/", 1), "/proc/self/")
 	if _, err := strconv.Atoi(strings.TrimPrefix(own, "fd/")); own != name && (own == "exe" || err == nil) {
-		base, name = own, ""
+		base = own
+		name = ""
 	}
 	if name == "" {
 		return os.OpenFile(procPath(tid, base), unix.O_PATH, 0)
@@ -170,7 +174,8 @@ func (s *Sandbox) Identify(name string) (id FileID, real string, err error) {
 		err = unix.Fstatfs(int(f.Fd()), &stat)
 		id = identify(f)
 		real, _ = os.Readlink(reopened(f))
-		if _ = f.Close(); err != nil || stat.Flags&unix.ST_RDONLY == 0 {
+		_ = f.Close()
+		if err != nil || stat.Flags&unix.ST_RDONLY == 0 {
 			return FileID{}, "", ErrWritable
 		}
 	}

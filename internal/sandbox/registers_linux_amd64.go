@@ -14,7 +14,8 @@ func replaceCall(tid int, number, value int64) error {
 	if err := unix.PtraceGetRegs(tid, &registers); err != nil {
 		return err
 	}
-	if registers.Orig_rax = uint64(number); number < 0 {
+	registers.Orig_rax = uint64(number)
+	if number < 0 {
 		registers.Rax = uint64(value)
 	} else {
 		registers.Rdi = uint64(value)

@@ -77,7 +77,8 @@ func receiveEvents(socket int) <-chan []string {
 			if err != nil || len(event) < 2 || (event[0] == pid1.Exited && len(event) < 3) {
 				return
 			}
-			if events <- event; event[0] == pid1.Exited {
+			events <- event
+			if event[0] == pid1.Exited {
 				return
 			}
 		}
@@ -169,7 +170,8 @@ func (s *Sandbox) relay(received syscall.Signal, term *terminal) {
 // followStop stops provgate because its command has, so that the user's shell sees a stopped job.
 func (s *Sandbox) followStop(cause syscall.Signal, term *terminal) {
 	if term != nil && !term.attached() && (cause == unix.SIGTTIN || cause == unix.SIGTTOU) {
-		if term.wanted = true; term.attach() {
+		term.wanted = true
+		if term.attach() {
 			s.relay(unix.SIGCONT, term)
 			return
 		}

@@ -71,7 +71,8 @@ func DiagnoseRunsc(admit func(*Runsc) error) Finding {
 		f.Detail = r.Path + ", " + r.Digest
 		return f
 	}
-	f.Detail, f.Cure = "--runtime runsc cannot be used: "+err.Error(), "run a command with --runtime runsc to see what runsc itself says"
+	f.Detail = "--runtime runsc cannot be used: " + err.Error()
+	f.Cure = "run a command with --runtime runsc to see what runsc itself says"
 	if hints := problem.Hints(err); len(hints) > 0 && !errors.Is(err, errRunsc) {
 		f.Cure = hints[0]
 	}

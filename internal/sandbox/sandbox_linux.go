@@ -93,9 +93,12 @@ func (s *Sandbox) spawn() error {
 			return err
 		}
 		defer unix.Close(pair[1])
-		ours[i], files = pair[0], append(files, uintptr(pair[1]))
+		ours[i] = pair[0]
+		files = append(files, uintptr(pair[1]))
 	}
-	s.control, s.events, s.launch = ours[0], ours[1], ours[2]
+	s.control = ours[0]
+	s.events = ours[1]
+	s.launch = ours[2]
 	// The kernel then tells us the command's PID as we see it.
 	if err := unix.SetsockoptInt(s.launch, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		return err
@@ -163,7 +166,8 @@ func ask(socket int, batch []byte, attached int, words ...string) (int, error) {
 
 // Enter builds the sandbox's root and loopback. Nothing runs yet.
 func (s *Sandbox) Enter(spec Spec) error {
-	if <-s.spawned; s.spawnErr != nil {
+	<-s.spawned
+	if s.spawnErr != nil {
 		return s.spawnErr
 	}
 	abi := landlockABI()
@@ -174,12 +178,16 @@ func (s *Sandbox) Enter(spec Spec) error {
 		return errors.New("the limit on processes cannot be enforced without tracing")
 	}
 	var runsc *os.File
-	if s.spec = spec; spec.Runsc != nil {
+	s.spec = spec
+	if spec.Runsc != nil {
 		bundle, err := s.bundle()
 		if err != nil {
 			return err
 		}
-		runsc, spec.Args, spec.Env, spec.Mounts = spec.Runsc.sealed, runscCommand, nil, slices.Concat(spec.Mounts, bundle)
+		runsc = spec.Runsc.sealed
+		spec.Args = runscCommand
+		spec.Env = nil
+		spec.Mounts = slices.Concat(spec.Mounts, bundle)
 	}
 	var batch []byte
 	if s.empty && spec.System {

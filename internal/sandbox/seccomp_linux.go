@@ -74,8 +74,10 @@ func execOnlyWith(password []byte) program {
 
 func filter(spec Spec, allowed map[uint32]bool, denied []uint32, namespaces uint32) []byte {
 	const x32Calls = 0x40000000
-	allow, trace := answer(unix.SECCOMP_RET_ALLOW), answer(unix.SECCOMP_RET_TRACE)
-	deny, absent := failWith(unix.EPERM), failWith(unix.ENOSYS)
+	allow := answer(unix.SECCOMP_RET_ALLOW)
+	trace := answer(unix.SECCOMP_RET_TRACE)
+	deny := failWith(unix.EPERM)
+	absent := failWith(unix.ENOSYS)
 	traced := spec.Chain != nil
 
 	p := slices.Concat(
@@ -115,7 +117,8 @@ func filter(spec Spec, allowed map[uint32]bool, denied []uint32, namespaces uint
 		}
 		deny = trace // the tracer denies it, and can then name it
 	}
-	if on(slices.Sorted(maps.Keys(allowed)), allow); allowed == nil {
+	on(slices.Sorted(maps.Keys(allowed)), allow)
+	if allowed == nil {
 		p = append(p, allow...)
 	} else {
 		p = append(p, deny...)

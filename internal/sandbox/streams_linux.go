@@ -24,7 +24,8 @@ func (s *Sandbox) shieldStreams() (finish func(), err error) {
 		if err != nil {
 			return nil, err
 		}
-		if fd := stream.Fd(); !info.Mode().IsRegular() {
+		fd := stream.Fd()
+		if !info.Mode().IsRegular() {
 			if flags, err := unix.FcntlInt(fd, unix.F_GETFL, 0); err == nil {
 				restore = append(restore, func() { _, _ = unix.FcntlInt(fd, unix.F_SETFL, flags) })
 			}
@@ -40,7 +41,9 @@ func (s *Sandbox) shieldStreams() (finish func(), err error) {
 				theirs = r
 				go func() { _, _ = io.Copy(w, stream); _ = w.Close() }()
 			} else {
-				theirs, outputPipe, output = w, w, info
+				theirs = w
+				outputPipe = w
+				output = info
 				copies.Go(func() { _, _ = io.Copy(stream, r); _ = r.Close() })
 			}
 			defer theirs.Close()

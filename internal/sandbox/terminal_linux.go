@@ -40,7 +40,8 @@ func (s *Sandbox) openTerminal() (*terminal, error) {
 	var ttys []*os.File
 	for fd, f := range s.stdio {
 		if term.IsTerminal(int(f.Fd())) {
-			request, ttys = append(request, strconv.Itoa(fd)), append(ttys, f)
+			request = append(request, strconv.Itoa(fd))
+			ttys = append(ttys, f)
 		}
 	}
 	if len(ttys) == 0 {
@@ -99,7 +100,8 @@ func (t *terminal) attach() bool {
 	raw := *saved
 	raw.Iflag &^= unix.BRKINT | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
 	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
-	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 1, 0
+	raw.Cc[unix.VMIN] = 1
+	raw.Cc[unix.VTIME] = 0
 	if !t.piped { // the rest of a pipeline still writes bare newlines
 		raw.Oflag &^= unix.OPOST
 	}
@@ -111,7 +113,8 @@ func (t *terminal) attach() bool {
 	if !t.given { // later, a shell inside may have passed it on
 		_, _ = t.sandbox.request(pid1.Foreground)
 	}
-	t.saved, t.given = saved, true
+	t.saved = saved
+	t.given = true
 	t.resize()
 
 	// A plain blocking read would outlive the run and swallow the user's next line.

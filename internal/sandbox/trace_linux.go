@@ -177,7 +177,8 @@ func (t *tracer) forked(tid int, parent *task) {
 	t.tasks[id] = child
 	if limit := t.sandbox.spec.Processes; limit > 0 && unix.Tgkill(id, id, 0) == nil {
 		child.leader = true
-		if t.processes++; t.processes > limit {
+		t.processes++
+		if t.processes > limit {
 			t.sandbox.End(limitReached(fmt.Sprintf("limit of %d processes", limit)))
 		}
 	}

@@ -67,7 +67,8 @@ func (s *Sandbox) watch() (stop func(), err error) {
 		close(done)
 		_, _ = unix.Write(wake, []byte{1, 0, 0, 0, 0, 0, 0, 0})
 		watchers.Wait()
-		_, _ = unix.Close(wake), unix.Close(mounts)
+		_ = unix.Close(wake)
+		_ = unix.Close(mounts)
 	}, nil
 }
 

@@ -57,7 +57,8 @@ func Corpus(t *testing.T, folder string) (cases []Case) {
 	}
 	defer index.Close()
 	reader := csv.NewReader(index)
-	reader.Comma, reader.LazyQuotes = '\t', true
+	reader.Comma = '\t'
+	reader.LazyQuotes = true
 	rows, err := reader.ReadAll()
 	if err != nil || len(rows) < 2 {
 		t.Fatalf("%s has no cases: %v", index.Name(), err)

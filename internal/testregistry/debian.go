@@ -39,7 +39,8 @@ func (r *Registry) Archive(validFor time.Duration, packages ...*Release) (keyrin
 	var signed, public bytes.Buffer
 	w, _ := clearsign.Encode(&signed, key.PrivateKey, config)
 	_, _ = w.Write([]byte(release))
-	_, _ = w.Close(), key.Serialize(&public)
+	_ = w.Close()
+	_ = key.Serialize(&public)
 	r.Put(Debian+"/dists/stable/InRelease", append(signed.Bytes(), '\n'))
 	return public.Bytes()
 }

@@ -25,7 +25,8 @@ const (
 func (r *Registry) Wheel(p Release) *Release {
 	p.Version = cmp.Or(p.Version, "1.0.0")
 	module := strings.ReplaceAll(p.Name, "-", "_")
-	stem, metadata := module+"-"+p.Version, fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\nProvides-Extra: all\n", p.Name, p.Version)
+	stem := module + "-" + p.Version
+	metadata := fmt.Sprintf("Metadata-Version: 2.1\nName: %s\nVersion: %s\nProvides-Extra: all\n", p.Name, p.Version)
 	for _, needed := range p.Needs {
 		metadata += "Requires-Dist: " + needed + "\n"
 	}
@@ -33,7 +34,8 @@ func (r *Registry) Wheel(p Release) *Release {
 	if p.Tag == "source" {
 		r.putArtifact(&p, "/files/"+stem+".tar.gz", tarball(stem+"/", p.with(map[string]string{"PKG-INFO": metadata, module + ".py": source})))
 	} else {
-		info, tag := stem+".dist-info/", cmp.Or(p.Tag, "py3-none-any")
+		info := stem + ".dist-info/"
+		tag := cmp.Or(p.Tag, "py3-none-any")
 		files := p.with(map[string]string{module + "/__init__.py": source, info + "METADATA": metadata, info + "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tag + "\n"})
 		files[info+"RECORD"] = strings.Join(slices.Sorted(maps.Keys(files)), ",,\n") + ",,\n" + info + "RECORD,,\n"
 		r.putArtifact(&p, "/files/"+stem+"-"+tag+".whl", Zip("", files))
@@ -51,7 +53,8 @@ func (r *Registry) Module(p Release) (sums string) {
 		mod += "require " + needed + "\n"
 	}
 	files := p.with(map[string]string{"go.mod": mod, "who.go": fmt.Sprintf("package lib\n\nconst Who = %q\n", p.Name+"@"+p.Version)})
-	base, prefix := Proxy+"/"+p.Name+"/@v/", p.Name+"@"+p.Version+"/"
+	base := Proxy + "/" + p.Name + "/@v/"
+	prefix := p.Name + "@" + p.Version + "/"
 	r.putArtifact(&p, base+p.Version+".zip", Zip(prefix, files))
 	r.Put(base+p.Version+".mod", []byte(mod))
 	r.Put(base+p.Version+".info", []byte(Encode(JSON{"Version": p.Version, "Time": p.published()})))

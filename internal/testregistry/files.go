@@ -63,7 +63,9 @@ func (r *Registry) putArtifact(p *Release, path string, content []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.files[path] = file{content, p.published()}
-	p.File, p.URL, p.SHA256 = path[strings.LastIndex(path, "/")+1:], r.URL+path, fmt.Sprintf("%x", sha256.Sum256(content))
+	p.File = path[strings.LastIndex(path, "/")+1:]
+	p.URL = r.URL + path
+	p.SHA256 = fmt.Sprintf("%x", sha256.Sum256(content))
 }
 
 // Zip returns an archive of the files, with prefix before each name.

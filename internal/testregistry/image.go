@@ -60,7 +60,8 @@ func PlainLayer(entries ...Entry) Blob {
 	var archive bytes.Buffer
 	files := tar.NewWriter(&archive)
 	for _, e := range entries {
-		e.Mode, e.Size = cmp.Or(e.Mode, 0o644), int64(len(e.Content))
+		e.Mode = cmp.Or(e.Mode, 0o644)
+		e.Size = int64(len(e.Content))
 		must(0, files.WriteHeader(&e.Header))
 		must(io.WriteString(files, e.Content))
 	}

@@ -74,7 +74,8 @@ func (r *Images) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 func (r *Images) call(method, target string, body Blob) *httptest.ResponseRecorder {
-	request, answer := httptest.NewRequest(method, r.URL+target, bytes.NewReader(body.Content)), httptest.NewRecorder()
+	request := httptest.NewRequest(method, r.URL+target, bytes.NewReader(body.Content))
+	answer := httptest.NewRecorder()
 	request.Header.Set("Content-Type", body.MediaType)
 	request.Header.Set("Accept", ManifestType+", "+IndexType)
 	r.backend.ServeHTTP(answer, request)

@@ -74,13 +74,15 @@ func Pack(entries ...Entry) []byte {
 	compressed := gzip.NewWriter(&archive)
 	files := tar.NewWriter(compressed)
 	for _, e := range entries {
-		e.Mode, e.Size = cmp.Or(e.Mode, 0o644), int64(len(e.Content))
+		e.Mode = cmp.Or(e.Mode, 0o644)
+		e.Size = int64(len(e.Content))
 		if err := files.WriteHeader(&e.Header); err != nil {
 			panic(err)
 		}
 		_, _ = files.Write([]byte(e.Content))
 	}
-	_, _ = files.Close(), compressed.Close()
+	_ = files.Close()
+	_ = compressed.Close()
 	return archive.Bytes()
 }
 
@@ -126,7 +128,8 @@ func New() *Registry {
 
 // Publish builds a release and lists it, in place of any with its version.
 func (r *Registry) Publish(p Package) *Package {
-	p.Version, p.added = cmp.Or(p.Version, "1.0.0"), time.Now()
+	p.Version = cmp.Or(p.Version, "1.0.0")
+	p.added = time.Now()
 	files := map[string]string{
 		"package.json": Encode(Merge(JSON{"name": p.Name, "version": p.Version}, p.Fields, p.TarballFields)),
 		"index.js":     fmt.Sprintf("module.exports = %q;\n", p.Name+"@"+p.Version),
@@ -137,7 +140,8 @@ func (r *Registry) Publish(p Package) *Package {
 		entries = append(entries, Entry{tar.Header{Name: "package/" + name}, files[name]})
 	}
 	p.Tarball = Pack(append(entries, p.Entries...)...)
-	p.Integrity, p.URL = Integrity(p.Tarball), fmt.Sprintf("%s/%s/-/%s-%s.tgz", r.URL, p.Name, path.Base(p.Name), p.Version)
+	p.Integrity = Integrity(p.Tarball)
+	p.URL = fmt.Sprintf("%s/%s/-/%s-%s.tgz", r.URL, p.Name, path.Base(p.Name), p.Version)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -174,7 +178,9 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	r.mu.Lock()
 	r.requests = append(r.requests, request.URL.Path)
 	static, isStatic := r.files[request.URL.Path]
-	releases, intercept, noTimes := slices.Clone(r.packages[name]), r.intercept, r.noTimes
+	releases := slices.Clone(r.packages[name])
+	intercept := r.intercept
+	noTimes := r.noTimes
 	r.mu.Unlock()
 	if intercept != nil && intercept(w, request) {
 		return
@@ -183,7 +189,8 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		http.ServeContent(w, request, "", static.modified, bytes.NewReader(static.content))
 		return
 	}
-	versions, times := JSON{}, JSON{}
+	versions := JSON{}
+	times := JSON{}
 	for _, p := range releases {
 		if isTarball && file == path.Base(p.URL) {
 			_, _ = w.Write(p.Tarball)
@@ -205,9 +212,11 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 // Project returns a package.json and a lockfile that depend on packages. entries changes or adds lockfile entries.
 func Project(packages []*Package, entries JSON) (packageJSON, lockfile JSON) {
-	dependencies, locked := JSON{}, JSON{}
+	dependencies := JSON{}
+	locked := JSON{}
 	for _, p := range packages {
-		dependencies[p.Name], locked["node_modules/"+p.Name] = p.Version, p.Locked()
+		dependencies[p.Name] = p.Version
+		locked["node_modules/"+p.Name] = p.Locked()
 	}
 	packageJSON = JSON{"name": "app", "version": "1.0.0", "dependencies": dependencies}
 	return packageJSON, JSON{"name": "app", "version": "1.0.0", "lockfileVersion": 3, "requires": true, "packages": Merge(JSON{"": packageJSON}, locked, entries)}

@@ -35,7 +35,8 @@ func (t *Tree) Adopt(dir string, base *Snapshot) error {
 		case known && entries[i] == e:
 			n.source = filepath.Join(base.Dir(), e.path)
 		default:
-			n.mode, n.copied = e.mode&0o111|0o644, true
+			n.mode = e.mode&0o111 | 0o644
+			n.copied = true
 		}
 		t.add(n)
 	}

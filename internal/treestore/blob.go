@@ -27,12 +27,14 @@ func (e *MismatchError) Is(target error) bool { return target == manifest.ErrRef
 // Put stores what r holds if it has the digest want, and nothing otherwise. An
 // empty want accepts any bytes and names them by their SHA-512.
 func (s *Store) Put(r io.Reader, want manifest.Digest) (manifest.Digest, error) {
-	algorithm, h := "sha512", sha512.New()
+	algorithm := "sha512"
+	h := sha512.New()
 	if want != "" {
 		if _, err := manifest.ParseDigest(string(want)); err != nil {
 			return "", err
 		}
-		algorithm, h = want.Algorithm(), want.NewHash()
+		algorithm = want.Algorithm()
+		h = want.NewHash()
 	}
 	hold, err := s.write()
 	if err != nil {
@@ -44,7 +46,8 @@ func (s *Store) Put(r io.Reader, want manifest.Digest) (manifest.Digest, error) 
 		return "", err
 	}
 	err = copyHashed(staged, r, h)
-	if closeErr := staged.Close(); err == nil {
+	closeErr := staged.Close()
+	if err == nil {
 		err = closeErr
 	}
 	got := manifest.Digest(fmt.Sprintf("%s:%x", algorithm, h.Sum(nil)))

@@ -39,7 +39,8 @@ func (s *Store) Rehash(snapshot *Snapshot, damaged func(what string)) (*Snapshot
 	if damage == nil {
 		return snapshot, nil
 	}
-	if _ = snapshot.Close(); damaged != nil {
+	_ = snapshot.Close()
+	if damaged != nil {
 		damaged(damage.Error())
 	}
 	// The damaged file is shared with its unit, and perhaps with other trees.

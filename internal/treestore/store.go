@@ -103,7 +103,8 @@ func (s *Store) settle(marker fs.DirEntry) error {
 	if err != nil {
 		return ignoreMissing(err)
 	}
-	restarted, how := marker.Name() != bootID(), durable.Exclusive
+	restarted := marker.Name() != bootID()
+	how := durable.Exclusive
 	if !restarted {
 		if time.Since(info.ModTime()) < syncAfter {
 			return nil

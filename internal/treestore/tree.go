@@ -63,7 +63,8 @@ func (t *Tree) Link(path string, unit *Unit, name string) {
 		if !t.pins(unit.blob) {
 			t.fail(fmt.Errorf("%w %s: the manifest does not pin it", manifest.ErrRefused, unit.blob.Short()))
 		}
-		t.uses[key], t.uses[blobsDir+"/"+fileName(unit.blob)] = true, true
+		t.uses[key] = true
+		t.uses[blobsDir+"/"+fileName(unit.blob)] = true
 	}
 	n := node{entry: unit.entries[number], source: unit.location(number)}
 	n.path = path
@@ -84,11 +85,13 @@ func (t *Tree) Amend(path string, mode fs.FileMode, edit func(head []byte) []byt
 	}
 	defer f.Close()
 	head, err := io.ReadAll(io.LimitReader(f, 2048))
-	n.skip, n.head = int64(len(head)), edit(bytes.Clone(head))
+	n.skip = int64(len(head))
+	n.head = edit(bytes.Clone(head))
 	if n.copied = mode != n.mode || !bytes.Equal(head, n.head); n.copied && err == nil {
 		h := sha256.New()
 		err = copyHashed(io.Discard, io.MultiReader(bytes.NewReader(n.head), f), h)
-		n.mode, n.sum = mode.Perm(), hex.EncodeToString(h.Sum(nil))
+		n.mode = mode.Perm()
+		n.sum = hex.EncodeToString(h.Sum(nil))
 		t.nodes[path] = n
 	}
 	if err != nil {
@@ -164,7 +167,8 @@ func build(root string, nodes []node) error {
 		case n.kind == kindFile && !n.copied:
 			// A file can have only so many links, and some file systems have none.
 			if err = unix.Linkat(unix.AT_FDCWD, n.source, at, n.path, 0); errors.Is(err, unix.EMLINK) || errors.Is(err, unix.EPERM) {
-				n.head, n.skip = nil, 0
+				n.head = nil
+				n.skip = 0
 				err = n.copyInto(folder)
 			}
 		}

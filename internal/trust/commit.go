@@ -34,7 +34,8 @@ func (d *draft) commit(now time.Time) (err error) {
 	if err := d.signLayout(now); err != nil {
 		return err
 	}
-	snapshot, timestamp := *d.trusted.Snapshot, *d.trusted.Timestamp
+	snapshot := *d.trusted.Snapshot
+	timestamp := *d.trusted.Timestamp
 	snapshot.Signed.Meta = maps.Clone(snapshot.Signed.Meta)
 	for name, role := range d.changed {
 		role.Signed.Expires = expiry(now, roleLife)
@@ -91,7 +92,8 @@ func (d *draft) signLayout(now time.Time) error {
 // A team's file is created at once. If another publisher has taken that version, the next is used: TUF allows gaps.
 func stage[T metadata.Roles](d *draft, name string, version *int64, role *metadata.Metadata[T]) (*metadata.MetaFiles, error) {
 	for ; ; *version++ {
-		raw, err := d.signed[name], error(nil)
+		raw := d.signed[name]
+		err := error(nil)
 		if raw == nil {
 			if raw, err = sign(d, name, role); err != nil {
 				return nil, err

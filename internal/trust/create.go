@@ -89,10 +89,14 @@ func Init(dir, location string, holders Holders, o Options) (*Repository, error)
 }
 
 func (h *home) initialize(holders Holders, bits int, replaces objects.Tag) error {
-	now, s := time.Now(), newState(h, time.Time{})
+	now := time.Now()
+	s := newState(h, time.Time{})
 	s.trusted = &trustedmetadata.TrustedMetadata{Root: metadata.Root(), Snapshot: metadata.Snapshot(), Timestamp: metadata.Timestamp()}
-	s.trusted.Root.Signed.Version, s.trusted.Snapshot.Signed.Version, s.trusted.Timestamp.Signed.Version = 0, 0, 0 // commit counts up
-	s.rules, s.tag = newRules([]byte(policy.BuiltIn), nil), replaces
+	s.trusted.Root.Signed.Version = 0
+	s.trusted.Snapshot.Signed.Version = 0
+	s.trusted.Timestamp.Signed.Version = 0 // commit counts up
+	s.rules = newRules([]byte(policy.BuiltIn), nil)
+	s.tag = replaces
 	d := newDraft(s)
 	bins := &metadata.SuccinctRoles{Threshold: 1, BitLength: bits, NamePrefix: "bin"}
 	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsRole, manifestsRole) {

@@ -48,7 +48,8 @@ func (r *state) note(file string, raw []byte, fetched bool, err error) ([]byte, 
 	}
 	r.readMu.Lock()
 	defer r.readMu.Unlock()
-	if r.read[file] = manifest.Sum(raw); fetched {
+	r.read[file] = manifest.Sum(raw)
+	if fetched {
 		r.fetched[file] = raw
 	}
 	return raw, nil

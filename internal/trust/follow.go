@@ -78,7 +78,8 @@ func follow(dir string, team followed, from string, o Options) (*Repository, err
 	if h.remote, err = objects.Open(from); err != nil {
 		return nil, err
 	}
-	if h.team = &team; first {
+	h.team = &team
+	if first {
 		staging, discard, err := stagingFor(dir)
 		if err != nil {
 			return nil, err
@@ -176,7 +177,8 @@ func (h *home) freshen(now time.Time) error {
 	due, failure := h.due(now)
 	if due {
 		_, err := h.update(now)
-		if failure = ""; err != nil && !errors.Is(err, ErrUnreachable) {
+		failure = ""
+		if err != nil && !errors.Is(err, ErrUnreachable) {
 			return err
 		}
 		if err != nil {

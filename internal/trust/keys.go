@@ -58,7 +58,8 @@ func publicKeys(keys map[string]*metadata.Key, ids []string) ([]crypto.PublicKey
 // readHolders finds every key that the repository names, and refuses one that has two duties.
 func (r *state) readHolders() error {
 	r.holders = Holders{}
-	root, delegations := r.trusted.Root.Signed, r.trusted.Targets[metadata.TARGETS].Signed.Delegations
+	root := r.trusted.Root.Signed
+	delegations := r.trusted.Targets[metadata.TARGETS].Signed.Delegations
 	owners := map[string]duty{}
 	assign := func(d duty, publics ...crypto.PublicKey) error {
 		for _, public := range publics {
@@ -87,7 +88,8 @@ func (r *state) readHolders() error {
 	}
 	approvers, threshold := r.layout.Approvers()
 	artifact, err := r.artifactKeys()
-	r.holders[string(approverKey)], r.holders[string(artifactKey)] = Holder{approvers, threshold}, Holder{artifact, 1}
+	r.holders[string(approverKey)] = Holder{approvers, threshold}
+	r.holders[string(artifactKey)] = Holder{artifact, 1}
 	return cmp.Or(err, assign(approverKey, approvers...), assign(artifactKey, artifact...), r.holders.checkPolicy(r.rules))
 }
 

@@ -194,7 +194,8 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	defer s.mu.Unlock()
 	s.readMu.Lock()
 	defer s.readMu.Unlock()
-	parent, bin := s.trusted.Targets[manifestsRole].Signed, s.trusted.Targets[binName].Signed
+	parent := s.trusted.Targets[manifestsRole].Signed
+	bin := s.trusted.Targets[binName].Signed
 	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
 	paid.Targets[name] = targetPath("", name, bin.Targets[name])
 	for _, file := range []string{

@@ -123,7 +123,8 @@ func opened(s *state, err error) (*Repository, error) {
 		expiries = append(expiries, role.Signed.Expires)
 	}
 	paid := newReceipt(slices.MinFunc(expiries, time.Time.Compare))
-	paid.Files, paid.NextRoot = maps.Clone(s.read), rootFile(s.trusted.Root.Signed.Version+1)
+	paid.Files = maps.Clone(s.read)
+	paid.NextRoot = rootFile(s.trusted.Root.Signed.Version + 1)
 	for target, role := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsRole} {
 		paid.Targets[target] = targetPath("", target, s.trusted.Targets[role].Signed.Targets[target])
 	}

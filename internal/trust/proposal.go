@@ -232,7 +232,8 @@ func (p proposal) applyManifest(d *draft) error {
 	var links [][]byte
 	stored := []byte(p.Manifest)
 	for _, link := range p.Links {
-		links, stored = append(links, []byte(link)), append(stored, link+"\n"...)
+		links = append(links, []byte(link))
+		stored = append(stored, link+"\n"...)
 	}
 	verified, err := manifest.Verify([]byte(p.Manifest), links, d.layout, time.Time{})
 	if err != nil {
@@ -271,7 +272,8 @@ func (p proposal) applyRevocations(d *draft) error {
 	if d.signed[revocationsRole] != nil || base.Replaces != d.trusted.Targets[revocationsRole].Signed.Version || next.Signed.Version <= base.Replaces || next.Signed.IsExpired(time.Now()) {
 		return errStale
 	}
-	d.changed[revocationsRole], d.signed[revocationsRole] = next, []byte(p.Role)
+	d.changed[revocationsRole] = next
+	d.signed[revocationsRole] = []byte(p.Role)
 	d.files[targetPath("", revocationsTarget, next.Signed.Targets[revocationsTarget])] = []byte(p.Revocations)
 	return nil
 }

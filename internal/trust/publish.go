@@ -139,7 +139,8 @@ func (d *draft) renew(now time.Time) error {
 	}
 	if root := *d.trusted.Root; d.root == nil && due(metadata.ROOT, root.Signed.Expires) {
 		root.Signed.Version++
-		root.Signed.Expires, d.root = expiry(now, rootLife), &root
+		root.Signed.Expires = expiry(now, rootLife)
+		d.root = &root
 	}
 	bins, err := d.bins()
 	if err != nil {

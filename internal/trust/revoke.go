@@ -41,9 +41,11 @@ func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, 
 		if err != nil {
 			return err
 		}
-		next, present := &policy.Revocations{}, map[string]bool{}
+		next := &policy.Revocations{}
+		present := map[string]bool{}
 		for _, entry := range current.Entries {
-			if present[entry.What] = true; !slices.Contains(lift, entry.What) {
+			present[entry.What] = true
+			if !slices.Contains(lift, entry.What) {
 				next.Entries = append(next.Entries, entry)
 			}
 		}

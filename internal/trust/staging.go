@@ -68,7 +68,8 @@ func (h *home) sweep() {
 			continue
 		}
 		if lock, err := durable.Lock(filepath.Join(parentOf(h.dir), entry.Name()), durable.Exclusive|durable.NoWait); err == nil {
-			_, _ = unix.Rmdir(lock.Name()), lock.Close()
+			_ = unix.Rmdir(lock.Name())
+			_ = lock.Close()
 		}
 	}
 }

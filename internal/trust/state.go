@@ -207,7 +207,9 @@ func (r *state) checkAuthorityVersions(before seen) error {
 		return nil
 	}
 	for _, file := range []string{metadata.TARGETS + ".json", revocationsRole + ".json"} {
-		if was, is := snapshot.Signed.Meta[file], r.trusted.Snapshot.Signed.Meta[file]; was != nil && is != nil && is.Version < was.Version {
+		was := snapshot.Signed.Meta[file]
+		is := r.trusted.Snapshot.Signed.Meta[file]
+		if was != nil && is != nil && is.Version < was.Version {
 			return r.rejected(file, &metadata.ErrBadVersionNumber{Msg: fmt.Sprintf("version %d follows %d", is.Version, was.Version)})
 		}
 	}

@@ -69,15 +69,18 @@ func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
 	lists := []map[string]string{a.Logins, a.Credentials}
 	if r.Context().Value(byAddressKey{}) == true {
 		// Nor may a project have a credential sent in the clear.
-		if lists = lists[1:]; r.URL.Scheme != "https" && !net.ParseIP(r.URL.Hostname()).IsLoopback() {
+		lists = lists[1:]
+		if r.URL.Scheme != "https" && !net.ParseIP(r.URL.Hostname()).IsLoopback() {
 			lists = nil
 		}
 	}
-	address, longest := "//"+strings.ToLower(r.URL.Host)+r.URL.EscapedPath(), ""
+	address := "//" + strings.ToLower(r.URL.Host) + r.URL.EscapedPath()
+	longest := ""
 	for _, list := range lists {
 		for prefix, header := range list {
 			if strings.HasPrefix(address, prefix) && len(prefix) >= len(longest) {
-				r, longest = r.Clone(r.Context()), prefix
+				r = r.Clone(r.Context())
+				longest = prefix
 				r.Header.Set("Authorization", header)
 			}
 		}

@@ -209,7 +209,8 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 		return response, permanent{tooLarge(r.URL.Host, request.Limit)}
 	}
 	if request.Reply != nil {
-		request.Reply.URL, request.Reply.Next = response.Request.URL, nextPage(response)
+		request.Reply.URL = response.Request.URL
+		request.Reply.Next = nextPage(response)
 		request.Reply.Modified, _ = http.ParseTime(response.Header.Get("Last-Modified")) // zero if it is not given
 	}
 	body := &watchedBody{body: response.Body, left: request.Limit, alive: func() { watchdog.Reset(c.stall) }}

@@ -74,7 +74,8 @@ func (l *logins) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, explainRegistry(first.URL.Host, err)
 	}
-	if r = r.Clone(r.Context()); kind != "blobs" {
+	r = r.Clone(r.Context())
+	if kind != "blobs" {
 		r.Header.Set("Accept", manifestTypes)
 	}
 	response, err := next.RoundTrip(r)

@@ -44,7 +44,8 @@ func Evidence(ctx context.Context, s *session.Session, file string, keys []crypt
 		}
 		for _, key := range keys {
 			found, err := verifier(s, "").All(ctx, signatures, provenance.Artifact{Content: content}, key)
-			evidence, unchecked = append(evidence, found...), cmp.Or(unchecked, err)
+			evidence = append(evidence, found...)
+			unchecked = cmp.Or(unchecked, err)
 		}
 	}
 	if unchecked != nil && demand.Unmet(evidence) != nil {

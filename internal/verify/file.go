@@ -28,7 +28,8 @@ func File(ctx context.Context, s *session.Session, subject string, o Options) (*
 	var artifact provenance.Artifact
 	file, err := os.Open(s.Project.Locate(subject))
 	if algorithm, digest, isDigest := strings.Cut(subject, ":"); errors.Is(err, fs.ErrNotExist) && isDigest && digest != "" {
-		artifact.Algorithm, artifact.Digest = algorithm, digest
+		artifact.Algorithm = algorithm
+		artifact.Digest = digest
 	} else if err != nil {
 		return nil, err
 	} else {

@@ -75,7 +75,8 @@ func OneImage(ctx context.Context, s *session.Session, given string, o ImageOpti
 func locateImage(ctx context.Context, s *session.Session, given string, o ImageOptions, image *Image, check *oci.Check) (wanted oci.Reference, err error) {
 	if !strings.HasPrefix(given, oci.LayoutPrefix) {
 		wanted, err = oci.ParseReference(given)
-		image.Reference, check.Source = wanted, oci.Registry(s.Sources.Images().Client, wanted.Repository)
+		image.Reference = wanted
+		check.Source = oci.Registry(s.Sources.Images().Client, wanted.Repository)
 		check.Indexes = func() []manifest.Digest { return append(approvedDigests(s, wanted.Repository), o.Index) }
 		return wanted, err
 	}
@@ -83,7 +84,8 @@ func locateImage(ctx context.Context, s *session.Session, given string, o ImageO
 		return wanted, err
 	}
 	// A layout's own word for its name is not signed, and must not choose its block.
-	if image.Reference = wanted; o.As == "" && !o.NamesSigner() {
+	image.Reference = wanted
+	if o.As == "" && !o.NamesSigner() {
 		return wanted, problem.Fail("nothing says which image %s is, and so which block applies", given).Hint("name it: --as %s", cmp.Or(wanted.Repository, "REFERENCE"))
 	}
 	if o.As != "" {
@@ -93,13 +95,16 @@ func locateImage(ctx context.Context, s *session.Session, given string, o ImageO
 		if named := image.Reference.Digest; named != "" && named != wanted.Digest {
 			return wanted, problem.Refuse("%s: it is %s, not %s", given, wanted.Digest, named)
 		}
-		if wanted.Repository = image.Reference.Repository; !strings.HasSuffix(o.As, ":"+image.Reference.Tag) {
+		wanted.Repository = image.Reference.Repository
+		if !strings.HasSuffix(o.As, ":"+image.Reference.Tag) {
 			image.Reference.Digest = wanted.Digest
 		}
 	}
 	place, _, _ := strings.Cut(strings.TrimPrefix(given, oci.LayoutPrefix), "@")
 	place, _, _ = strings.Cut(place, ":")
-	wanted.Repository, check.Source, check.Indexes = cmp.Or(wanted.Repository, oci.LayoutPrefix+place), image.layout, image.layout.Entries
+	wanted.Repository = cmp.Or(wanted.Repository, oci.LayoutPrefix+place)
+	check.Source = image.layout
+	check.Indexes = image.layout.Entries
 	return wanted, err
 }
 
@@ -111,7 +116,8 @@ func imageBlock(s *session.Session, repository string, o Options) (block policy.
 		if signer.Key, err = artifactKey(s, o.Key); signer.Key != nil {
 			block.Repository = o.Repository
 		}
-		block.Signers, block.Threshold = []policy.Signer{signer}, 1
+		block.Signers = []policy.Signer{signer}
+		block.Threshold = 1
 	}
 	if o.PredicateType != "" {
 		block.Attestations = append(slices.Clip(block.Attestations), o.PredicateType)
@@ -122,7 +128,8 @@ func imageBlock(s *session.Session, repository string, o Options) (block policy.
 // imageRevoked looks at the image, its children, and the index that vouches for it.
 func imageRevoked(s *session.Session, image Image) (err error) {
 	for _, digest := range image.Digests() {
-		if pkg := image.Package(); s.Repo != nil && err == nil {
+		pkg := image.Package()
+		if s.Repo != nil && err == nil {
 			pkg.Digest = digest
 			err = s.Repo.Revoked(pkg)
 		}

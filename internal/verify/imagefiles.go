@@ -52,10 +52,12 @@ func Images(ctx context.Context, s *session.Session, references, files []string,
 		checks.Go(func() error {
 			c := &checked[i]
 			// In a file, oci:x is an image of that name, and never a folder.
-			if c.Given = use.Reference; use.File != "" {
+			c.Given = use.Reference
+			if use.File != "" {
 				use.Reference = oci.RegistryPrefix + use.Reference
 			}
-			if c.check(ctx, s, use.Reference, o); c.Err != nil && use.File != "" {
+			c.check(ctx, s, use.Reference, o)
+			if c.Err != nil && use.File != "" {
 				c.Err = fmt.Errorf("%s:%d: %w", s.Project.Relative(s.Project.Locate(use.File)), use.Line, c.Err)
 			}
 			return nil

@@ -39,7 +39,8 @@ func (t *table) isSystem(path string) bool { return t.hostSystem && sandbox.IsSy
 func innermost(mounts []sandbox.Mount, path string) (holder sandbox.Mount, found bool) {
 	for _, m := range mounts {
 		if sandbox.Within(path, m.Target) && len(m.Target) >= len(holder.Target) {
-			holder, found = m, true
+			holder = m
+			found = true
 		}
 	}
 	return holder, found

@@ -48,10 +48,14 @@ func main() {
 	if os.Args[1] == "victim" {
 		becomeVictim(os.Args[2:])
 	}
-	full, nth, dir := os.Args[1] == "full", must(strconv.Atoi(os.Args[2])), os.Args[3]
+	full := os.Args[1] == "full"
+	nth := must(strconv.Atoi(os.Args[2]))
+	dir := os.Args[3]
 	pair := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
 	victim := exec.Command(must(os.Executable()), append([]string{"victim"}, os.Args[4:]...)...)
-	victim.Stdout, victim.Stderr, victim.ExtraFiles = os.Stdout, os.Stderr, []*os.File{os.NewFile(uintptr(pair[1]), "")}
+	victim.Stdout = os.Stdout
+	victim.Stderr = os.Stderr
+	victim.ExtraFiles = []*os.File{os.NewFile(uintptr(pair[1]), "")}
 	must(0, victim.Start())
 	victim.ExtraFiles[0].Close()
 	rights := make([]byte, unix.CmsgSpace(4))
@@ -59,7 +63,8 @@ func main() {
 	listener := must(unix.ParseUnixRights(&must(unix.ParseSocketControlMessage(must(rights, err)))[0]))[0]
 
 	var mu sync.Mutex
-	count, point := 0, ""
+	count := 0
+	point := ""
 	go func() {
 		for {
 			var r request
@@ -67,14 +72,16 @@ func main() {
 				continue
 			}
 			mu.Lock()
-			c, path := calls[r.number], r.changes()
+			c := calls[r.number]
+			path := r.changes()
 			answer := response{id: r.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 			counts := strings.HasPrefix(path, dir+"/") && (!full || c.takesRoom)
 			if counts && nth > 0 && count+1 >= nth {
 				if point == "" {
 					point = c.name + " " + path
 				}
-				if answer = (response{id: r.id, errno: -int32(unix.ENOSPC)}); !full {
+				answer = (response{id: r.id, errno: -int32(unix.ENOSPC)})
+				if !full {
 					victim.Process.Kill()
 				}
 			}

@@ -70,7 +70,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 	variables := map[string]string{}
 	for _, name := range []string{"config.toml", "config", "credentials.toml", "credentials"} {
 		data := config.ReadFile(home + "/" + name)
-		if config.Fail(home+"/"+name, ecosystem.DecodeTOML(data, &merged)); strings.Contains(string(data), "token") {
+		config.Fail(home+"/"+name, ecosystem.DecodeTOML(data, &merged))
+		if strings.Contains(string(data), "token") {
 			config.Secrets[home+"/"+name] = nil
 		}
 		for registry, values := range merged.Registries {
@@ -88,7 +89,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		registry, isIndex := strings.CutSuffix(name, "INDEX")
 		if address, sparse := strings.CutPrefix(variables[name], "sparse+"); isIndex && sparse {
 			index := config.Source(where, address)
-			config.Named, config.Settings[name] = append(config.Named, index), "sparse+"+index+"/"
+			config.Named = append(config.Named, index)
+			config.Settings[name] = "sparse+" + index + "/"
 			if token := variables[registry+"TOKEN"]; token != "" {
 				config.Authorize(ecosystem.Origin(index), token) // its downloads lie beside the index, not below
 			}

@@ -22,7 +22,8 @@ const downloads = ".crates"
 
 // Route reads the sparse index's paths, and those of its downloads.
 func (Ecosystem) Route(base, requestPath string) ecosystem.Ask {
-	parts, name := strings.Split(requestPath[1:], "/"), path.Base(requestPath)
+	parts := strings.Split(requestPath[1:], "/")
+	name := path.Base(requestPath)
 	switch {
 	case requestPath == "/config.json":
 		return ecosystem.Ask{Kind: ecosystem.Fixed, Reply: IndexConfig(base, false)}
@@ -108,7 +109,8 @@ func (r *registry) lines(ctx context.Context, source, name string) (lines []line
 func (l line) facts() manifest.Package {
 	facts := newPin(l.Name, l.Version).Package
 	facts.Digest, _ = manifest.ParseDigest("sha256:" + l.Checksum) // without one, the bytes are hashed
-	facts.Published, facts.Listing = l.Published.UTC(), string(l.raw)
+	facts.Published = l.Published.UTC()
+	facts.Listing = string(l.raw)
 	return facts
 }
 
@@ -167,7 +169,8 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 	offer := &ecosystem.Offer{Document: ecosystem.Document{ContentType: ecosystem.PlainText}, Withheld: map[string]error{}}
 	for _, l := range lines {
 		facts := l.facts()
-		facts.Source, offer.Latest = source, l.Version
+		facts.Source = source
+		offer.Latest = l.Version
 		if err := judge(facts); err != nil {
 			offer.Withheld[l.Version] = err
 		} else {

@@ -51,8 +51,10 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 	if err != nil {
 		return nil, lock.Unusable(lock.File, err)
 	}
-	request, p := &ecosystem.Request{}, plan{Dependencies: map[string][]string{}}
-	purls, pins := make([]string, len(packages)), map[string]*ecosystem.Pin{}
+	request := &ecosystem.Request{}
+	p := plan{Dependencies: map[string][]string{}}
+	purls := make([]string, len(packages))
+	pins := map[string]*ecosystem.Pin{}
 	for i, entry := range packages {
 		if entry.Source == "" {
 			continue
@@ -63,11 +65,13 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 		// The crates of one commit share its archive.
 		if first := pins[pin.URL]; first != nil {
-			first.Bundles, pin = append(first.Bundles, pin.PURL), first
+			first.Bundles = append(first.Bundles, pin.PURL)
+			pin = first
 		} else if request.Pins = append(request.Pins, pin); !pin.Registry {
 			pins[pin.URL] = pin
 		}
-		purls[i], p.Crates = pin.PURL, append(p.Crates, crate{pin.PURL, entry.Name, entry.Version, ecosystem.WithoutCredentials(entry.Source), ""})
+		purls[i] = pin.PURL
+		p.Crates = append(p.Crates, crate{pin.PURL, entry.Name, entry.Version, ecosystem.WithoutCredentials(entry.Source), ""})
 	}
 	p.link(packages, purls)
 	request.Index = projectMirror(lock)
@@ -133,7 +137,8 @@ func (entry locked) pin() (pin *ecosystem.Pin, err error) {
 func (p *plan) link(packages []locked, purls []string) {
 	byReference := map[string]string{}
 	for i, entry := range packages {
-		byReference[entry.Name], byReference[entry.Name+" "+entry.Version] = purls[i], purls[i]
+		byReference[entry.Name] = purls[i]
+		byReference[entry.Name+" "+entry.Version] = purls[i]
 	}
 	for i, entry := range packages {
 		for _, reference := range entry.Dependencies {

@@ -96,15 +96,21 @@ func (p plan) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) er
 	tree.Mount(sourcesDir)
 	tree.Folder(notesDir)
 	for _, c := range p.Crates {
-		files, fromGit := units[c.PURL], strings.HasPrefix(c.Source, "git+")
+		files := units[c.PURL]
+		fromGit := strings.HasPrefix(c.Source, "git+")
 		if files == nil {
 			return problem.Refuse("%s: the manifest installs it without pinning it", c.PURL)
 		}
 		folder := c.Source[:3] + "-" + statedir.Name(c.Source)[:12]
 		tree.Write(notesDir+"/"+folder, 0o644, []byte(c.Source))
-		root, own, checksum := path.Join(sourcesDir, folder, c.Name+"-"+c.Version), ".", `"`+c.Checksum+`"`
+		root := path.Join(sourcesDir, folder, c.Name+"-"+c.Version)
+		own := "."
+		checksum := `"` + c.Checksum + `"`
 		if fromGit {
-			if root, own, checksum = path.Join(sourcesDir, folder), findCrate(files, c.Name), "null"; own == "" {
+			root = path.Join(sourcesDir, folder)
+			own = findCrate(files, c.Name)
+			checksum = "null"
+			if own == "" {
 				return problem.Fail("the commit of %s has no such crate", c.Name).Hint("crates in git submodules are not supported")
 			}
 			tree.Symlink(path.Join(root, cratesDir, c.Name), path.Join("..", own))
@@ -169,7 +175,8 @@ func replacements(tree, prefix string) ([]byte, error) {
 			return nil, problem.Fail("the project's Cargo.lock files have %s at two commits", name).Hint("update them to the same one")
 		}
 		replaced["replace-with"] = folder
-		sources[name], sources[folder] = replaced, map[string]string{"directory": path.Join(sourcesDir, folder, below)}
+		sources[name] = replaced
+		sources[folder] = map[string]string{"directory": path.Join(sourcesDir, folder, below)}
 	}
 	return toml.Marshal(map[string]any{"source": sources})
 }
@@ -187,7 +194,8 @@ func describeSource(source string) (name string, definition map[string]string, b
 	repository, query, _ := strings.Cut(address, "?")
 	definition = map[string]string{"git": repository}
 	if kind, reference, found := strings.Cut(query, "="); found {
-		if definition[kind] = reference; strings.Contains(reference, "%") { // version 4 escapes it
+		definition[kind] = reference
+		if strings.Contains(reference, "%") { // version 4 escapes it
 			definition[kind], _ = url.QueryUnescape(reference)
 		}
 	}

@@ -10,7 +10,9 @@ import (
 // paragraphs yields the fields of each paragraph of a control file, under lower-case names. The map is reused.
 func paragraphs(r io.Reader, failure *error) iter.Seq[map[string]string] {
 	return func(yield func(map[string]string) bool) {
-		lines, fields, last := bufio.NewScanner(r), map[string]string{}, ""
+		lines := bufio.NewScanner(r)
+		fields := map[string]string{}
+		last := ""
 		var value strings.Builder
 		lines.Buffer(nil, 16<<20)
 		for more := true; more; {

@@ -33,7 +33,8 @@ func TestFlatRepositoryIsRelayed(t *testing.T) {
 	base := source.URL + reg.Debian + "/dists"
 	for _, place := range []string{base + "/stable /", base + "/stable ./", base + " stable/"} {
 		entries, _ := fromLines("deb [signed-by=" + keyring + "] " + place)
-		config, cache := ecosystem.NewConfig(""), t.TempDir()
+		config := ecosystem.NewConfig("")
+cache := t.TempDir()
 		adopt(config, entries)
 		asked, _, _ := strings.Cut(place, " ")
 		for _, offline := range []bool{false, true} {
@@ -42,7 +43,8 @@ func TestFlatRepositoryIsRelayed(t *testing.T) {
 				ask := Ecosystem{}.Route(asked, strings.TrimPrefix(base+"/stable/"+name, asked))
 				ask.Base = asked
 				file, err := r.Relay(t.Context(), ask)
-				if file.Close(); !errors.Is(err, want) {
+				file.Close()
+if !errors.Is(err, want) {
 					t.Errorf("%s, %s, offline %t: %v", place, name, offline, err)
 				}
 			}

@@ -54,7 +54,8 @@ func FuzzSources(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, inParagraphs bool) {
 		entries, err := parseSources([]byte(text), inParagraphs)
 		config := ecosystem.NewConfig("")
-		if adopt(config, entries); err != nil || config.Err != nil {
+		adopt(config, entries)
+if err != nil || config.Err != nil {
 			return
 		}
 		if inParagraphs && strings.ContainsAny(text, "#]") {

@@ -79,7 +79,8 @@ func (e entry) keys() (keys openpgp.EntityList) {
 		keyrings = append(filesIn("/etc/apt/trusted.gpg.d"), "/etc/apt/trusted.gpg")
 	}
 	for _, keyring := range keyrings {
-		content, read := readKeyring(keyring), openpgp.ReadKeyRing
+		content := readKeyring(keyring)
+		read := openpgp.ReadKeyRing
 		if isArmored(content) {
 			read = openpgp.ReadArmoredKeyRing
 		}
@@ -123,7 +124,8 @@ func (r *registry) fetchRelease(ctx context.Context, e entry) (*release, error) 
 	}
 	found.signer = fmt.Sprintf("%X", signer.PrimaryKey.Fingerprint)
 	for file, content := range signed.files {
-		if found.copies[file] = copyOf(file); !kept {
+		found.copies[file] = copyOf(file)
+		if !kept {
 			err = cmp.Or(err, durable.WriteFile(copyOf(file), content, 0o600))
 		}
 	}

@@ -61,7 +61,8 @@ func adopt(config *ecosystem.Config, entries []entry) {
 		e.source = entries[slices.IndexFunc(entries[:i+1], func(other entry) bool {
 			return slices.Equal(other.keyrings, e.keyrings) && (len(e.keyrings) > 0 || domainOf(other.base) == domainOf(e.base))
 		})].base
-		config.User[ecosystem.EveryName], config.Also = cmp.Or(config.User[ecosystem.EveryName], e.source), append(config.Also, e.base)
+		config.User[ecosystem.EveryName] = cmp.Or(config.User[ecosystem.EveryName], e.source)
+		config.Also = append(config.Also, e.base)
 	}
 	config.Own = entries
 }

@@ -54,7 +54,8 @@ func planOf(pins []*ecosystem.Pin, consulted []string) plan {
 		if !pin.Metadata && !pin.FirstSeen {
 			entry.Time = pin.Published
 		}
-		if p.Modules = append(p.Modules, pin.Name); !pin.Foreign {
+		p.Modules = append(p.Modules, pin.Name)
+		if !pin.Foreign {
 			p.Cached[pin.PURL] = entry
 		}
 	}
@@ -89,7 +90,8 @@ func (p plan) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) er
 		describe(name, info{Version: version})
 	}
 	for purl, entry := range p.Cached {
-		files, download := units[purl], cacheDir+"/cache/download/"+proxyPath(entry.Name, entry.Version, "")
+		files := units[purl]
+		download := cacheDir + "/cache/download/" + proxyPath(entry.Name, entry.Version, "")
 		if files == nil {
 			return problem.Refuse("%s: the manifest installs it without pinning it", purl)
 		}

@@ -30,7 +30,8 @@ func defaults(dir string) map[string]string {
 	data, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("GOROOT"), filepath.Join("/", program, "../..")), "go.env"))
 	if _, noModule := os.Lstat(filepath.Join(dir, "go.mod")); err != nil && program != "" && noModule == nil {
 		cmd := exec.CommandContext(context.Background(), "go", "env")
-		cmd.Dir, cmd.Env = "/", append(os.Environ(), "GOENV=off", "GOPROXY=", "GOSUMDB=", "GOTOOLCHAIN=local")
+		cmd.Dir = "/"
+		cmd.Env = append(os.Environ(), "GOENV=off", "GOPROXY=", "GOSUMDB=", "GOTOOLCHAIN=local")
 		data, _ = cmd.Output() // without defaults, approval asks for a source
 	}
 	return readVariables(data)
@@ -51,7 +52,8 @@ func proxiesOf(config *ecosystem.Config, list string) (proxies []string) {
 
 // Configure takes GOPROXY's first entry for the source. Its fallback to repositories is never used; GOPRIVATE says which those are.
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
-	config, stock := ecosystem.NewConfig(""), defaults(dir)
+	config := ecosystem.NewConfig("")
+	stock := defaults(dir)
 	file := cmp.Or(os.Getenv("GOENV"), ecosystem.InConfigHome("go/env"))
 	if file == "off" {
 		file = os.DevNull // or a project's file of that name would choose the proxy
@@ -65,7 +67,8 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config.Public = append(proxiesOf(config, stock["GOPROXY"]), "")[0]
 	config.User[ecosystem.EveryName] = config.Public
 	if proxies := proxiesOf(config, setting("GOPROXY")); len(proxies) > 0 {
-		config.User[ecosystem.EveryName], config.Pooled = proxies[0], proxies[1:]
+		config.User[ecosystem.EveryName] = proxies[0]
+		config.Pooled = proxies[1:]
 	} else if first := strings.TrimSpace(setting("GOPROXY")); strings.HasPrefix(first, upstream.Direct) {
 		config.User[ecosystem.EveryName] = upstream.Direct
 	} else if first != "" {
@@ -75,7 +78,8 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 		return module.MatchPrefixPatterns(cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")), name)
 	}
 	config.Settings["GONOSUMDB"] = cmp.Or(setting("GONOSUMDB"), setting("GOPRIVATE"))
-	config.Settings["GOSUMDB"], config.Settings["GOFLAGS"] = setting("GOSUMDB"), setting("GOFLAGS")
+	config.Settings["GOSUMDB"] = setting("GOSUMDB")
+	config.Settings["GOFLAGS"] = setting("GOFLAGS")
 	config.Netrc(ecosystem.UserNetrc())
 	return config, nil
 }

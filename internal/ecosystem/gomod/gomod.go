@@ -70,7 +70,8 @@ func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
 	if path.Base(args[0]) != "go" {
 		return ecosystem.Bystander, nil
 	}
-	typed, words := ecosystem.Typed(args), args[1:]
+	typed := ecosystem.Typed(args)
+	words := args[1:]
 	if len(words) > 2 && words[0] == "-C" {
 		words = words[2:]
 	}

@@ -35,7 +35,8 @@ const (
 func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	escapedName, file, _ := strings.Cut(requestPath[1:], "/@")
 	name, err := module.UnescapePath(escapedName)
-	if file = strings.TrimPrefix(file, "v/"); err != nil {
+	file = strings.TrimPrefix(file, "v/")
+	if err != nil {
 		return ecosystem.Ask{}
 	}
 	if file == listFile || file == latestFile {
@@ -45,7 +46,8 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	switch ask := (ecosystem.Ask{Kind: ecosystem.Artifact, Name: name, Version: version}); {
 	case err != nil:
 	case path.Ext(file) == ".info":
-		ask.Kind, ask.File = ecosystem.Index, infoFile
+		ask.Kind = ecosystem.Index
+		ask.File = infoFile
 		return ask
 	case module.Check(name, version) != nil:
 	case path.Ext(file) == ".mod":
@@ -72,7 +74,8 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		if err != nil {
 			return nil, err
 		}
-		known.Modules, known.Consulted = append(known.Modules, p.Modules...), append(known.Consulted, p.Consulted...)
+		known.Modules = append(known.Modules, p.Modules...)
+		known.Consulted = append(known.Consulted, p.Consulted...)
 	}
 	return func(ask ecosystem.Ask, approved []manifest.Package) (ecosystem.Document, error) {
 		related := func(name string) bool {
@@ -151,10 +154,12 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 			if err != nil && pin.Source == upstream.Direct {
 				return problem.Fail("%v", err) // its repository's own words say more than "not found"
 			}
-			if absent[pin.Version] = err != nil; ecosystem.IgnoreMissing(err) != nil {
+			absent[pin.Version] = err != nil
+			if ecosystem.IgnoreMissing(err) != nil {
 				return err
 			}
-			listing.URL, listing.Published = base+".zip", found.Time.UTC()
+			listing.URL = base + ".zip"
+			listing.Published = found.Time.UTC()
 		}
 		pin.Listed = listing
 	}
@@ -199,7 +204,8 @@ func (r *registry) offer(ctx context.Context, source string, ask ecosystem.Ask, 
 	name, _ := escaped(ask.Name, "")
 	verdict := func(found info) error {
 		pin := newPin(ask.Name, found.Version, "")
-		pin.Source, pin.Published = source, found.Time
+		pin.Source = source
+		pin.Published = found.Time
 		return judge(pin.Package)
 	}
 	if ask.File != listFile {
@@ -217,11 +223,13 @@ func (r *registry) offer(ctx context.Context, source string, ask ecosystem.Ask, 
 	}
 	versions := slices.DeleteFunc(strings.Fields(string(body)), func(version string) bool { return !semver.IsValid(version) })
 	semver.Sort(versions)
-	offer, dating := &ecosystem.Offer{Withheld: map[string]error{}}, source != upstream.Direct
+	offer := &ecosystem.Offer{Withheld: map[string]error{}}
+	dating := source != upstream.Direct
 	var kept []string
 	for _, version := range slices.Backward(versions) {
 		found := info{Version: version}
-		if offer.Latest = cmp.Or(offer.Latest, version); dating {
+		offer.Latest = cmp.Or(offer.Latest, version)
+		if dating {
 			if found, _, err = r.info(ctx, source+"/"+proxyPath(ask.Name, version, ".info")); ecosystem.IgnoreMissing(err) != nil {
 				return nil, err
 			}
@@ -231,7 +239,8 @@ func (r *registry) offer(ctx context.Context, source string, ask ecosystem.Ask, 
 			offer.Withheld[version] = err
 			continue
 		}
-		kept, dating = append(kept, version), dating && semver.Prerelease(version) != ""
+		kept = append(kept, version)
+		dating = dating && semver.Prerelease(version) != ""
 	}
 	offer.Document = plainText(strings.Join(kept, "\n"))
 	return offer, nil

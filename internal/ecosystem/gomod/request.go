@@ -79,7 +79,8 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 	}
 	slices.Sort(unpacked)
-	r.Key, r.Plan = ecosystem.Key("golang", ecosystem.Pinned(r.Pins), unpacked), r.plan
+	r.Key = ecosystem.Key("golang", ecosystem.Pinned(r.Pins), unpacked)
+	r.Plan = r.plan
 	return &r.Request, nil
 }
 
@@ -92,7 +93,8 @@ func (r *request) readMod(name string, data []byte) error {
 		r.Name = file.Module.Mod.Path
 	}
 	r.everything = r.everything || file.Go == nil || version.Compare("go"+file.Go.Version, "go1.17") < 0
-	r.requirements, r.replacements = append(r.requirements, file.Require...), append(r.replacements, file.Replace...)
+	r.requirements = append(r.requirements, file.Require...)
+	r.replacements = append(r.replacements, file.Replace...)
 	return nil
 }
 
@@ -134,8 +136,11 @@ func (r *request) readSums(name string, data []byte) error {
 			return fmt.Errorf("line %d: %w", i+1, err)
 		}
 		pin := newPin(fields[0], version, file)
-		if pin.Checksum, pin.Foreign = fields[2], !pin.Metadata; r.pins[pin.PURL] == nil {
-			r.pins[pin.PURL], r.Pins = pin, append(r.Pins, pin)
+		pin.Checksum = fields[2]
+		pin.Foreign = !pin.Metadata
+		if r.pins[pin.PURL] == nil {
+			r.pins[pin.PURL] = pin
+			r.Pins = append(r.Pins, pin)
 		}
 		if r.pins[pin.PURL].Checksum != pin.Checksum {
 			return problem.Refuse("%s: %s gives it a second, different hash", pin, name).Hint("find out who changed that file")

@@ -82,7 +82,8 @@ func (r *registry) open(ctx context.Context, proxy string) (*database, error) {
 		base = "https://" + d.name
 	}
 	d.fetch = func(path string) ([]byte, error) { return r.Document(ctx, base+path) }
-	d.latest, d.Client = filepath.Join(r.Cache, statedir.Name(d.key)), sumdb.NewClient(d)
+	d.latest = filepath.Join(r.Cache, statedir.Name(d.key))
+	d.Client = sumdb.NewClient(d)
 	return d, nil
 }
 

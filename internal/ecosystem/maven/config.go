@@ -62,7 +62,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		searched = append(searched, profile.forReleases()...)
 	}
 	for _, r := range searched {
-		if base := source(r); r.ID == "central" {
+		base := source(r)
+		if r.ID == "central" {
 			config.User[ecosystem.EveryName] = base
 		} else {
 			config.Pooled = append(config.Pooled, base)
@@ -75,7 +76,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 			config.User[ecosystem.EveryName] = source(mirror.repository)
 		}
 		if everything && len(of) == 1 {
-			config.Pooled, config.MirrorsAll = nil, true
+			config.Pooled = nil
+			config.MirrorsAll = true
 		}
 	}
 	return config, nil

@@ -29,7 +29,8 @@ const maxPlace = 1024
 
 func newDecoder(data []byte) *xml.Decoder {
 	decoder := xml.NewDecoder(bytes.NewReader(data))
-	decoder.Entity, decoder.CharsetReader = xml.HTMLEntity, charset.NewReaderLabel
+	decoder.Entity = xml.HTMLEntity
+	decoder.CharsetReader = charset.NewReaderLabel
 	return decoder
 }
 
@@ -158,7 +159,8 @@ func (e Ecosystem) LocalNames(dir string) (names []string, err error) {
 
 // Read pins nothing: its key is all that a recording is filed under.
 func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
-	request, essence := &ecosystem.Request{}, map[string][]string{}
+	request := &ecosystem.Request{}
+	essence := map[string][]string{}
 	if lock.File == pomFile {
 		parsed, err := poms(lock)
 		if err != nil {
@@ -166,7 +168,8 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 		var own []string
 		for _, p := range parsed {
-			own, request.Pooled = append(own, strings.TrimSpace(p.Artifact)), append(request.Pooled, p.searched()...)
+			own = append(own, strings.TrimSpace(p.Artifact))
+			request.Pooled = append(request.Pooled, p.searched()...)
 		}
 		slices.Sort(request.Pooled)
 		for name, data := range lock.Files() {
@@ -174,13 +177,15 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 				return nil, lock.Unusable(name, err)
 			}
 		}
-		request.Name, request.Key = cmp.Or(strings.TrimSpace(parsed[pomFile].Artifact), request.Name), ecosystem.Key("maven", essence)
+		request.Name = cmp.Or(strings.TrimSpace(parsed[pomFile].Artifact), request.Name)
+		request.Key = ecosystem.Key("maven", essence)
 		return request, nil
 	}
 	files := lock.Files()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		var err error
-		if essence[name] = essenceOfScript(files[name]); strings.HasSuffix(name, ".lockfile") {
+		essence[name] = essenceOfScript(files[name])
+		if strings.HasSuffix(name, ".lockfile") {
 			essence[name], err = parseGradleLock(files[name])
 		} else if name == verificationFile {
 			_, err = parseVerification(files[name])
@@ -208,7 +213,8 @@ func essenceOfPOM(data []byte, own []string) (values []string, err error) {
 		case xml.EndElement:
 			place = place[:len(place)-1]
 		case xml.CharData:
-			at, value := strings.Join(place, "/"), strings.TrimSpace(string(token))
+			at := strings.Join(place, "/")
+			value := strings.TrimSpace(string(token))
 			ownParent = ownParent || (at == "project/parent/artifactId" && slices.Contains(own, value))
 			idle := len(place) < 2 || slices.Contains([]string{"version", "name", "description", "url", "scm", "developers", "licenses"}, place[1])
 			if value != "" && !idle && (!ownParent || at != "project/parent/version") {

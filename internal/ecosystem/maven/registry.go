@@ -71,12 +71,14 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 			})
 		}
 		_, err := r.Client.Bytes(ctx, upstream.Request{URL: listing.URL, Limit: r.Policy.Limits.Artifact, Head: true, Reply: &reply})
-		if besideErr := beside.Wait(); errors.Is(err, upstream.ErrNotFound) {
+		besideErr := beside.Wait()
+		if errors.Is(err, upstream.ErrNotFound) {
 			continue
 		} else if err != nil || besideErr != nil {
 			return errors.Join(err, besideErr)
 		}
-		if listing.Published = reply.Modified.UTC(); reply.Modified.IsZero() {
+		listing.Published = reply.Modified.UTC()
+		if reply.Modified.IsZero() {
 			listing.Published = r.lastUpdated(ctx, pin)
 		}
 		if fields := strings.Fields(strings.ToLower(string(sum))); len(fields) > 0 && len(fields[0]) == 40 {
@@ -108,7 +110,8 @@ type metadata struct {
 
 func parseMetadata(body []byte) (listed metadata, err error) {
 	err = decodeXML(body, &listed)
-	listed.Latest, listed.Release = strings.TrimSpace(listed.Latest), strings.TrimSpace(listed.Release)
+	listed.Latest = strings.TrimSpace(listed.Latest)
+	listed.Release = strings.TrimSpace(listed.Release)
 	for i, version := range listed.Versions {
 		listed.Versions[i] = strings.TrimSpace(version)
 	}

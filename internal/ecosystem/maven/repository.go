@@ -24,18 +24,24 @@ const (
 func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	var ask ecosystem.Ask
 	if ending := path.Ext(requestPath); slices.Contains([]string{".sha1", ".md5", ".sha256", ".sha512"}, ending) {
-		requestPath, ask.Checksum = strings.TrimSuffix(requestPath, ending), ending[1:]
+		requestPath = strings.TrimSuffix(requestPath, ending)
+		ask.Checksum = ending[1:]
 	}
 	parts := strings.Split(requestPath[1:], "/")
 	if !fs.ValidPath(requestPath[1:]) || !ecosystem.Only(requestPath, "/._+~-") || len(parts) < 3 {
 		return ecosystem.Ask{}
 	}
-	ask.Kind, ask.File, parts = ecosystem.Index, parts[len(parts)-1], parts[:len(parts)-1]
+	ask.Kind = ecosystem.Index
+	ask.File = parts[len(parts)-1]
+	parts = parts[:len(parts)-1]
 	if last := parts[len(parts)-1]; ask.File != metadataFile || strings.HasSuffix(last, "-SNAPSHOT") {
-		ask.Version, parts = last, parts[:len(parts)-1]
+		ask.Version = last
+		parts = parts[:len(parts)-1]
 	}
-	artifact, group := parts[len(parts)-1], parts[:len(parts)-1]
-	if ask.Name = strings.Join(group, ".") + "/" + artifact; ask.File != metadataFile {
+	artifact := parts[len(parts)-1]
+	group := parts[:len(parts)-1]
+	ask.Name = strings.Join(group, ".") + "/" + artifact
+	if ask.File != metadataFile {
 		ask.Kind = ecosystem.Artifact
 	}
 	if len(group) == 0 || strings.Contains(strings.Join(group, ""), ".") || (ask.Kind == ecosystem.Artifact && !strings.HasPrefix(ask.File, artifact+"-")) {

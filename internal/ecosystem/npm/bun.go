@@ -34,7 +34,9 @@ func parseBun(data []byte, lock *managedLock) error {
 	if file.Version == nil || *file.Version < 0 || *file.Version > 1 {
 		return problem.Fail("its lockfileVersion is neither 0 nor 1").Hint("upgrade provgate")
 	}
-	lock.flavour, lock.entries, lock.rootNeeds = "bun", len(file.Packages), map[string]bool{}
+	lock.flavour = "bun"
+	lock.entries = len(file.Packages)
+	lock.rootNeeds = map[string]bool{}
 	lock.inputs = slices.Collect(maps.Values(file.Patches))
 	for folder := range file.Workspaces {
 		lock.folders = append(lock.folders, cmp.Or(folder, "."))
@@ -74,7 +76,9 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 	case resolution == "":
 		return fmt.Errorf("%q names no package", texts[0])
 	case validVersion(resolution):
-		if p.version, p.integrity = resolution, texts[2]; texts[1] != "" {
+		p.version = resolution
+		p.integrity = texts[2]
+		if texts[1] != "" {
 			if p.address = texts[1]; !isTarball(p.address) {
 				p.address = tarballURL(strings.TrimSuffix(p.address, "/"), name, resolution)
 			}
@@ -87,7 +91,8 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 		}
 		l.alias(installedAs, name)
 	default:
-		if p.address = resolution; protocol == resolution {
+		p.address = resolution
+		if protocol == resolution {
 			p.address = "file:" + resolution
 		}
 		if strings.HasPrefix(texts[1], "sha") {

@@ -125,9 +125,11 @@ func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
 
 // Remedy repeats what the user typed where that is known.
 func (Ecosystem) Remedy(want ecosystem.Want) string {
-	tool, add := "npm", "install"
+	tool := "npm"
+	add := "install"
 	if manager := managers[want.Lockfile]; manager != nil {
-		tool, add = manager.tool, "add"
+		tool = manager.tool
+		add = "add"
 	}
 	switch {
 	case want.Name == "":

@@ -137,7 +137,8 @@ func checkAttestation(t *testing.T, c testenv.Case, all []testenv.Case, r regist
 
 func TestCorpusManagedLockfiles(t *testing.T) {
 	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
-		manager, dir := managers[filepath.Base(c.Name)], t.TempDir()
+		manager := managers[filepath.Base(c.Name)]
+dir := t.TempDir()
 		lock, err := manager.parseLock(data)
 		if err != nil {
 			t.Fatal(err)

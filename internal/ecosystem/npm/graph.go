@@ -116,7 +116,8 @@ var thisPlatform = sync.OnceValue(func() platform {
 		// Debian can have musl installed beside glibc, so the loader alone does not tell.
 		loaders, _ := filepath.Glob("/lib/ld-musl-*")
 		ldd, _ := os.ReadFile("/usr/bin/ldd")
-		if p.libc = "glibc"; len(loaders) > 0 && !strings.Contains(string(ldd), "GNU C Library") {
+		p.libc = "glibc"
+		if len(loaders) > 0 && !strings.Contains(string(ldd), "GNU C Library") {
 			p.libc = "musl"
 		}
 	}
@@ -152,7 +153,8 @@ func (g *graph) skipped(p platform) map[*entry]bool {
 	if len(unfit) == 0 {
 		return skipped
 	}
-	out, requiredBy := map[*entry][]*entry{}, map[*entry][]*entry{}
+	out := map[*entry][]*entry{}
+	requiredBy := map[*entry][]*entry{}
 	for _, e := range g.entries {
 		for _, edge := range g.edges(e) {
 			out[e] = append(out[e], edge.to)

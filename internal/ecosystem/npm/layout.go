@@ -106,7 +106,8 @@ func (l *layout) keeps(e *entry, file string) bool {
 		if len(parts) < depth {
 			return true // a loose file, not a package
 		}
-		location, file = location+"/"+modules+"/"+path.Join(parts[:depth-1]...), parts[depth-1]
+		location = location + "/" + modules + "/" + path.Join(parts[:depth-1]...)
+		file = parts[depth-1]
 		if inner := l.at[location]; (inner == nil && e.Bundles != nil) || (inner != nil && l.bundler(inner) != e) {
 			return false
 		}

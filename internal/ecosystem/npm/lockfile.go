@@ -119,7 +119,9 @@ func (l *lockfile) addLegacy(parent string, tree map[string]legacyEntry, depth i
 			InBundle  bool   `json:"inBundle,omitzero"`
 			Optional  bool   `json:"optional,omitzero"`
 		}
-		modern.Integrity, modern.Dev, modern.Optional = old.Integrity, old.Dev, old.Optional
+		modern.Integrity = old.Integrity
+		modern.Dev = old.Dev
+		modern.Optional = old.Optional
 		modern.InBundle = old.Bundled != nil && old.Bundled != false
 		modern.Resolved, _ = old.Resolved.(string)
 		location := strings.TrimPrefix(parent+"/"+modules+"/"+name, "/")
@@ -128,7 +130,8 @@ func (l *lockfile) addLegacy(parent string, tree map[string]legacyEntry, depth i
 		case isAlias:
 			modern.Name, modern.Version = splitSpec(alias)
 		case strings.HasPrefix(old.Version, "file:") && !isTarball(old.Version):
-			modern.Link, modern.Resolved = true, path.Clean(strings.TrimPrefix(old.Version, "file:"))
+			modern.Link = true
+			modern.Resolved = path.Clean(strings.TrimPrefix(old.Version, "file:"))
 			children = modern.Resolved
 		case strings.Contains(old.Version, ":"):
 			modern.Resolved = old.Version

@@ -57,7 +57,8 @@ func unpinnable(name, address string) error {
 // addByAddress takes a dependency that is no registry's: a URL, a tarball or folder of the project, or one that cannot be pinned.
 func (l *managedLock) addByAddress(p managedPackage) {
 	if local, isLocal := strings.CutPrefix(p.address, "file:"); isLocal {
-		if l.inputs = append(l.inputs, path.Clean(local)); !isTarball(local) {
+		l.inputs = append(l.inputs, path.Clean(local))
+		if !isTarball(local) {
 			return
 		}
 		p.address = "file:" + path.Clean(local)
@@ -118,7 +119,8 @@ func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
 	case (!p.byAddress || p.version != "") && !validVersion(p.version):
 		return nil, fmt.Errorf("%s: %q is not a version", p.name, p.version)
 	case !p.byAddress:
-		if pin = registryPin(p.name, p.version); address != "" {
+		pin = registryPin(p.name, p.version)
+		if address != "" {
 			pin.Aliases = []string{address}
 		}
 	case strings.HasSuffix(address, ".git") || strings.Contains(address, ".git#") || (!ecosystem.IsWeb(address) && !strings.HasPrefix(address, "file:")):
@@ -142,8 +144,10 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, err
 	}
 	r := &managedRequest{managedLock: lock, file: file, pins: map[string]*ecosystem.Pin{}}
-	r.Flavour, r.Limited = lock.flavour, map[string]managedPackage{}
-	r.Folders, r.Inputs = sorted(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces))), sorted(lock.inputs)
+	r.Flavour = lock.flavour
+	r.Limited = map[string]managedPackage{}
+	r.Folders = sorted(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces)))
+	r.Inputs = sorted(lock.inputs)
 	if outside := slices.IndexFunc(slices.Concat(r.Folders, r.Inputs), func(name string) bool { return !fs.ValidPath(name) }); outside >= 0 {
 		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", slices.Concat(r.Folders, r.Inputs)[outside]).
 			Hint("make it a workspace of a lockfile above both"))
@@ -158,13 +162,15 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			return nil, err
 		}
 		if r.pins[pin.PURL] == nil {
-			r.pins[pin.PURL], request.Pins = pin, append(request.Pins, pin)
+			r.pins[pin.PURL] = pin
+			request.Pins = append(request.Pins, pin)
 		}
 		if err := merge(r.pins[pin.PURL], pin); err != nil {
 			return nil, err
 		}
 		if len(p.OS)+len(p.CPU)+len(p.Libc) > 0 {
-			r.Limited[pin.PURL], r.pins[pin.PURL].Foreign = p, !p.runsHere()
+			r.Limited[pin.PURL] = p
+			r.pins[pin.PURL].Foreign = !p.runsHere()
 		}
 	}
 	for _, list := range []specs{project.root.Dependencies, project.root.DevDependencies} {

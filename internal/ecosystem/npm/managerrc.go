@@ -54,7 +54,8 @@ func configureManagers(config *ecosystem.Config, dir string) {
 				case !trusted:
 					into[pattern] = config.Source(file, ecosystem.WithoutCredentials(registry.address))
 				default:
-					if into[pattern] = config.Source(file, withVariables(registry.address)); registry.authorization != "" {
+					into[pattern] = config.Source(file, withVariables(registry.address))
+					if registry.authorization != "" {
 						config.Authorize(into[pattern], registry.authorization)
 					}
 				}

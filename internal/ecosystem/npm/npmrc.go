@@ -81,7 +81,8 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config.Proxy.HTTPSProxy = cmp.Or(user.address("https-proxy"), user.address("proxy"), config.Proxy.HTTPSProxy)
 	config.Proxy.HTTPProxy = cmp.Or(user.address("proxy"), user.address("https-proxy"), config.Proxy.HTTPProxy)
 	config.Proxy.NoProxy = cmp.Or(user["noproxy"], config.Proxy.NoProxy)
-	config.CAs, config.CAFiles = []byte(user["ca"]), []string{user["cafile"], os.Getenv("NODE_EXTRA_CA_CERTS")}
+	config.CAs = []byte(user["ca"])
+	config.CAFiles = []string{user["cafile"], os.Getenv("NODE_EXTRA_CA_CERTS")}
 	return config, nil
 }
 
@@ -128,7 +129,9 @@ func readNpmrc(file string, data []byte, readErr error, config *ecosystem.Config
 	if err != nil {
 		return nil, fmt.Errorf("%s is not in ini format", file) // the library's message quotes the line
 	}
-	settings, harmless, secret := npmrc{}, strings.Builder{}, false
+	settings := npmrc{}
+	harmless := strings.Builder{}
+	secret := false
 	for _, key := range parsed.Section("").Keys() {
 		name, isList := strings.CutSuffix(key.Name(), "[]")
 		var values []string

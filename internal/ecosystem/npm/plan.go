@@ -50,7 +50,8 @@ func (r *request) plan() ([]byte, error) {
 		r.notePrepare(e)
 		changes := map[string]any{}
 		if e.Path == "" {
-			changes["name"], changes["version"] = nil, nil
+			changes["name"] = nil
+			changes["version"] = nil
 		}
 		if clean := ecosystem.WithoutCredentials(e.Resolved); clean != e.Resolved {
 			changes["resolved"] = clean
@@ -128,7 +129,8 @@ func (r *request) complete() error {
 			return err
 		}
 		if e.isFolder() {
-			description["name"], description["devDependencies"] = actual.Name, actual.DevDependencies
+			description["name"] = actual.Name
+			description["devDependencies"] = actual.DevDependencies
 		}
 		if err := e.change(description); err != nil {
 			return err
@@ -168,7 +170,8 @@ func (r *request) actual(e *entry) (*packageJSON, error) {
 // package.json asks for it. The lockfile's word is not enough: it could put
 // anything in node_modules/lodash.
 func (r *request) checkDeclared(e *entry) error {
-	name, pin := e.installedAs(), r.pins[e.PURL]
+	name := e.installedAs()
+	pin := r.pins[e.PURL]
 	if pin == nil || (pin.Registry && pin.Name == name) {
 		return nil
 	}

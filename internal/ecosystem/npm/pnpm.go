@@ -44,7 +44,8 @@ type pnpmPackage struct {
 
 // parsePnpm reads versions 6 and 9. Where the file has two documents, the first is about pnpm itself.
 func parsePnpm(data []byte, lock *managedLock) error {
-	lock.flavour, lock.rootNeeds = "pnpm", map[string]bool{}
+	lock.flavour = "pnpm"
+	lock.rootNeeds = map[string]bool{}
 	var documents []pnpmDocument
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document pnpmDocument

@@ -25,7 +25,8 @@ func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, j
 		pin.Source = source
 		listing, err := p.listing(pin, version.value)
 		if err == nil {
-			pin.Digest, pin.Published = listing.Digest, listing.Published
+			pin.Digest = listing.Digest
+			pin.Published = listing.Published
 			err = judge(pin.Package)
 		}
 		if err != nil {

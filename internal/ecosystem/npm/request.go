@@ -60,7 +60,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			return nil, broken(fmt.Errorf("%s: %w", e.Path, err))
 		}
 		if r.pins[pin.PURL] == nil {
-			r.pins[pin.PURL], pin.Foreign = pin, true
+			r.pins[pin.PURL] = pin
+			pin.Foreign = true
 			result.Pins = append(result.Pins, pin)
 		}
 		if err := merge(r.pins[pin.PURL], pin); err != nil {
@@ -71,7 +72,9 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	for _, e := range r.entries {
 		if bundler := r.bundler(e); bundler != nil && r.pins[bundler.PURL] != nil {
-			if pin, purl := r.pins[bundler.PURL], purlOf(e.packageName(), e.Version); !slices.Contains(pin.Bundles, purl) {
+			pin := r.pins[bundler.PURL]
+			purl := purlOf(e.packageName(), e.Version)
+			if !slices.Contains(pin.Bundles, purl) {
 				pin.Bundles = append(pin.Bundles, purl)
 			}
 		}
@@ -87,7 +90,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 }
 
 func (r *request) pin(e *entry) (pin *ecosystem.Pin, err error) {
-	name, address := e.packageName(), ecosystem.WithoutCredentials(e.Resolved)
+	name := e.packageName()
+	address := ecosystem.WithoutCredentials(e.Resolved)
 	if !validName(name) {
 		return nil, fmt.Errorf("%q is not a package name", name)
 	}
@@ -114,7 +118,8 @@ func (r *request) pin(e *entry) (pin *ecosystem.Pin, err error) {
 	default:
 		return nil, fmt.Errorf("%q is not an address that npm installs from", address)
 	}
-	pin.Digest, pin.SHA1 = digest, sha1
+	pin.Digest = digest
+	pin.SHA1 = sha1
 	return pin, nil
 }
 
@@ -164,7 +169,8 @@ func merge(pin, other *ecosystem.Pin) error {
 		(pin.SHA1 != "" && other.SHA1 != "" && pin.SHA1 != other.SHA1) {
 		return problem.Refuse("%s: the lockfile pins it to two different digests", pin).Hint("find out who changed the lockfile")
 	}
-	pin.Digest, pin.SHA1 = cmp.Or(pin.Digest, other.Digest), cmp.Or(pin.SHA1, other.SHA1)
+	pin.Digest = cmp.Or(pin.Digest, other.Digest)
+	pin.SHA1 = cmp.Or(pin.SHA1, other.SHA1)
 	for _, alias := range other.Aliases {
 		if !slices.Contains(pin.Aliases, alias) {
 			pin.Aliases = append(pin.Aliases, alias)

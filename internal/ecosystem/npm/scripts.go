@@ -68,7 +68,8 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 	pending := slices.Clone(installSteps)
 	for _, step := range installSteps {
 		if root.Scripts[step] != "" {
-			own.Names, commands = append(own.Names, step), append(commands, "npm run --ignore-scripts "+step)
+			own.Names = append(own.Names, step)
+			commands = append(commands, "npm run --ignore-scripts "+step)
 		}
 	}
 	if len(commands) == 0 {

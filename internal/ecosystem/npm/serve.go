@@ -85,7 +85,8 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 			if err != nil {
 				return ecosystem.Document{}, err
 			}
-			p.versions, p.times[pkg.Version] = append(p.versions, member{pkg.Version, description}), pkg.Published
+			p.versions = append(p.versions, member{pkg.Version, description})
+			p.times[pkg.Version] = pkg.Published
 		}
 		return p.document(name)
 	}, nil
@@ -112,7 +113,8 @@ func (p packument) document(name string) (ecosystem.Document, error) {
 
 // newest returns the highest stable version, not above the source's own "latest".
 func (p packument) newest() string {
-	ceiling, best := "v"+p.tags["latest"], ""
+	ceiling := "v" + p.tags["latest"]
+	best := ""
 	for _, m := range p.versions {
 		v := "v" + m.name
 		if semver.Prerelease(v) == "" && (!semver.IsValid(ceiling) || semver.Compare(v, ceiling) <= 0) && semver.Compare(v, best) > 0 {

@@ -25,7 +25,8 @@ func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, budget *ar
 		case ".npmignore":
 			npmignores[dir] = true
 		case ".gitignore":
-			if name = dir + ".npmignore"; npmignores[dir] {
+			name = dir + ".npmignore"
+			if npmignores[dir] {
 				return nil
 			}
 		}

@@ -61,14 +61,16 @@ func parseClassic(data []byte, lock *managedLock) error {
 		case indent == 0 || indent%2 != 0 || len(entries) == 0 || content[0] == '\t':
 			return fmt.Errorf("line %d is not part of a yarn lockfile", i+1)
 		case indent == 2:
-			fields, key := entries[len(entries)-1].fields, strings.Trim(key, `":`)
+			fields := entries[len(entries)-1].fields
+			key := strings.Trim(key, `":`)
 			if _, repeated := fields[key]; repeated {
 				return fmt.Errorf("line %d repeats %s", i+1, key)
 			}
 			fields[key] = unquote(strings.TrimSpace(value))
 		}
 	}
-	lock.flavour, lock.entries = "yarn", len(entries)
+	lock.flavour = "yarn"
+	lock.entries = len(entries)
 	for _, entry := range entries {
 		if err := lock.addClassic(entry.descriptors, entry.fields); err != nil {
 			return err
@@ -96,7 +98,8 @@ func (l *managedLock) addClassic(descriptors []string, fields map[string]string)
 		}
 	}
 	for _, descriptor := range descriptors {
-		if installedAs, _ := splitDescriptor(descriptor); !byAddress {
+		installedAs, _ := splitDescriptor(descriptor)
+		if !byAddress {
 			l.alias(installedAs, p.name)
 		}
 	}
@@ -127,7 +130,8 @@ func parseBerry(data []byte, lock *managedLock) error {
 	if err != nil || version < 4 || version > newestBerry {
 		return problem.Fail("its version %q is not one of 4 to %d", entries["__metadata"].Version, newestBerry).Hint("upgrade provgate")
 	}
-	if lock.flavour = "yarn4"; version < 7 {
+	lock.flavour = "yarn4"
+	if version < 7 {
 		lock.flavour = "yarn3"
 	}
 	delete(entries, "__metadata")
@@ -142,7 +146,8 @@ func parseBerry(data []byte, lock *managedLock) error {
 		switch protocol {
 		case "npm":
 			query, _ := url.ParseQuery(parameters) // what cannot be read names no address
-			p.version, p.address = rest, query.Get("__archiveUrl")
+			p.version = rest
+			p.address = query.Get("__archiveUrl")
 			lock.packages = append(lock.packages, p)
 			for descriptor := range strings.SplitSeq(key, ", ") {
 				installedAs, _ := splitDescriptor(descriptor)
@@ -182,7 +187,8 @@ func (p *managedPackage) limitTo(conditions string) {
 	for term := range strings.FieldsFuncSeq(conditions, func(r rune) bool { return strings.ContainsRune(" &|()", r) }) {
 		key, value, _ := strings.Cut(term, "=")
 		if bare, negated := strings.CutPrefix(key, "!"); negated {
-			key, value = bare, "!"+value
+			key = bare
+			value = "!" + value
 		}
 		if list := lists[key]; list != nil {
 			*list = append(*list, value)

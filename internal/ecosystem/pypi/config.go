@@ -20,11 +20,13 @@ func publicIndex() string { return purl.DefaultRegistry("pypi") + "/simple" }
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config := ecosystem.NewConfig(publicIndex())
 	config.Also = []string{purl.DefaultRegistry("pypi") + "/pypi"}
-	pip, uv := configurePip(config), configureUV(config)
+	pip := configurePip(config)
+	uv := configureUV(config)
 	if _, err := os.Lstat(filepath.Join(dir, uvLock)); err == nil {
 		pip, uv = uv, pip
 	}
-	config.User[ecosystem.EveryName], config.Also = cmp.Or(pip, uv, config.Public), append(config.Also, pip, uv)
+	config.User[ecosystem.EveryName] = cmp.Or(pip, uv, config.Public)
+	config.Also = append(config.Also, pip, uv)
 	config.Netrc(ecosystem.UserNetrc())
 	return config, nil
 }
@@ -64,7 +66,8 @@ func configurePip(config *ecosystem.Config) (index string) {
 		config.Pooled = append(config.Pooled, source(config, where, address))
 	}
 	config.CAFiles = []string{setting("cert"), os.Getenv("REQUESTS_CA_BUNDLE")}
-	config.Proxy.HTTPSProxy, config.Proxy.HTTPProxy = cmp.Or(setting("proxy"), config.Proxy.HTTPSProxy), cmp.Or(setting("proxy"), config.Proxy.HTTPProxy)
+	config.Proxy.HTTPSProxy = cmp.Or(setting("proxy"), config.Proxy.HTTPSProxy)
+	config.Proxy.HTTPProxy = cmp.Or(setting("proxy"), config.Proxy.HTTPProxy)
 	return source(config, where, setting("index-url"))
 }
 
@@ -91,7 +94,8 @@ func configureUV(config *ecosystem.Config) (index string) {
 		for word := range strings.FieldsSeq(os.Getenv(variable)) {
 			named := uvIndex{URL: word, Default: variable == "UV_DEFAULT_INDEX" || variable == "UV_INDEX_URL"}
 			if name, address, found := strings.Cut(word, "="); found && validName(name) {
-				named.Name, named.URL = name, address
+				named.Name = name
+				named.URL = address
 			}
 			indexes = append(indexes, named)
 		}
@@ -103,7 +107,8 @@ func configureUV(config *ecosystem.Config) (index string) {
 			Extra []string `toml:"extra-index-url"`
 		}
 		data := config.ReadFile(file)
-		if config.Fail(file, ecosystem.DecodeTOML(data, &settings)); strings.Contains(string(data), "@") {
+		config.Fail(file, ecosystem.DecodeTOML(data, &settings))
+		if strings.Contains(string(data), "@") {
 			config.Secrets[file] = nil
 		}
 		indexes = append(append(indexes, settings.Index...), uvIndex{URL: settings.URL, Default: true})
@@ -125,9 +130,11 @@ func configureUV(config *ecosystem.Config) (index string) {
 		if !named.Explicit {
 			config.Pooled = append(config.Pooled, base)
 		}
-		config.Named, inside = append(config.Named, base), append(inside, strings.TrimPrefix(named.Name+"="+base, "="))
+		config.Named = append(config.Named, base)
+		inside = append(inside, strings.TrimPrefix(named.Name+"="+base, "="))
 	}
 	// uv writes these into its lockfile, so it gets the same ones inside.
-	config.Settings["UV_DEFAULT_INDEX"], config.Settings["UV_INDEX"] = index, strings.Join(inside, " ")
+	config.Settings["UV_DEFAULT_INDEX"] = index
+	config.Settings["UV_INDEX"] = strings.Join(inside, " ")
 	return index
 }

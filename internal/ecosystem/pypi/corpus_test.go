@@ -19,7 +19,8 @@ import (
 
 func TestCorpusLockfiles(t *testing.T) {
 	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
-		file, dir := path.Base(c.Name), t.TempDir()
+		file := path.Base(c.Name)
+dir := t.TempDir()
 		l := &lock{project: &pyproject{}, file: ecosystem.Lockfile{Root: dir, Dir: dir, File: file, Data: data, Others: map[string][]byte{file: data}}}
 		read := readers[file]
 		if read == nil {
@@ -64,7 +65,8 @@ func TestCorpusAttestations(t *testing.T) {
 			data, _ := os.ReadFile(c.Path)
 			var a attestation
 			var object provenanceObject
-			if json.Unmarshal(data, &a); json.Unmarshal(data, &object) == nil && len(object.Bundles) > 0 {
+			json.Unmarshal(data, &a)
+if json.Unmarshal(data, &object) == nil && len(object.Bundles) > 0 {
 				a = object.Bundles[0].Attestations[0]
 			}
 			file := c.Fact("file")

@@ -65,7 +65,8 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []m
 				return nil, problem.Refuse("the provenance: the index names the publisher %s, but it was signed from %q", claimed, result.Repository)
 			}
 			// A publisher that is a mere account ties the file to no source.
-			if result.Kind = manifest.Attested; result.Repository != "" && evidence == nil {
+			result.Kind = manifest.Attested
+			if result.Repository != "" && evidence == nil {
 				evidence = append(evidence, result.Evidence)
 			}
 		}

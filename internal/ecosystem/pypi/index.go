@@ -77,11 +77,13 @@ func (r *registry) files(ctx context.Context, source, name string) ([]listedFile
 		if err != nil || reference == "" || !strings.HasPrefix(resolved.Scheme, "http") {
 			return ""
 		}
-		resolved.Fragment, resolved.User = "", nil
+		resolved.Fragment = ""
+		resolved.User = nil
 		return resolved.String()
 	}
 	for i := range p.Files {
-		p.Files[i].URL, p.Files[i].Provenance = absolute(p.Files[i].URL), absolute(p.Files[i].Provenance)
+		p.Files[i].URL = absolute(p.Files[i].URL)
+		p.Files[i].Provenance = absolute(p.Files[i].Provenance)
 	}
 	return slices.DeleteFunc(p.Files, func(f listedFile) bool { return f.URL == "" || strings.Contains(f.Name, "/") }), nil
 }
@@ -180,7 +182,8 @@ func otherFiles(pin *ecosystem.Pin) (others []*ecosystem.Pin) {
 	found, _ := pin.Listed.Claims.(claims)
 	for _, file := range found.others {
 		other := filePin(pin.Name, pin.Version, file.Name, file.digest())
-		other.Index, others = pin.Index, append(others, other)
+		other.Index = pin.Index
+		others = append(others, other)
 	}
 	return others
 }
@@ -203,7 +206,9 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 			continue
 		}
 		pin := filePin(ask.Name, version, file.Name, file.digest())
-		if pin.Source, pin.Published = source, file.published(); offer.Latest == "" || policy.CompareVersions("pypi", version, offer.Latest) > 0 {
+		pin.Source = source
+		pin.Published = file.published()
+		if offer.Latest == "" || policy.CompareVersions("pypi", version, offer.Latest) > 0 {
 			offer.Latest = version
 		}
 		if err := judge(pin.Package); err != nil {

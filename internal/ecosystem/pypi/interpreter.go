@@ -65,7 +65,8 @@ var installed = sync.OnceValue(func() (found []string) {
 		if _, err := os.Lstat(dir + "/../pyvenv.cfg"); err == nil || !filepath.IsAbs(dir) {
 			continue
 		}
-		if manager := filepath.Dir(dir); filepath.Base(dir) == "shims" {
+		manager := filepath.Dir(dir)
+		if filepath.Base(dir) == "shims" {
 			global, _ := os.ReadFile(manager + "/version")
 			addManaged(manager+"/versions", cmp.Or(os.Getenv("PYENV_VERSION"), firstWord(global)))
 			addManaged(manager+"/installs/python", "latest")
@@ -138,7 +139,8 @@ func chooseInterpreter(dir, supported string) (*interpreter, error) {
 			if err != nil {
 				continue
 			}
-			if seen = append(seen, found.version()); satisfies(found.version(), supported) && (prefix == "" || strings.HasPrefix(found.version()+".", prefix+".")) {
+			seen = append(seen, found.version())
+			if satisfies(found.version(), supported) && (prefix == "" || strings.HasPrefix(found.version()+".", prefix+".")) {
 				return found, nil
 			}
 		}

@@ -87,8 +87,10 @@ func (l *layout) Compose(tree *treestore.Tree, units map[string]*treestore.Unit)
 	tree.Mount(venv)
 	tree.Folder(l.site)
 	for _, purl := range slices.Sorted(maps.Keys(l.chosen)) {
-		r, files := l.chosen[purl], units[purl]
-		if note.Installed = append(note.Installed, r.Name); files == nil {
+		r := l.chosen[purl]
+		files := units[purl]
+		note.Installed = append(note.Installed, r.Name)
+		if files == nil {
 			return problem.Refuse("%s: the manifest installs it without pinning it", r)
 		}
 		if isWheel(r.Files[purl]) {
@@ -235,7 +237,8 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	use := ecosystem.Use{First: []string{dir + "/" + venv + "/bin"}, Env: []string{"VIRTUAL_ENV=" + dir + "/" + venv, "UV_NO_SYNC=1"}}
 	if note, err := ecosystem.ReadNote[environmentNote](tree, noteFile); err == nil {
-		use.Toolchains, use.Interpreter = []string{note.Python.Prefix}, note.Python.Executable
+		use.Toolchains = []string{note.Python.Prefix}
+		use.Interpreter = note.Python.Executable
 	}
 	return use
 }

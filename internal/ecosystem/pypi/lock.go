@@ -82,7 +82,8 @@ func (l *lock) named(name string) *release {
 
 // addRoot adds a release of a flat lockfile.
 func (l *lock) addRoot(name, version, marker string) (*release, error) {
-	l.Flat, l.Roots = true, append(l.Roots, edge{To: len(l.Releases), Marker: marker})
+	l.Flat = true
+	l.Roots = append(l.Roots, edge{To: len(l.Releases), Marker: marker})
 	return l.add(name, version)
 }
 
@@ -109,7 +110,8 @@ func (r *release) addFile(index, file, hash, address string) error {
 		return fmt.Errorf("%s has no version, or a file with a wrong name", r)
 	}
 	pin := filePin(r.Name, r.Version, file, digest)
-	if pin.Index = index; address != "" {
+	pin.Index = index
+	if address != "" {
 		pin.Aliases = []string{ecosystem.WithoutCredentials(address)}
 	}
 	r.pins = append(r.pins, pin)
@@ -170,7 +172,8 @@ func (p *plan) selected(values map[string]string) (selected []*release, err erro
 		to    int
 		extra string
 	}
-	visited, byName := map[visit]bool{}, map[string]*release{}
+	visited := map[visit]bool{}
+	byName := map[string]*release{}
 	var queue []visit
 	follow := func(edges []edge, extra string) error {
 		for _, e := range edges {
@@ -183,7 +186,8 @@ func (p *plan) selected(values map[string]string) (selected []*release, err erro
 			}
 			for _, extra := range append([]string{""}, e.Extras...) {
 				if next := (visit{e.To, normalize(extra)}); holds && !visited[next] {
-					visited[next], queue = true, append(queue, next)
+					visited[next] = true
+					queue = append(queue, next)
 				}
 			}
 		}
@@ -195,7 +199,8 @@ func (p *plan) selected(values map[string]string) (selected []*release, err erro
 		case !satisfies(values["python_full_version"], r.Python):
 			continue
 		case other == nil:
-			byName[r.Name], selected = r, append(selected, r)
+			byName[r.Name] = r
+			selected = append(selected, r)
 		case other != r && other.Version != r.Version:
 			return nil, fmt.Errorf("it asks for both %s and %s on this platform", other, r)
 		}
@@ -218,7 +223,8 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 		}
 		return ""
 	}
-	dependencies, needed := map[string][]string{}, map[int]bool{}
+	dependencies := map[string][]string{}
+	needed := map[int]bool{}
 	add := func(from string, e edge) {
 		if e.To >= 0 && e.To < len(p.Releases) && purlOf(p.Releases[e.To]) != "" && !slices.Contains(dependencies[from], purlOf(p.Releases[e.To])) {
 			dependencies[from] = append(dependencies[from], purlOf(p.Releases[e.To]))

@@ -57,7 +57,8 @@ func (p *markerParser) next() (token string) {
 			end = len(p.rest)
 		}
 	}
-	token, p.rest = p.rest[:end], p.rest[end:]
+	token = p.rest[:end]
+	p.rest = p.rest[end:]
 	return token
 }
 

@@ -61,13 +61,15 @@ func (l *lock) readPipenv() error {
 		if err != nil {
 			return err
 		}
-		indexes[source.Name], indexes[""] = index, index // a package that names none comes from the first
+		indexes[source.Name] = index
+		indexes[""] = index // a package that names none comes from the first
 	}
 	for i, category := range []map[string]pipenvPackage{file.Default, file.Develop} {
 		for _, name := range slices.Sorted(maps.Keys(category)) {
 			p := category[name]
 			first, shared := file.Default[name]
-			if l.entries++; i > 0 && shared && (first.Version != p.Version || first.Markers == p.Markers) {
+			l.entries++
+			if i > 0 && shared && (first.Version != p.Version || first.Markers == p.Markers) {
 				continue // the default category's version wins
 			}
 			r, err := l.addRoot(name, strings.TrimLeft(p.Version, "="), p.Markers)

@@ -44,7 +44,8 @@ func (l *lock) readPoetry() error {
 		return cmp.Or[error](ecosystem.CheckText(l.file.Data), problem.Fail("its lock-version %q is neither 1 nor 2", version).
 			Hint("upgrade provgate, or write it anew: %s", ecosystem.Record("poetry", "lock")))
 	}
-	l.Python, l.Flat = file.Metadata.Python, satisfies(version, ">=2.1")
+	l.Python = file.Metadata.Python
+	l.Flat = satisfies(version, ">=2.1")
 	listed := map[string][]poetryFile{}
 	for name, files := range file.Metadata.Files {
 		listed[normalize(name)] = files
@@ -109,7 +110,8 @@ func (l *lock) addPoetry(p poetryPackage) error {
 	if err != nil {
 		return err
 	}
-	if r.Subdirectory = p.Source.Subdirectory; !l.Flat {
+	r.Subdirectory = p.Source.Subdirectory
+	if !l.Flat {
 		r.Python = p.Python
 	}
 	switch p.Source.Type {

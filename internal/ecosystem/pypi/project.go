@@ -60,7 +60,8 @@ type pyproject struct {
 
 // readPyproject returns an empty one for a folder that has none.
 func readPyproject(file ecosystem.Lockfile, folder string) (*pyproject, error) {
-	name, p := path.Join(folder, pyprojectFile), &pyproject{}
+	name := path.Join(folder, pyprojectFile)
+	p := &pyproject{}
 	data, err := file.ReadFile(name)
 	if err == nil {
 		err = ecosystem.DecodeTOML(data, p)

@@ -48,7 +48,8 @@ func (l *lock) readStandard() error {
 	if !strings.HasPrefix(file.Version, "1.") {
 		return cmp.Or[error](ecosystem.CheckText(l.file.Data), problem.Fail("its lock-version is %q, not 1", file.Version).Hint("upgrade provgate"))
 	}
-	l.Python, l.Groups = file.Python, splitExtras(strings.Join(append(file.Groups, "dev"), ","))
+	l.Python = file.Python
+	l.Groups = splitExtras(strings.Join(append(file.Groups, "dev"), ","))
 	for _, p := range file.Packages {
 		r, err := l.addRoot(p.Name, p.Version, p.Marker)
 		if err == nil {

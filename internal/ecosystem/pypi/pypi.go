@@ -66,14 +66,16 @@ func validVersion(version string) bool {
 // filePin returns one file of a release. The file's name or its digest may be unknown.
 func filePin(name, version, file string, digest manifest.Digest) *ecosystem.Pin {
 	pin := &ecosystem.Pin{Package: manifest.Package{Name: name, Version: version, Digest: digest}, Registry: true, Foreign: true, Dispensable: true}
-	if nameFile(pin, file); file == "" {
+	nameFile(pin, file)
+	if file == "" {
 		pin.PURL = ecosystem.PURL("pypi", name, version, "checksum", string(digest))
 	}
 	return pin
 }
 
 func nameFile(pin *ecosystem.Pin, file string) {
-	pin.File, pin.PURL = file, ecosystem.PURL("pypi", pin.Name, pin.Version, "file_name", file)
+	pin.File = file
+	pin.PURL = ecosystem.PURL("pypi", pin.Name, pin.Version, "file_name", file)
 }
 
 // fileOf returns an artifact's file name. That of a commit is empty.

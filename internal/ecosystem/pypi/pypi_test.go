@@ -109,7 +109,8 @@ func TestRequirementsWithoutNames(t *testing.T) {
 	l := parse(t, "requirements.txt", "-e ./a/python[dev]\n-e ./b/python\ngit+https://me:${TOKEN}@git.test/x.git@"+commit+"#egg=My_Lib&subdirectory=py\nhttps://f.test/left-1.0-py3-none-any.whl\n")
 	var got []string
 	for _, r := range l.Releases {
-		if got = append(got, r.String()+" "+r.Folder+r.Subdirectory); len(r.pins) > 0 {
+		got = append(got, r.String()+" "+r.Folder+r.Subdirectory)
+if len(r.pins) > 0 {
 			got = append(got, r.pins[0].URL)
 		}
 	}

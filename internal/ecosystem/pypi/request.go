@@ -106,7 +106,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 // keep adds a pin to the request, unless it has that artifact, and returns the one that it has.
 func (r *request) keep(pin *ecosystem.Pin) *ecosystem.Pin {
 	if r.byPURL[pin.PURL] == nil {
-		r.byPURL[pin.PURL], r.Pins = pin, append(r.Pins, pin)
+		r.byPURL[pin.PURL] = pin
+		r.Pins = append(r.Pins, pin)
 	}
 	return r.byPURL[pin.PURL]
 }

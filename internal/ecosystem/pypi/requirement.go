@@ -21,8 +21,10 @@ func parseRequirement(text string) (r requirement, err error) {
 	bad := fmt.Errorf("%q is not a requirement", text)
 	text = strings.TrimSpace(text)
 	end := strings.IndexAny(text+" ", " \t[(<>=!~;@")
-	name, rest := text[:end], strings.TrimSpace(text[end:])
-	if r.name = normalize(name); !validName(name) {
+	name := text[:end]
+	rest := strings.TrimSpace(text[end:])
+	r.name = normalize(name)
+	if !validName(name) {
 		return r, bad
 	}
 	if list, hasExtras := strings.CutPrefix(rest, "["); hasExtras {
@@ -30,7 +32,8 @@ func parseRequirement(text string) (r requirement, err error) {
 		if list, rest, closed = strings.Cut(list, "]"); !closed {
 			return r, bad
 		}
-		r.extras, rest = splitExtras(list), strings.TrimSpace(rest)
+		r.extras = splitExtras(list)
+		rest = strings.TrimSpace(rest)
 	}
 	if address, byAddress := strings.CutPrefix(rest, "@"); byAddress {
 		if r.address, r.marker = cutMarker(address); strings.ContainsFunc(r.address, unicode.IsSpace) {
@@ -84,7 +87,8 @@ func (r requirement) String() string {
 	if len(r.extras) > 0 {
 		text += "[" + strings.Join(r.extras, ",") + "]"
 	}
-	if text += r.specifiers; r.address != "" {
+	text += r.specifiers
+	if r.address != "" {
 		text += " @ " + r.address
 	}
 	if r.marker != "" {

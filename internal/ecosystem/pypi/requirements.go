@@ -43,11 +43,13 @@ func logicalLines(data []byte) iter.Seq2[int, string] {
 				line = ""
 			}
 			line, continued := strings.CutSuffix(line, `\`)
-			if joined.WriteString(line); continued {
+			joined.WriteString(line)
+			if continued {
 				continue
 			}
 			line, _, _ = strings.Cut(joined.String(), " #")
-			if joined.Reset(); strings.TrimSpace(line) != "" && !yield(i+1, strings.TrimSpace(line)) {
+			joined.Reset()
+			if strings.TrimSpace(line) != "" && !yield(i+1, strings.TrimSpace(line)) {
 				return
 			}
 		}
@@ -59,10 +61,12 @@ var shortOptions = map[string]string{"-r": "--requirement", "-c": "--constraint"
 // cutOption splits a line into an option's long name and its value. A requirement has no option.
 func cutOption(line string) (option, value string) {
 	if long := shortOptions[line[:min(len(line), 2)]]; long != "" {
-		option, value = long, line[2:]
+		option = long
+		value = line[2:]
 	} else if strings.HasPrefix(line, "-") {
 		end := strings.IndexAny(line+" ", " =")
-		option, value = line[:end], line[end:]
+		option = line[:end]
+		value = line[end:]
 	} else {
 		return "", line
 	}
@@ -99,7 +103,8 @@ func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
 
 // readRequirements takes the files for a complete lock if they have hashes, as pip does.
 func (l *lock) readRequirements() error {
-	l.open, l.Python = &openRequirements{}, l.project.python()
+	l.open = &openRequirements{}
+	l.Python = l.project.python()
 	read := map[string]bool{}
 	for _, name := range requirementsFiles {
 		if _, exists := l.file.Others[name]; exists {
@@ -129,7 +134,8 @@ func (l *lock) readRequirements() error {
 		case r.Version == "":
 			err = problem.Fail("%s has hashes, but no one version", w.name).Hint("pin it with ==")
 		default:
-			r.FromSource, err = l.open.forbidsWheels(w.name), r.addHashes("", w.hashes)
+			r.FromSource = l.open.forbidsWheels(w.name)
+			err = r.addHashes("", w.hashes)
 		}
 		if err != nil {
 			return err
@@ -206,7 +212,8 @@ func (l *lock) addLine(line string, constraining bool) (err error) {
 	}
 	if w.requirement, err = parseRequirement(text); err != nil || isWheel(text) || strings.HasSuffix(text, ".tar.gz") && w.address == "" {
 		if unnamed, ok := parseUnnamed(text); ok && w.address == "" {
-			w.requirement, err = unnamed, nil
+			w.requirement = unnamed
+			err = nil
 		}
 	}
 	switch {

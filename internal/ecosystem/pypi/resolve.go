@@ -238,7 +238,8 @@ func (r *request) addBuild(report []byte, fetched []*ecosystem.Pin, failure erro
 		r.keep(pin)
 	}
 	for _, item := range resolved {
-		name, file := normalize(item.Metadata.Name), baseOf(item.Download.URL)
+		name := normalize(item.Metadata.Name)
+		file := baseOf(item.Download.URL)
 		if !slices.ContainsFunc(r.Pins, func(pin *ecosystem.Pin) bool { return pin.File == file }) && validName(name) && validVersion(item.Metadata.Version) {
 			r.keep(filePin(name, item.Metadata.Version, file, ""))
 		}

@@ -50,7 +50,9 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 			if ask.Relocate {
 				p.URL = ask.Base + "/" + p.Name + "/" + url.PathEscape(p.File)
 			}
-			files[i].Name, files[i].URL, files[i].Hashes = p.File, p.URL, map[string]string{p.Digest.Algorithm(): p.Digest.Hex()}
+			files[i].Name = p.File
+			files[i].URL = p.URL
+			files[i].Hashes = map[string]string{p.Digest.Algorithm(): p.Digest.Hex()}
 		}
 		return document(ask, files)
 	}, err
@@ -85,7 +87,8 @@ func describeRelease(ask ecosystem.Ask, files []listedFile) (ecosystem.Document,
 			continue
 		}
 		kind := "sdist"
-		if info["requires_python"] = file.Python; isWheel(file.Name) {
+		info["requires_python"] = file.Python
+		if isWheel(file.Name) {
 			kind = "bdist_wheel"
 		}
 		urls = append(urls, object{"filename": file.Name, "url": file.URL, "digests": file.Hashes, "packagetype": kind, "yanked": false, "size": file.Size, "upload_time_iso_8601": file.Uploaded})

@@ -23,7 +23,8 @@ func minorOf(version string) int {
 func (i *interpreter) platforms() (platforms []string) {
 	machine := "_" + i.Markers["platform_machine"]
 	for minor := minorOf(i.Glibc); minor >= 5; minor-- {
-		if platforms = append(platforms, fmt.Sprint("manylinux_2_", minor, machine)); legacyPlatforms[minor] != "" {
+		platforms = append(platforms, fmt.Sprint("manylinux_2_", minor, machine))
+		if legacyPlatforms[minor] != "" {
 			platforms = append(platforms, legacyPlatforms[minor]+machine)
 		}
 	}
@@ -35,7 +36,8 @@ func (i *interpreter) platforms() (platforms []string) {
 
 // ranks orders the tags that the interpreter supports as pip does, the best first.
 func (i *interpreter) ranks() map[string]int {
-	minor, abi := minorOf(i.version()), append(strings.Split(i.ABI, "-"), "")
+	minor := minorOf(i.version())
+	abi := append(strings.Split(i.ABI, "-"), "")
 	own := fmt.Sprint("cp3", minor)
 	pairs := []string{own + "-cp" + abi[1], own + "-abi3", own + "-none"}
 	for older := minor - 1; older >= 2; older-- {
@@ -52,7 +54,8 @@ func (i *interpreter) ranks() map[string]int {
 	for older := minor - 1; older >= 0; older-- {
 		generic = append(generic, fmt.Sprint("py3", older, "-none"))
 	}
-	ranks, platforms := map[string]int{}, i.platforms()
+	ranks := map[string]int{}
+	platforms := i.platforms()
 	for _, pair := range slices.Concat(pairs, generic) {
 		for _, platform := range platforms {
 			ranks[pair+"-"+platform] = len(ranks)
@@ -87,7 +90,9 @@ func tagsOf(file string) (tags []string, build int) {
 
 // choose returns the purl of the release's best wheel, else of its source.
 func (r *release) choose(i *interpreter, ranks map[string]int) (string, error) {
-	chosen, best, newest := "", len(ranks), 0
+	chosen := ""
+	best := len(ranks)
+	newest := 0
 	for _, purl := range slices.Sorted(maps.Keys(r.Files)) {
 		file := r.Files[purl]
 		if isSource(file) {
@@ -99,7 +104,9 @@ func (r *release) choose(i *interpreter, ranks map[string]int) (string, error) {
 		tags, build := tagsOf(file)
 		for _, tag := range tags {
 			if rank, supported := ranks[tag]; supported && (rank < best || (rank == best && build > newest)) {
-				chosen, best, newest = purl, rank, build
+				chosen = purl
+				best = rank
+				newest = build
 			}
 		}
 	}

@@ -130,7 +130,9 @@ func (l *lock) addUV(p uvPackage) error {
 			return fmt.Errorf("%s has a git source that is no URL", r)
 		}
 		commit := address.Fragment
-		r.Subdirectory, address.RawQuery, address.Fragment = address.Query().Get("subdirectory"), "", ""
+		r.Subdirectory = address.Query().Get("subdirectory")
+		address.RawQuery = ""
+		address.Fragment = ""
 		return r.addAddress(gitAddress(address.String(), commit), "")
 	case source != uvSource{}:
 		r.Subdirectory = source.Subdirectory

@@ -81,7 +81,9 @@ func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string,
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, problem.Refuse("the wheel: it has no one .dist-info folder with METADATA")
 	}
-	if name, version := fields.Get("Name"), fields.Get("Version"); err == nil && (normalize(name) != pkg.Name || !sameVersion(publicPart(version), publicPart(pkg.Version))) {
+	name := fields.Get("Name")
+	version := fields.Get("Version")
+	if err == nil && (normalize(name) != pkg.Name || !sameVersion(publicPart(version), publicPart(pkg.Version))) {
 		return nil, problem.Refuse("the wheel: it calls itself %s@%s", name, version).Hint("the index and the package disagree; choose another version")
 	}
 	return nil, err
@@ -107,7 +109,8 @@ func startupHooks(files *treestore.Unit) (hooks []string) {
 }
 
 func readEntryPoints(content []byte) entryPoints {
-	points, group := entryPoints{}, map[string]string{}
+	points := entryPoints{}
+	group := map[string]string{}
 	for line := range strings.Lines(string(content)) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
 			group = map[string]string{}

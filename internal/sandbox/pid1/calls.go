@@ -53,7 +53,10 @@ func text(s string) unsafe.Pointer { return unsafe.Pointer(&append([]byte(s), 0)
 func cut(s string, sep byte, last bool) (before, after string, found bool) {
 	for i := range len(s) {
 		if s[i] == sep {
-			if before, after, found = s[:i], s[i+1:], true; !last {
+			before = s[:i]
+			after = s[i+1:]
+			found = true
+			if !last {
 				break
 			}
 		}

@@ -15,7 +15,8 @@ import (
 // It gets them in a user namespace of its own, where the kernel locks every mount
 // that it inherits: none can be made writable, or lifted off what it covers.
 func (s *server) hostGVisor(binary int) (err error) {
-	s.runsc, s.nested = binary, syscall.CLONE_NEWUSER|syscall.CLONE_NEWNS
+	s.runsc = binary
+	s.nested = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS
 	// The sandbox's own /proc is read-only. This one is mounted nowhere.
 	s.proc, err = newFilesystem("proc", Writable, nil)
 	return err
@@ -99,7 +100,8 @@ func (s *server) startEar() error {
 func (l *launcher) listen() {
 	for {
 		signal, _, errno := syscall.RawSyscall6(syscall.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&l.allSignals)), 0, 0, 8, 0, 0)
-		if l.heard = byte(signal); errno == 0 {
+		l.heard = byte(signal)
+		if errno == 0 {
 			_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, launchFD, uintptr(unsafe.Pointer(&l.heard)), 1, 0, 0, 0)
 		}
 	}

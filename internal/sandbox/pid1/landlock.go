@@ -30,7 +30,9 @@ func (s *server) makeRuleset(abi int) (err error) {
 		attr.files |= accessResolveUnix
 	}
 	if s.runsc != 0 { // any rule on files would forbid its mounts
-		if attr.files, s.ruleset = 0, -1; attr.scoped == 0 {
+		attr.files = 0
+		s.ruleset = -1
+		if attr.scoped == 0 {
 			return nil
 		}
 	}

@@ -105,7 +105,8 @@ func (l *launcher) dropCapabilities(none uintptr) {
 
 // lookPath finds the command as a shell would. An empty path makes execve fail with ENOENT.
 func (s *server) lookPath() string {
-	name, search := s.args[0], ""
+	name := s.args[0]
+	search := ""
 	if _, _, isPath := cut(name, '/', false); isPath {
 		return name
 	}
@@ -153,8 +154,10 @@ func (l *launcher) fork() (uintptr, syscall.Errno) {
 		if errno == 0 {
 			continue
 		}
-		if *l.failure = errno; s.number == syscall.SYS_EXECVE {
-			if status = 126; errno == syscall.ENOENT {
+		*l.failure = errno
+		if s.number == syscall.SYS_EXECVE {
+			status = 126
+			if errno == syscall.ENOENT {
 				status = 127
 			}
 		}

@@ -104,7 +104,8 @@ func (s *server) answerAll(failed error) {
 		if err != nil {
 			errno := syscall.EINVAL
 			errors.As(err, &errno)
-			reply, attached = []string{itoa(int(errno)), err.Error()}, -1
+			reply = []string{itoa(int(errno)), err.Error()}
+			attached = -1
 		}
 		if Send(s.control, Append(nil, reply...), attached) != nil {
 			return
@@ -250,7 +251,8 @@ func (s *server) reap() {
 		case state.Stopped():
 			_ = Send(s.events, Append(nil, Stopped, itoa(int(state.StopSignal()))), -1)
 		default:
-			if status = state.ExitStatus(); state.Signaled() {
+			status = state.ExitStatus()
+			if state.Signaled() {
 				status = 128 + int(state.Signal())
 			}
 			_ = syscall.Kill(-1, syscall.SIGKILL)

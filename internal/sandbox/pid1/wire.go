@@ -117,7 +117,8 @@ func Send(socket int, batch []byte, attached int) error {
 		if err != nil {
 			return err
 		}
-		batch, rights = batch[n:], nil
+		batch = batch[n:]
+		rights = nil
 	}
 	return nil
 }
@@ -159,7 +160,8 @@ func Receive(socket int) (words []string, attached int, err error) {
 			return nil, -1, syscall.EBADMSG
 		}
 		end := 4 + length(body)
-		words, body = append(words, string(body[4:end])), body[end:]
+		words = append(words, string(body[4:end]))
+		body = body[end:]
 	}
 	return words, attached, nil
 }
