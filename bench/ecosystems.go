@@ -44,7 +44,8 @@ func runscRow(dir string) row {
 	if _, err := exec.LookPath("runsc"); err == nil {
 		contenders[0].setUp = prepareProjects
 		contenders = append(contenders, contender{
-			name: "provgate, runsc", dir: filepath.Join(dir, "provgate"), setUp: pinRunsc, command: strings.Fields("provgate run --runtime runsc -- true"),
+			name: "provgate, runsc", dir: filepath.Join(dir, "provgate"), setUp: pinRunsc,
+			command: strings.Fields("provgate run --runtime runsc -- true"),
 		})
 	}
 	return row{"runsc-start", 21, contenders}

@@ -88,6 +88,7 @@ func (r *imageRegistry) rows() []row {
 	}
 	return []row{
 		{"image-verify", 101, verifiers},
-		{"image-start", 101, []contender{with("bubblewrap", bubblewrap), with("provgate", "provgate run --image "+r.address+"/bundle:1 -- true")}},
+		{"image-start", 101,
+			[]contender{with("bubblewrap", bubblewrap), with("provgate", "provgate run --image "+r.address+"/bundle:1 -- true")}},
 	}
 }

@@ -29,7 +29,9 @@ func setUp(dir string) ([]row, error) {
 	}
 	words := strings.Fields
 	provgate := func(name, prepare, command string) contender {
-		return contender{name: name, dir: filepath.Join(dir, "provgate"), setUp: prepareProjects, prepare: prepare, command: words("provgate " + command)}
+		return contender{
+			name: name, dir: filepath.Join(dir, "provgate"), setUp: prepareProjects, prepare: prepare, command: words("provgate " + command),
+		}
 	}
 	installs := func(cold bool) (peers []contender) {
 		for _, command := range []string{
@@ -68,7 +70,8 @@ func setUp(dir string) ([]row, error) {
 			provgate("provgate, already approved", discard("../state/store"), "run -- true"),
 		}, installs(true))},
 		{"changed", 7, []contender{changed, installs(false)[0]}},
-		secondTest("jest", 31, contender{dir: filepath.Join(dir, "native")}, provgate("provgate", "", ""), "env -u NODE_EXTRA_CA_CERTS node_modules/.bin/jest"),
+		secondTest("jest", 31, contender{dir: filepath.Join(dir, "native")}, provgate("provgate", "", ""),
+			"env -u NODE_EXTRA_CA_CERTS node_modules/.bin/jest"),
 		{"read", 21, inside("read.js")},
 		{"exec", 21, inside("exec.js")},
 		{"team-start", 101, []contender{member(dir, "1 manifest", 1), member(dir, "10,000 manifests", 10_000)}},

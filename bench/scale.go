@@ -37,7 +37,9 @@ func scaleRows(dir string) []row {
 		home := filepath.Join(dir, fmt.Sprint(count))
 		c := contender{
 			name: fmt.Sprint(count, " packages"), dir: home + "/project", start: serve, command: strings.Fields("provgate run --approve -- true"),
-			env: []string{"PROVGATE_HOME=" + home + "/state", "npm_config_userconfig=" + home + "/npmrc", "npm_config_registry=", "NPM_CONFIG_REGISTRY="},
+			env: []string{
+				"PROVGATE_HOME=" + home + "/state", "npm_config_userconfig=" + home + "/npmrc", "npm_config_registry=", "NPM_CONFIG_REGISTRY=",
+			},
 		}
 		warm.contenders = append(warm.contenders, c)
 		c.prepare = discard("../state")

@@ -15,8 +15,8 @@ import (
 func Example() {
 	now := time.Now()
 	policy := newKey()
-ada := newKey()
-bo := newKey()
+	ada := newKey()
+	bo := newKey()
 	signed, err := manifest.SignLayout([]crypto.PublicKey{ada.Public(), bo.Public()}, 2, now.Add(time.Hour), policy)
 	check(err)
 	layout, err := manifest.VerifyLayout(signed, []crypto.PublicKey{policy.Public()}, now)

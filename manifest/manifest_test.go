@@ -44,7 +44,7 @@ func encode(name string, packages ...Package) []byte {
 
 func TestVerifyNeedsEnoughApproversOfTheseBytes(t *testing.T) {
 	layout := must(VerifyLayout(layoutFor(2), policyKeys, now))
-encoded := encode("app", left)
+	encoded := encode("app", left)
 	link := func(key ed25519.PrivateKey) []byte { return must(SignLink(encoded, key)) }
 	verified := must(Verify(encoded, [][]byte{link(alice), link(bob)}, layout, now))
 	if !verified.Pins(left.Digest) || verified.Pins(Sum(nil)) || len(verified.Approvers()) != 2 || verified.Summary().Origins[0] != "https://npm.acme.test" {

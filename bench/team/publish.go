@@ -21,7 +21,8 @@ func publish(ctx context.Context, dir string, count int) error {
 		return err
 	}
 	defer s.registry.Close()
-	if err := inTurn(s.provgate(ctx, "admin", "trust", "init", s.path("published")), s.provgate(ctx, "admin", "approve", "--yes")); err != nil {
+	if err := inTurn(s.provgate(ctx, "admin", "trust", "init", s.path("published")),
+		s.provgate(ctx, "admin", "approve", "--yes")); err != nil {
 		return err
 	}
 	// Without the online key, approving gives a proposal.

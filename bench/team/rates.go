@@ -83,7 +83,8 @@ func (s *site) printRates(ctx context.Context, servers []*server) error {
 		}
 		slices.Sort(rates[i])
 		median := rates[i][rounds/2]
-		fmt.Printf("| mirror | %s | %.0f requests/s | %.0f requests/s | %.2fx | %d MB |\n", server.name, median, rates[i][rounds-1], rates[0][rounds/2]/median, peak/1000)
+		fmt.Printf("| mirror | %s | %.0f requests/s | %.0f requests/s | %.2fx | %d MB |\n", server.name, median, rates[i][rounds-1],
+			rates[0][rounds/2]/median, peak/1000)
 	}
 	return nil
 }
@@ -120,7 +121,8 @@ func (s *site) printCrowds(ctx context.Context, servers []*server) (err error) {
 		if peakErr != nil {
 			return errors.Join(first, peakErr)
 		}
-		fmt.Printf("| mirror | %s, %d connections | %d errors in %d | | | %d MB |\n", server.name, crowdSize, failures, crowdSize*crowdRequests, peak/1000)
+		fmt.Printf("| mirror | %s, %d connections | %d errors in %d | | | %d MB |\n", server.name, crowdSize, failures, crowdSize*crowdRequests,
+			peak/1000)
 		if i == 0 {
 			err = first
 		}

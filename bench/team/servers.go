@@ -138,12 +138,14 @@ func (s *site) startVerdaccio(ctx context.Context) (*server, error) {
 		s.write("verdaccio/config.yaml", verdaccioConfig),
 		s.write("verdaccio/storage/"+packageName+"/package.json", testregistry.Encode(listing)),
 		s.write("verdaccio/storage"+strings.Replace(tarballPath, "/-/", "/", 1), string(s.sample.Tarball)),
-		inTurn(exec.CommandContext(ctx, "npm", "install", "--prefix", s.path("verdaccio"), "--ignore-scripts", "--no-audit", "--prefer-offline", verdaccioRelease)),
+		inTurn(exec.CommandContext(ctx, "npm", "install", "--prefix", s.path("verdaccio"), "--ignore-scripts", "--no-audit", "--prefer-offline",
+			verdaccioRelease)),
 	); err != nil {
 		return nil, err
 	}
 	return start("verdaccio", tarballPath, func(address string) (*exec.Cmd, error) {
-		cmd := exec.CommandContext(ctx, s.path("verdaccio/node_modules/.bin/verdaccio"), "--config", s.path("verdaccio/config.yaml"), "--listen", address)
+		cmd := exec.CommandContext(ctx, s.path("verdaccio/node_modules/.bin/verdaccio"), "--config", s.path("verdaccio/config.yaml"), "--listen",
+			address)
 		cmd.Env = append(os.Environ(), "NODE_ENV=production")
 		return cmd, nil
 	})

@@ -41,7 +41,8 @@ func newSite(dir string) (*site, error) {
 	s := &site{dir: dir, registry: testregistry.New()}
 	s.sample = s.registry.Publish(testregistry.Package{Name: packageName, Files: map[string]string{"noise": string(content)}})
 	packageJSON, lockfile := testregistry.Project([]*testregistry.Package{s.sample}, nil)
-	return s, errors.Join(err, s.write("project/package.json", testregistry.Encode(packageJSON)), s.write("project/package-lock.json", testregistry.Encode(lockfile)))
+	return s, errors.Join(err, s.write("project/package.json", testregistry.Encode(packageJSON)),
+		s.write("project/package-lock.json", testregistry.Encode(lockfile)))
 }
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }

@@ -49,7 +49,8 @@ func (u *ui) ShowChange(c approve.Change) {
 }
 
 func evidenceCounts(evidence map[string]int) string {
-	return fmt.Sprintf("%d pinned, %d signed by the registry, %d attested", evidence[manifest.Pinned], evidence[manifest.Registry], evidence[manifest.Attested])
+	return fmt.Sprintf("%d pinned, %d signed by the registry, %d attested", evidence[manifest.Pinned], evidence[manifest.Registry],
+		evidence[manifest.Attested])
 }
 
 // ShowAddresses implements session.UI. It leaves none out.

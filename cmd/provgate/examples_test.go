@@ -110,7 +110,7 @@ func TestCommandLinesInTheManualParse(t *testing.T) {
 		t.Fatal("found no pages")
 	}
 	inBlocks := 0
-inProse := 0
+	inProse := 0
 	for _, page := range append(pages, "../../README.md", "../../CONTRIBUTING.md", "../../SECURITY.md") {
 		content, err := os.ReadFile(page)
 		if err != nil {
@@ -140,7 +140,7 @@ inProse := 0
 		}
 	}
 	t.Logf("%d command lines in blocks, %d in prose", inBlocks, inProse)
-if inBlocks == 0 || inProse == 0 {
+	if inBlocks == 0 || inProse == 0 {
 		t.Error("found no command lines")
 	}
 }

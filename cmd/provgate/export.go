@@ -133,9 +133,10 @@ func exportSnapshot(ctx context.Context, s *session.Session, format, file string
 func (a *app) storeImport() *cobra.Command {
 	var root string
 	command := &cobra.Command{
-		Use:     "import FILE",
-		Short:   "Verify a bundle, and take in its approvals and artifacts",
-		Long:    "Verify a bundle, and take in its approvals and artifacts. As with trust follow, its repository then takes the place of your personal one.",
+		Use:   "import FILE",
+		Short: "Verify a bundle, and take in its approvals and artifacts",
+		Long: "Verify a bundle, and take in its approvals and artifacts. As with trust follow, " +
+			"its repository then takes the place of your personal one.",
 		Example: "  provgate store import approved.tar --root sha256:HEX",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {

@@ -74,7 +74,8 @@ REFERENCE is in a registry, or in an OCI layout: oci:DIR, oci:DIR:TAG or oci:DIR
 		}),
 	}
 	signerFlags(command, &o.Options)
-	command.Flags().StringArrayVarP(&files, "file", "f", nil, "check every image that a Dockerfile, a Compose file or Kubernetes YAML `FILE` names; repeatable")
+	command.Flags().StringArrayVarP(&files, "file", "f", nil,
+		"check every image that a Dockerfile, a Compose file or Kubernetes YAML `FILE` names; repeatable")
 	command.Flags().StringVar(&o.As, "as", "", "take the image in a layout for this `REFERENCE`")
 	return command
 }
@@ -102,7 +103,8 @@ func (a *app) showImages(checked []verify.CheckedImage) error {
 			a.ui.line("  covers %s %s", child.Digest, child.Platform)
 		}
 		if c.Approved != "" && c.Approved != c.Pinned.Digest {
-			a.ui.Notice("the tag has moved; it is approved as %s until: %s", c.Approved.Short(), problem.Command("image", "approve", c.Reference.String()))
+			a.ui.Notice("the tag has moved; it is approved as %s until: %s", c.Approved.Short(),
+				problem.Command("image", "approve", c.Reference.String()))
 		}
 		say("%s", c.Pinned)
 	}

@@ -44,7 +44,7 @@ func addFields(t reflect.Type, names map[string]bool) {
 		for field := range t.Fields() {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() && name != "-" {
 				addFields(field.Type, names)
-if name != "" || !field.Anonymous {
+				if name != "" || !field.Anonymous {
 					names[name] = true
 				}
 			}
@@ -93,13 +93,13 @@ func TestJSONFieldsAreThoseInTheManual(t *testing.T) {
 		source, _ := os.ReadFile(file)
 		for _, call := range regexp.MustCompile(`a\.report\("(\w+)"`).FindAllStringSubmatch(string(source), -1) {
 			delete(unused, call[1])
-if rows[call[1]] == "" {
+			if rows[call[1]] == "" {
 				t.Errorf("%s reports %s, which the manual lacks", file, call[1])
 			}
 		}
 	}
 	delete(unused, "log")
-if len(unused) > 0 {
+	if len(unused) > 0 {
 		t.Errorf("nothing reports %q", slices.Collect(maps.Keys(unused)))
 	}
 }

@@ -13,7 +13,8 @@ import (
 )
 
 func (a *app) pluginCommand() *cobra.Command {
-	return group("plugin", "Add plugins and MCP servers, and run them confined", a.pluginAddCommand(), a.pluginRunCommand(), a.pluginListCommand(), a.pluginRemoveCommand())
+	return group("plugin", "Add plugins and MCP servers, and run them confined", a.pluginAddCommand(), a.pluginRunCommand(),
+		a.pluginListCommand(), a.pluginRemoveCommand())
 }
 
 // pluginName checks that the first argument is one.

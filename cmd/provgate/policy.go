@@ -17,7 +17,8 @@ import (
 )
 
 func (a *app) policyCommand() *cobra.Command {
-	return group("policy", "Show, check and sign the policy", a.policyShow(), a.policyCheck(), a.policyEdit(), a.policyApply(), a.policyImport())
+	return group("policy", "Show, check and sign the policy", a.policyShow(), a.policyCheck(), a.policyEdit(), a.policyApply(),
+		a.policyImport())
 }
 
 func (a *app) policyShow() *cobra.Command {
@@ -91,7 +92,8 @@ func (a *app) apply(s *session.Session, loaded []byte) error {
 
 func (a *app) policyEdit() *cobra.Command {
 	return &cobra.Command{
-		Use: "edit", Short: "Open the policy in $VISUAL or $EDITOR, then sign it", Example: "  EDITOR=nano provgate policy edit", Args: cobra.NoArgs,
+		Use: "edit", Short: "Open the policy in $VISUAL or $EDITOR, then sign it", Example: "  EDITOR=nano provgate policy edit",
+		Args: cobra.NoArgs,
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
 			// The draft lies in the state folder, where no running sandbox can change it.
 			draft, err := os.CreateTemp(s.Dirs.Data, "sandbox-*.hcl")
@@ -103,7 +105,8 @@ func (a *app) policyEdit() *cobra.Command {
 				return err
 			}
 			for {
-				editor := exec.CommandContext(cmd.Context(), "/bin/sh", "-c", cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")+` "$1"`, "sh", draft.Name())
+				editor := exec.CommandContext(cmd.Context(), "/bin/sh", "-c", cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")+` "$1"`, "sh",
+					draft.Name())
 				editor.Stdin = os.Stdin
 				editor.Stdout = os.Stdout
 				editor.Stderr = os.Stderr

@@ -18,8 +18,9 @@ func (a *app) rebuildCommand() *cobra.Command {
 		Short: "Build an artifact again from its source, compare, and sign a match",
 		Long: `Build an artifact again from its source, and compare. It is identical, equivalent (only archive metadata differs)
 or different, which exits with 77. A match is signed as an in-toto link.`,
-		Example: "  provgate rebuild dist/scanner-1.2.0.tgz\n  provgate rebuild scanner-1.2.0.tgz --source https://git.acme.test/acme/scanner@COMMIT",
-		Args:    cobra.ExactArgs(1),
+		Example: "  provgate rebuild dist/scanner-1.2.0.tgz\n  provgate rebuild scanner-1.2.0.tgz --source " +
+			"https://git.acme.test/acme/scanner@COMMIT",
+		Args: cobra.ExactArgs(1),
 	}
 	o := a.buildOptions(command)
 	command.Flags().StringVar(&o.Source, "source", "", "build from this `DIR` or URL@COMMIT[#FOLDER], not the current project")

@@ -57,7 +57,8 @@ or a file, folder or zip of OSV records of malicious packages.`,
 				case len(result.Refused) == 0:
 					a.ui.Notice("revoked %s; no usable approval has that", what)
 				default:
-					a.ui.Notice("revoked %s, which ends %s: %s", what, text.Count(len(result.Refused), "approval"), text.Few(slices.Compact(result.Refused), mostShown))
+					a.ui.Notice("revoked %s, which ends %s: %s", what, text.Count(len(result.Refused), "approval"),
+						text.Few(slices.Compact(result.Refused), mostShown))
 				}
 			})
 		},

@@ -38,7 +38,9 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 				return usageError{fmt.Errorf("--url %s is not an address that starts with http:// or https://", o.URL)}
 			}
 			if client != "" {
-				return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error { return printConfig(s, client, o) })(cmd, args)
+				return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error {
+					return printConfig(s, client, o)
+				})(cmd, args)
 			}
 			return a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
 				ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -56,7 +58,8 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 	flags.StringVar(&o.Cert, "tls-cert", "", "speak TLS with the certificates in `FILE`")
 	flags.StringVar(&o.Key, "tls-key", "", "the `FILE` with the certificate's key")
 	flags.StringVar(&o.Store, "store", "", "share artifacts with other replicas at `LOCATION`: s3://BUCKET/PREFIX or a folder")
-	flags.StringVar(&client, "print-config", "", "print the settings for `CLIENT` (npm, pnpm, yarn, bun, pip, uv, go, cargo, maven, gradle, apt) and exit")
+	flags.StringVar(&client, "print-config", "",
+		"print the settings for `CLIENT` (npm, pnpm, yarn, bun, pip, uv, go, cargo, maven, gradle, apt) and exit")
 	selectionFlags(command, &o.All, &o.Manifests)
 	command.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return command

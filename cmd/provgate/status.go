@@ -44,7 +44,8 @@ In a team it answers from what was last fetched, and exits with 125 if that does
 			return verdict
 		}),
 	}
-	command.Flags().StringVar(&export, "export", "", "write the nearest lockfile's manifest, links, layout and policy key to `DIR`, for in-toto-verify")
+	command.Flags().StringVar(&export, "export", "",
+		"write the nearest lockfile's manifest, links, layout and policy key to `DIR`, for in-toto-verify")
 	return command
 }
 

@@ -15,7 +15,8 @@ import (
 )
 
 func (a *app) storeCommand() *cobra.Command {
-	return group("store", "Find, check, clean and carry the store of packages", a.storePath(), a.storeCheck(), a.storeGC(), a.storeExport(), a.storeImport())
+	return group("store", "Find, check, clean and carry the store of packages", a.storePath(), a.storeCheck(), a.storeGC(), a.storeExport(),
+		a.storeImport())
 }
 
 type mountReport struct {
@@ -53,9 +54,10 @@ func (a *app) storePath() *cobra.Command {
 
 func (a *app) storeCheck() *cobra.Command {
 	return &cobra.Command{
-		Use:     "check",
-		Short:   "Hash everything in the store, and take out what is damaged",
-		Long:    "Hash everything in the store. What is damaged is named and taken out, to be rebuilt when next needed, and the exit status is 77.",
+		Use:   "check",
+		Short: "Hash everything in the store, and take out what is damaged",
+		Long: "Hash everything in the store. What is damaged is named and taken out, to be rebuilt when next needed, " +
+			"and the exit status is 77.",
 		Example: "  provgate store check",
 		Args:    cobra.NoArgs,
 		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {

@@ -82,9 +82,10 @@ func (a *app) trustFollow() *cobra.Command {
 	var root string
 	var stop bool
 	command := &cobra.Command{
-		Use:     "follow [LOCATION --root DIGEST]",
-		Short:   "Use a team's approvals and policy in place of your own",
-		Long:    "Use a team's approvals and policy in place of your own. LOCATION is a URL, s3://BUCKET/PREFIX or a folder. With none, refresh now.",
+		Use:   "follow [LOCATION --root DIGEST]",
+		Short: "Use a team's approvals and policy in place of your own",
+		Long: "Use a team's approvals and policy in place of your own. LOCATION is a URL, s3://BUCKET/PREFIX or a folder. With none, " +
+			"refresh now.",
 		Example: "  provgate trust follow https://trust.acme.test --root sha256:HEX",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -194,9 +195,10 @@ type signedReport struct {
 func (a *app) trustSign() *cobra.Command {
 	var consent bool
 	command := &cobra.Command{
-		Use:     "sign PROPOSAL",
-		Short:   "Check a proposal for yourself, and add your signature",
-		Long:    "Check a proposal against your own checkout and the sources, and add your signature. If that is the last one and you can publish, it is published.",
+		Use:   "sign PROPOSAL",
+		Short: "Check a proposal for yourself, and add your signature",
+		Long: "Check a proposal against your own checkout and the sources, and add your signature. " +
+			"If that is the last one and you can publish, it is published.",
 		Example: "  provgate trust sign proposal.json",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.team(func(cmd *cobra.Command, s *session.Session, args []string) error {
@@ -255,7 +257,8 @@ func (a *app) trustRotate() *cobra.Command {
 		Short: "Add or remove a role's keys, or change its threshold",
 		Long: `Add or remove a role's keys, or change its threshold. This takes the online key and the policy key,
 and for the root, policy and online roles the root keys too. A manifest counts only while enough of its signers are approvers.`,
-		Example:   "  provgate trust rotate approver --add cy.pub --remove bo.pub\n  provgate trust rotate online --add new.pub --remove old.pub --key /mnt/usb/root.key",
+		Example: "  provgate trust rotate approver --add cy.pub --remove bo.pub\n  provgate trust rotate online --add new.pub --remove " +
+			"old.pub --key /mnt/usb/root.key",
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: slices.Clone(team.Roles),
 		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {

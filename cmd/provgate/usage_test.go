@@ -16,8 +16,10 @@ func typed(t *testing.T, line string) (status int, stdout, stderr string) {
 }
 
 func captured(t *testing.T, do func()) (stdout, stderr string) {
-	defer func(out, err *os.File) { os.Stdout = out
-os.Stderr = err }(os.Stdout, os.Stderr)
+	defer func(out, err *os.File) {
+		os.Stdout = out
+		os.Stderr = err
+	}(os.Stdout, os.Stderr)
 	dir := t.TempDir()
 	os.Stdout, _ = os.Create(dir + "/out")
 	os.Stderr, _ = os.Create(dir + "/err")

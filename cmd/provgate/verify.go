@@ -65,7 +65,8 @@ in which * stands for any text. Or name their in-toto layout.`,
 			})
 		}),
 	}
-	command.Flags().StringVar(&o.Bundle, "bundle", "", "read the signature from `FILE` (default: beside the file, as .sigstore.json, .intoto.jsonl and the like)")
+	command.Flags().StringVar(&o.Bundle, "bundle", "",
+		"read the signature from `FILE` (default: beside the file, as .sigstore.json, .intoto.jsonl and the like)")
 	command.Flags().StringVar(&export, "export", "", "write the layout, links and policy key to `DIR`, for in-toto-verify")
 	command.Flags().StringVar(&layout, "layout", "", "check against the in-toto layout in `FILE`, with the links beside that")
 	command.Flags().StringArrayVar(&layoutKeys, "layout-key", nil, "require the layout to be signed by the public key in `FILE`; repeatable")

@@ -51,7 +51,9 @@ func OpenArchive(ctx context.Context, s *session.Session, file, work string) (*A
 	if err != nil {
 		return nil, err
 	}
-	a.Pin = manifest.Package{PURL: ecosystem.PURL(generic, name, "", "checksum", string(digest)), Name: name, URL: "file:" + name, Digest: digest}
+	a.Pin = manifest.Package{
+		PURL: ecosystem.PURL(generic, name, "", "checksum", string(digest)), Name: name, URL: "file:" + name, Digest: digest,
+	}
 	if err := s.Repo.Check(a.Pin); err != nil {
 		return nil, err
 	}

@@ -91,7 +91,8 @@ func (c *Candidate) concede(ctx context.Context, signed *policy.Policy, own *man
 	locked := c.locked[own.PURL]
 	lacks := func(alias string) bool { return alias != own.URL && !slices.Contains(claimed.Aliases, alias) }
 	invents := func(alias string) bool { return !slices.Contains(own.Aliases, alias) }
-	if len(claimed.Aliases) <= len(own.Aliases) && !slices.ContainsFunc(locked.Aliases, lacks) && !slices.ContainsFunc(claimed.Aliases, invents) {
+	if len(claimed.Aliases) <= len(own.Aliases) && !slices.ContainsFunc(locked.Aliases, lacks) &&
+		!slices.ContainsFunc(claimed.Aliases, invents) {
 		own.Aliases = claimed.Aliases
 	}
 	if locked.SHA1 == "" && claimed.SHA1 == "" {

@@ -160,7 +160,8 @@ func ParseRelease(purl string) (policy.Pattern, error) {
 	eco, err := all.Named(release.Ecosystem)
 	if err != nil || eco.Traits().Alone == nil || slices.ContainsFunc(parts, odd) || strings.Contains(purl, "?") ||
 		(release.Version != "" && !ecosystem.Only(release.Version, "-_.+!")) {
-		return release, problem.Fail("%q is not one package of npm or PyPI", purl).Hint("write it like pkg:npm/@acme/scanner@1.4.0 or pkg:pypi/scanner")
+		return release, problem.Fail("%q is not one package of npm or PyPI", purl).
+			Hint("write it like pkg:npm/@acme/scanner@1.4.0 or pkg:pypi/scanner")
 	}
 	if release.Ecosystem == "pypi" {
 		release.Name = policy.Hyphenate(release.Name)

@@ -31,7 +31,9 @@ var decoyFiles = map[string]string{
 	"./.env":                 "API_KEY={}\n",
 }
 
-var decoyVariables = map[string]string{"NPM_TOKEN": "npm_{}", "GITHUB_TOKEN": "ghp_{}", "AWS_SECRET_ACCESS_KEY": "{}", "TWINE_PASSWORD": "pypi-{}"}
+var decoyVariables = map[string]string{
+	"NPM_TOKEN": "npm_{}", "GITHUB_TOKEN": "ghp_{}", "AWS_SECRET_ACCESS_KEY": "{}", "TWINE_PASSWORD": "pypi-{}",
+}
 
 func keyFile(kind string) string {
 	label := kind + " PRIVATE KEY-----\n"

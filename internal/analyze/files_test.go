@@ -14,7 +14,7 @@ import (
 
 func TestAreaOpensOnlyItsOwnPlainFiles(t *testing.T) {
 	a := &area{dir: t.TempDir()}
-outside := t.TempDir()
+	outside := t.TempDir()
 	if err := errors.Join(
 		os.WriteFile(outside+"/file", []byte("outside"), 0o600), os.WriteFile(a.dir+"/large", make([]byte, 2*searchedInFile), 0o600),
 		os.Symlink(outside, a.dir+"/folder"), os.Symlink(outside+"/file", a.dir+"/link"), syscall.Mkfifo(a.dir+"/pipe", 0o600),
@@ -37,7 +37,7 @@ func TestAreaSaysWhenItDidNotSeeEverything(t *testing.T) {
 		t.Fatal(err)
 	}
 	a.changes()
-if !a.partial {
+	if !a.partial {
 		t.Error("a folder that is too deep went unmentioned")
 	}
 	root, err := os.OpenRoot(a.dir)
@@ -48,7 +48,7 @@ if !a.partial {
 	a.partial = false
 	left := 3
 	a.scanFolder(root, "", &left)
-if !a.partial || left < -1 {
+	if !a.partial || left < -1 {
 		t.Errorf("with %d entries left, partial is %t", left, a.partial)
 	}
 }

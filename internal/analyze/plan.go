@@ -81,7 +81,8 @@ func (s Suspect) plan() plan {
 func (s Suspect) npmPlan() plan {
 	return plan{
 		steps: []planStep{
-			{phase: installPhase, prepares: true, needed: true, args: []string{"npm", "install", "--ignore-scripts", "--no-package-lock", s.Name + "@" + cmp.Or(s.Version, "latest")}},
+			{phase: installPhase, prepares: true, needed: true,
+				args: []string{"npm", "install", "--ignore-scripts", "--no-package-lock", s.Name + "@" + cmp.Or(s.Version, "latest")}},
 			// npm's record of the tree would hide the scripts that the metadata hides.
 			{phase: installPhase, prepares: true, needed: true, args: []string{"rm", "-f", "node_modules/.package-lock.json"}},
 			{phase: installPhase, args: []string{"npm", "rebuild", "--ignore-scripts=false", "--foreground-scripts", "--no-bin-links"}},
@@ -98,7 +99,8 @@ func (s Suspect) pipPlan() plan {
 	return plan{
 		steps: []planStep{
 			// After a plain "-m pip", pyenv rewrites its shims, which are read-only here, and fails.
-			{phase: installPhase, needed: true, unpacks: target, args: []string{"python3", "-Bm", "pip", "install", "--no-compile", "--target", target, wanted}},
+			{phase: installPhase, needed: true, unpacks: target,
+				args: []string{"python3", "-Bm", "pip", "install", "--no-compile", "--target", target, wanted}},
 			{phase: importPhase, args: []string{"python3", importerFile, target, s.Name}},
 		},
 		// pip looks in ~/.netrc at every request, which would read as theft.

@@ -42,7 +42,8 @@ func watchReads(paths map[string]string) (*readWatch, error) {
 // arm asks for one event, so that no flood of reads can overflow the queue and hide another.
 // A mapped file is never accessed, only closed.
 func (w *readWatch) arm(name string) error {
-	id, err := unix.InotifyAddWatch(w.queue, "/proc/self/fd/"+strconv.Itoa(w.files[name]), unix.IN_ACCESS|unix.IN_CLOSE_NOWRITE|unix.IN_ONESHOT)
+	id, err := unix.InotifyAddWatch(w.queue, "/proc/self/fd/"+strconv.Itoa(w.files[name]),
+		unix.IN_ACCESS|unix.IN_CLOSE_NOWRITE|unix.IN_ONESHOT)
 	if err == nil {
 		w.armed[uint32(id)] = name
 	}

@@ -82,7 +82,8 @@ func New(o Options) (*Checker, error) {
 	return &Checker{
 		Options: o, now: time.Now().UTC(), history: past, private: private,
 		registry: o.Ecosystem.Registry(ecosystem.Remote{
-			Client: client, Config: o.Config, Policy: o.Policy, Verifier: newVerifier(o.Repo, o.Policy, client, !o.Suspect), Dir: o.FilesDir, Cache: o.CacheDir,
+			Client: client, Config: o.Config, Policy: o.Policy, Verifier: newVerifier(o.Repo, o.Policy, client, !o.Suspect), Dir: o.FilesDir,
+			Cache: o.CacheDir,
 		}),
 		fetcher:     &fetch.Fetcher{Ecosystem: o.Ecosystem, Store: o.Store, Client: client, Limits: o.Policy.Limits, Dir: o.FilesDir},
 		usualSource: sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) }),

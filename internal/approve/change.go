@@ -146,7 +146,8 @@ func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks 
 	}
 	if !pin.Registry {
 		remark(gravityAddress, "comes from %s, not from a registry", pin.URL)
-	} else if len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0 && (pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife) {
+	} else if len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0 &&
+		(pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife) {
 		if twin := lookalike(pin.Name, known); twin != "" {
 			remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
 		}

@@ -80,7 +80,8 @@ func (c *Checker) checkAddress(pin *ecosystem.Pin) error {
 func (c *Checker) confusion(subject, source, address string) error {
 	return problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", subject, source, address).
 		Hint("this is what dependency confusion looks like; %s was not asked", hostOf(address)).
-		Hint("find out who changed the lockfile, remove the entry, and lock it again: %s", c.Ecosystem.Remedy(ecosystem.Want{Lockfile: c.Lockfile}))
+		Hint("find out who changed the lockfile, remove the entry, and lock it again: %s",
+			c.Ecosystem.Remedy(ecosystem.Want{Lockfile: c.Lockfile}))
 }
 
 func hostOf(address string) string {
@@ -146,7 +147,8 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 	}
 	for _, pin := range group {
 		missing := func(p *ecosystem.Pin) bool { return p.Listed == nil && slices.Contains(unknown, p) }
-		if pin.Dispensable && missing(pin) && slices.ContainsFunc(group, func(p *ecosystem.Pin) bool { return p.Version == pin.Version && !missing(p) }) {
+		if pin.Dispensable && missing(pin) &&
+			slices.ContainsFunc(group, func(p *ecosystem.Pin) bool { return p.Version == pin.Version && !missing(p) }) {
 			pin.Dropped = true
 			continue
 		}
@@ -272,14 +274,17 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 	pin.Published = listed.Published
 	pin.Scripts = listed.Scripts
 	pin.Listing = listed.Listing
-	pin.Aliases = slices.DeleteFunc(slices.Concat(pin.Aliases, listed.Aliases), func(alias string) bool { return alias == pin.URL || alias == "" })
+	pin.Aliases = slices.DeleteFunc(slices.Concat(pin.Aliases, listed.Aliases), func(alias string) bool {
+		return alias == pin.URL || alias == ""
+	})
 	return vouched, nil
 }
 
 // sameBytesAsBefore catches a source that changed a release together with its metadata.
 func (c *Checker) sameBytesAsBefore(pin *ecosystem.Pin) error {
 	past, known := c.history.Packages[pin.PURL]
-	changed := known && pin.Registry && past.Source == pin.Source && past.Digest != pin.Digest && past.Digest.Algorithm() == pin.Digest.Algorithm()
+	changed := known && pin.Registry && past.Source == pin.Source && past.Digest != pin.Digest &&
+		past.Digest.Algorithm() == pin.Digest.Algorithm()
 	if !changed || problem.Refused(c.Repo.Revoked(past.Package)) {
 		return nil
 	}

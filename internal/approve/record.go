@@ -22,7 +22,8 @@ func NameKey(name string) string { return namePrefix + manifest.Sum([]byte(name)
 // IsNamed reports whether a key is a name's and not a lockfile's.
 func IsNamed(key string) bool { return strings.HasPrefix(key, namePrefix) }
 
-// wish returns the registry that a recorded tool has chosen by asking it. If that is where it asks for everything, the lockfile's word stands.
+// wish returns the registry that a recorded tool has chosen by asking it.
+// If that is where it asks for everything, the lockfile's word stands.
 func (c *Checker) wish(ask ecosystem.Ask) string {
 	if slices.Contains(c.Config.Named, ask.Base) {
 		return ask.Base

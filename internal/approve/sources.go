@@ -91,7 +91,8 @@ func (c *Checker) SourceOf(name, index string) (source string, specific bool, er
 		return "", false, c.onlyTheProject(name, index)
 	}
 	if owned && pattern != everyName && source != owner.URL {
-		return "", false, problem.Refuse("%s: your configuration gives it to %s, and the policy gives every name to %s", pattern, source, owner.URL).Allow(c.sourceGrant(pattern, source))
+		return "", false, problem.Refuse("%s: your configuration gives it to %s, and the policy gives every name to %s", pattern, source,
+			owner.URL).Allow(c.sourceGrant(pattern, source))
 	}
 	if owned {
 		source = owner.URL

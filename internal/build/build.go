@@ -125,7 +125,8 @@ func (w *workshop) approve(ctx context.Context) error {
 	}
 	tools := filepath.Join(w.root, "tools")
 	if len(w.plan.Requires) > 0 {
-		if err := errors.Join(os.Mkdir(tools, 0o755), os.WriteFile(tools+"/requirements.txt", []byte(strings.Join(w.plan.Requires, "\n")+"\n"), 0o644)); err != nil {
+		if err := errors.Join(os.Mkdir(tools, 0o755),
+			os.WriteFile(tools+"/requirements.txt", []byte(strings.Join(w.plan.Requires, "\n")+"\n"), 0o644)); err != nil {
 			return err
 		}
 		places = append(places, w.session.In(tools, tools))
@@ -134,7 +135,8 @@ func (w *workshop) approve(ctx context.Context) error {
 		place.Repo = w.session.Repo // an earlier place may have been approved just now
 		approvals, _, err := admit.Project(ctx, place, w.Consent)
 		if problem.Refused(err) && !w.Consent {
-			return problem.Refuse("the packages that the build needs: %s", strings.TrimPrefix(err.Error(), "refused ")).Hint("to approve them unasked, add --approve")
+			return problem.Refuse("the packages that the build needs: %s", strings.TrimPrefix(err.Error(), "refused ")).
+				Hint("to approve them unasked, add --approve")
 		} else if err != nil {
 			return err
 		}

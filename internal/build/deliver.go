@@ -80,7 +80,10 @@ func (w *workshop) product(name string, digests []manifest.Digest, verdict strin
 	for _, input := range w.inputs {
 		source += fmt.Sprintf(" %q %s", input.Name, input.Digest["sha256"])
 	}
-	return chain.Product{Name: name, Digests: digests, Source: manifest.Sum([]byte(source)), Repository: w.source.Repository, Commit: w.source.Commit, Verdict: verdict}
+	return chain.Product{
+		Name: name, Digests: digests, Source: manifest.Sum([]byte(source)), Repository: w.source.Repository, Commit: w.source.Commit,
+		Verdict: verdict,
+	}
 }
 
 func (w *workshop) deliver(path string, described *record, key crypto.Signer) (Output, error) {
@@ -101,7 +104,8 @@ func (w *workshop) deliver(path string, described *record, key crypto.Signer) (O
 		return Output{}, err
 	}
 	output := Output{path, digests[0], path + provenanceEnding, path + "." + linkName}
-	return output, errors.Join(verify.KeepLink(w.session, linkName, link, digests), replace(path, plainMode(info), content), replace(output.Provenance, 0o644, line(bundle)), replace(output.Link, 0o644, line(link)))
+	return output, errors.Join(verify.KeepLink(w.session, linkName, link, digests), replace(path, plainMode(info), content),
+		replace(output.Provenance, 0o644, line(bundle)), replace(output.Link, 0o644, line(link)))
 }
 
 func line(content []byte) io.Reader { return bytes.NewReader(append(content, '\n')) }

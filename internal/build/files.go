@@ -19,7 +19,8 @@ func (w *workshop) addInputs() error {
 	for _, name := range w.plan.Inputs {
 		from := filepath.Join(w.source.origin.Root, w.source.Directory, name)
 		to := w.in(name)
-		if entries, err := os.ReadDir(to); !filetree.Exists(to) || (err == nil && len(entries) == 0 && isPlain(to)) { // a submodule's folder is empty
+		// A submodule's folder is empty.
+		if entries, err := os.ReadDir(to); !filetree.Exists(to) || (err == nil && len(entries) == 0 && isPlain(to)) {
 			if err := w.copyInput(name, from, to); err != nil {
 				return err
 			}
@@ -39,7 +40,8 @@ func (w *workshop) addInputs() error {
 func (w *workshop) copyInput(name, from, to string) error {
 	switch {
 	case w.source.origin.Root == "":
-		return problem.Refuse("the input %s: it is not committed, and a remote source gets none of your files", name).Hint("clone it, add the input, and give --source DIR")
+		return problem.Refuse("the input %s: it is not committed, and a remote source gets none of your files", name).
+			Hint("clone it, add the input, and give --source DIR")
 	case sandbox.Within(w.hints.file, from):
 		return problem.Refuse("the input %s: it holds the artifact, which would then match itself", name)
 	case !filetree.Exists(from):

@@ -163,7 +163,9 @@ func readRecord(file []byte) (r *record, subject string) {
 // inputs names all that went into a build, in a way that is the same for two builds that had the same.
 func (r *record) inputs() map[string]string {
 	definition := r.BuildDefinition
-	named := map[string]string{"platform": definition.InternalParameters.Platform, "command": fmt.Sprintf("%q", definition.ExternalParameters.Command)}
+	named := map[string]string{
+		"platform": definition.InternalParameters.Platform, "command": fmt.Sprintf("%q", definition.ExternalParameters.Command),
+	}
 	for _, used := range slices.Concat(definition.ResolvedDependencies, r.RunDetails.Builder.BuilderDependencies) {
 		value := manifest.Digest("sha256:" + used.Digest["sha256"]).Short()
 		if key := used.Annotations["key"]; key != "" {

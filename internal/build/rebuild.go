@@ -45,7 +45,8 @@ func Rebuild(ctx context.Context, s *session.Session, o Options, artifact string
 	if err != nil {
 		return nil, err
 	}
-	beside, _ := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file)+provenanceEnding, s.Policy.Limits.Document) // it may have none
+	// It may have none.
+	beside, _ := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file)+provenanceEnding, s.Policy.Limits.Document)
 	earlier, subject := readRecord(beside)
 	h := readHints(file, earlier, s.Policy.Limits)
 	h.file, _ = filepath.EvalSymlinks(file) // it has just been read
@@ -113,7 +114,10 @@ var generators = map[string]string{"flit": "flit-core", "bdist_wheel": "wheel", 
 func readHints(file string, earlier *record, limits policy.Limits) (h hints) {
 	if earlier != nil {
 		definition := earlier.BuildDefinition
-		return hints{dir: definition.ExternalParameters.Directory, time: time.Unix(definition.InternalParameters.SourceDateEpoch, 0), python: definition.InternalParameters.Python}
+		return hints{
+			dir: definition.ExternalParameters.Directory, time: time.Unix(definition.InternalParameters.SourceDateEpoch, 0),
+			python: definition.InternalParameters.Python,
+		}
 	}
 	switch archiveEnding(file) {
 	case ".tgz":
@@ -121,7 +125,8 @@ func readHints(file string, earlier *record, limits policy.Limits) (h hints) {
 		_ = json.Unmarshal(compare.ReadMember(file, "*/package.json", limits), &described) // most name no folder
 		h.dir = described.Repository.Directory
 	case ".whl":
-		generator := regexp.MustCompile(`(?m)^Generator: ([\w-]+) \(?([\w.]+)`).FindStringSubmatch(string(compare.ReadMember(file, "*.dist-info/WHEEL", limits)))
+		generator := regexp.MustCompile(`(?m)^Generator: ([\w-]+) \(?([\w.]+)`).FindStringSubmatch(string(compare.ReadMember(file,
+			"*.dist-info/WHEEL", limits)))
 		if generator != nil {
 			h.python = map[string]string{cmp.Or(generators[generator[1]], strings.ToLower(generator[1])): generator[2]}
 		}

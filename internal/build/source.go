@@ -86,7 +86,8 @@ func copyFrom(s *session.Session, to, from, except string) error {
 	secret := s.Secrets()
 	return filetree.Copy(to, from, func(name string, entry fs.DirEntry) bool {
 		info, err := entry.Info()
-		return err != nil || secret(info) || name == except || entry.Name() == ".git" || (entry.IsDir() && project.Generated(filepath.Join(from, name)))
+		return err != nil || secret(info) || name == except || entry.Name() == ".git" ||
+			(entry.IsDir() && project.Generated(filepath.Join(from, name)))
 	})
 }
 

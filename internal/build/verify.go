@@ -110,7 +110,8 @@ func provenanceOf(ctx context.Context, s *session.Session, file string, digests 
 	default:
 		err = errors.New("its provenance is about other bytes, or no artifact key signed it")
 	}
-	return built, problem.Refuse("%s: %w", file, err).Hint("for somebody else's artifact, say who should have signed: --key, or --issuer with --identity or --repository")
+	return built, problem.Refuse("%s: %w", file, err).
+		Hint("for somebody else's artifact, say who should have signed: --key, or --issuer with --identity or --repository")
 }
 
 // countedLinks returns the builder's link, and those of others who got the same from the same source.
@@ -122,20 +123,23 @@ func countedLinks(s *session.Session, file string, digest manifest.Digest, build
 	}
 	at := slices.IndexFunc(links, func(link *chain.Link) bool { return link.Step == chain.Build && keyring.ID(link.Signer) == builder })
 	if at < 0 {
-		return nil, problem.Refuse("%s: its builder's link is not beside it", file).Hint("provgate build writes it as %s.build.KEY.link", filepath.Base(file))
+		return nil, problem.Refuse("%s: its builder's link is not beside it", file).
+			Hint("provgate build writes it as %s.build.KEY.link", filepath.Base(file))
 	}
 	built := links[at]
 	links = slices.DeleteFunc(links, func(link *chain.Link) bool {
 		return link.Step != chain.Rebuild || keyring.ID(link.Signer) == builder || link.Source != built.Source || link.Name != built.Name
 	})
 	if wanted := int(s.Policy.Rebuilds); len(links) < wanted {
-		return nil, problem.Refuse("%s: the policy demands %s from the same source, and it has %d", file, text.Count(wanted, "independent rebuild"), len(links)).
+		return nil, problem.Refuse("%s: the policy demands %s from the same source, and it has %d", file,
+			text.Count(wanted, "independent rebuild"), len(links)).
 			Hint("have the holder of another artifact key run: %s", problem.Command("rebuild", file))
 	}
 	return append(links, built), nil
 }
 
-// VerifyLayout checks a file against anybody's in-toto layout, whose links lie beside that. Inspections run confined, on a copy of the file.
+// VerifyLayout checks a file against anybody's in-toto layout, whose links lie beside that.
+// Inspections run confined, on a copy of the file.
 func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, keyFiles []string) (*Verified, error) {
 	var keys [][]byte
 	for _, name := range keyFiles {

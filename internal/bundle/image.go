@@ -135,7 +135,8 @@ func EROFS(ctx context.Context, file, work string, folders []Folder) error {
 		}
 	}
 	const fixedUUID = "70726f76-6761-4465-8000-000000000001"
-	if output, err := exec.CommandContext(ctx, program, "--quiet", "-T0", "-U", fixedUUID, "-x-1", "--all-root", file, work).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, program, "--quiet", "-T0", "-U", fixedUUID, "-x-1", "--all-root", file,
+		work).CombinedOutput(); err != nil {
 		return problem.Fail("mkfs.erofs failed (%w): %s", err, output)
 	}
 	return nil

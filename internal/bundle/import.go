@@ -36,7 +36,8 @@ func cutShort(cause error) error {
 func Import(s *session.Session, r io.Reader, root manifest.Digest) (report Report, err error) {
 	archive := tar.NewReader(r)
 	var h head
-	if first, err := archive.Next(); err != nil || first.Name != headFile || json.NewDecoder(io.LimitReader(archive, 64<<20)).Decode(&h) != nil {
+	if first, err := archive.Next(); err != nil || first.Name != headFile ||
+		json.NewDecoder(io.LimitReader(archive, 64<<20)).Decode(&h) != nil {
 		return report, problem.Fail("the file is no bundle").Hint("make one with: provgate store export FILE")
 	}
 	if h.Version != formatVersion {
@@ -114,7 +115,8 @@ func rehearse(followed, trial, unpacked string, root manifest.Digest, keys []str
 	}
 	repo, err := trust.Import(trial, unpacked, root, keys, trust.Options{})
 	// Such a hint would send the user to look at the copy.
-	if problem.Refused(err) && slices.ContainsFunc(problem.Hints(err), func(hint string) bool { return strings.Contains(hint, filepath.Dir(trial)) }) {
+	if problem.Refused(err) &&
+		slices.ContainsFunc(problem.Hints(err), func(hint string) bool { return strings.Contains(hint, filepath.Dir(trial)) }) {
 		return nil, problem.Refuse("the bundle: %s", strings.TrimPrefix(err.Error(), "refused ")).Hint(again)
 	}
 	return repo, err
@@ -128,7 +130,8 @@ func sameRoot(followed, unpacked string) error {
 	if ours == nil || theirs == nil || slices.Equal(ours, theirs) {
 		return nil
 	}
-	return problem.Refuse("the bundle: its first root is %s, and the repository followed here has %s", manifest.Sum(theirs), manifest.Sum(ours)).
+	return problem.Refuse("the bundle: its first root is %s, and the repository followed here has %s", manifest.Sum(theirs),
+		manifest.Sum(ours)).
 		Hint("to leave that one: provgate trust follow --stop")
 }
 

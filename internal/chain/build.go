@@ -43,7 +43,9 @@ func SignLayout(artifactKeys []crypto.PublicKey, rebuilds int, expires time.Time
 	}
 	steps := []intoto.Step{step(Build, 1, []string{"ALLOW", source}, []string{"ALLOW", "*"})}
 	if rebuilds > 0 {
-		steps = append(steps, step(Rebuild, rebuilds, []string{"MATCH", source, "WITH", "MATERIALS", "FROM", Build}, []string{"MATCH", "*", "WITH", "PRODUCTS", "FROM", Build}))
+		steps = append(steps,
+			step(Rebuild, rebuilds, []string{"MATCH", source, "WITH", "MATERIALS", "FROM", Build},
+				[]string{"MATCH", "*", "WITH", "PRODUCTS", "FROM", Build}))
 	}
 	return metablock.Sign(intoto.Layout{
 		Type: "layout", Steps: steps, Inspect: []intoto.Inspection{}, Keys: keys, Expires: expires.UTC().Format(intoto.ISO8601DateSchema),

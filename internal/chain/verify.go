@@ -18,13 +18,15 @@ type Steps struct {
 	links  map[string]intoto.Metadata
 }
 
-// VerifySteps takes in-toto's steps one by one: InTotoVerify would run the layout's inspections on the host. Every key must have signed the layout.
+// VerifySteps takes in-toto's steps one by one: InTotoVerify would run the layout's inspections on the host.
+// Every key must have signed the layout.
 func VerifySteps(layoutFile string, keys [][]byte, linkDir string) (*Steps, error) {
 	owners := map[string]intoto.Key{}
 	for _, encoded := range keys {
 		var key intoto.Key
 		if err := key.LoadKeyReaderDefaults(bytes.NewReader(encoded)); err != nil {
-			return nil, problem.Fail("cannot check the layout with that key: %w", err).Hint("give a public key in PEM; OpenPGP keys are not supported")
+			return nil, problem.Fail("cannot check the layout with that key: %w", err).
+				Hint("give a public key in PEM; OpenPGP keys are not supported")
 		}
 		owners[key.KeyID] = key
 	}
@@ -113,7 +115,9 @@ func (s *Steps) Inspect(run Inspector) (names []string, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the inspection %s: %w", inspection.Name, err)
 		}
-		s.links[inspection.Name] = &intoto.Metablock{Signed: intoto.Link{Name: inspection.Name, Materials: hashed(before), Products: hashed(after)}}
+		s.links[inspection.Name] = &intoto.Metablock{
+			Signed: intoto.Link{Name: inspection.Name, Materials: hashed(before), Products: hashed(after)},
+		}
 		names = append(names, inspection.Name)
 		inspections = append(inspections, inspection)
 	}

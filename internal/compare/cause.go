@@ -36,8 +36,10 @@ var suspects = sync.OnceValue(func() []suspect {
 		`\b[12]\d{9}(?:\d{3}|\.\d+)?\b`,
 	}
 	return []suspect{
-		{toolVersion, regexp.MustCompile(`^(?:Generator|Created-By|Build-Jdk(?:-Spec)?): .*|\bgo1\.\d+(?:\.\d+)?|GCC: \(.*|(?:rustc|clang) version \S+`)},
-		{buildPath, regexp.MustCompile(`(?:\B/(?:home|Users|tmp|var|private|builds?|work|workspace|root|src|opt|mnt|app|github|__w)|\b[A-Z]:)[/\\][\w./\\@+~-]+`)},
+		{toolVersion,
+			regexp.MustCompile(`^(?:Generator|Created-By|Build-Jdk(?:-Spec)?): .*|\bgo1\.\d+(?:\.\d+)?|GCC: \(.*|(?:rustc|clang) version \S+`)},
+		{buildPath,
+			regexp.MustCompile(`(?:\B/(?:home|Users|tmp|var|private|builds?|work|workspace|root|src|opt|mnt|app|github|__w)|\b[A-Z]:)[/\\][\w./\\@+~-]+`)},
 		{buildTime, regexp.MustCompile(strings.Join(dates, "|"))},
 	}
 })

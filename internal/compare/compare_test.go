@@ -13,9 +13,9 @@ import (
 func TestFiles(t *testing.T) {
 	type m = member
 	a := m{name: "p/a", body: "one\n"}
-b := m{name: "p/b", body: "two\n"}
+	b := m{name: "p/b", body: "two\n"}
 	both := zipOf(a, b)
-big := strings.Repeat("line\n", 200_000)
+	big := strings.Repeat("line\n", 200_000)
 	long := strings.Repeat("n", 300)
 	commit := packed(".gz", globalHeader()+tarOf(a))
 	unlisted := both[:strings.Index(both, "PK\x01\x02")] + zipOf(a)[strings.Index(zipOf(a), "PK\x01\x02"):]
@@ -81,8 +81,8 @@ func TestBounds(t *testing.T) {
 	}
 	dir := t.TempDir()
 	published := write(dir, "a", tarOf(many...))
-rebuilt := write(dir, "b", tarOf(many[0]))
-limits := policy.DefaultLimits
+	rebuilt := write(dir, "b", tarOf(many[0]))
+	limits := policy.DefaultLimits
 	if got, _ := Files(published, rebuilt, limits); len(got.Differences) != 100 || got.Omitted != 29 {
 		t.Errorf("%d differences, %d omitted", len(got.Differences), got.Omitted)
 	}

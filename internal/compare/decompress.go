@@ -54,7 +54,8 @@ func decompress(r *io.SectionReader, read func(content io.Reader, header string)
 			return problem.Refuse("the zstd stream: its window is over the limit of %d MiB", archive.MaxWindow>>20).
 				Hint("ask its publisher to compress it without --long")
 		}
-		content, err := zstd.NewReader(io.LimitReader(raw, frameEnd(r, header)), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(archive.MaxWindow))
+		content, err := zstd.NewReader(io.LimitReader(raw, frameEnd(r, header)), zstd.WithDecoderConcurrency(1),
+			zstd.WithDecoderMaxWindow(archive.MaxWindow))
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,10 @@ func describe(rebuilt, published *excerpt) (diff []string, cause string) {
 	whole := max(rebuilt.size, published.size) <= int64(max(len(a), len(b)))
 	if !isText(a) || !isText(b) {
 		first := common(a, b)
-		diff = []string{fmt.Sprintf("binary: %d bytes rebuilt, %d published, first difference at offset %d", rebuilt.size, published.size, rebuilt.offset+int64(first))}
+		diff = []string{
+			fmt.Sprintf("binary: %d bytes rebuilt, %d published, first difference at offset %d", rebuilt.size, published.size,
+				rebuilt.offset+int64(first)),
+		}
 		from := max(first-margin, 0)
 		all := hunks(printable(a[from:]), printable(b[from:]))
 		for _, h := range all[:min(len(all), maxLines)] {

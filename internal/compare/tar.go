@@ -119,7 +119,8 @@ func ambiguity(h *tar.Header, e *entry, raw []byte, padding int) string {
 	raw = raw[padding:]
 	if h.Typeflag == tar.TypeXGlobalHeader {
 		// git archive notes its commit here. Anything else would apply to later entries, for some unpackers.
-		if len(h.PAXRecords) != 1 || h.PAXRecords["comment"] == "" || raw[156] != tar.TypeXGlobalHeader || bytes.Count(raw[block:], []byte("\n")) != 1 {
+		if len(h.PAXRecords) != 1 || h.PAXRecords["comment"] == "" || raw[156] != tar.TypeXGlobalHeader ||
+			bytes.Count(raw[block:], []byte("\n")) != 1 {
 			return "a global header changes other entries"
 		}
 		return ""

@@ -76,5 +76,6 @@ func runs(_ string, entry fs.DirEntry) bool {
 		return name == ".bin"
 	}
 	described := name == "package.json" || (strings.HasPrefix(name, "tsconfig") && strings.HasSuffix(name, ".json"))
-	return !described && !slices.ContainsFunc([]string{".d.ts", ".d.mts", ".d.cts", ".pyi"}, func(ending string) bool { return strings.HasSuffix(name, ending) })
+	return !described &&
+		!slices.ContainsFunc([]string{".d.ts", ".d.mts", ".d.cts", ".pyi"}, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }

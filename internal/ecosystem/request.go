@@ -219,7 +219,9 @@ func AddressPin(ecosystem, name, version, address string) *Pin {
 	if strings.HasPrefix(address, "git+") {
 		qualifier = "vcs_url"
 	}
-	return &Pin{Package: manifest.Package{PURL: PURL(ecosystem, name, version, qualifier, address), Name: name, Version: version, URL: address}}
+	return &Pin{
+		Package: manifest.Package{PURL: PURL(ecosystem, name, version, qualifier, address), Name: name, Version: version, URL: address},
+	}
 }
 
 // IsCommit reports whether s is a whole git object name.

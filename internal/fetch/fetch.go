@@ -82,7 +82,8 @@ func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest ma
 	}
 	var mismatch *treestore.MismatchError
 	if errors.As(err, &mismatch) {
-		return "", problem.Refuse("%s: %v", pkg, mismatch).Hint("nothing was mounted; find out why the copy at %s differs before pinning it again", pkg.URL)
+		return "", problem.Refuse("%s: %v", pkg, mismatch).
+			Hint("nothing was mounted; find out why the copy at %s differs before pinning it again", pkg.URL)
 	}
 	return digest, About(pkg, err)
 }
@@ -112,7 +113,9 @@ func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*treestore.
 }
 
 // UnpackWith is Unpack under the caller's own rules.
-func (f *Fetcher) UnpackWith(ctx context.Context, pkg manifest.Package, rules string, unpacker treestore.Unpacker) (*treestore.Unit, error) {
+func (f *Fetcher) UnpackWith(
+	ctx context.Context, pkg manifest.Package, rules string, unpacker treestore.Unpacker,
+) (*treestore.Unit, error) {
 	unpack := func() (*treestore.Unit, error) {
 		unpackers <- struct{}{}
 		defer func() { <-unpackers }()

@@ -38,7 +38,7 @@ func unpack(t testing.TB, packed string) {
 	for _, c := range [][2]string{{"npm"}, {"cargo"}, {"golang"}, {"maven"}, {"pypi", "a-1.tar.gz"}, {"pypi", "a-1.zip"}, {"pypi", "a-1-py3-none-any.whl"}} {
 		eco, _ := all.Named(c[0])
 		size := int64(len(packed))
-total := int64(0)
+		total := int64(0)
 		err := eco.Unpack(manifest.Package{File: c[1]}, io.NewSectionReader(strings.NewReader(packed), 0, size), archive.NewBudget(limits, size),
 			func(name string, mode fs.FileMode, content io.Reader) error {
 				if strings.HasPrefix(name, "/") || slices.Contains(strings.Split(name, "/"), "..") || mode&^0o755 != 0 {
@@ -81,7 +81,7 @@ func FuzzCompare(f *testing.F) {
 	deb := fmt.Sprintf("!<arch>\n%-16s%-12d%-6d%-6d%-8d%-10d`\n%s", "data.tar.xz", 0, 0, 0, 644, packed.Len(), &packed)
 	dir := f.TempDir()
 	rebuiltTar := write(f, dir, "tar", plainTar)
-rebuiltZip := write(f, dir, "zip", zipped)
+	rebuiltZip := write(f, dir, "zip", zipped)
 	fuzzText(f, func(t testing.TB, archive string) error {
 		rebuilt := rebuiltTar
 		if strings.HasPrefix(archive, "PK") {

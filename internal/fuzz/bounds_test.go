@@ -38,7 +38,7 @@ func allocated() uint64 {
 // bounded fails if what runs until its result is called hangs, or allocates out of proportion to size.
 func bounded(t *testing.T, size int) (done func()) {
 	watchdog := time.AfterFunc(time.Minute, func() { panic(t.Name() + " hangs") })
-before := allocated()
+	before := allocated()
 	return func() {
 		watchdog.Stop()
 		if used := allocated() - before; used > allowance+perByte*uint64(size) {

@@ -35,7 +35,7 @@ func TestNoXZBlockGetsAHugeDictionary(t *testing.T) {
 		done := bounded(t, len(archive))
 		_, err := compare.Files(write(t, dir, "published", string(archive)), write(t, dir, "rebuilt", plainTar), limits)
 		done()
-if !problem.Refused(err) || !strings.Contains(err.Error(), "128 MiB") {
+		if !problem.Refused(err) || !strings.Contains(err.Error(), "128 MiB") {
 			t.Errorf("the block at %d: %v", at, err)
 		}
 	}
@@ -52,7 +52,7 @@ func TestNoZstdFrameGetsAHugeWindow(t *testing.T) {
 		done := bounded(t, c.allowed/perByte)
 		_, err := compare.Files(write(t, dir, "published", zstdMagic+"\x00"+c.window+string(block)+plainTar), write(t, dir, "rebuilt", plainTar), limits)
 		done()
-if (err == nil) != (c.says == "") || !strings.Contains(fmt.Sprint(err), c.says) {
+		if (err == nil) != (c.says == "") || !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("the window %x: %v", c.window, err)
 		}
 	}
@@ -98,7 +98,7 @@ func TestPatternKeepsItsSeparators(t *testing.T) {
 func TestNetrcThatIsCutShortIsNamed(t *testing.T) {
 	config := ecosystem.NewConfig("")
 	config.Netrc(write(t, t.TempDir(), "netrc", netrc+"machine\n"))
-if config.Err == nil || !strings.Contains(config.Err.Error(), "netrc format") {
+	if config.Err == nil || !strings.Contains(config.Err.Error(), "netrc format") {
 		t.Fatal(config.Err)
 	}
 }

@@ -45,7 +45,7 @@ func FuzzImageLayout(f *testing.F) {
 
 func fuzzImageFile(f *testing.F, files string, seed ...string) {
 	dir := f.TempDir()
-names := strings.Fields(files)
+	names := strings.Fields(files)
 	fuzzText(f, func(t testing.TB, input string) error {
 		writeAll(t, dir, names, input)
 		first, _, _ := strings.Cut(input, nextFile)

@@ -72,7 +72,7 @@ func (silent) Progress(string) (func(int, int), func()) { return func(int, int) 
 func FuzzBundle(f *testing.F) {
 	must := func(err error) {
 		f.Helper()
-if err != nil {
+		if err != nil {
 			f.Fatal(err)
 		}
 	}

@@ -49,7 +49,9 @@ type approvedPackage struct {
 // NewApproved indexes the manifests of one ecosystem. check is asked again at
 // each request, so that a revocation reaches a gate that is already running.
 func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
-	a := &Approved{byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, recorded: eco.Traits().Recorded}
+	a := &Approved{
+		byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, recorded: eco.Traits().Recorded,
+	}
 	var plans [][]byte
 	for _, approval := range approvals {
 		packages, packagesErr := approval.Manifest.Packages()

@@ -44,7 +44,9 @@ func (g *Gate) answer(query []byte) ([]byte, error) {
 		return nil, err
 	}
 	reply := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: header.ID, Response: true, Authoritative: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
+		Header: dnsmessage.Header{
+			ID: header.ID, Response: true, Authoritative: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
+		},
 		Questions: []dnsmessage.Question{question},
 	}
 	if question.Type == dnsmessage.TypeA {

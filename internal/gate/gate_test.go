@@ -51,7 +51,7 @@ func TestPrivateAddressNeedsAGrantThatSaysSo(t *testing.T) {
 	}
 	var dialled []string
 	_, _ = fakeOutside(&dialled, public).connect(t.Context(), to, false)
-if len(dialled) != 1 || dialled[0] != public+":443" {
+	if len(dialled) != 1 || dialled[0] != public+":443" {
 		t.Fatalf("want the address that was checked, got %v", dialled)
 	}
 }
@@ -127,7 +127,7 @@ func TestRawTCPReachesNoRegistryThatAPatternCovers(t *testing.T) {
 		to, _ := policy.ParseEndpoint(c.grant)
 		var dialled []string
 		caller := &trustedCaller{}
-address := netip.AddrPortFrom(NameServer.Next(), to.Port)
+		address := netip.AddrPortFrom(NameServer.Next(), to.Port)
 		g := &Gate{ctx: t.Context(), names: map[netip.Addr]string{address.Addr(): to.Host}, Config: Config{
 			ImageBlocks: []policy.Image{{Host: c.pattern, Path: "*"}}, Grants: []policy.Endpoint{to},
 			Outside: fakeOutside(&dialled, "203.0.113.7"), Caller: func(net.Conn) Caller { return caller },
@@ -161,7 +161,7 @@ func TestACatalogThatCannotBeReadIsReported(t *testing.T) {
 		Registries: []Registry{{Catalog: func() (Catalog, error) { return nil, errors.ErrUnsupported }}},
 	}}
 	to := policy.Endpoint{Scheme: "https", Host: "acme.test", Port: 443}
-caller := &trustedCaller{}
+	caller := &trustedCaller{}
 	g.serveImage(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/v2/", nil), to, caller)
 	g.servePackage(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/left", nil), to, caller)
 	if len(caller.refused) != 2 {

@@ -148,11 +148,13 @@ func (i *Images) send(w http.ResponseWriter, r *http.Request, repositoryName str
 	case known == nil:
 		return i.unapproved(repositoryName, kind, reference)
 	case kind == "tags":
-		sendJSON(w, http.StatusOK, "application/json", map[string]any{"name": repositoryName, "tags": append([]string{}, slices.Sorted(maps.Keys(known.tags))...)})
+		sendJSON(w, http.StatusOK, "application/json",
+			map[string]any{"name": repositoryName, "tags": append([]string{}, slices.Sorted(maps.Keys(known.tags))...)})
 		return nil
 	case kind == "referrers":
 		listed := append([]oci.Referrer{}, known.referrers[manifest.Digest(reference)]...)
-		sendJSON(w, http.StatusOK, string(types.OCIImageIndex), map[string]any{"schemaVersion": 2, "mediaType": types.OCIImageIndex, "manifests": listed})
+		sendJSON(w, http.StatusOK, string(types.OCIImageIndex),
+			map[string]any{"schemaVersion": 2, "mediaType": types.OCIImageIndex, "manifests": listed})
 		return nil
 	}
 	file, found := known.files[manifest.Digest(reference)]
@@ -206,7 +208,8 @@ func (i *Images) unapproved(repository, kind, reference string) error {
 	if reason := i.withdrawn[reference]; reason != nil {
 		return reason
 	}
-	return problem.Refuse("%s: %w", reference, errUnapproved).Hint("to approve it, under its registry's name: %s", problem.Command("image", "approve", reference))
+	return problem.Refuse("%s: %w", reference, errUnapproved).
+		Hint("to approve it, under its registry's name: %s", problem.Command("image", "approve", reference))
 }
 
 // registryJSON stands for the distribution API's form of an error.
@@ -235,7 +238,8 @@ func (g *Gate) imageEndpoints() (endpoints []policy.Endpoint) {
 // coversRegistry reports whether an image block is for a registry at HOST[:PORT].
 func (g *Gate) coversRegistry(host string) bool {
 	registry, err := name.NewRegistry(usualHost(host))
-	return err == nil && slices.ContainsFunc(g.ImageBlocks, func(block policy.Image) bool { return policy.Glob(block.Host, registry.RegistryStr()) })
+	return err == nil &&
+		slices.ContainsFunc(g.ImageBlocks, func(block policy.Image) bool { return policy.Glob(block.Host, registry.RegistryStr()) })
 }
 
 // mayBeRegistry reports whether an image block's pattern covers a host, at the web's ports or at the one that the block names.

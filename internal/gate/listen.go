@@ -189,7 +189,8 @@ func (g *Gate) handshake(a *arrival, dialled string) error {
 	a.Conn = secured
 	err := secured.HandshakeContext(g.ctx)
 	// A client that does not trust the run's CA never gets to hear the refusal, but the user should.
-	if endpoint, bad := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port))); err != nil && bad == nil && !g.servesWeb(endpoint) {
+	if endpoint, bad := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port))); err != nil && bad == nil &&
+		!g.servesWeb(endpoint) {
 		_, _ = g.admit(a.caller, endpoint)
 	}
 	return err

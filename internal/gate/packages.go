@@ -131,7 +131,8 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 		w.Header().Set("Etag", tagged.ETag())
 	}
 	// ServeContent would copy it in pieces.
-	if held, inMemory := content.(interface{ Bytes() []byte }); inMemory && r.Method == http.MethodGet && r.Header["Range"] == nil && r.Header["If-None-Match"] == nil {
+	if held, inMemory := content.(interface{ Bytes() []byte }); inMemory && r.Method == http.MethodGet && r.Header["Range"] == nil &&
+		r.Header["If-None-Match"] == nil {
 		w.Header().Set("Content-Length", strconv.Itoa(len(held.Bytes())))
 		w.Header().Set("Accept-Ranges", "bytes")
 		_, _ = w.Write(held.Bytes()) // a client that left needs no answer

@@ -50,7 +50,8 @@ func removeIdle(s *session.Session, dir string, unusedFor time.Duration) (remove
 			continue
 		}
 		// Tools trust their caches, so a crash must not leave half a home. Only a disk too full for this is emptied in place.
-		if retired := filepath.Join(s.Dirs.Throwaway(), rand.Text()); entry.IsDir() && os.MkdirAll(s.Dirs.Throwaway(), 0o700) == nil && os.Rename(path, retired) == nil {
+		if retired := filepath.Join(s.Dirs.Throwaway(), rand.Text()); entry.IsDir() && os.MkdirAll(s.Dirs.Throwaway(), 0o700) == nil &&
+			os.Rename(path, retired) == nil {
 			path = retired
 		}
 		if err := errors.Join(durable.RemoveAll(path), lock.Close()); err != nil {

@@ -14,7 +14,7 @@ func TestPaceFollowsWhatIsLive(t *testing.T) {
 		for range 5000 {
 			runtime.GC()
 			metrics.Read(current)
-if current[0].Value.Uint64() == percent {
+			if current[0].Value.Uint64() == percent {
 				return
 			}
 			time.Sleep(time.Millisecond)

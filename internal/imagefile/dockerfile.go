@@ -27,7 +27,10 @@ type build struct {
 }
 
 func standaloneBuild() build {
-	return build{given: nothing, fallback: environment, howToSet: "give it a default in an ARG before the first FROM, or declare it there and set it in the environment"}
+	return build{
+		given: nothing, fallback: environment,
+		howToSet: "give it a default in an ARG before the first FROM, or declare it there and set it in the environment",
+	}
 }
 
 type dockerfile struct {

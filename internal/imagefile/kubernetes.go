@@ -79,7 +79,8 @@ func (s *scan) imageField(image *node) error {
 			}
 		}
 		return nil
-	case image.kind == yaml.MappingNode && !slices.ContainsFunc(image.keys, func(key string) bool { return key != "pullPolicy" && key != "pullSecrets" }):
+	case image.kind == yaml.MappingNode &&
+		!slices.ContainsFunc(image.keys, func(key string) bool { return key != "pullPolicy" && key != "pullSecrets" }):
 		return nil
 	}
 	return image.fail("the image is given in parts, which only its controller can put together").

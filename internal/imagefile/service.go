@@ -141,7 +141,8 @@ func (s *scan) namedContexts(contexts *node) (names []string, err error) {
 			return nil, err
 		}
 		if strings.HasPrefix(source, "oci-layout://") {
-			return nil, context.fail("the context %q is an OCI layout, which is not read", name).Hint("check it by itself: provgate image verify oci:DIR")
+			return nil, context.fail("the context %q is an OCI layout, which is not read", name).
+				Hint("check it by itself: provgate image verify oci:DIR")
 		}
 		if reference, isImage := strings.CutPrefix(source, "docker-image://"); isImage {
 			if err := s.add(context.place, reference); err != nil {

@@ -123,7 +123,10 @@ type resolver struct {
 }
 
 func (r resolver) resolve(raw *yaml.Node, depth int, aliased bool) (*node, error) {
-	n := &node{place: place{r.file, raw.Line}, kind: raw.Kind, tag: raw.ShortTag(), text: raw.Value, block: raw.Style&yaml.LiteralStyle != 0, origin: r.origin}
+	n := &node{
+		place: place{r.file, raw.Line}, kind: raw.Kind, tag: raw.ShortTag(), text: raw.Value, block: raw.Style&yaml.LiteralStyle != 0,
+		origin: r.origin,
+	}
 	if aliased {
 		r.scan.aliased++
 	}

@@ -146,7 +146,8 @@ func (c *chain) Reach(to policy.Endpoint) (private bool, err error) {
 	denial, private := c.rights.Reach(to)
 	if denial != nil && c.registries != "" {
 		return false, problem.Fail("%w", c.job.denied(to.String(), denial, policy.Net+":"+to.String())).
-			Hint("if it is a registry, give it its names instead: %s", problem.Command("allow", "source:"+c.registries+":NAMES*="+to.String()+"/PATH"))
+			Hint("if it is a registry, give it its names instead: %s",
+				problem.Command("allow", "source:"+c.registries+":NAMES*="+to.String()+"/PATH"))
 	}
 	if denial != nil {
 		return false, c.job.denied(to.String(), denial, policy.Net+":"+to.String())

@@ -16,7 +16,8 @@ import (
 func Check(s *session.Session, spec Spec) (*sandbox.Runsc, error) {
 	profile := spec.Profile
 	if rule, cure := spec.needsTracing(); rule != "" && profile.Runtime != "" {
-		return nil, problem.Refuse("the run: runsc cannot enforce %s of %q. That takes tracing, and gVisor hides its processes", rule, profile.Name).
+		return nil, problem.Refuse("the run: runsc cannot enforce %s of %q. That takes tracing, and gVisor hides its processes", rule,
+			profile.Name).
 			Hint("%s with provgate policy edit, or run without runsc", cure)
 	}
 	if spec.Untraced && (profile.LimitsPrograms() || profile.Processes > 0) {

@@ -63,7 +63,8 @@ func (j *job) mayRun(script ecosystem.Script) bool {
 
 func (j *job) skipReason(script ecosystem.Script) error {
 	if j.Scripts == NoScripts {
-		return problem.Fail("the %s script of %s did not run: none does at this stage", script.Step, cmp.Or(policy.Identify(script.PURL).Name, "the project or a workspace"))
+		return problem.Fail("the %s script of %s did not run: none does at this stage", script.Step,
+			cmp.Or(policy.Identify(script.PURL).Name, "the project or a workspace"))
 	}
 	return compose.SkipOf(script.PURL).Reason
 }

@@ -45,7 +45,8 @@ func (j *job) identify(grant, pattern string) {
 	for _, name := range j.Box.Glob(pattern) {
 		id, real, err := j.Box.Identify(name)
 		// A link in a snapshot can lead through the writable project to any program.
-		if errors.Is(err, sandbox.ErrWritable) || (err == nil && sandbox.Within(name, j.session.Project.Root) && !sandbox.Within(real, j.session.Project.Root)) {
+		if errors.Is(err, sandbox.ErrWritable) ||
+			(err == nil && sandbox.Within(name, j.session.Project.Root) && !sandbox.Within(real, j.session.Project.Root)) {
 			j.session.UI.Notice("\"command: %s\" does not cover %s: the sandbox could replace it", grant, name)
 		} else if err == nil {
 			j.programs[grant] = append(j.programs[grant], id)

@@ -173,7 +173,10 @@ func (r *Recorder) Unlocked(lock ecosystem.Lockfile) []string {
 	if len(left) == 0 {
 		return nil
 	}
-	return []string{"fetched but not locked, and so not approved: " + text.Few(slices.Sorted(maps.Keys(left)), 3) + "; to approve a tool, add --manifest NAME"}
+	return []string{
+		"fetched but not locked, and so not approved: " + text.Few(slices.Sorted(maps.Keys(left)), 3) +
+			"; to approve a tool, add --manifest NAME",
+	}
 }
 
 // Recording returns a gate that hands out whatever passes a checker, and nothing else.

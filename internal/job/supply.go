@@ -102,9 +102,10 @@ func (u *supply) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) 
 }
 
 func serve(approval *manifest.Verified, fetcher *fetch.Fetcher) gate.Approval {
-	return gate.Approval{Manifest: approval, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
-		return fetcher.Open(ctx, m, p)
-	}}
+	return gate.Approval{Manifest: approval,
+		Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+			return fetcher.Open(ctx, m, p)
+		}}
 }
 
 // images returns those that the gate serves, and why it withholds the others.

@@ -138,7 +138,8 @@ func (w *Workshop) writeInputs(inputs map[string]ecosystem.File) error {
 		if name = path.Join(dir, name); w.liesIn(name, secret) {
 			continue // the project chose its inputs
 		}
-		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name), root.WriteFile(name, file.Content, file.Mode)); err != nil {
+		if err := errors.Join(root.MkdirAll(path.Dir(name), 0o755), root.RemoveAll(name),
+			root.WriteFile(name, file.Content, file.Mode)); err != nil {
 			return err
 		}
 	}

@@ -78,7 +78,8 @@ func Create(file, uri string, encrypt bool) (*Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(durable.WriteFile(publicFile(file), []byte(Format(signer.Public())+"\n"), 0o644), durable.WriteFile(file, content, 0o600)); err != nil {
+	if err := cmp.Or(durable.WriteFile(publicFile(file), []byte(Format(signer.Public())+"\n"), 0o644),
+		durable.WriteFile(file, content, 0o600)); err != nil {
 		return nil, err
 	}
 	return Open(file)

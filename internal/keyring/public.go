@@ -34,7 +34,8 @@ func ParsePublic(given string) (crypto.PublicKey, error) {
 	encoded, marked := strings.CutPrefix(written, prefix)
 	key, err := base64.RawURLEncoding.DecodeString(encoded)
 	if !marked || err != nil || len(key) != ed25519.PublicKeySize {
-		return nil, problem.Fail("%.60q is no public key, and no file that holds one", given).Hint("provgate trust key prints them; they start with %s", prefix)
+		return nil, problem.Fail("%.60q is no public key, and no file that holds one", given).
+			Hint("provgate trust key prints them; they start with %s", prefix)
 	}
 	return ed25519.PublicKey(key), nil
 }
@@ -47,7 +48,8 @@ func DecodePublic(content []byte) (crypto.PublicKey, error) {
 	}
 	public, err := cryptoutils.UnmarshalPEMToPublicKey([]byte(written))
 	if err != nil {
-		return nil, problem.Fail("the key is not a public key: %w", err).Hint("give PEM, such as cosign.pub, or a key that starts with %s", prefix)
+		return nil, problem.Fail("the key is not a public key: %w", err).
+			Hint("give PEM, such as cosign.pub, or a key that starts with %s", prefix)
 	}
 	return public, nil
 }

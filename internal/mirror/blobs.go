@@ -163,7 +163,8 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 
 func objectName(d manifest.Digest) string { return "blobs/" + d.Algorithm() + "/" + d.Hex() }
 
-// fromShared reports whether the shared store had the right bytes. It is not trusted: others are dropped, and then replaced from the source.
+// fromShared reports whether the shared store had the right bytes.
+// It is not trusted: others are dropped, and then replaced from the source.
 func (b *blobs) fromShared(ctx context.Context, p manifest.Package, limit int64) bool {
 	if b.shared == nil {
 		return false

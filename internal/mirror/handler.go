@@ -50,7 +50,9 @@ func (e *exchange) WriteHeader(status int) {
 }
 
 func (e *exchange) allow(size int64) {
-	_ = http.NewResponseController(e.ResponseWriter).SetWriteDeadline(time.Now().Add(time.Minute + time.Duration(size/slowestBytesPerSecond)*time.Second)) // HTTP/1.1 supports it
+	// HTTP/1.1 supports it.
+	_ = http.NewResponseController(e.ResponseWriter).SetWriteDeadline(time.Now().Add(time.Minute +
+		time.Duration(size/slowestBytesPerSecond)*time.Second))
 }
 
 func (e *exchange) Write(p []byte) (int, error) {

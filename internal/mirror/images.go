@@ -34,9 +34,10 @@ func (g *gallery) add(verified *manifest.Verified, entry shelved, blobs *blobs) 
 		g.withdrawn[entry.Name] = entry.Refusal
 		return
 	}
-	g.approvals = append(g.approvals, gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
-		return blobs.open(ctx, g.fetcher, m, p)
-	}})
+	g.approvals = append(g.approvals,
+		gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+			return blobs.open(ctx, g.fetcher, m, p)
+		}})
 }
 
 func (g *gallery) isPrivate(repository string) bool {

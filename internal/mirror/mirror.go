@@ -73,7 +73,8 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 		return err
 	}
 	if !address.IP.IsLoopback() && o.TokenFile == "" && !o.Anonymous {
-		return problem.Refuse("to listen on %s for anybody", o.Listen).Hint("give --token-file, or --anonymous to hand out public packages to all who can reach it")
+		return problem.Refuse("to listen on %s for anybody", o.Listen).
+			Hint("give --token-file, or --anonymous to hand out public packages to all who can reach it")
 	}
 	m.Anonymous = o.Anonymous || o.TokenFile == ""
 	if !o.All {
@@ -134,7 +135,8 @@ func (m *server) run(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-// watch takes in new approvals, revocations, tokens and certificates. A trust repository that fails its checks ends all deliveries until it passes again.
+// watch takes in new approvals, revocations, tokens and certificates.
+// A trust repository that fails its checks ends all deliveries until it passes again.
 func (m *server) watch(ctx context.Context) {
 	var reported string
 	for tick := time.Tick(pollEvery); ctx.Err() == nil; <-tick {

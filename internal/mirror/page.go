@@ -53,7 +53,8 @@ func (m *server) page(e *exchange, current *shelf) {
 			}
 			seen[p.Release()] = true
 			provenance, _ := p.Find(manifest.Attested)
-			if private := e.client == "" && entry.Ecosystem != oci.Name && current.sections[entry.Ecosystem].private[p.Name]; private || rows >= maxRows {
+			if private := e.client == "" && entry.Ecosystem != oci.Name && current.sections[entry.Ecosystem].private[p.Name]; private ||
+				rows >= maxRows {
 				shown.Hidden++
 				if private && shown.Refusal != nil {
 					shown.Refusal = errHidden

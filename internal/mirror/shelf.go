@@ -181,9 +181,10 @@ func (s *shelf) add(key string, blobs *blobs) error {
 	if refusal != nil {
 		return nil //nolint:nilerr // a refused manifest holds no other up
 	}
-	section.approvals = append(section.approvals, gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
-		return blobs.open(ctx, section.fetcher, m, p)
-	}})
+	section.approvals = append(section.approvals,
+		gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+			return blobs.open(ctx, section.fetcher, m, p)
+		}})
 	return nil
 }
 

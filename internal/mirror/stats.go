@@ -52,7 +52,8 @@ func (s *stats) note(e *exchange) {
 	s.counters[series{"provgate_sent_bytes_total", "ecosystem", e.ecosystem}] += e.sent
 	if e.refusal != nil {
 		// A name that is not approved may be private too, if a client with a token asked for it.
-		s.refusals = append(s.refusals[max(len(s.refusals)-recentRefusals+1, 0):], refusal{time.Now().UTC(), fmt.Sprintf("%.300v", e.refusal), e.private || e.client != ""})
+		s.refusals = append(s.refusals[max(len(s.refusals)-recentRefusals+1, 0):],
+			refusal{time.Now().UTC(), fmt.Sprintf("%.300v", e.refusal), e.private || e.client != ""})
 	}
 }
 
@@ -117,7 +118,8 @@ func (l *accessLog) flush() {
 
 func (l *accessLog) write(r *http.Request, e *exchange, started time.Time) {
 	record := slog.NewRecord(started, slog.LevelInfo, "request", 0)
-	record.AddAttrs(slog.String("remote", r.RemoteAddr), slog.String("client", e.client), slog.String("method", r.Method), slog.String("path", r.URL.Path),
+	record.AddAttrs(slog.String("remote", r.RemoteAddr), slog.String("client", e.client), slog.String("method", r.Method),
+		slog.String("path", r.URL.Path),
 		slog.Int("status", e.status), slog.Int64("bytes", e.sent), slog.Int64("micros", time.Since(started).Microseconds()))
 	if e.purl != "" {
 		record.AddAttrs(slog.String("purl", e.purl))

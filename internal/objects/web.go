@@ -55,11 +55,15 @@ type web struct {
 // newBucket reads the variables that AWS's own tools do. Without a key, requests are anonymous.
 func newBucket(location *url.URL) (Store, error) {
 	region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1")
-	base, err := url.Parse(cmp.Or(location.Query().Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3."+region+".amazonaws.com"))
+	base, err := url.Parse(cmp.Or(location.Query().Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"),
+		"https://s3."+region+".amazonaws.com"))
 	if err != nil || base.Host == "" {
 		return nil, problem.Fail("the S3 endpoint is no URL")
 	}
-	key := credentials.Credentials{AccessKeyID: os.Getenv("AWS_ACCESS_KEY_ID"), SecretAccessKey: os.Getenv("AWS_SECRET_ACCESS_KEY"), SessionToken: os.Getenv("AWS_SESSION_TOKEN")}
+	key := credentials.Credentials{
+		AccessKeyID: os.Getenv("AWS_ACCESS_KEY_ID"), SecretAccessKey: os.Getenv("AWS_SECRET_ACCESS_KEY"),
+		SessionToken: os.Getenv("AWS_SESSION_TOKEN"),
+	}
 	// Whatever is read is verified, so a body need not be signed.
 	signer := sigv4.New(func(o *v4.SignerOptions) {
 		o.DisableImplicitPayloadHashing = true
@@ -128,7 +132,9 @@ func (w *web) send(ctx context.Context, method, name string, content *io.Section
 	return response, nil
 }
 
-func (w *web) try(ctx context.Context, method, name string, content *io.SectionReader, expected Tag) (_ *http.Response, again bool, err error) {
+func (w *web) try(
+	ctx context.Context, method, name string, content *io.SectionReader, expected Tag,
+) (_ *http.Response, again bool, err error) {
 	r, err := http.NewRequestWithContext(ctx, method, w.base.JoinPath(name).String(), nil)
 	if err != nil {
 		return nil, false, err
@@ -163,6 +169,7 @@ func (w *web) try(ctx context.Context, method, name string, content *io.SectionR
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, false, ErrDenied
 	default:
-		return nil, code >= http.StatusInternalServerError || code == http.StatusTooManyRequests, fmt.Errorf("it answered %d %s", code, http.StatusText(code))
+		return nil, code >= http.StatusInternalServerError ||
+			code == http.StatusTooManyRequests, fmt.Errorf("it answered %d %s", code, http.StatusText(code))
 	}
 }

@@ -82,7 +82,8 @@ func checkHeader(header *tar.Header) error {
 	switch {
 	case climbs(header.Name) || (header.Typeflag == tar.TypeLink && climbs(header.Linkname)):
 		return problem.Refuse("the layer: its entry %q leaves the image's root", header.Name)
-	case max(len(header.Name), len(header.Linkname)) >= maxPath || slices.ContainsFunc(strings.Split(header.Name, "/"), func(part string) bool { return len(part) > maxName }):
+	case max(len(header.Name), len(header.Linkname)) >= maxPath ||
+		slices.ContainsFunc(strings.Split(header.Name, "/"), func(part string) bool { return len(part) > maxName }):
 		return problem.Refuse("the layer: the path of its entry %.100q is longer than Linux allows", header.Name)
 	}
 	return archive.RefuseSparse(header)

@@ -71,7 +71,8 @@ func hasTag(entry v1.Descriptor, tag string) bool {
 
 func (l *Layout) holdsSignatures(ctx context.Context, entry v1.Descriptor) bool {
 	d, err := readManifest(ctx, l, string(digestOf(entry)))
-	return err == nil && (d.Subject != nil || slices.ContainsFunc(d.Layers, isSignature) || strings.Contains(entry.Annotations[refName], "sha256-"))
+	return err == nil &&
+		(d.Subject != nil || slices.ContainsFunc(d.Layers, isSignature) || strings.Contains(entry.Annotations[refName], "sha256-"))
 }
 
 func (*Layout) repository() string { return "" }
@@ -81,7 +82,8 @@ func blobPath(digest manifest.Digest) string {
 }
 
 func (l *Layout) get(_ context.Context, _, reference string, limit int64) ([]byte, error) {
-	if at := slices.IndexFunc(l.entries, func(entry v1.Descriptor) bool { return hasTag(entry, reference) }); at >= 0 && !strings.Contains(reference, ":") {
+	if at := slices.IndexFunc(l.entries, func(entry v1.Descriptor) bool { return hasTag(entry, reference) }); at >= 0 &&
+		!strings.Contains(reference, ":") {
 		reference = string(digestOf(l.entries[at]))
 	}
 	digest, err := manifest.ParseDigest(reference)
@@ -98,7 +100,8 @@ func (l *Layout) get(_ context.Context, _, reference string, limit int64) ([]byt
 	return io.ReadAll(io.LimitReader(file, min(size, limit))) // one that is cut short fails its digest
 }
 
-// attached returns every manifest that holds signatures, since tools list those in ways of their own. cosign does not list referrers at all.
+// attached returns every manifest that holds signatures, since tools list those in ways of their own. cosign does not list
+// referrers at all.
 func (l *Layout) attached(ctx context.Context, image manifest.Digest) (found []v1.Descriptor, err error) {
 	for _, entry := range l.entries {
 		if d, err := readManifest(ctx, l, string(digestOf(entry))); err == nil && d.Subject == nil && l.holdsSignatures(ctx, entry) {

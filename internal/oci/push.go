@@ -31,7 +31,9 @@ type Attestation struct {
 }
 
 // Push sends an image of one layer, which has no date, and then its signature and attestations as referrers.
-func Push(ctx context.Context, client *upstream.Client, to Reference, writeTar func(io.Writer) error, key crypto.Signer, attestations []Attestation) (Reference, error) {
+func Push(
+	ctx context.Context, client *upstream.Client, to Reference, writeTar func(io.Writer) error, key crypto.Signer, attestations []Attestation,
+) (Reference, error) {
 	tag, err := name.NewTag(to.String())
 	if err != nil {
 		return to, err
@@ -47,7 +49,8 @@ func Push(ctx context.Context, client *upstream.Client, to Reference, writeTar f
 		return to, err
 	}
 	config, _ := json.Marshal(map[string]any{ // plain values
-		"os": runtime.GOOS, "architecture": runtime.GOARCH, "config": struct{}{}, "rootfs": v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{contents}},
+		"os": runtime.GOOS, "architecture": runtime.GOARCH, "config": struct{}{},
+		"rootfs": v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{contents}},
 	})
 	image, err := push(ctx, client, tag, v1.Manifest{}, static.NewLayer(config, types.OCIConfigJSON), layer)
 	if err != nil {
@@ -62,7 +65,8 @@ func Push(ctx context.Context, client *upstream.Client, to Reference, writeTar f
 		referrer := v1.Manifest{ArtifactType: provenance.BundleType, Subject: &image, Annotations: map[string]string{
 			"dev.sigstore.bundle.content": "dsse-envelope", "dev.sigstore.bundle.predicateType": a.PredicateType,
 		}}
-		if _, err := push(ctx, client, tag, referrer, static.NewLayer([]byte("{}"), "application/vnd.oci.empty.v1+json"), static.NewLayer(bundle, provenance.BundleType)); err != nil {
+		if _, err := push(ctx, client, tag, referrer, static.NewLayer([]byte("{}"), "application/vnd.oci.empty.v1+json"),
+			static.NewLayer(bundle, provenance.BundleType)); err != nil {
 			return to, err
 		}
 	}

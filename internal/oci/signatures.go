@@ -61,7 +61,8 @@ func findHolders(ctx context.Context, source Source, image manifest.Digest) ([]h
 		referrers = append(referrers, fallback.Manifests...)
 	}
 	slices.SortFunc(referrers, func(a, b v1.Descriptor) int { return strings.Compare(a.Digest.Hex, b.Digest.Hex) })
-	if referrers = slices.CompactFunc(referrers, func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }); len(referrers) > maxManifests {
+	if referrers = slices.CompactFunc(referrers,
+		func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }); len(referrers) > maxManifests {
 		return nil, problem.Refuse("%s: it has more than %d referrers, which is the limit", image.Short(), maxManifests)
 	}
 	found = append(found[:2], make([]holder, len(referrers))...)

@@ -129,7 +129,8 @@ func readFile(files fs.FS, name string, limit int64) (records []record, err erro
 		return nil, err
 	}
 	if int64(len(data)) > limit {
-		return nil, problem.Refuse("%s: it is over the limit of %d bytes for a document", name, limit).Hint("the limits block of the policy can raise it")
+		return nil, problem.Refuse("%s: it is over the limit of %d bytes for a document", name, limit).
+			Hint("the limits block of the policy can raise it")
 	}
 	if data = bytes.TrimSpace(text.TrimBOM(data)); bytes.HasPrefix(data, []byte("[")) {
 		return records, json.Unmarshal(data, &records)

@@ -113,7 +113,9 @@ func lookUpPackages(s *session.Session, source string, p *accepted) (own manifes
 	}
 	own, err = admit.OwnPackage(eco, packages, plan, source)
 	p.Package = own.Name
-	p.Packages = &session.Approval{Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: ecosystem.PluginDir, Dir: ecosystem.PluginDir}, Manifest: verified}
+	p.Packages = &session.Approval{
+		Lockfile: ecosystem.Lockfile{Ecosystem: eco, Root: ecosystem.PluginDir, Dir: ecosystem.PluginDir}, Manifest: verified,
+	}
 	return own, err
 }
 
@@ -125,13 +127,15 @@ func judge(s *session.Session, block policy.Plugin, artifact manifest.Package) e
 			return err
 		}
 		artifact.Evidence = slices.DeleteFunc(slices.Clone(artifact.Evidence), func(e manifest.Evidence) bool {
-			return e.Kind == manifest.Rebuilt && !slices.ContainsFunc(status.Holders["artifact"].Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer })
+			return e.Kind == manifest.Rebuilt &&
+				!slices.ContainsFunc(status.Holders["artifact"].Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer })
 		})
 	}
 	return block.Judge(artifact)
 }
 
-// restore is unpack, but first gives the store back the archive, if it has been collected. The store must not be held: a repair waits for that.
+// restore is unpack, but first gives the store back the archive, if it has been collected.
+// The store must not be held: a repair waits for that.
 func restore(ctx context.Context, s *session.Session, p accepted, archive string) (*prepared, error) {
 	if p.Archive == nil {
 		return unpack(ctx, s, p)

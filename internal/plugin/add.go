@@ -118,7 +118,8 @@ func (a *addition) decide() (err error) {
 	}
 	if bound != nil {
 		if _, err := admit.ApplyPolicy(a.session, bound); err != nil {
-			return problem.Fail("the block for plugin %q was not signed: %w", a.name, err).Hint("whoever has the policy key can add the plugin first")
+			return problem.Fail("the block for plugin %q was not signed: %w", a.name, err).
+				Hint("whoever has the policy key can add the plugin first")
 		}
 	}
 	return admit.SignAll(a.session, a.unsigned)
@@ -146,7 +147,8 @@ func (a *addition) buried(key string, lookup error) error {
 	if !errors.Is(lookup, policy.ErrRevoked) {
 		return nil
 	}
-	if was, err := a.session.Repo.Approved(key); err == nil && slices.ContainsFunc(was.Packages, func(p manifest.Package) bool { return a.session.Repo.Revoked(p) != nil }) {
+	if was, err := a.session.Repo.Approved(key); err == nil &&
+		slices.ContainsFunc(was.Packages, func(p manifest.Package) bool { return a.session.Repo.Revoked(p) != nil }) {
 		return nil
 	}
 	return lookup

@@ -63,7 +63,8 @@ func (p *prepared) entry(args []string) (e entry, err error) {
 	// These names are the plugin's own choice, and must not be read as patterns.
 	for _, name := range e.programs {
 		if strings.ContainsAny(name, `*?[$\`) {
-			return e, problem.Refuse("plugin %q: it names %q as its program, which would stand for others too", p.Block.Name, name).Hint("%s", chooseCommand)
+			return e, problem.Refuse("plugin %q: it names %q as its program, which would stand for others too", p.Block.Name, name).
+				Hint("%s", chooseCommand)
 		}
 	}
 	return e, nil

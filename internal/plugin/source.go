@@ -44,7 +44,8 @@ func ParseSource(given, dir string) (source Source, err error) {
 		return source, err
 	}
 	// A mistyped file's name must not be sent to a registry.
-	looksLikeFile := slices.Contains([]string{".tgz", ".gz", ".tar", ".zip", ".whl"}, filepath.Ext(given)) || strings.HasPrefix(given, ".") || filepath.IsAbs(given)
+	looksLikeFile := slices.Contains([]string{".tgz", ".gz", ".tar", ".zip", ".whl"}, filepath.Ext(given)) || strings.HasPrefix(given, ".") ||
+		filepath.IsAbs(given)
 	host, _, _ := strings.Cut(given, "/")
 	if looksLikeFile || (!strings.ContainsAny(host, ".:") && !strings.ContainsAny(given, ":")) {
 		return source, problem.Fail("%q is no file, purl or image reference", given).

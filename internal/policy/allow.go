@@ -34,7 +34,8 @@ func (p *Policy) profileOf(scope Scope) (Profile, error) {
 	}
 	plugin, found := p.plugins[scope.Plugin]
 	if !found {
-		return Profile{}, problem.Fail("the signed policy has no plugin %q", scope.Plugin).Hint("to add it: %s SOURCE", problem.Command("plugin", "add", scope.Plugin))
+		return Profile{}, problem.Fail("the signed policy has no plugin %q", scope.Plugin).
+			Hint("to add it: %s SOURCE", problem.Command("plugin", "add", scope.Plugin))
 	}
 	return plugin.Profile, nil
 }
@@ -156,7 +157,8 @@ func (p *Policy) addSource(text []byte, value string) ([]byte, error) {
 		case slices.Contains(source.Owns, pattern) && source.URL == address:
 			return text, nil
 		case slices.Contains(source.Owns, pattern):
-			return nil, problem.Fail("source %q already owns %s", source.Name, pattern).Hint("a name has one source; to move it: provgate policy edit")
+			return nil, problem.Fail("source %q already owns %s", source.Name, pattern).
+				Hint("a name has one source; to move it: provgate policy edit")
 		case source.URL == address:
 			name = source.Name
 		}

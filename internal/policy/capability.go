@@ -89,7 +89,8 @@ func ParseCapability(s string) (c Capability, err error) {
 		}
 	case Scripts:
 		if c.Value != OwnScripts {
-			err = problem.Fail("%q is not a capability", s).Hint(`write "scripts: project", or allow a package with: package "PURL" { scripts = true }`)
+			err = problem.Fail("%q is not a capability", s).
+				Hint(`write "scripts: project", or allow a package with: package "PURL" { scripts = true }`)
 		}
 	case ScriptInput:
 		if c.Value = path.Clean(c.Value); !fs.ValidPath(c.Value) || c.Value == "." {
@@ -110,7 +111,8 @@ func ParseEndpoint(s string) (e Endpoint, err error) {
 	scheme, rest, _ := strings.Cut(s, "://")
 	e.Scheme = strings.ToLower(scheme)
 	if e.Port = defaultPorts[e.Scheme]; e.Port == 0 && e.Scheme != "tcp" {
-		return e, problem.Fail("%q does not start with https://, http:// or tcp://", s).Hint(`write it like "net: https://api.acme.test" or "net: tcp://db.acme.test:5432"`)
+		return e, problem.Fail("%q does not start with https://, http:// or tcp://", s).
+			Hint(`write it like "net: https://api.acme.test" or "net: tcp://db.acme.test:5432"`)
 	}
 	host := strings.TrimSuffix(rest, "/")
 	if strings.ContainsAny(host, "/?#@") {

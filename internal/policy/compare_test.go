@@ -108,11 +108,11 @@ func TestCompareSeesHowBlocksCombine(t *testing.T) {
 	const rebuilds = "package \"pkg:npm/a\" { rebuilds = %d }\npackage \"pkg:npm/a\" { rebuilds = 1 }"
 	const project = "project %q \"default\" { filesystem = [%q] }"
 	young := ageBlock("a", "0s")
-old := ageBlock("*", "7d")
+	old := ageBlock("*", "7d")
 	prefixed := sourceBlock("one", "one.test", "a-*", "")
-suffixed := sourceBlock("two", "two.test", "*-b", "")
+	suffixed := sourceBlock("two", "two.test", "*-b", "")
 	byAda := imageBlock("oci.test/a-*", "ada", "")
-byBo := imageBlock("oci.test/*-b", "bo", "")
+	byBo := imageBlock("oci.test/*-b", "bo", "")
 	patient := sourceBlock("one", "one.test", "*", `min_age = "7d"`)
 	eager := sourceBlock("two", "one.test", "b", `min_age = "0s"`)
 	for name, c := range map[string]struct{ before, after, widened string }{
@@ -168,7 +168,7 @@ func TestCompareWarnsWheneverARefusedReleaseWouldPass(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		// Two unrelated policies nearly always differ in some widened right, so the second is made of the first's parts.
 		common := sources.Draw(t, "sources")
-first := blocks.Draw(t, "blocks")
+		first := blocks.Draw(t, "blocks")
 		second := rapid.Permutation(slices.Concat(first, blocks.Draw(t, "added"))).Draw(t, "order")
 		second = second[rapid.IntRange(0, min(1, len(second))).Draw(t, "dropped"):]
 		before := mustParse(t, common+strings.Join(first, ""))

@@ -55,8 +55,10 @@ func parseImagePattern(pattern string) (host, path string, err error) {
 		path = pattern
 	}
 	registry, err := name.NewRegistry(host)
-	if err != nil || path == "" || strings.Trim(path, "abcdefghijklmnopqrstuvwxyz0123456789_-./*") != "" || (!found && strings.Contains(path, ".")) {
-		return "", "", problem.Fail("%q is not a pattern of image repositories", pattern).Hint(`write it like "oci.acme.test/acme/*", with no scheme, tag or digest`)
+	if err != nil || path == "" || strings.Trim(path, "abcdefghijklmnopqrstuvwxyz0123456789_-./*") != "" ||
+		(!found && strings.Contains(path, ".")) {
+		return "", "", problem.Fail("%q is not a pattern of image repositories", pattern).
+			Hint(`write it like "oci.acme.test/acme/*", with no scheme, tag or digest`)
 	}
 	if host = registry.RegistryStr(); host == name.DefaultRegistry && !strings.Contains(path, "/") && path != "*" {
 		path = "library/" + path

@@ -50,7 +50,7 @@ func TestMistakesInAnImageBlockAreNamed(t *testing.T) {
 func TestOneIdentityNeverStandsForTwoSigners(t *testing.T) {
 	d := Demand{Threshold: 2, Signers: []Signer{{Identity: "*@acme.test", Issuer: "i"}, {Identity: "ada@acme.test", Issuer: "i"}}}
 	ada := manifest.Evidence{Signer: "ada@acme.test", Issuer: "i"}
-bo := manifest.Evidence{Signer: "bo@acme.test", Issuer: "i"}
+	bo := manifest.Evidence{Signer: "bo@acme.test", Issuer: "i"}
 	if err := d.Unmet([]manifest.Evidence{ada, ada}); err == nil || !strings.Contains(err.Error(), "threshold is 2") {
 		t.Errorf("one signer: %v", err)
 	}

@@ -117,7 +117,8 @@ func (p *Policy) readLimits(b *block) {
 }
 
 func (p *Policy) readSigstore(b *block) {
-	for key, into := range map[string]*string{"trusted_root": &p.Sigstore.TrustedRoot, "registry_keys": &p.Sigstore.RegistryKeys, "tuf_root": &p.Sigstore.TUFRoot} {
+	for key, into := range map[string]*string{"trusted_root": &p.Sigstore.TrustedRoot, "registry_keys": &p.Sigstore.RegistryKeys,
+		"tuf_root": &p.Sigstore.TUFRoot} {
 		b.text(key, func(s string) error {
 			if *into = strings.TrimPrefix(s, "\ufeff"); !json.Valid([]byte(*into)) {
 				return problem.Fail("%s is not JSON", key).Hint(`write %s = file("NAME.json")`, key)
@@ -237,7 +238,8 @@ func readProfile(b *block) Profile {
 		profile.Syscalls = []string{}
 	}
 	b.list("scratch", func(name string) error {
-		if !strings.HasPrefix(name, ".") || strings.Contains(name, "/") || slices.Contains([]string{".", "..", ".bin", ".package-lock.json"}, name) {
+		if !strings.HasPrefix(name, ".") || strings.Contains(name, "/") ||
+			slices.Contains([]string{".", "..", ".bin", ".package-lock.json"}, name) {
 			return problem.Fail("%q cannot be a scratch folder", name).Hint(`name a dot folder directly inside the tree, like ".build"`)
 		}
 		profile.Scratch = append(profile.Scratch, name)

@@ -48,7 +48,9 @@ func ParsePattern(s string) (Pattern, error) {
 	exact := func(version string) bool { return isVersion(p.Ecosystem, version) }
 	valid := exact(p.Version) || (strings.Contains(p.Version, "*") && !strings.ContainsAny(p.Version, "^~<>=,"))
 	if p.isRange() {
-		valid = !slices.ContainsFunc(strings.Split(p.Version, ","), func(bound string) bool { return exact(bound) || !exact(strings.TrimLeft(bound, "<>=")) })
+		valid = !slices.ContainsFunc(strings.Split(p.Version, ","), func(bound string) bool {
+			return exact(bound) || !exact(strings.TrimLeft(bound, "<>="))
+		})
 	}
 	if !valid {
 		return p, problem.Fail("%q is not a version or a range", p.Version).Hint(`write it like 1.2.3, 1.2.* or ">=1.2.0,<2.0.0"`)

@@ -45,7 +45,8 @@ func (p *Policy) readPlugin(b *block) {
 		return nil
 	})
 	// Anybody can attest anything, so these would look like demands and be none.
-	if len(plugin.Signers) == 0 && len(*b.mistakes) == 0 && (plugin.wantsProvenance() || plugin.SBOM || len(plugin.Attestations) > 0 || plugin.Threshold > 1) {
+	if len(plugin.Signers) == 0 && len(*b.mistakes) == 0 &&
+		(plugin.wantsProvenance() || plugin.SBOM || len(plugin.Attestations) > 0 || plugin.Threshold > 1) {
 		b.fail(b.at, errNoSigner)
 	}
 	p.plugins[b.labels[0]] = plugin
@@ -120,7 +121,8 @@ func (p Plugin) Judge(artifact manifest.Package) error {
 	const otherwise = "add it under another name, or change the block: provgate policy edit"
 	switch {
 	case len(p.Binding()) == 0:
-		return refuse(errors.New("the block names no signer, source or digest")).Hint("to bind it: %s SOURCE", problem.Command("plugin", "add", p.Name))
+		return refuse(errors.New("the block names no signer, source or digest")).
+			Hint("to bind it: %s SOURCE", problem.Command("plugin", "add", p.Name))
 	case !p.CoversSource(artifact):
 		return refuse(fmt.Errorf("the block is for what comes from %s", p.Source)).Hint(otherwise)
 	case p.Digest != "" && p.Digest != artifact.Digest:

@@ -162,9 +162,9 @@ func TestLiftingARestrictionCountsAsWidening(t *testing.T) {
 		`package "pkg:npm/a" { evidence = ["attested"] }`, `approval { min_age = "7d" }`, `limits { entries = 5 }`,
 	} {
 		strict := mustParse(t, restriction)
-loose := mustParse(t, "")
+		loose := mustParse(t, "")
 		lifted := Compare(strict, loose)
-added := Compare(loose, strict)
+		added := Compare(loose, strict)
 		if len(lifted) != 1 || !lifted[0].Widened || len(added) != 1 || added[0].Widened {
 			t.Errorf("%s: %v, %v", restriction, lifted, added)
 		}
@@ -203,7 +203,7 @@ func TestExceptionDoesNotCoverATarballOfTheSameName(t *testing.T) {
 func TestGlobAgreesWithARegularExpression(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pattern := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern")
-s := rapid.StringMatching(`[ab]{0,6}`).Draw(t, "s")
+		s := rapid.StringMatching(`[ab]{0,6}`).Draw(t, "s")
 		if Glob(pattern, s) != regexp.MustCompile("^"+strings.ReplaceAll(pattern, "*", ".*")+"$").MatchString(s) {
 			t.Fatal("they differ")
 		}

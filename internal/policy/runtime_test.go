@@ -10,7 +10,7 @@ import (
 
 func TestRunscIsPinnedAndRequired(t *testing.T) {
 	first := manifest.Sum([]byte("amd64"))
-second := manifest.Sum([]byte("arm64"))
+	second := manifest.Sum([]byte("arm64"))
 	one, oneErr := Parse("sandbox.hcl", fmt.Appendf(nil, "runtime \"runsc\" { digest = %q }\nprofile \"p\" { runtime = \"runsc\" }", first))
 	both, bothErr := Parse("sandbox.hcl", fmt.Appendf(nil, "runtime \"runsc\" { digest = [%q, %q] }\nprofile \"p\" {}", first, second))
 	if oneErr != nil || bothErr != nil {

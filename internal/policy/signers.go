@@ -48,7 +48,9 @@ type Demand struct {
 var sbomTypes = []string{"https://spdx.dev/Document", "https://cyclonedx.org/bom", "https://cyclonedx.org/schema"}
 
 func isSBOM(e manifest.Evidence) bool {
-	return slices.ContainsFunc(sbomTypes, func(kind string) bool { return e.PredicateType == kind || strings.HasPrefix(e.PredicateType, kind+"/") })
+	return slices.ContainsFunc(sbomTypes, func(kind string) bool {
+		return e.PredicateType == kind || strings.HasPrefix(e.PredicateType, kind+"/")
+	})
 }
 
 // Trusts reports whether one of the signers made the evidence.
@@ -89,7 +91,8 @@ func (d Demand) Unmet(evidence []manifest.Evidence) error {
 	}
 	switch signed := d.distinctSigners(slices.DeleteFunc(slices.Clone(trusted), func(e manifest.Evidence) bool { return !d.vouches(e) })); {
 	case signed == 0:
-		return problem.Fail("it is not signed: it has only an attestation of the type %s", trusted[0].PredicateType).Hint("an attestation counts as a signature where its type is demanded")
+		return problem.Fail("it is not signed: it has only an attestation of the type %s", trusted[0].PredicateType).
+			Hint("an attestation counts as a signature where its type is demanded")
 	case signed < d.Threshold:
 		return fmt.Errorf("it has the signature of %s, and the threshold is %d", text.Count(int(signed), "signer"), d.Threshold)
 	}
@@ -214,7 +217,8 @@ func (d Demand) describe(f facts, what string) {
 		f.atLeast(what, d.Threshold, "signer")
 	}
 	needs := map[string]bool{
-		"SLSA provenance": d.wantsProvenance(), "an SBOM": d.SBOM, "to be built from " + d.Repository: d.Repository != "", "to be built by " + d.Builder: d.Builder != "",
+		"SLSA provenance": d.wantsProvenance(), "an SBOM": d.SBOM, "to be built from " + d.Repository: d.Repository != "",
+		"to be built by " + d.Builder: d.Builder != "",
 	}
 	for _, kind := range d.Attestations {
 		needs["an attestation of the type "+kind] = true

@@ -34,8 +34,8 @@ func TestALaterVersionAsksForAnUpgradeAndNothingElse(t *testing.T) {
 func TestAVersionIsNeitherARightNorAWish(t *testing.T) {
 	const text = "version = 1\n"
 	differences := Compare(mustParse(t, ""), mustParse(t, text))
-wishes := Wishes([]byte(text))
-if len(differences)+len(wishes) > 0 {
+	wishes := Wishes([]byte(text))
+	if len(differences)+len(wishes) > 0 {
 		t.Fatal(differences, wishes)
 	}
 }

@@ -20,7 +20,9 @@ import (
 )
 
 // seal returns what steps make of a snapshot, and runs them only if the store does not have that.
-func (p preparation) seal(a session.Approval, base *treestore.Snapshot, scripts job.Scripts, steps ...ecosystem.Step) (*treestore.Snapshot, error) {
+func (p preparation) seal(
+	a session.Approval, base *treestore.Snapshot, scripts job.Scripts, steps ...ecosystem.Step,
+) (*treestore.Snapshot, error) {
 	variant := compose.SealedVariant(base, steps...)
 	sealed, err := p.composer.Find(a.Manifest, variant)
 	if err == nil {

@@ -34,7 +34,8 @@ func startsWith(entry, name string) bool {
 
 // HostExecutes reports whether the host might run a file of that name, or what it leads to, wherever it lies.
 func HostExecutes(name string) bool {
-	return name == ".git" || isHookSettings(name) || slices.ContainsFunc(executedByHost, func(entry string) bool { return startsWith(entry, name) })
+	return name == ".git" || isHookSettings(name) ||
+		slices.ContainsFunc(executedByHost, func(entry string) bool { return startsWith(entry, name) })
 }
 
 // isMark reports whether a survey has to know that a folder has an entry of that name.

@@ -17,7 +17,9 @@ import (
 // Lockfiles reads the lockfiles from the root down to the current folder, and
 // those in the folders that Search found. The nearest comes last. One that
 // cannot be read is an error, or, if it lies aside, is passed to skipped.
-func (p Project) Lockfiles(folders []string, limit int64, skipped func(ecosystem.Lockfile, error)) (lockfiles []ecosystem.Lockfile, err error) {
+func (p Project) Lockfiles(
+	folders []string, limit int64, skipped func(ecosystem.Lockfile, error),
+) (lockfiles []ecosystem.Lockfile, err error) {
 	var searched []ecosystem.Lockfile
 	for _, folder := range folders {
 		// The folder may have become a link since it was found.

@@ -108,7 +108,9 @@ func parseBundle(raw []byte, fromNpm bool) (*bundle.Bundle, error) {
 	return bundle.NewBundle(&message)
 }
 
-func verifyBundle(b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artifact, signer Signer, options ...verify.VerifierOption) (*Result, error) {
+func verifyBundle(
+	b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artifact, signer Signer, options ...verify.VerifierOption,
+) (*Result, error) {
 	// The identity is compared afterwards, where a mismatch can be worded.
 	who := verify.WithoutIdentitiesUnsafe()
 	if signer.Key != nil {

@@ -54,7 +54,8 @@ func (v *Verifier) one(ctx context.Context, c candidate, artifact Artifact, sign
 		return v.bundle(ctx, c, artifact, signer)
 	}
 	if signer.Key == nil {
-		return nil, problem.Fail("cannot check a bare DSSE envelope by identity: it has no log entry or timestamp, so nothing shows that its certificate was valid when it signed").
+		return nil, problem.Fail("cannot check a bare DSSE envelope by identity: it has no log entry or timestamp, " +
+			"so nothing shows that its certificate was valid when it signed").
 			Hint("ask its publisher for a Sigstore bundle, or give the signer's key")
 	}
 	key, err := signature.LoadDefaultVerifier(signer.Key)
@@ -103,7 +104,9 @@ func split(file []byte) (candidates []candidate, err error) {
 
 // All returns what each signature in a file proves under the key or, if that is nil, under anybody's certificate.
 // The error is the first reason why one could not be checked.
-func (v *Verifier) All(ctx context.Context, file []byte, artifact Artifact, key crypto.PublicKey) (evidence []manifest.Evidence, unchecked error) {
+func (v *Verifier) All(
+	ctx context.Context, file []byte, artifact Artifact, key crypto.PublicKey,
+) (evidence []manifest.Evidence, unchecked error) {
 	candidates, _ := split(file) // a malformed file proves nothing
 	for _, c := range candidates {
 		if result, err := v.one(ctx, c, artifact, Signer{Key: key}); err == nil {

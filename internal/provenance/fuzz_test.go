@@ -56,7 +56,7 @@ func FuzzKeylessFile(f *testing.F) {
 	}
 	authority := testsigstore.New()
 	root := authority.TrustedRoot()
-old := string(authority.Attest(sampleBuild))
+	old := string(authority.Attest(sampleBuild))
 	for _, seed := range []string{old, string(authority.BundleForImage(sampleBuild)), `{"attestations": [{"bundle": ` + old + `}]}`} {
 		if err := check(f, root, []byte(seed)); err != nil {
 			f.Fatalf("the seed %.80q: %v", seed, err)
@@ -74,7 +74,7 @@ func FuzzKeylessImageLayer(f *testing.F) {
 	authority := testsigstore.New()
 	root := authority.TrustedRoot()
 	signature := Layer{MediaType: types.SimpleSigningMediaType}
-attestation := Layer{MediaType: types.DssePayloadType}
+	attestation := Layer{MediaType: types.DssePayloadType}
 	signature.Content, signature.Annotations = authority.SignImage(sampleBuild)
 	attestation.Content, attestation.Annotations = authority.AttestImage(sampleBuild)
 	seeds := []Layer{signature, attestation, {MediaType: BundleType, Content: authority.BundleForImage(sampleBuild)}}

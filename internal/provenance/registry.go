@@ -73,7 +73,9 @@ func parseRegistryKeys(raw []byte) (keys []registryKey, err error) {
 
 // Registry checks a registry's signatures over message, and returns the ID of a key that vouches for it.
 // A key does not vouch for what was published after it expired. published may be zero.
-func (v *Verifier) Registry(ctx context.Context, message string, signatures []RegistrySignature, published time.Time) (keyID string, err error) {
+func (v *Verifier) Registry(
+	ctx context.Context, message string, signatures []RegistrySignature, published time.Time,
+) (keyID string, err error) {
 	err = v.registry.check(ctx, func(keys []registryKey) error {
 		verdict := ErrUnknownKeys
 		for _, s := range signatures {
@@ -89,7 +91,8 @@ func (v *Verifier) Registry(ctx context.Context, message string, signatures []Re
 					keyID = key.id
 					verdict = nil
 				case verdict != nil:
-					verdict = problem.Refuse("the registry's signature: key %s expired on %s, before this was published", key.id, key.expires.Format(time.DateOnly))
+					verdict = problem.Refuse("the registry's signature: key %s expired on %s, before this was published", key.id,
+						key.expires.Format(time.DateOnly))
 				}
 			}
 		}

@@ -83,7 +83,8 @@ func withArtifact(c cdx.Component, p manifest.Package) cdx.Component {
 	}
 	references := []cdx.ExternalReference{distribution}
 	if provenance, attested := p.Find(manifest.Attested); attested {
-		references = append(references, cdx.ExternalReference{Type: cdx.ERTypeVCS, URL: provenance.Repository, Comment: "attested, at commit " + provenance.Commit})
+		references = append(references,
+			cdx.ExternalReference{Type: cdx.ERTypeVCS, URL: provenance.Repository, Comment: "attested, at commit " + provenance.Commit})
 	}
 	var properties []cdx.Property
 	for _, kind := range policy.EvidenceKinds(p) {

@@ -77,7 +77,8 @@ func Why(s *session.Session, query, name string) (found []Explanation, err error
 		}
 	}
 	if len(found) == 0 {
-		return nil, problem.Refuse("%s: no approved manifest here has it", query).Hint("for an alias, give the real name; for a recorded tool, add --manifest NAME")
+		return nil, problem.Refuse("%s: no approved manifest here has it", query).
+			Hint("for an alias, give the real name; for a recorded tool, add --manifest NAME")
 	}
 	return found, nil
 }

@@ -84,7 +84,8 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})
 		}
 	}
-	outcome, err := r.run(ctx, sandbox.Stdio{os.Stdin, o.Stdout, os.Stderr}, prepare.Options{Plain: true}, approvals, lockfiles, all.Ecosystems)
+	outcome, err := r.run(ctx, sandbox.Stdio{os.Stdin, o.Stdout, os.Stderr}, prepare.Options{Plain: true}, approvals, lockfiles,
+		all.Ecosystems)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -101,7 +102,10 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 }
 
 // run lets the command have whatever passes the checks in the recorded ecosystems, and what is approved in the others.
-func (r *recording) run(ctx context.Context, stdio sandbox.Stdio, how prepare.Options, approvals []session.Approval, lockfiles []ecosystem.Lockfile, recorded []ecosystem.Ecosystem) (_ *job.Outcome, err error) {
+func (r *recording) run(
+	ctx context.Context, stdio sandbox.Stdio, how prepare.Options, approvals []session.Approval, lockfiles []ecosystem.Lockfile,
+	recorded []ecosystem.Ecosystem,
+) (_ *job.Outcome, err error) {
 	trees, err := prepare.Trees(ctx, r.session, approvals, how)
 	defer trees.Close() //nolint:staticcheck // those prepared before a failure are returned with it
 	if err != nil {
@@ -190,7 +194,8 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 	if !r.workshop.Intact() {
 		return nil, errors.New("the command replaced the folder it was started in")
 	}
-	lockfiles, err := r.copy.Lockfiles(r.copy.Search(r.workshop.Work, true), r.session.Policy.Limits.Document, func(ecosystem.Lockfile, error) {})
+	lockfiles, err := r.copy.Lockfiles(r.copy.Search(r.workshop.Work, true), r.session.Policy.Limits.Document,
+		func(ecosystem.Lockfile, error) {})
 	if err != nil {
 		return nil, err
 	}
@@ -223,7 +228,9 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 }
 
 // decide approves a lockfile, which belongs in dir, after the command has run.
-func (r *recording) decide(ctx context.Context, lock ecosystem.Lockfile, dir string, notes []string, succeeded bool) (a session.Approval, err error) {
+func (r *recording) decide(
+	ctx context.Context, lock ecosystem.Lockfile, dir string, notes []string, succeeded bool,
+) (a session.Approval, err error) {
 	recorder := r.recorders[lock.Ecosystem]
 	checker, err := recorder.Checker()
 	if err != nil {
@@ -238,7 +245,8 @@ func (r *recording) decide(ctx context.Context, lock ecosystem.Lockfile, dir str
 		return admit.Approve(ctx, r.session, recording, r.Consent)
 	}
 	if checker.Dir != dir || checker.Lockfile != lock.File {
-		if checker, err = admit.NewChecker(r.session, ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File}, lock.Dir); err != nil {
+		if checker, err = admit.NewChecker(r.session, ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File},
+			lock.Dir); err != nil {
 			return a, err
 		}
 	}

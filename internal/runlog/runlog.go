@@ -201,7 +201,8 @@ func (r *Recorder) Finish(status int) (*Run, error) {
 	finished.Events = []*Event{}
 	// Copies, since a connection may still report in.
 	for _, p := range r.run.Processes {
-		finished.Processes = append(finished.Processes, &Process{ID: p.ID, Parent: p.Parent, Command: r.cleanCommand(p.Command), Chains: p.Chains, Status: p.Status})
+		finished.Processes = append(finished.Processes,
+			&Process{ID: p.ID, Parent: p.Parent, Command: r.cleanCommand(p.Command), Chains: p.Chains, Status: p.Status})
 	}
 	for _, e := range r.run.Events {
 		finished.Events = append(finished.Events, new(*e))

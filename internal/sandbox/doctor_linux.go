@@ -16,7 +16,8 @@ import (
 // Landlock's first version forbids every rename between folders.
 const minLandlockABI = 2
 
-const dockerCure = "in Docker, start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+const dockerCure = "in Docker, start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
+	"--security-opt systempaths=unconfined"
 
 type missingFeature struct{ Finding }
 

@@ -47,8 +47,8 @@ func underRunsc(t *testing.T, spec Spec) (output string, err error) {
 	s := New(Stdio{os.Stdin, out, out})
 	defer s.Close()
 	spec.Dir = "/"
-spec.User = Self()
-spec.Mounts = append(spec.Mounts, Mount{Kind: Memory, Target: "/tmp", Writable: true})
+	spec.User = Self()
+	spec.Mounts = append(spec.Mounts, Mount{Kind: Memory, Target: "/tmp", Writable: true})
 	if err := s.Enter(spec); err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +94,7 @@ func TestRunscCannotChangeOnceHashed(t *testing.T) {
 	held := make([]byte, 3)
 	err = os.WriteFile(binary, []byte("new"), 0o700)
 	_, _ = r.sealed.ReadAt(held, 0)
-if err != nil || string(held) != "old" {
+	if err != nil || string(held) != "old" {
 		t.Fatalf("got %q, %v", held, err)
 	}
 }
@@ -120,6 +120,6 @@ func TestMalformedEventsEndTheStream(t *testing.T) {
 			t.Errorf("%v gave %q", message, event)
 		}
 		_ = unix.Close(pair[0])
-_ = unix.Close(pair[1])
+		_ = unix.Close(pair[1])
 	}
 }

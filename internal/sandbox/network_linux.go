@@ -75,7 +75,9 @@ func (s *Sandbox) Dial(address netip.AddrPort) (net.Conn, error) {
 	return inside(s, unix.SOCK_STREAM, address, net.FileConn, unix.Connect)
 }
 
-func inside[T any](s *Sandbox, kind int, address netip.AddrPort, wrap func(*os.File) (T, error), use func(int, unix.Sockaddr) error) (result T, err error) {
+func inside[T any](
+	s *Sandbox, kind int, address netip.AddrPort, wrap func(*os.File) (T, error), use func(int, unix.Sockaddr) error,
+) (result T, err error) {
 	family := unix.AF_INET6
 	to := unix.Sockaddr(&unix.SockaddrInet6{Port: int(address.Port()), Addr: address.Addr().As16()})
 	if address.Addr().Is4() {

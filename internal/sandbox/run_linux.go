@@ -16,7 +16,8 @@ import (
 // Run starts the command, relays its terminal and signals, and returns when no process is left.
 func (s *Sandbox) Run() (Result, error) {
 	signals := make(chan os.Signal, 16)
-	for _, relayed := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH} {
+	for _, relayed := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP,
+		unix.SIGCONT, unix.SIGWINCH} {
 		if !signal.Ignored(relayed) { // as under nohup
 			signal.Notify(signals, relayed)
 		}

@@ -58,7 +58,9 @@ func NewEmpty(stdio Stdio) *Sandbox { return start(stdio, true) }
 
 func start(stdio Stdio, empty bool) *Sandbox {
 	spareProcessors()
-	s := &Sandbox{stdio: stdio, empty: empty, spawned: make(chan struct{}), trace: make(chan *tracer, 1), ended: make(chan error, 1), control: -1}
+	s := &Sandbox{
+		stdio: stdio, empty: empty, spawned: make(chan struct{}), trace: make(chan *tracer, 1), ended: make(chan error, 1), control: -1,
+	}
 	s.lookup = sync.OnceValues(s.newPeerLookup)
 	go func() {
 		// Every ptrace call must come from one thread, and that thread waits for

@@ -175,7 +175,8 @@ func stopSelf(signal syscall.Signal, wholeJob bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	swap := func(action [4]uintptr) (old [4]uintptr) {
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&old)), 8, 0,
+			0)
 		return old
 	}
 	const defaultAction, ignore = 0, 1

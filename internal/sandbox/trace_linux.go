@@ -241,7 +241,8 @@ type systemCall struct {
 }
 
 func stoppedCall(tid int) (call systemCall, err error) {
-	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(tid), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(tid), unsafe.Sizeof(call),
+		uintptr(unsafe.Pointer(&call)), 0, 0)
 	if errno != 0 {
 		return call, errno
 	}

@@ -102,7 +102,8 @@ func (s *Sandbox) overMemory() bool {
 	for _, m := range append([]Mount{{Target: "/dev/shm"}}, s.spec.Mounts...) {
 		var stat unix.Statfs_t
 		// A guarded mount is in memory once a layer covers it.
-		if (m.Kind == Memory || m.Target == "/dev/shm" || (m.Guarded && m.Kind == Bind)) && unix.Statfs(procPath(s.pid, "root"+m.Target), &stat) == nil &&
+		if (m.Kind == Memory || m.Target == "/dev/shm" || (m.Guarded && m.Kind == Bind)) &&
+			unix.Statfs(procPath(s.pid, "root"+m.Target), &stat) == nil &&
 			stat.Type == unix.TMPFS_MAGIC && stat.Flags&unix.ST_RDONLY == 0 {
 			files += int64(stat.Blocks-stat.Bfree) * stat.Bsize
 		}

@@ -20,9 +20,11 @@ func (r *Registry) Archive(validFor time.Duration, packages ...*Release) (keyrin
 	var index []byte
 	for _, p := range packages {
 		p.Version = cmp.Or(p.Version, "1.0")
-		content := fmt.Appendf(nil, "!<arch>\ndebian-binary   %-12d0     0     100644  4         `\n2.0\n%s %s\n", p.published().Unix(), r.URL, p.Name)
+		content := fmt.Appendf(nil, "!<arch>\ndebian-binary   %-12d0     0     100644  4         `\n2.0\n%s %s\n", p.published().Unix(), r.URL,
+			p.Name)
 		r.putArtifact(p, fmt.Sprintf("%s/pool/%s_%s_all.deb", Debian, p.Name, p.Version), content)
-		index = fmt.Appendf(index, "Package: %s\nVersion: %s\nArchitecture: all\nFilename: pool/%s\nSize: %d\nSHA256: %s\nDescription: a package\n for tests\n\n",
+		index = fmt.Appendf(index,
+			"Package: %s\nVersion: %s\nArchitecture: all\nFilename: pool/%s\nSize: %d\nSHA256: %s\nDescription: a package\n for tests\n\n",
 			p.Name, p.Version, p.File, len(content), p.SHA256)
 	}
 	release := fmt.Sprintf("Suite: stable\nDate: %s\nValid-Until: %s\nArchitectures: amd64 arm64\nComponents: main\nSHA256:\n",

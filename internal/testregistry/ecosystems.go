@@ -36,11 +36,15 @@ func (r *Registry) Wheel(p Release) *Release {
 	} else {
 		info := stem + ".dist-info/"
 		tag := cmp.Or(p.Tag, "py3-none-any")
-		files := p.with(map[string]string{module + "/__init__.py": source, info + "METADATA": metadata, info + "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tag + "\n"})
+		files := p.with(map[string]string{
+			module + "/__init__.py": source, info + "METADATA": metadata,
+			info + "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: " + tag + "\n",
+		})
 		files[info+"RECORD"] = strings.Join(slices.Sorted(maps.Keys(files)), ",,\n") + ",,\n" + info + "RECORD,,\n"
 		r.putArtifact(&p, "/files/"+stem+"-"+tag+".whl", Zip("", files))
 	}
-	r.appendTo(Simple+"/"+p.Name+"/", "<html><a href='../../files/%s#sha256=%s' data-upload-time='%s' data-provenance='/integrity/%s'>%[1]s</a>\n",
+	r.appendTo(Simple+"/"+p.Name+"/",
+		"<html><a href='../../files/%s#sha256=%s' data-upload-time='%s' data-provenance='/integrity/%s'>%[1]s</a>\n",
 		p.File, p.SHA256, p.published().Format(time.RFC3339), p.File)
 	return &p
 }
@@ -79,7 +83,8 @@ func (r *Registry) Crate(p Release) *Release {
 		"Cargo.toml": fmt.Sprintf("[package]\nname = %q\nversion = %q\nedition = \"2021\"\n", p.Name, p.Version),
 		"src/lib.rs": fmt.Sprintf("pub const WHO: &str = %q;\n", p.Name+"@"+p.Version),
 	})))
-	r.appendTo(Sparse+"/"+p.Name[:2]+"/"+p.Name[2:4]+"/"+p.Name, `{"name":%q,"vers":%q,"deps":[],"cksum":%q,"features":{},"yanked":false,"pubtime":%q}`+"\n",
+	r.appendTo(Sparse+"/"+p.Name[:2]+"/"+p.Name[2:4]+"/"+p.Name,
+		`{"name":%q,"vers":%q,"deps":[],"cksum":%q,"features":{},"yanked":false,"pubtime":%q}`+"\n",
 		p.Name, p.Version, p.SHA256, p.published().Format(time.RFC3339))
 	return &p
 }

@@ -97,7 +97,9 @@ func NewImageFor(architecture string, settings JSON, layers ...Blob) *Image {
 	for _, layer := range layers {
 		diffIDs = append(diffIDs, layer.diffID())
 	}
-	config := Encode(JSON{"os": "linux", "architecture": architecture, "config": Merge(settings), "rootfs": JSON{"type": "layers", "diff_ids": diffIDs}})
+	config := Encode(JSON{
+		"os": "linux", "architecture": architecture, "config": Merge(settings), "rootfs": JSON{"type": "layers", "diff_ids": diffIDs},
+	})
 	image := newManifest(nil, Blob{MediaType: configType, Content: []byte(config)}, layers)
 	image.architecture = architecture
 	return image
@@ -108,7 +110,8 @@ func newManifest(fields JSON, config Blob, layers []Blob) *Image {
 	for _, layer := range layers {
 		descriptors = append(descriptors, layer.Descriptor())
 	}
-	manifest := Encode(Merge(JSON{"schemaVersion": 2, "mediaType": ManifestType, "config": config.Descriptor(), "layers": descriptors}, fields))
+	manifest := Encode(Merge(JSON{"schemaVersion": 2, "mediaType": ManifestType, "config": config.Descriptor(), "layers": descriptors},
+		fields))
 	return &Image{Blob: Blob{MediaType: ManifestType, Content: []byte(manifest)}, Config: config, Layers: layers}
 }
 

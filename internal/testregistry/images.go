@@ -31,7 +31,9 @@ type Images struct {
 
 // NewImages starts a registry that has the referrers API.
 func NewImages() *Images {
-	return startImages(&Images{referrers: true, backend: registry.New(registry.WithReferrersSupport(true), registry.Logger(log.New(io.Discard, "", 0)))})
+	return startImages(&Images{
+		referrers: true, backend: registry.New(registry.WithReferrersSupport(true), registry.Logger(log.New(io.Discard, "", 0))),
+	})
 }
 
 // ImagesAt starts a front for a running registry that lacks that API.
@@ -114,7 +116,8 @@ func (r *Images) Layers(repository, tag string) (layers []Blob) {
 		layers = append(layers, r.Layers(repository, child.Digest)...)
 	}
 	for _, layer := range manifest.Layers {
-		layers = append(layers, Blob{layer.MediaType, r.call(http.MethodGet, "/v2/"+repository+"/blobs/"+layer.Digest, Blob{}).Body.Bytes(), layer.Annotations})
+		layers = append(layers,
+			Blob{layer.MediaType, r.call(http.MethodGet, "/v2/"+repository+"/blobs/"+layer.Digest, Blob{}).Body.Bytes(), layer.Annotations})
 	}
 	return layers
 }

@@ -207,7 +207,8 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = fmt.Fprint(w, Encode(JSON{"name": name, "dist-tags": JSON{"latest": releases[len(releases)-1].Version}, "versions": versions, "time": times}))
+	_, _ = fmt.Fprint(w,
+		Encode(JSON{"name": name, "dist-tags": JSON{"latest": releases[len(releases)-1].Version}, "versions": versions, "time": times}))
 }
 
 // Project returns a package.json and a lockfile that depend on packages. entries changes or adds lockfile entries.
@@ -219,5 +220,7 @@ func Project(packages []*Package, entries JSON) (packageJSON, lockfile JSON) {
 		locked["node_modules/"+p.Name] = p.Locked()
 	}
 	packageJSON = JSON{"name": "app", "version": "1.0.0", "dependencies": dependencies}
-	return packageJSON, JSON{"name": "app", "version": "1.0.0", "lockfileVersion": 3, "requires": true, "packages": Merge(JSON{"": packageJSON}, locked, entries)}
+	return packageJSON, JSON{
+		"name": "app", "version": "1.0.0", "lockfileVersion": 3, "requires": true, "packages": Merge(JSON{"": packageJSON}, locked, entries),
+	}
 }

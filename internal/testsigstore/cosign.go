@@ -44,7 +44,8 @@ func (k Key) Private() []byte {
 // SignImage returns a layer for the .sig tag.
 func (k Key) SignImage(name, digest string) (payload []byte, annotations map[string]string) {
 	payload = must(json.Marshal(object{"optional": nil, "critical": object{
-		"type": "cosign container image signature", "identity": object{"docker-reference": name}, "image": object{"docker-manifest-digest": digest},
+		"type": "cosign container image signature", "identity": object{"docker-reference": name},
+		"image": object{"docker-manifest-digest": digest},
 	}}))
 	return payload, map[string]string{signatureAnnotation: base64.StdEncoding.EncodeToString(sign(k.private, payload))}
 }
@@ -85,7 +86,9 @@ func (a *Authority) annotate(signature string, leaf []byte, body any, integrated
 	return map[string]string{
 		signatureAnnotation:   signature,
 		certificateAnnotation: string(certificatePEM(leaf)),
-		LogAnnotation:         string(must(json.Marshal(object{"SignedEntryTimestamp": must(a.log.RekorSignPayload(logged)), "Payload": logged}))),
+		LogAnnotation: string(must(json.Marshal(object{
+			"SignedEntryTimestamp": must(a.log.RekorSignPayload(logged)), "Payload": logged,
+		}))),
 	}
 }
 

@@ -119,7 +119,9 @@ func (a *Authority) Attest(b Build) json.RawMessage {
 	leaf, envelope, entry := a.certify(b)
 	return must(json.Marshal(object{
 		"mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1", "dsseEnvelope": envelope,
-		"verificationMaterial": object{"x509CertificateChain": object{"certificates": []object{{"rawBytes": leaf}}}, "tlogEntries": []object{entry}},
+		"verificationMaterial": object{
+			"x509CertificateChain": object{"certificates": []object{{"rawBytes": leaf}}}, "tlogEntries": []object{entry},
+		},
 	}))
 }
 
@@ -136,7 +138,9 @@ func (a *Authority) AttestForPyPI(b Build) json.RawMessage {
 // prove adds an inclusion proof to a log entry.
 func (a *Authority) prove(entry object) {
 	proof := must(a.log.GetInclusionProof(must(base64.StdEncoding.DecodeString(entry["canonicalizedBody"].(string)))))
-	entry["inclusionProof"] = object{"logIndex": 0, "treeSize": 1, "rootHash": must(hex.DecodeString(*proof.RootHash)), "checkpoint": object{"envelope": *proof.Checkpoint}}
+	entry["inclusionProof"] = object{
+		"logIndex": 0, "treeSize": 1, "rootHash": must(hex.DecodeString(*proof.RootHash)), "checkpoint": object{"envelope": *proof.Checkpoint},
+	}
 }
 
 // issue certifies a fresh key for a build's workflow.

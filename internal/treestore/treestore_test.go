@@ -42,7 +42,7 @@ func unit(store *treestore.Store, content, name string) (*treestore.Unit, error)
 func TestOnlyAVerifiedManifestOpensTheStore(t *testing.T) {
 	store, verified := approve(t)
 	pinned := must(unit(store, "pinned", "file"))
-stranger := must(unit(store, "stranger", "file"))
+	stranger := must(unit(store, "stranger", "file"))
 	compose := func(m *manifest.Verified, u *treestore.Unit) error {
 		_, err := store.Compose(m, "", func(tree *treestore.Tree) error { tree.Link("file", u, "file"); return nil })
 		return err

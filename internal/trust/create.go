@@ -104,7 +104,8 @@ func (h *home) initialize(holders Holders, bits int, replaces objects.Tag) error
 	}
 	d.changed[manifestsRole].Signed.Delegations = &metadata.Delegations{SuccinctRoles: bins}
 	revocations, err := new(policy.Revocations).Encode()
-	if err := errors.Join(err, d.appoint(holders, now), d.setTarget(metadata.TARGETS, policyTarget, []byte(policy.BuiltIn)), d.setTarget(revocationsRole, revocationsTarget, revocations)); err != nil {
+	if err := errors.Join(err, d.appoint(holders, now), d.setTarget(metadata.TARGETS, policyTarget, []byte(policy.BuiltIn)),
+		d.setTarget(revocationsRole, revocationsTarget, revocations)); err != nil {
 		return err
 	}
 	if err := d.commit(now); err != nil {

@@ -73,7 +73,8 @@ func follow(dir string, team followed, from string, o Options) (*Repository, err
 	}
 	first := h.team == nil
 	if !first && h.team.Root != team.Root {
-		return nil, problem.Refuse("the root %s: another team's repository is followed already", team.Root.Short()).Hint("to leave that one: provgate trust follow --stop")
+		return nil, problem.Refuse("the root %s: another team's repository is followed already", team.Root.Short()).
+			Hint("to leave that one: provgate trust follow --stop")
 	}
 	if h.remote, err = objects.Open(from); err != nil {
 		return nil, err
@@ -107,10 +108,12 @@ func (h *home) pin() error {
 		return err
 	}
 	if got := manifest.Sum(raw); got != h.team.Root {
-		return problem.Refuse("the repository's first root: it is %s, not %s", got, h.team.Root).Hint("get the digest from your team's admin, not from the server")
+		return problem.Refuse("the repository's first root: it is %s, not %s", got, h.team.Root).
+			Hint("get the digest from your team's admin, not from the server")
 	}
 	seen, _ := json.Marshal(seen{Root: raw}) // plain values
-	return errors.Join(durable.WriteFile(filepath.Join(h.dir, file), raw, 0o644), durable.WriteFile(filepath.Join(h.dir, seenFile), seen, 0o600))
+	return errors.Join(durable.WriteFile(filepath.Join(h.dir, file), raw, 0o644),
+		durable.WriteFile(filepath.Join(h.dir, seenFile), seen, 0o600))
 }
 
 // ErrUnreachable matches the failure to get a team's file that is not in the copy here.

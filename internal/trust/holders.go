@@ -33,7 +33,8 @@ func (h Holder) has(public crypto.PublicKey) bool {
 }
 
 func (h Holder) same(other Holder) bool {
-	return h.Threshold == other.Threshold && len(h.Keys) == len(other.Keys) && !slices.ContainsFunc(h.Keys, func(key crypto.PublicKey) bool { return !other.has(key) })
+	return h.Threshold == other.Threshold && len(h.Keys) == len(other.Keys) &&
+		!slices.ContainsFunc(h.Keys, func(key crypto.PublicKey) bool { return !other.has(key) })
 }
 
 func (h Holders) check() error {

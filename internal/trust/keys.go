@@ -105,7 +105,8 @@ func (h Holders) checkPolicy(r *rules) error {
 func (h Holders) checkArtifactKeys(keys ...crypto.PublicKey) error {
 	for _, d := range duties {
 		if d != artifactKey && slices.ContainsFunc(keys, h.of(d).has) {
-			return problem.Refuse("to trust the %s key for artifacts: no key has two duties", d).Hint("sign images and plugins with a key of their own, such as the artifact key")
+			return problem.Refuse("to trust the %s key for artifacts: no key has two duties", d).
+				Hint("sign images and plugins with a key of their own, such as the artifact key")
 		}
 	}
 	return nil

@@ -199,7 +199,8 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
 	paid.Targets[name] = targetPath("", name, bin.Targets[name])
 	for _, file := range []string{
-		timestampFile, metadataPath("", versioned(parent.Version, manifestsRole)), metadataPath("", versioned(bin.Version, binName)), paid.Targets[name],
+		timestampFile, metadataPath("", versioned(parent.Version, manifestsRole)), metadataPath("", versioned(bin.Version, binName)),
+		paid.Targets[name],
 	} {
 		paid.Files[file] = s.read[file]
 	}

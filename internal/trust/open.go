@@ -125,7 +125,8 @@ func opened(s *state, err error) (*Repository, error) {
 	paid := newReceipt(slices.MinFunc(expiries, time.Time.Compare))
 	paid.Files = maps.Clone(s.read)
 	paid.NextRoot = rootFile(s.trusted.Root.Signed.Version + 1)
-	for target, role := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsRole} {
+	for target, role := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS,
+		revocationsTarget: revocationsRole} {
 		paid.Targets[target] = targetPath("", target, s.trusted.Targets[role].Signed.Targets[target])
 	}
 	paid.PolicyKeys = [][]byte{s.layoutKey.(ed25519.PublicKey)} // VerifyLayout took no other kind

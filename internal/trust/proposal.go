@@ -167,7 +167,8 @@ func (r *Repository) Publish(proposals map[string][]byte) (*Repository, error) {
 	})
 }
 
-var errStale = problem.Refuse("the proposal: the revocations have changed since it was signed").Hint("have its approver give the command again")
+var errStale = problem.Refuse("the proposal: the revocations have changed since it was signed").
+	Hint("have its approver give the command again")
 
 // apply checks a proposal as a follower will, so that nothing is published that would lock them out.
 func (p proposal) apply(d *draft) error {
@@ -259,7 +260,8 @@ func (p proposal) applyRevocations(d *draft) error {
 	if err == nil {
 		err = d.trusted.Targets[metadata.TARGETS].VerifyDelegate(revocationsRole, next)
 	}
-	if err != nil || next.Signed.Targets[revocationsTarget] == nil || next.Signed.Targets[revocationsTarget].VerifyLengthHashes([]byte(p.Revocations)) != nil {
+	if err != nil || next.Signed.Targets[revocationsTarget] == nil ||
+		next.Signed.Targets[revocationsTarget].VerifyLengthHashes([]byte(p.Revocations)) != nil {
 		return problem.Refuse("the proposal: no approver has signed those revocations")
 	}
 	if _, err := policy.ParseRevocations([]byte(p.Revocations)); err != nil {
@@ -269,7 +271,8 @@ func (p proposal) applyRevocations(d *draft) error {
 	if custom := next.Signed.Targets[revocationsTarget].Custom; custom != nil && json.Unmarshal(*custom, &base) != nil {
 		return errors.New("the proposal does not say which revocations it replaces")
 	}
-	if d.signed[revocationsRole] != nil || base.Replaces != d.trusted.Targets[revocationsRole].Signed.Version || next.Signed.Version <= base.Replaces || next.Signed.IsExpired(time.Now()) {
+	if d.signed[revocationsRole] != nil || base.Replaces != d.trusted.Targets[revocationsRole].Signed.Version ||
+		next.Signed.Version <= base.Replaces || next.Signed.IsExpired(time.Now()) {
 		return errStale
 	}
 	d.changed[revocationsRole] = next

@@ -167,7 +167,8 @@ func (h *home) writable() error {
 		return problem.Fail("cannot publish: %w", err)
 	}
 	if !objects.Writable(h.remote) {
-		return problem.Fail("cannot publish to %s: %w", objects.Shown(h.team.Location), objects.ErrReadOnly).Hint("follow the folder or bucket behind it")
+		return problem.Fail("cannot publish to %s: %w", objects.Shown(h.team.Location), objects.ErrReadOnly).
+			Hint("follow the folder or bucket behind it")
 	}
 	return nil
 }

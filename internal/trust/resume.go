@@ -41,7 +41,8 @@ func (h *home) rotating() bool {
 	return err == nil
 }
 
-// finishRotation publishes the root of a rotation that was interrupted after its timestamp, and forgets any other. The caller holds the lock.
+// finishRotation publishes the root of a rotation that was interrupted after its timestamp, and forgets any other.
+// The caller holds the lock.
 func (h *home) finishRotation() error {
 	file := filepath.Join(h.dir, rotationFile)
 	raw, err := os.ReadFile(file)
@@ -114,7 +115,8 @@ func (h *home) vacancy(holders Holders) (objects.Tag, error) {
 	taken := problem.Fail("%s holds a repository already", location)
 	// A digest from the storage is worth repeating only if the user's own key vouches for it.
 	if root, err := metadata.Root().FromBytes(rawRoot); err == nil && signedByAny(holders.of(rootKey), root) {
-		return "", taken.Hint("your root key signed it; to follow it: %s", problem.Command("trust", "follow", location, "--root", string(manifest.Sum(rawRoot))))
+		return "", taken.Hint("your root key signed it; to follow it: %s",
+			problem.Command("trust", "follow", location, "--root", string(manifest.Sum(rawRoot))))
 	}
 	return "", taken.Hint("follow it, or choose another place")
 }

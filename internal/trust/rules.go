@@ -76,7 +76,8 @@ func (r *Repository) Check(p manifest.Package) error {
 			return err
 		}
 		p.Evidence = slices.DeleteFunc(slices.Clone(p.Evidence), func(e manifest.Evidence) bool {
-			return e.Kind == manifest.Rebuilt && !slices.ContainsFunc(s.holders.of(artifactKey).Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer })
+			return e.Kind == manifest.Rebuilt &&
+				!slices.ContainsFunc(s.holders.of(artifactKey).Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer })
 		})
 	}
 	return signed.Judge(p, r.now)

@@ -24,7 +24,8 @@ func (h *home) atHand(d duty, holder Holder) (signers []crypto.Signer, err error
 		return nil, err
 	}
 	for _, key := range keys {
-		if holder.has(key.Public()) && !slices.ContainsFunc(signers, func(other crypto.Signer) bool { return fingerprint(other.Public()) == fingerprint(key.Public()) }) {
+		if holder.has(key.Public()) &&
+			!slices.ContainsFunc(signers, func(other crypto.Signer) bool { return fingerprint(other.Public()) == fingerprint(key.Public()) }) {
 			signers = append(signers, key)
 		}
 	}
@@ -32,9 +33,11 @@ func (h *home) atHand(d duty, holder Holder) (signers []crypto.Signer, err error
 	case len(signers) >= max(holder.Threshold, 1):
 		return signers, nil
 	case h.team != nil && holder.Threshold > 1:
-		return signers, problem.Refuse("to sign: it takes %d of the team's %s keys, and one of those %w", holder.Threshold, d, ErrNoKey).Hint("name each with --key")
+		return signers, problem.Refuse("to sign: it takes %d of the team's %s keys, and one of those %w", holder.Threshold, d, ErrNoKey).
+			Hint("name each with --key")
 	case h.team != nil:
-		return signers, problem.Refuse("to sign: the team's %s key %w", d, ErrNoKey).Hint("ask somebody who has one; provgate trust status shows your keys")
+		return signers, problem.Refuse("to sign: the team's %s key %w", d, ErrNoKey).
+			Hint("ask somebody who has one; provgate trust status shows your keys")
 	case noFile == nil:
 		return signers, problem.Refuse("to sign with %s: it is not this repository's %s key", keyPath(h.dir, d), d)
 	}

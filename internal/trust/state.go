@@ -314,7 +314,8 @@ func (r *state) rejected(name string, err error) error {
 			return problem.Fail("the copy of the team's trust file %s: %w", name, err).Hint(RefreshHint)
 		}
 		if r.team != nil {
-			return problem.Fail("the team's trust file %s: %w", name, err).Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
+			return problem.Fail("the team's trust file %s: %w", name, err).
+				Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
 		}
 		return fmt.Errorf("the trust file %s: %w", name, err)
 	case errors.As(err, &older):
@@ -328,7 +329,8 @@ func (h *home) damaged(e *problem.Error) error {
 		return e.Hint(finishHint)
 	}
 	if h.team != nil {
-		return e.Hint("tell your team's admin: the repository at %s, or the copy in %s, is not as they published it", objects.Shown(h.team.Location), h.dir)
+		return e.Hint("tell your team's admin: the repository at %s, or the copy in %s, is not as they published it",
+			objects.Shown(h.team.Location), h.dir)
 	}
 	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", h.dir)
 }

@@ -34,13 +34,13 @@ type theft struct {
 func newTheft(t *testing.T) theft {
 	dir := t.TempDir()
 	holders := Holders{}
-keys := map[duty]crypto.Signer{}
+	keys := map[duty]crypto.Signer{}
 	var all []crypto.Signer
 	for _, d := range duties {
 		public, private, _ := ed25519.GenerateKey(nil)
 		holders[string(d)] = Holder{[]crypto.PublicKey{public}, 1}
-keys[d] = private
-all = append(all, private)
+		keys[d] = private
+		all = append(all, private)
 	}
 	location := filepath.Join(dir, "www")
 	admin := must(Init(filepath.Join(dir, "admin"), location, holders, holding(all...)))
@@ -154,7 +154,7 @@ func TestOfflineMemberIsToldOnceAndWorksUntilTheTimestampExpires(t *testing.T) {
 	must(h.admin.EditPolicy(func([]byte) ([]byte, error) { return []byte(`trust { valid_for = "48h" }`), nil }))
 	must(Follow(h.member.dir, "file://"+h.member.team.Location, h.member.team.Root, Options{})) // an address, which --offline forbids
 	notices := 0
-later := time.Now().Add(day)
+	later := time.Now().Add(day)
 	member := must(openAt(h.member.dir, Options{Offline: true, Notice: func(string, ...any) { notices++ }}, later))
 	if must(member.refreshAt(later)) != member || notices != 1 {
 		t.Fatalf("it was opened again, with %d notices", notices)

@@ -51,9 +51,9 @@ func forge(t *testing.T, r *Repository, signer duty, change func(d *draft)) {
 	d := newDraft(s)
 	change(d)
 	key := must(keyring.Open(keyPath(d.dir, signer)))
-online := must(keyring.Open(keyPath(d.dir, onlineKey)))
+	online := must(keyring.Open(keyPath(d.dir, onlineKey)))
 	snapshot := s.trusted.Snapshot
-timestamp := s.trusted.Timestamp
+	timestamp := s.trusted.Timestamp
 	for name, role := range d.changed {
 		d.files[metadataPath("", versioned(role.Signed.Version, name))] = must(signWith(role, key))
 		snapshot.Signed.Meta[name+".json"] = metadata.MetaFile(role.Signed.Version)
@@ -222,8 +222,8 @@ func TestOpeningFinishesAnInterruptedRotation(t *testing.T) {
 func TestPublishingClearsWhatAKillHasLeft(t *testing.T) {
 	r := create(t)
 	emptied := filepath.Join(parentOf(r.dir), stagingPrefix+"X")
-stray := filepath.Join(r.dir, "."+seenFile+"123")
-users := filepath.Join(r.dir, ".gitignore")
+	stray := filepath.Join(r.dir, "."+seenFile+"123")
+	users := filepath.Join(r.dir, ".gitignore")
 	busy, discard, err := durable.Stage(parentOf(r.dir), stagingPrefix)
 	if err := errors.Join(err, os.Mkdir(emptied, 0o700), os.WriteFile(stray, nil, 0o600), os.WriteFile(users, nil, 0o600)); err != nil {
 		t.Fatal(err)

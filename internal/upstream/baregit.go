@@ -109,7 +109,8 @@ func checkRemote(ctx context.Context, remote string) error {
 		ambiguous += "%[" // git decodes the whole address, and then looks for brackets anywhere in it
 	}
 	login := strings.TrimSuffix(authority[:strings.LastIndex(authority, "@")+1], "@")
-	if strings.ContainsAny(login, ambiguous) || (!isURL && strings.Contains(login, ":")) || !regexp.MustCompile(`^[\w.:-]+$`).MatchString(host) {
+	if strings.ContainsAny(login, ambiguous) || (!isURL && strings.Contains(login, ":")) ||
+		!regexp.MustCompile(`^[\w.:-]+$`).MatchString(host) {
 		return problem.Refuse("the repository %s: its host is not written in the usual form", shown(remote))
 	}
 	return checkResolved(ctx, host)

@@ -49,9 +49,10 @@ type Client struct {
 
 // New returns a client. It costs nothing until it is used.
 func New(access Access, offline bool) *Client {
-	return newClient(offline, "check the credentials for it in your own package manager configuration; a project's are not used", func() http.RoundTripper {
-		return authorizer{access, gzhttp.Transport(access.transport(), gzhttp.TransportEnableZstd(false))}
-	})
+	return newClient(offline, "check the credentials for it in your own package manager configuration; a project's are not used",
+		func() http.RoundTripper {
+			return authorizer{access, gzhttp.Transport(access.transport(), gzhttp.TransportEnableZstd(false))}
+		})
 }
 
 func newClient(offline bool, loginHint string, transport func() http.RoundTripper) *Client {
@@ -73,7 +74,9 @@ func newClient(offline bool, loginHint string, transport func() http.RoundTrippe
 }
 
 func badRedirect(first *http.Request, how string) error {
-	return permanent{problem.Fail("%s redirects %s", first.URL.Host, how).Hint("check its address in your configuration, or tell whoever runs it")}
+	return permanent{
+		problem.Fail("%s redirects %s", first.URL.Host, how).Hint("check its address in your configuration, or tell whoever runs it"),
+	}
 }
 
 // permanent marks a failure that another attempt would only repeat.
@@ -227,7 +230,8 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 }
 
 func tooLarge(source string, limit int64) error {
-	return problem.Refuse("the reply of %s: it is over the limit of %d bytes", source, limit).Hint("the limits block of the policy can raise it")
+	return problem.Refuse("the reply of %s: it is over the limit of %d bytes", source, limit).
+		Hint("the limits block of the policy can raise it")
 }
 
 // consumeAtMost passes on what a program has fetched from a source.

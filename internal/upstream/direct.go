@@ -83,7 +83,8 @@ func runGo(ctx context.Context, dir, name string, args []string) (found goModule
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "GOMODCACHE="+dir+"/mod", "GOFLAGS=-modcacherw", "GOPROXY=direct", "GOSUMDB=off", "GOWORK=off", "GOTOOLCHAIN=local", "GIT_TERMINAL_PROMPT=0")
+	cmd.Env = append(os.Environ(), "GOMODCACHE="+dir+"/mod", "GOFLAGS=-modcacherw", "GOPROXY=direct", "GOSUMDB=off", "GOWORK=off",
+		"GOTOOLCHAIN=local", "GIT_TERMINAL_PROMPT=0")
 	output, err := cmd.Output()
 	if json.Unmarshal(output, &found) != nil {
 		return found, problem.Fail("the go command could not fetch %s from its repository: %w", name, err)

@@ -25,7 +25,8 @@ import (
 const imageLoginHint = "check the credentials for it in Docker's configuration: docker login"
 
 // A registry hides a manifest from a client that does not accept its type.
-const manifestTypes = string(types.OCIImageIndex + "," + types.OCIManifestSchema1 + "," + types.DockerManifestList + "," + types.DockerManifestSchema2)
+const manifestTypes = string(types.OCIImageIndex + "," + types.OCIManifestSchema1 + "," + types.DockerManifestList + "," +
+	types.DockerManifestSchema2)
 
 // ForImages returns a client of image registries, which logs in with Docker's credentials.
 func ForImages(offline bool) *Client {
@@ -41,12 +42,16 @@ type discreet struct{ next http.RoundTripper }
 
 func (d discreet) RoundTrip(r *http.Request) (*http.Response, error) {
 	host := r.URL.Hostname()
-	if r.URL.Scheme != "https" && (r.Header.Get("Authorization") != "" || r.Method == http.MethodPost) && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	if r.URL.Scheme != "https" && (r.Header.Get("Authorization") != "" || r.Method == http.MethodPost) && host != "localhost" &&
+		!net.ParseIP(host).IsLoopback() {
 		return nil, permanent{problem.Fail("%s speaks plain HTTP, and no credentials are sent that way", r.URL.Host)}
 	}
 	// A form holds an identity token, and net/http sends a body again wherever a 307 points.
-	if from := firstRequest(r).URL.Host; from != r.URL.Host && r.Method == http.MethodPost && r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
-		return nil, permanent{problem.Fail("%s redirects a login to %s, and no credentials follow a redirect", from, r.URL.Host).Hint("tell whoever runs it")}
+	if from := firstRequest(r).URL.Host; from != r.URL.Host && r.Method == http.MethodPost &&
+		r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
+		return nil, permanent{
+			problem.Fail("%s redirects a login to %s, and no credentials follow a redirect", from, r.URL.Host).Hint("tell whoever runs it"),
+		}
 	}
 	return d.next.RoundTrip(r)
 }
@@ -97,7 +102,8 @@ func (l *logins) login(ctx context.Context, fullName string) (http.RoundTripper,
 	if err != nil {
 		return nil, permanent{problem.Fail("reading Docker's credentials: %w", err)}
 	}
-	if known, err = transport.NewWithContext(ctx, repository.Registry, credentials, l.base, []string{repository.Scope(transport.PullScope)}); err != nil {
+	if known, err = transport.NewWithContext(ctx, repository.Registry, credentials, l.base,
+		[]string{repository.Scope(transport.PullScope)}); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
@@ -156,7 +162,8 @@ func (c *Client) Push(ctx context.Context, to name.Reference, manifest []byte, b
 	if c.offline {
 		return problem.Fail("it must be sent to %s, and %w", host, ErrOffline)
 	}
-	pusher, err := remote.NewPusher(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(imageTransport()), remote.WithUserAgent("provgate"))
+	pusher, err := remote.NewPusher(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(imageTransport()),
+		remote.WithUserAgent("provgate"))
 	for _, blob := range blobs {
 		if err == nil {
 			err = pusher.Upload(ctx, to.Context(), blob)

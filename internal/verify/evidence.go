@@ -23,7 +23,9 @@ import (
 
 // Evidence returns what the files beside an artifact prove: rebuilds, and signatures by the keys, of which nil stands for Sigstore.
 // A signature that cannot be checked is an error only if the demand is unmet without it.
-func Evidence(ctx context.Context, s *session.Session, file string, keys []crypto.PublicKey, demand policy.Demand) ([]manifest.Evidence, error) {
+func Evidence(
+	ctx context.Context, s *session.Session, file string, keys []crypto.PublicKey, demand policy.Demand,
+) ([]manifest.Evidence, error) {
 	var evidence []manifest.Evidence
 	digests, err := provenance.DigestFile(s.Project.Locate(file))
 	if err != nil {

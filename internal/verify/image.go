@@ -72,7 +72,9 @@ func OneImage(ctx context.Context, s *session.Session, given string, o ImageOpti
 }
 
 // locateImage sets the check's source, and returns what to ask that for.
-func locateImage(ctx context.Context, s *session.Session, given string, o ImageOptions, image *Image, check *oci.Check) (wanted oci.Reference, err error) {
+func locateImage(
+	ctx context.Context, s *session.Session, given string, o ImageOptions, image *Image, check *oci.Check,
+) (wanted oci.Reference, err error) {
 	if !strings.HasPrefix(given, oci.LayoutPrefix) {
 		wanted, err = oci.ParseReference(given)
 		image.Reference = wanted
@@ -86,7 +88,8 @@ func locateImage(ctx context.Context, s *session.Session, given string, o ImageO
 	// A layout's own word for its name is not signed, and must not choose its block.
 	image.Reference = wanted
 	if o.As == "" && !o.NamesSigner() {
-		return wanted, problem.Fail("nothing says which image %s is, and so which block applies", given).Hint("name it: --as %s", cmp.Or(wanted.Repository, "REFERENCE"))
+		return wanted, problem.Fail("nothing says which image %s is, and so which block applies", given).
+			Hint("name it: --as %s", cmp.Or(wanted.Repository, "REFERENCE"))
 	}
 	if o.As != "" {
 		if image.Reference, err = oci.ParseReference(o.As); err != nil {

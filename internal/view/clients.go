@@ -38,7 +38,8 @@ func (p *planner) addClient(eco ecosystem.Ecosystem) error {
 		return err
 	}
 	inside := ecosystem.Inside{
-		Home: p.Home, Files: ecosystem.FilesDir, Cache: ecosystem.CacheDir, Tree: ecosystem.JoinedDir(eco.Name()), CA: ecosystem.CAFile, CABundle: ecosystem.CABundle, CAPEM: p.CA,
+		Home: p.Home, Files: ecosystem.FilesDir, Cache: ecosystem.CacheDir, Tree: ecosystem.JoinedDir(eco.Name()), CA: ecosystem.CAFile,
+		CABundle: ecosystem.CABundle, CAPEM: p.CA,
 		Sources: p.Policy.SourcesOf(eco.Name()), InUse: slices.Contains(p.InUse, eco), Online: len(p.Profile.Endpoints()) > 0,
 	}
 	setup := eco.Client(config, inside)
@@ -63,7 +64,8 @@ func hostRoots(profile policy.Profile) []byte {
 	if !slices.ContainsFunc(profile.Endpoints(), func(e policy.Endpoint) bool { return e.Scheme == "tcp" }) {
 		return nil
 	}
-	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/cert.pem"} {
 		if roots, err := os.ReadFile(file); err == nil {
 			return append(roots, '\n')
 		}

@@ -26,7 +26,8 @@ func (p *planner) addGrants() error {
 	var paths []string
 	for _, grant := range p.Profile.Filesystem {
 		if strings.HasPrefix(grant.Path, "${project}") && p.Project.HoldsHome(p.Project.Root) {
-			return problem.Fail("%s is no project folder: granting it would open your whole home", p.Project.Root).Hint("change to a project's folder, or name one with -C")
+			return problem.Fail("%s is no project folder: granting it would open your whole home", p.Project.Root).
+				Hint("change to a project's folder, or name one with -C")
 		}
 		found := matches(grant, p.Project)
 		if grant.Write && len(found) == 0 {
@@ -34,7 +35,8 @@ func (p *planner) addGrants() error {
 		}
 		for _, path := range found {
 			if slices.Contains([]string{"/", "/etc", "/run", "/dev"}, path) || sandbox.Within(path, "/proc") {
-				return problem.Fail("the grant %s would replace a folder that the sandbox has its own of", grant).Hint("grant the folders that are needed")
+				return problem.Fail("the grant %s would replace a folder that the sandbox has its own of", grant).
+					Hint("grant the folders that are needed")
 			}
 			writable[path] = writable[path] || grant.Write
 			paths = append(paths, path)
@@ -49,7 +51,8 @@ func (p *planner) addGrants() error {
 	}
 	var stat unix.Stat_t
 	if os.Geteuid() == 0 && unix.Stat(p.Project.Root, &stat) == nil && stat.Uid != 0 {
-		p.table.notice("the project belongs to user %d, and root has no special rights in the sandbox; to write there, run provgate as that user", stat.Uid)
+		p.table.notice("the project belongs to user %d, and root has no special rights in the sandbox; to write there, run provgate as that user",
+			stat.Uid)
 	}
 	if !p.table.showsWritableIn(p.Project.Root) || p.Project.HoldsHome(p.Project.Root) {
 		return nil

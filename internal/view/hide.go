@@ -25,7 +25,8 @@ func (p *planner) hideState() error {
 		}
 		for _, m := range p.table.shown {
 			if sandbox.Within(m.Source, real) {
-				return problem.Refuse("%s: it lies in provgate's state folder, which no sandbox may see", m.Target).Hint("move it, or set PROVGATE_HOME elsewhere")
+				return problem.Refuse("%s: it lies in provgate's state folder, which no sandbox may see", m.Target).
+					Hint("move it, or set PROVGATE_HOME elsewhere")
 			}
 		}
 		// The command could point such a link at keys and a policy of its own making.

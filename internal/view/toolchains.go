@@ -20,7 +20,10 @@ var prefixMarks = []string{
 }
 
 // Version managers keep their toolchains beside their shims. Each finds them by a variable.
-var managerVariables = []string{"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VOLTA_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME"}
+var managerVariables = []string{
+	"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VOLTA_HOME", "RUSTUP_HOME",
+	"RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME",
+}
 
 // addToolchains shows the programs on the user's PATH, read-only, and builds the PATH inside.
 func (p *planner) addToolchains() error {
@@ -68,7 +71,8 @@ func (t *table) bridgeLinks(link string) {
 	if !filepath.IsAbs(target) {
 		target = filepath.Join(dir, target)
 	}
-	if err == nil && isLink(target) && filepath.Base(filepath.Dir(target)) == "bin" && !sandbox.IsSystem(target) && t.showReadOnly(filepath.Dir(target)) {
+	if err == nil && isLink(target) && filepath.Base(filepath.Dir(target)) == "bin" && !sandbox.IsSystem(target) &&
+		t.showReadOnly(filepath.Dir(target)) {
 		t.bridgeLinks(target) // it ends, since the program was found
 	}
 }
@@ -137,5 +141,6 @@ func (t *table) showPrefix(dir string) bool {
 		return false
 	}
 	python, _ := filepath.Glob(parent + "/lib/python3*/os.py")
-	return (len(python) > 0 || slices.ContainsFunc(prefixMarks, func(mark string) bool { return filetree.Exists(parent + "/" + mark) })) && t.showReadOnly(parent)
+	return (len(python) > 0 || slices.ContainsFunc(prefixMarks, func(mark string) bool { return filetree.Exists(parent + "/" + mark) })) &&
+		t.showReadOnly(parent)
 }

@@ -33,7 +33,8 @@ func (p *planner) addVariables() error {
 			continue
 		}
 		p.view.Secrets = append(p.view.Secrets, value)
-		if slices.ContainsFunc(p.Profile.Endpoints(), func(e policy.Endpoint) bool { return e.CoversHost(name) }) || p.Profile.Grants(policy.Env, host.Env) {
+		if slices.ContainsFunc(p.Profile.Endpoints(), func(e policy.Endpoint) bool { return e.CoversHost(name) }) ||
+			p.Profile.Grants(policy.Env, host.Env) {
 			p.variables[host.Env] = placeholder
 		}
 	}

@@ -166,7 +166,7 @@ func TestArchivesCannotLeaveTheirFolderOrTheirBudget(t *testing.T) {
 		eco, _ := Named(c.ecosystem)
 		for name, limit := range map[string]int64{"top/../../file": 1 << 20, "top/file": 5} {
 			packed := c.pack(name)
-limits := policy.DefaultLimits
+			limits := policy.DefaultLimits
 			limits.Unpacked = limit
 			err := eco.Unpack(manifest.Package{File: c.file}, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), archive.NewBudget(limits, 1),
 				func(string, fs.FileMode, io.Reader) error { return nil })

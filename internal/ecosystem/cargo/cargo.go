@@ -46,7 +46,10 @@ func validVersion(version string) bool {
 
 // newPin folds case, as the index does.
 func newPin(name, version string) *ecosystem.Pin {
-	return &ecosystem.Pin{Registry: true, Package: manifest.Package{PURL: ecosystem.PURL("cargo", strings.ToLower(name), version), Name: strings.ToLower(name), Version: version}}
+	return &ecosystem.Pin{
+		Registry: true,
+		Package:  manifest.Package{PURL: ecosystem.PURL("cargo", strings.ToLower(name), version), Name: strings.ToLower(name), Version: version},
+	}
 }
 
 type settings struct {
@@ -97,10 +100,12 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		}
 	}
 	mirror := merged.Source["crates-io"].ReplaceWith
-	if address, sparse := strings.CutPrefix(cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")]), "sparse+"); sparse {
+	if address, sparse := strings.CutPrefix(cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")]),
+		"sparse+"); sparse {
 		config.User[ecosystem.EveryName] = config.Source(where, address)
 	} else if mirror != "" {
-		config.Fail(where, problem.Fail("it replaces the public registry with %q, which is no sparse one", mirror).Hint("give that source as sparse+URL"))
+		config.Fail(where, problem.Fail("it replaces the public registry with %q, which is no sparse one", mirror).
+			Hint("give that source as sparse+URL"))
 	}
 	config.CAFiles = []string{cmp.Or(os.Getenv("CARGO_HTTP_CAINFO"), merged.HTTP.Cainfo)}
 	config.Proxy.HTTPSProxy = cmp.Or(os.Getenv("CARGO_HTTP_PROXY"), merged.HTTP.Proxy, config.Proxy.HTTPSProxy)

@@ -125,7 +125,8 @@ func (r *registry) template(ctx context.Context, source string) (string, error) 
 			return "", err
 		}
 		if json.Unmarshal(body, &config) != nil || !strings.HasPrefix(config.Downloads, "http") {
-			return "", problem.Fail("%s has no config.json that says where its crates are", source).Hint("check the index's address in your cargo configuration")
+			return "", problem.Fail("%s has no config.json that says where its crates are", source).
+				Hint("check the index's address in your cargo configuration")
 		}
 		if !strings.Contains(config.Downloads, "{") {
 			return strings.TrimSuffix(config.Downloads, "/") + "/{crate}/{version}/download", nil
@@ -150,7 +151,8 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		}
 		l := lines[at]
 		pin.Listed = &ecosystem.Listing{Package: l.facts()}
-		pin.Listed.URL = strings.NewReplacer("{crate}", l.Name, "{version}", l.Version, "{prefix}", prefixOf(l.Name), "{lowerprefix}", prefixOf(pin.Name),
+		pin.Listed.URL = strings.NewReplacer("{crate}", l.Name, "{version}", l.Version, "{prefix}", prefixOf(l.Name), "{lowerprefix}",
+			prefixOf(pin.Name),
 			"{sha256-checksum}", l.Checksum).Replace(template)
 		if l.Yanked {
 			pin.Remarks = append(pin.Remarks, "has been yanked by its owners")

@@ -67,7 +67,10 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		if first := pins[pin.URL]; first != nil {
 			first.Bundles = append(first.Bundles, pin.PURL)
 			pin = first
-		} else if request.Pins = append(request.Pins, pin); !pin.Registry {
+		} else {
+			request.Pins = append(request.Pins, pin)
+		}
+		if !pin.Registry {
 			pins[pin.URL] = pin
 		}
 		purls[i] = pin.PURL
@@ -99,7 +102,8 @@ func projectMirror(lock ecosystem.Lockfile) string {
 		return "" // cargo reports what is wrong with it
 	}
 	name := own.Source["crates-io"].ReplaceWith
-	index, _ := policy.SourceURL(strings.TrimPrefix(cmp.Or(own.Source[name].Registry, own.Registries[name].Index), "sparse+")) // a folder is no registry
+	// A folder is no registry.
+	index, _ := policy.SourceURL(strings.TrimPrefix(cmp.Or(own.Source[name].Registry, own.Registries[name].Index), "sparse+"))
 	return index
 }
 
@@ -125,7 +129,8 @@ func (entry locked) pin() (pin *ecosystem.Pin, err error) {
 	case kind == "sparse":
 		pin.Index, err = policy.SourceURL(address)
 	default:
-		return nil, problem.Fail("%s comes from %s, which is no sparse registry", pin, address).Hint("give that registry's index as sparse+URL, and lock again")
+		return nil, problem.Fail("%s comes from %s, which is no sparse registry", pin, address).
+			Hint("give that registry's index as sparse+URL, and lock again")
 	}
 	if entry.Checksum != "" && err == nil {
 		pin.Digest, err = manifest.ParseDigest("sha256:" + entry.Checksum)
@@ -212,9 +217,11 @@ func (c cargoToml) check(packages []locked, request *ecosystem.Request) error {
 			name := cmp.Or(renamed, key)
 			named := func(entry locked) bool { return entry.Name == name }
 			if i > 0 && details["workspace"] == nil && !slices.ContainsFunc(packages, named) {
-				request.Unlocked = append(request.Unlocked, "Cargo.toml needs "+name+", which is not approved, since the lockfile lacks it; to lock it: "+ecosystem.Record("cargo", "fetch"))
+				request.Unlocked = append(request.Unlocked,
+					"Cargo.toml needs "+name+", which is not approved, since the lockfile lacks it; to lock it: "+ecosystem.Record("cargo", "fetch"))
 			}
-			if registry != "" && registry != "crates-io" && slices.ContainsFunc(packages, func(entry locked) bool { return named(entry) && entry.isPublic() }) {
+			if registry != "" && registry != "crates-io" &&
+				slices.ContainsFunc(packages, func(entry locked) bool { return named(entry) && entry.isPublic() }) {
 				return problem.Refuse("%s: Cargo.toml takes it from the registry %q, but the lockfile points it at the public one", name, registry).
 					Hint("this is what dependency confusion looks like; the public registry was not asked").Hint("find out who changed the lockfile")
 			}

@@ -73,7 +73,8 @@ func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string,
 		return nil, problem.Refuse("the archive: its Cargo.toml is unusable (%v)", err)
 	}
 	if own := described.Package; !strings.EqualFold(own.Name, pkg.Name) || own.Version != pkg.Version {
-		return nil, problem.Refuse("the archive: it calls itself %s@%v", own.Name, own.Version).Hint("the index and the crate disagree; choose another version")
+		return nil, problem.Refuse("the archive: it calls itself %s@%v", own.Name, own.Version).
+			Hint("the index and the crate disagree; choose another version")
 	}
 	return nil, nil
 }

@@ -95,7 +95,8 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	for i, e := range entries {
 		var keyrings []string
 		for n, keyring := range e.keyrings {
-			if !strings.HasPrefix(keyring, "/usr/") && !strings.HasPrefix(keyring, "/etc/apt/keyrings/") && !strings.HasPrefix(keyring, "/etc/apt/trusted.gpg.d/") {
+			if !strings.HasPrefix(keyring, "/usr/") && !strings.HasPrefix(keyring, "/etc/apt/keyrings/") &&
+				!strings.HasPrefix(keyring, "/etc/apt/trusted.gpg.d/") {
 				content := readKeyring(keyring)
 				ending := map[bool]string{true: ".asc", false: ".gpg"}[isArmored(content)]
 				keyring = filepath.Join(dir, fmt.Sprint(i, "-", n, ending))
@@ -107,7 +108,8 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		if len(keyrings) > 0 {
 			options += " signed-by=" + strings.Join(keyrings, ",")
 		}
-		files[dir+"/sources.list"] = fmt.Appendf(files[dir+"/sources.list"], "deb [%s] %s %s %s\n", options, e.base, e.suite, strings.Join(e.components, " "))
+		files[dir+"/sources.list"] = fmt.Appendf(files[dir+"/sources.list"], "deb [%s] %s %s %s\n", options, e.base, e.suite,
+			strings.Join(e.components, " "))
 	}
 	return ecosystem.Setup{Env: []string{"APT_CONFIG=" + dir + "/apt.conf"}, Files: files}
 }

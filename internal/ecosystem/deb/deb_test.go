@@ -34,7 +34,7 @@ func TestFlatRepositoryIsRelayed(t *testing.T) {
 	for _, place := range []string{base + "/stable /", base + "/stable ./", base + " stable/"} {
 		entries, _ := fromLines("deb [signed-by=" + keyring + "] " + place)
 		config := ecosystem.NewConfig("")
-cache := t.TempDir()
+		cache := t.TempDir()
 		adopt(config, entries)
 		asked, _, _ := strings.Cut(place, " ")
 		for _, offline := range []bool{false, true} {
@@ -44,7 +44,7 @@ cache := t.TempDir()
 				ask.Base = asked
 				file, err := r.Relay(t.Context(), ask)
 				file.Close()
-if !errors.Is(err, want) {
+				if !errors.Is(err, want) {
 					t.Errorf("%s, %s, offline %t: %v", place, name, offline, err)
 				}
 			}

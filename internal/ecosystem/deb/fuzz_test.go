@@ -55,7 +55,7 @@ func FuzzSources(f *testing.F) {
 		entries, err := parseSources([]byte(text), inParagraphs)
 		config := ecosystem.NewConfig("")
 		adopt(config, entries)
-if err != nil || config.Err != nil {
+		if err != nil || config.Err != nil {
 			return
 		}
 		if inParagraphs && strings.ContainsAny(text, "#]") {

@@ -57,7 +57,8 @@ func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
 	return pin
 }
 
-// Resolve finds a file in its source's signed indexes. apt takes the highest version from any source, so a name that several have needs a stated owner.
+// Resolve finds a file in its source's signed indexes. apt takes the highest version from any source, so a name that
+// several have needs a stated owner.
 func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	r.load.Do(func() { r.err = r.readIndexes(context.WithoutCancel(ctx)) })
 	if errors.Is(r.err, upstream.ErrNotFound) {

@@ -55,7 +55,8 @@ func parseRelease(text []byte) (found *release, err error) {
 		found.byHash = fields["acquire-by-hash"] == "yes"
 		found.apart = slices.Contains(strings.Fields(fields["architectures"]), "all") && fields["no-support-for-architecture-all"] == ""
 		for line := range strings.Lines(fields["sha256"]) {
-			if words := strings.Fields(line); len(words) == 3 && len(words[0]) == 64 && ecosystem.Only(words[0], "") && fs.ValidPath(path.Clean(words[2])) {
+			if words := strings.Fields(line); len(words) == 3 && len(words[0]) == 64 && ecosystem.Only(words[0], "") &&
+				fs.ValidPath(path.Clean(words[2])) {
 				found.sums[path.Clean(words[2])] = words[0]
 			}
 		}
@@ -120,7 +121,8 @@ func (r *registry) fetchRelease(ctx context.Context, e entry) (*release, error) 
 		return nil, fmt.Errorf("the release of %s: %w", e.address(""), err)
 	}
 	if !found.expires.IsZero() && time.Now().After(found.expires) {
-		return nil, problem.Refuse("the release of %s: it expired on %s", e.address(""), found.expires.Format(time.DateOnly)).Hint("its source may be holding back updates")
+		return nil, problem.Refuse("the release of %s: it expired on %s", e.address(""), found.expires.Format(time.DateOnly)).
+			Hint("its source may be holding back updates")
 	}
 	found.signer = fmt.Sprintf("%X", signer.PrimaryKey.Fingerprint)
 	for file, content := range signed.files {

@@ -33,7 +33,10 @@ func entriesOf(config *ecosystem.Config) []entry {
 // Configure reads the host's sources, where APT_CONFIG may have moved them.
 func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 	config := ecosystem.NewConfig("")
-	places := map[string]string{"sourcelist": "/etc/apt/sources.list", "sourceparts": "/etc/apt/sources.list.d", "netrc": "/etc/apt/auth.conf", "netrcparts": "/etc/apt/auth.conf.d"}
+	places := map[string]string{
+		"sourcelist": "/etc/apt/sources.list", "sourceparts": "/etc/apt/sources.list.d", "netrc": "/etc/apt/auth.conf",
+		"netrcparts": "/etc/apt/auth.conf.d",
+	}
 	if os.Getenv("APT_CONFIG") != "" {
 		config.Fail("APT_CONFIG", askApt(places))
 	}

@@ -16,10 +16,10 @@ func TestCorpusLockfiles(t *testing.T) {
 	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
 		r := &request{pins: map[string]*ecosystem.Pin{}}
 		read := r.readMod
-sums := "go.sum.txt"
+		sums := "go.sum.txt"
 		if strings.HasPrefix(c.Name, "gowork") {
 			read = r.readWork
-sums = "go.work.sum.txt"
+			sums = "go.work.sum.txt"
 		}
 		lines, _ := os.ReadFile(filepath.Join(filepath.Dir(c.Path), sums))
 		if err := read("go.mod", data); err != nil || r.readSums("go.sum", lines) != nil {

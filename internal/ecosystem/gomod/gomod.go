@@ -77,9 +77,11 @@ func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
 	}
 	versioned := slices.ContainsFunc(words, func(word string) bool { return word[0:min(len(word), 1)] != "-" && strings.Contains(word, "@") })
 	switch command := strings.Join(words[:min(len(words), 2)], " ") + " "; {
-	case strings.HasPrefix(command, "get ") || command == "mod tidy " || command == "work sync " || (command == "mod download " && len(words) > 2):
+	case strings.HasPrefix(command, "get ") || command == "mod tidy " || command == "work sync " ||
+		(command == "mod download " && len(words) > 2):
 		return ecosystem.Installer, typed
-	case (versioned && !strings.HasPrefix(command, "test ")) || slices.Contains(words, "-mod=mod") || (slices.Contains(words, "all") && !slices.Contains(words, "-m")):
+	case (versioned && !strings.HasPrefix(command, "test ")) || slices.Contains(words, "-mod=mod") ||
+		(slices.Contains(words, "all") && !slices.Contains(words, "-m")):
 		return ecosystem.Writer, typed
 	}
 	return ecosystem.Fetcher, typed

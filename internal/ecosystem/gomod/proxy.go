@@ -148,7 +148,9 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	absent := map[string]bool{}
 	for _, pin := range pins {
 		base := pin.Source + "/" + proxyPath(pin.Name, pin.Version, "")
-		listing := &ecosystem.Listing{Package: manifest.Package{URL: base + ".mod"}, Examine: func(blob *os.File) error { return examine(pin, blob) }}
+		listing := &ecosystem.Listing{
+			Package: manifest.Package{URL: base + ".mod"}, Examine: func(blob *os.File) error { return examine(pin, blob) },
+		}
 		if !pin.Metadata {
 			found, _, err := r.info(ctx, base+".info")
 			if err != nil && pin.Source == upstream.Direct {

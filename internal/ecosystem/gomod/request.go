@@ -53,7 +53,9 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r := &request{pins: map[string]*ecosystem.Pin{}}
 	files := lock.Files()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		read := map[string]func(string, []byte) error{"go.mod": r.readMod, "go.work": r.readWork, "go.sum": r.readSums, "go.work.sum": r.readSums}[path.Base(name)]
+		read := map[string]func(string, []byte) error{
+			"go.mod": r.readMod, "go.work": r.readWork, "go.sum": r.readSums, "go.work.sum": r.readSums,
+		}[path.Base(name)]
 		if err := read(name, files[name]); err != nil {
 			if len(files[name]) > 0 && !problem.Refused(err) {
 				err = cmp.Or(ecosystem.CheckText(files[name]), err)

@@ -29,7 +29,8 @@ const publicKey = "+033de0ae+Ac4zctda0e5eza+HJyk9SxEdh+s3Ux18htTTAD8OuAn8"
 // has a source of its own is private, and the database never hears its name.
 func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) ([]manifest.Evidence, error) {
 	_, pattern, owned := r.Policy.Owner("golang", pin.Name)
-	if (owned && pattern != ecosystem.EveryName) || pin.Source == upstream.Direct || module.MatchPrefixPatterns(r.Config.Settings["GONOSUMDB"], pin.Name) {
+	if (owned && pattern != ecosystem.EveryName) || pin.Source == upstream.Direct ||
+		module.MatchPrefixPatterns(r.Config.Settings["GONOSUMDB"], pin.Name) {
 		return nil, nil
 	}
 	r.openDatabase.Do(func() { r.database, r.databaseErr = r.open(context.WithoutCancel(ctx), pin.Source) })
@@ -42,7 +43,8 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) ([]manifest.E
 	case err != nil && strings.Contains(err.Error(), sumdb.ErrSecurity.Error()):
 		return nil, problem.Refuse("the checksum database %s: it has shown two histories that cannot both be true", r.database.name)
 	case err != nil:
-		return nil, problem.Fail("the checksum database %s gave no proof: %w", r.database.name, err).Hint("if the module is private, add it to GONOSUMDB")
+		return nil, problem.Fail("the checksum database %s gave no proof: %w", r.database.name, err).
+			Hint("if the module is private, add it to GONOSUMDB")
 	case !slices.Contains(lines, pin.Name+" "+version+" "+pin.Checksum):
 		return nil, problem.Refuse("its hash %s: the checksum database %s has %q", pin.Checksum, r.database.name, lines).
 			Hint("its source, %s, gives you other bytes than everybody else gets", pin.Source)

@@ -39,7 +39,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 	const file = "your Maven settings"
 	config := ecosystem.NewConfig(purl.DefaultRegistry("maven"))
 	var own settings // decoding appends, so the user's come first
-	for _, name := range []string{ecosystem.InHome(".m2/settings.xml"), filepath.Join("/", ecosystem.Program("mvn"), "../../conf/settings.xml")} {
+	for _, name := range []string{ecosystem.InHome(".m2/settings.xml"),
+		filepath.Join("/", ecosystem.Program("mvn"), "../../conf/settings.xml")} {
 		servers := len(own.Servers)
 		if data := config.ReadFile(name); len(data) > 0 {
 			if err := decodeXML(data, &own); err != nil || len(own.Servers) > servers || len(own.Proxies) > 0 {

@@ -63,14 +63,18 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	trust := "-Djavax.net.ssl.trustStore=" + store
 	setup := ecosystem.Setup{
 		Files: map[string][]byte{store: trustStore(inside.CAPEM)},
-		Env:   []string{"MAVEN_OPTS=" + trust, "GRADLE_OPTS=" + trust + " -Dorg.gradle.daemon.registry.base=" + inside.Cache + "/gradle -Dorg.gradle.welcome=never"},
+		Env: []string{
+			"MAVEN_OPTS=" + trust,
+			"GRADLE_OPTS=" + trust + " -Dorg.gradle.daemon.registry.base=" + inside.Cache + "/gradle -Dorg.gradle.welcome=never",
+		},
 	}
 	if inside.Online {
 		setup.Env = append(setup.Env, "JAVA_TOOL_OPTIONS="+trust)
 	}
 	if inside.InUse {
 		setup.Fleeting = []string{inside.Home + "/.m2", inside.Home + "/.gradle/caches/modules-2"}
-		setup.Files[inside.Home+"/.m2/settings.xml"] = fmt.Appendf(nil, settingsInside, escapeXML(inside.Tree+"/"+repositoryDir), escapeXML(inside.Default(config)))
+		setup.Files[inside.Home+"/.m2/settings.xml"] = fmt.Appendf(nil, settingsInside, escapeXML(inside.Tree+"/"+repositoryDir),
+			escapeXML(inside.Default(config)))
 	}
 	return setup
 }

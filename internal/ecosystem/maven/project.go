@@ -198,7 +198,8 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 	return request, nil
 }
 
-// essenceOfPOM returns each value with its path, without what changes and fetches nothing: formatting, descriptions, and the project's own version.
+// essenceOfPOM returns each value with its path, without what changes and fetches nothing: formatting, descriptions, and
+// the project's own version.
 func essenceOfPOM(data []byte, own []string) (values []string, err error) {
 	var place []string
 	ownParent := false
@@ -255,7 +256,8 @@ type checksum struct {
 	AlsoTrust []struct{} `xml:"also-trust"`
 }
 
-// parseVerification returns the digest that Gradle's verification metadata demands of each file, by Ask.Key. Where it trusts several, that is empty.
+// parseVerification returns the digest that Gradle's verification metadata demands of each file, by Ask.Key.
+// Where it trusts several, that is empty.
 func parseVerification(data []byte) (map[string]string, error) {
 	var file struct {
 		XMLName    xml.Name `xml:"verification-metadata"`

@@ -174,7 +174,8 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 		if offer.Latest == "" || policy.CompareVersions("maven", version, offer.Latest) > 0 {
 			offer.Latest = version
 		}
-		if err := judge(manifest.Package{PURL: ecosystem.PURL("maven", ask.Name, version), Name: ask.Name, Version: version, Source: source}); err != nil {
+		if err := judge(manifest.Package{PURL: ecosystem.PURL("maven", ask.Name, version), Name: ask.Name, Version: version,
+			Source: source}); err != nil {
 			offer.Withheld[version] = err
 		}
 	}

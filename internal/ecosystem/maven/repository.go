@@ -44,7 +44,8 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	if ask.File != metadataFile {
 		ask.Kind = ecosystem.Artifact
 	}
-	if len(group) == 0 || strings.Contains(strings.Join(group, ""), ".") || (ask.Kind == ecosystem.Artifact && !strings.HasPrefix(ask.File, artifact+"-")) {
+	if len(group) == 0 || strings.Contains(strings.Join(group, ""), ".") ||
+		(ask.Kind == ecosystem.Artifact && !strings.HasPrefix(ask.File, artifact+"-")) {
 		return ecosystem.Ask{}
 	}
 	return ask

@@ -52,19 +52,23 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 }
 
 // noTelemetry spares every build a refusal whose hint would be to let the tool report home.
-var noTelemetry = []string{"NEXT_TELEMETRY_DISABLED=1", "NUXT_TELEMETRY_DISABLED=1", "ASTRO_TELEMETRY_DISABLED=1", "TURBO_TELEMETRY_DISABLED=1"}
+var noTelemetry = []string{
+	"NEXT_TELEMETRY_DISABLED=1", "NUXT_TELEMETRY_DISABLED=1", "ASTRO_TELEMETRY_DISABLED=1", "TURBO_TELEMETRY_DISABLED=1",
+}
 
 var roles = map[string]ecosystem.Roles{
 	"npm": {
 		ecosystem.Installer: `install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic install-clean isntall-clean install-test it
 			install-ci-test cit clean-install-test sit uninstall un unlink remove rm r update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`,
 		ecosystem.Fetcher: "exec x init create innit",
-		ecosystem.Manager: "run run-script rum urn test t tst start stop restart view info show v ls list explain why config get set pkg pack publish help version outdated",
+		ecosystem.Manager: "run run-script rum urn test t tst start stop restart view info show v ls list explain why config get set pkg pack " +
+			"publish help version outdated",
 	},
 	"pnpm": {
-		ecosystem.Installer: "install i add install-test it update up upgrade remove rm uninstall un link ln unlink import rebuild rb prune dedupe fetch deploy",
-		ecosystem.Fetcher:   "dlx create",
-		ecosystem.Manager:   "run run-script exec test t start",
+		ecosystem.Installer: "install i add install-test it update up upgrade remove rm uninstall un link ln unlink import rebuild rb prune " +
+			"dedupe fetch deploy",
+		ecosystem.Fetcher: "dlx create",
+		ecosystem.Manager: "run run-script exec test t start",
 	},
 	"yarn": {
 		ecosystem.Installer: "install add remove up upgrade dedupe link unlink rebuild focus import",

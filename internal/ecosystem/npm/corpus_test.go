@@ -138,7 +138,7 @@ func checkAttestation(t *testing.T, c testenv.Case, all []testenv.Case, r regist
 func TestCorpusManagedLockfiles(t *testing.T) {
 	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
 		manager := managers[filepath.Base(c.Name)]
-dir := t.TempDir()
+		dir := t.TempDir()
 		lock, err := manager.parseLock(data)
 		if err != nil {
 			t.Fatal(err)

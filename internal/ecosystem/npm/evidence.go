@@ -54,7 +54,8 @@ func (r registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []ma
 		if !provenance.IsProvenance(attestation.PredicateType) {
 			continue // npm's own "publish" attestation repeats its signature
 		}
-		result, err := r.Verifier.Attestation(ctx, attestation.Bundle, provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
+		result, err := r.Verifier.Attestation(ctx, attestation.Bundle,
+			provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
 		switch {
 		case err != nil:
 			return nil, err

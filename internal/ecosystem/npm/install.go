@@ -49,7 +49,9 @@ var flavours = map[string]flavour{
 		[]string{"pnpm-workspace.yaml", ".pnpmfile.?js"},
 		func(string) []string {
 			// Under Corepack, pnpm fetches no other version of itself. Its own setting for that is lost in a script.
-			return []string{"npm_config_store_dir=${pnpm_config_store_dir}", "npm_config_cache_dir=${pnpm_config_cache_dir}", "COREPACK_ROOT=/nonexistent"}
+			return []string{
+				"npm_config_store_dir=${pnpm_config_store_dir}", "npm_config_cache_dir=${pnpm_config_cache_dir}", "COREPACK_ROOT=/nonexistent",
+			}
 		},
 	},
 	"yarn": {
@@ -89,7 +91,8 @@ func managerVariables(registry string, inside ecosystem.Inside) []string {
 }
 
 // quietYarn keeps yarn 1 from looking for a newer self, which it does only when it may ask questions.
-const quietYarn = "--install.non-interactive true\n--add.non-interactive true\n--remove.non-interactive true\n--upgrade.non-interactive true\n"
+const quietYarn = "--install.non-interactive true\n--add.non-interactive true\n--remove.non-interactive true\n--upgrade.non-interactive " +
+	"true\n"
 
 // managedNote is the plan as a composed tree keeps it, so that a warm run need not read the manifest's.
 const managedNote = ".managed"
@@ -129,7 +132,8 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	}
 	program := ecosystem.Program(manager.tool)
 	if program == "" {
-		return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", manager.tool).Hint("install %s", manager.tool))
+		return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", manager.tool).
+			Hint("install %s", manager.tool))
 	}
 	how := flavours[m.Flavour]
 	step := &ecosystem.Step{

@@ -43,7 +43,8 @@ func parseLockfile(data []byte) (*lockfile, error) {
 	case version == nil && file.Dependencies == nil && file.Packages == nil:
 		return nil, errors.New("it has no lockfileVersion and no packages")
 	case version != nil && (*version < 1 || *version > 3):
-		return nil, problem.Fail("lockfileVersion %d is not one of 1, 2 and 3", *version).Hint("upgrade provgate, or run: npm install --package-lock-only --lockfile-version 3")
+		return nil, problem.Fail("lockfileVersion %d is not one of 1, 2 and 3", *version).
+			Hint("upgrade provgate, or run: npm install --package-lock-only --lockfile-version 3")
 	case file.Packages != nil:
 		members, err := membersOf(file.Packages)
 		if err != nil {

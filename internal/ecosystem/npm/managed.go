@@ -85,7 +85,8 @@ var managers = map[string]*manager{
 	yarnLock: {"yarn", parseYarn},
 	bunLock:  {"bun", parseBun},
 	bunBinaryLock: {"bun", func([]byte, *managedLock) error {
-		return problem.Fail("it is in bun's old binary format").Hint("to convert it: %s", ecosystem.Record("bun", "install", "--save-text-lockfile"))
+		return problem.Fail("it is in bun's old binary format").
+			Hint("to convert it: %s", ecosystem.Record("bun", "install", "--save-text-lockfile"))
 	}},
 }
 
@@ -123,7 +124,8 @@ func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
 		if address != "" {
 			pin.Aliases = []string{address}
 		}
-	case strings.HasSuffix(address, ".git") || strings.Contains(address, ".git#") || (!ecosystem.IsWeb(address) && !strings.HasPrefix(address, "file:")):
+	case strings.HasSuffix(address, ".git") || strings.Contains(address, ".git#") ||
+		(!ecosystem.IsWeb(address) && !strings.HasPrefix(address, "file:")):
 		return nil, unpinnable(p.name, address)
 	default:
 		pin = ecosystem.AddressPin("npm", p.name, p.version, address)
@@ -176,7 +178,8 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	for _, list := range []specs{project.root.Dependencies, project.root.DevDependencies} {
 		for _, name := range slices.Sorted(maps.Keys(list)) {
 			if lock.rootNeeds != nil && !lock.rootNeeds[name] && !slices.Contains(project.workspaceNames(), name) {
-				request.Unlocked = append(request.Unlocked, "package.json needs "+name+", which the lockfile lacks; to lock it: "+ecosystem.Record(m.tool, "install"))
+				request.Unlocked = append(request.Unlocked,
+					"package.json needs "+name+", which the lockfile lacks; to lock it: "+ecosystem.Record(m.tool, "install"))
 			}
 		}
 	}

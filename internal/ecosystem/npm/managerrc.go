@@ -16,7 +16,8 @@ import (
 // A declaredRegistry is one registry in another manager's configuration.
 type declaredRegistry struct{ address, authorization string }
 
-// managerFiles maps each file in which another manager names registries to its reader. Scopes are keyed without their @, and the default by "".
+// managerFiles maps each file in which another manager names registries to its reader.
+// Scopes are keyed without their @, and the default by "".
 var managerFiles = []struct {
 	lockfile, project, user string
 	read                    func([]byte) (map[string]declaredRegistry, error)
@@ -76,7 +77,8 @@ func withoutSecretLines(data []byte) []byte {
 		_, rest, _ := bytes.Cut(line, []byte("://"))
 		authority, _, _ := bytes.Cut(rest, []byte("/"))
 		packed := bytes.Join(bytes.Fields(line), nil)
-		return bytes.Contains(authority, []byte("@")) || slices.ContainsFunc(secretKeys, func(key string) bool { return bytes.Contains(packed, []byte(key)) })
+		return bytes.Contains(authority, []byte("@")) ||
+			slices.ContainsFunc(secretKeys, func(key string) bool { return bytes.Contains(packed, []byte(key)) })
 	}), nil)
 }
 

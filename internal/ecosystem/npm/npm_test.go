@@ -121,7 +121,7 @@ func TestDamagedArchiveGivesSafeFilesOrARefusal(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var entry reg.Entry
 		entry.Name = rapid.StringMatching(`(package|\.\.|\.|a|/){1,6}f`).Draw(t, "name")
-entry.Mode = rapid.Int64Range(0, 0o7777).Draw(t, "mode")
+		entry.Mode = rapid.Int64Range(0, 0o7777).Draw(t, "mode")
 		packed := reg.Pack(entry)
 		packed = packed[:len(packed)-rapid.SampledFrom([]int{0, 0, 30, 60}).Draw(t, "cut")]
 		err := Ecosystem{}.Unpack(manifest.Package{}, io.NewSectionReader(bytes.NewReader(packed), 0, int64(len(packed))), archive.NewBudget(policy.DefaultLimits, 1), func(name string, mode fs.FileMode, _ io.Reader) error {
@@ -138,7 +138,7 @@ entry.Mode = rapid.Int64Range(0, 0o7777).Draw(t, "mode")
 
 func TestNpmrcAsPeopleWriteIt(t *testing.T) {
 	home := t.TempDir()
-project := t.TempDir()
+	project := t.TempDir()
 	for name, value := range map[string]string{"HOME": home, "TOKEN": "from-env", "NPM_CONFIG_SAVE_EXACT": "true", "npm_config_globalconfig": home + "/none", "npm_config_registry": ""} {
 		t.Setenv(name, value)
 	}
@@ -209,7 +209,7 @@ func TestAliasesMustBeDeclaredAsAPair(t *testing.T) {
 
 func TestOtherManagersConfiguration(t *testing.T) {
 	home := t.TempDir()
-project := t.TempDir()
+	project := t.TempDir()
 	t.Setenv("HOME", home)
 	os.WriteFile(home+"/.bunfig.toml", []byte("[install.scopes]\nacme = { url = 'https://acme.test', token = 'hush' }\n"), 0o600)
 	os.WriteFile(project+"/bunfig.toml", []byte("[install.scopes]\ntheirs = 'https://me:hush@theirs.test/'\n"), 0o600)
@@ -223,7 +223,7 @@ project := t.TempDir()
 
 func TestCredentialsInEverySpellingAreHidden(t *testing.T) {
 	home := t.TempDir()
-project := t.TempDir()
+	project := t.TempDir()
 	t.Setenv("HOME", home)
 	files := map[string]string{
 		".npmrc": "proxy=http://me:hu^sh@proxy.test\n", ".yarnrc": `"//npm.test/:_password" "hush"`, "bunfig.toml": "[install.scopes.a]\ntoken    = 'hush'\n", yarnLock: "", bunLock: "",

@@ -168,7 +168,8 @@ func unquote(raw string) string {
 func isSecret(key, value string) bool {
 	key = key[strings.LastIndex(key, ":")+1:]
 	literal := strings.TrimSpace(variable.ReplaceAllString(value, "")) != ""
-	return (literal && slices.Contains([]string{"_authToken", "_auth", "_password", "key"}, key)) || ecosystem.WithoutCredentials(value) != value
+	return (literal && slices.Contains([]string{"_authToken", "_auth", "_password", "key"}, key)) ||
+		ecosystem.WithoutCredentials(value) != value
 }
 
 var variable = regexp.MustCompile(`\$\{([^${}?]+)\??\}`)

@@ -70,7 +70,8 @@ func (r *request) plan() ([]byte, error) {
 func (r *request) notePrepare(e *entry) {
 	if pin := r.pins[e.PURL]; pin != nil && strings.HasPrefix(pin.URL, "git+") {
 		if actual, err := r.actual(e); err == nil && actual != nil && actual.Scripts["prepare"] != "" {
-			r.result.Notes = append(r.result.Notes, fmt.Sprintf("%s has a prepare script (%.200s); it will not run, so what it builds is missing", pin, actual.Scripts["prepare"]))
+			r.result.Notes = append(r.result.Notes,
+				fmt.Sprintf("%s has a prepare script (%.200s); it will not run, so what it builds is missing", pin, actual.Scripts["prepare"]))
 		}
 	}
 }

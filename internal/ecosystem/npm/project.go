@@ -69,14 +69,15 @@ func readProject(dir string) (*project, error) {
 	for _, item := range list {
 		text, _ := item.(string)
 		pattern, negated := strings.CutPrefix(text, "!")
-		err := doublestar.GlobWalk(withoutModules{os.DirFS(dir)}, path.Join(pattern, "package.json"), func(file string, _ fs.DirEntry) (err error) {
-			if folder := path.Dir(file); negated || folder == "." {
-				delete(p.workspaces, folder)
-			} else {
-				p.workspaces[folder], err = p.read(folder)
-			}
-			return err
-		}, doublestar.WithNoFollow())
+		err := doublestar.GlobWalk(withoutModules{os.DirFS(dir)}, path.Join(pattern, "package.json"),
+			func(file string, _ fs.DirEntry) (err error) {
+				if folder := path.Dir(file); negated || folder == "." {
+					delete(p.workspaces, folder)
+				} else {
+					p.workspaces[folder], err = p.read(folder)
+				}
+				return err
+			}, doublestar.WithNoFollow())
 		if err != nil {
 			return nil, fmt.Errorf("workspace %q: %w", text, err)
 		}

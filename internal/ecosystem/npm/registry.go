@@ -58,7 +58,9 @@ type packument struct {
 // fetchPackument streams the full document, the only one with publish times,
 // and keeps just the wanted versions: it can run to tens of megabytes.
 func (r registry) fetchPackument(ctx context.Context, source, name string, wanted func(version string) bool) (p packument, err error) {
-	request := upstream.Request{URL: source + "/" + strings.Replace(name, "/", "%2f", 1), Limit: r.Policy.Limits.Document, Accept: upstream.JSON}
+	request := upstream.Request{
+		URL: source + "/" + strings.Replace(name, "/", "%2f", 1), Limit: r.Policy.Limits.Document, Accept: upstream.JSON,
+	}
 	err = r.Client.Get(ctx, request, func(body io.Reader) error {
 		p = packument{times: map[string]time.Time{}}
 		dec := jsontext.NewDecoder(body, ecosystem.Lenient)

@@ -81,7 +81,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	for _, folder := range slices.Sorted(maps.Keys(project.workspaces)) {
 		if scripts := project.workspaces[folder].installScripts(false); len(scripts) > 0 {
-			result.Notes = append(result.Notes, fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
+			result.Notes = append(result.Notes,
+				fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
 		}
 	}
 	result.Unlocked = r.unlocked()
@@ -130,10 +131,11 @@ func (r *request) wantedByURL(e *entry) bool {
 		return false
 	}
 	name := e.installedAs()
-	return r.project.overrides(func(spec string) bool { return spec == e.Resolved }) || slices.ContainsFunc(r.mayNeed(e), func(from *entry) bool {
-		spec, declared := from.spec(name)
-		return declared && strings.HasPrefix(spec, "http") && r.resolve(from.Path, name) == e
-	})
+	return r.project.overrides(func(spec string) bool { return spec == e.Resolved }) ||
+		slices.ContainsFunc(r.mayNeed(e), func(from *entry) bool {
+			spec, declared := from.spec(name)
+			return declared && strings.HasPrefix(spec, "http") && r.resolve(from.Path, name) == e
+		})
 }
 
 // namesPackage reports whether address is laid out as a registry's tarball of this version.

@@ -41,7 +41,8 @@ done`
 // Rebuild implements ecosystem.Scripts. The supervisor skips the scripts that are not allowed.
 func (Ecosystem) Rebuild(lock ecosystem.Lockfile, names []string) ecosystem.Step {
 	step := ecosystem.Step{
-		What: "the install scripts of " + text.Few(names, 5), Args: []string{"/bin/sh", "-ec", rebuildHoisted}, Env: []string{"JOBS=max"}, Variant: nodeBuild(),
+		What: "the install scripts of " + text.Few(names, 5), Args: []string{"/bin/sh", "-ec", rebuildHoisted}, Env: []string{"JOBS=max"},
+		Variant: nodeBuild(),
 	}
 	if managerOf(lock) != nil {
 		step.Args = append([]string{"/bin/sh", "-ec", rebuildAnywhere, "sh"}, names...)
@@ -77,7 +78,8 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 	}
 	// Any word of a script may name a file, or another script whose words may.
 	for i := 0; i < len(pending); i++ {
-		for word := range strings.FieldsFuncSeq(root.Scripts[pending[i]], func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>='\"", r) }) {
+		for word := range strings.FieldsFuncSeq(root.Scripts[pending[i]],
+			func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>='\"", r) }) {
 			if _, isScript := root.Scripts[word]; isScript && !slices.Contains(pending, word) {
 				pending = append(pending, word)
 			} else if word = path.Clean(word); filepath.IsLocal(word) && word != "." && !strings.HasPrefix(word, modules) {
@@ -86,9 +88,10 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 		}
 	}
 	own.Step = ecosystem.Step{
-		What: "the project's own " + strings.Join(own.Names, " and ") + " script", Args: []string{"/bin/sh", "-ec", strings.Join(commands, "\n")}, Variant: nodeBuild(),
-		Env:  []string{"CI=true"}, // outside CI, patch-package exits 0 when a patch does not apply
-		Hint: "it sees only its input files; to add one: provgate allow script_input:PATH",
+		What: "the project's own " + strings.Join(own.Names, " and ") + " script", Args: []string{"/bin/sh", "-ec", strings.Join(commands, "\n")},
+		Variant: nodeBuild(),
+		Env:     []string{"CI=true"}, // outside CI, patch-package exits 0 when a patch does not apply
+		Hint:    "it sees only its input files; to add one: provgate allow script_input:PATH",
 	}
 	return own, nil
 }

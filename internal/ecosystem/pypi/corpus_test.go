@@ -20,7 +20,7 @@ import (
 func TestCorpusLockfiles(t *testing.T) {
 	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
 		file := path.Base(c.Name)
-dir := t.TempDir()
+		dir := t.TempDir()
 		l := &lock{project: &pyproject{}, file: ecosystem.Lockfile{Root: dir, Dir: dir, File: file, Data: data, Others: map[string][]byte{file: data}}}
 		read := readers[file]
 		if read == nil {
@@ -66,7 +66,7 @@ func TestCorpusAttestations(t *testing.T) {
 			var a attestation
 			var object provenanceObject
 			json.Unmarshal(data, &a)
-if json.Unmarshal(data, &object) == nil && len(object.Bundles) > 0 {
+			if json.Unmarshal(data, &object) == nil && len(object.Bundles) > 0 {
 				a = object.Bundles[0].Attestations[0]
 			}
 			file := c.Fact("file")

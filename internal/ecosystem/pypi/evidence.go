@@ -82,7 +82,9 @@ func (a attestation) verify(ctx context.Context, verifier *provenance.Verifier, 
 	bundle, err := json.Marshal(object{
 		"mediaType":            "application/vnd.dev.sigstore.bundle.v0.3+json",
 		"verificationMaterial": object{"certificate": object{"rawBytes": a.Material.Certificate}, "tlogEntries": a.Material.Entries},
-		"dsseEnvelope":         object{"payload": a.Envelope.Statement, "payloadType": "application/vnd.in-toto+json", "signatures": []object{{"sig": a.Envelope.Signature}}},
+		"dsseEnvelope": object{
+			"payload": a.Envelope.Statement, "payloadType": "application/vnd.in-toto+json", "signatures": []object{{"sig": a.Envelope.Signature}},
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -105,5 +107,6 @@ func (a attestation) verify(ctx context.Context, verifier *provenance.Verifier, 
 func sameFile(name, a, b string) bool {
 	aTags, _ := tagsOf(a)
 	bTags, _ := tagsOf(b)
-	return strings.HasPrefix(normalize(a), name+"-") && isWheel(a) == isWheel(b) && sameVersion(versionOf(name, a), versionOf(name, b)) && slices.Equal(aTags, bTags)
+	return strings.HasPrefix(normalize(a), name+"-") && isWheel(a) == isWheel(b) && sameVersion(versionOf(name, a), versionOf(name, b)) &&
+		slices.Equal(aTags, bTags)
 }

@@ -62,7 +62,8 @@ func (r *registry) files(ctx context.Context, source, name string) ([]listedFile
 		return files.([]listedFile), nil
 	}
 	var reply upstream.Reply
-	body, err := r.Client.Bytes(ctx, upstream.Request{URL: address, Limit: r.Policy.Limits.Document, Accept: simpleJSON + ", text/html;q=0.1", Reply: &reply})
+	body, err := r.Client.Bytes(ctx,
+		upstream.Request{URL: address, Limit: r.Policy.Limits.Document, Accept: simpleJSON + ", text/html;q=0.1", Reply: &reply})
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +170,9 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		}
 		nameFile(pin, found.Name)
 		kept, _ := json.Marshal(listedFile{Python: found.Python, Size: found.Size, Uploaded: found.Uploaded}) // plain values
-		pin.Listed = &ecosystem.Listing{Claims: found, Package: manifest.Package{URL: found.URL, Digest: found.digest(), Published: found.published(), Listing: string(kept)}}
+		pin.Listed = &ecosystem.Listing{
+			Claims: found, Package: manifest.Package{URL: found.URL, Digest: found.digest(), Published: found.published(), Listing: string(kept)},
+		}
 	}
 	return nil
 }

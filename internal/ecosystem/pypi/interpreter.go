@@ -149,6 +149,7 @@ func chooseInterpreter(dir, supported string) (*interpreter, error) {
 	if wished != "" {
 		wanted = wished + " (in .python-version)"
 	}
-	return nil, problem.Fail("%w the Python packages: they need Python %s, and this machine has %s", ecosystem.ErrUnusable, cmp.Or(wanted, "3"), cmp.Or(strings.Join(seen, ", "), "none")).
+	return nil, problem.Fail("%w the Python packages: they need Python %s, and this machine has %s", ecosystem.ErrUnusable,
+		cmp.Or(wanted, "3"), cmp.Or(strings.Join(seen, ", "), "none")).
 		Hint("install one that fits, on PATH or with: uv python install")
 }

@@ -116,7 +116,9 @@ deactivate() { PATH=${PATH#"$VIRTUAL_ENV/bin:"}; unset VIRTUAL_ENV; }
 
 // addInterpreter comes last, so that no wheel can replace it.
 func (l *layout) addInterpreter(tree *treestore.Tree, withPip bool) {
-	tree.Write(venv+"/pyvenv.cfg", 0o644, fmt.Appendf(nil, "home = %s\ninclude-system-site-packages = false\nversion = %s\n", filepath.Dir(l.python.Executable), l.python.version()))
+	tree.Write(venv+"/pyvenv.cfg", 0o644,
+		fmt.Appendf(nil, "home = %s\ninclude-system-site-packages = false\nversion = %s\n", filepath.Dir(l.python.Executable),
+			l.python.version()))
 	tree.Write(venv+"/bin/activate", 0o644, []byte(activate))
 	tree.Symlink(venv+"/lib64", "lib")
 	tree.Symlink(venv+"/bin/python", l.python.Executable)
@@ -141,7 +143,8 @@ func (l *layout) destination(r *release, name string) (target string, script boo
 	}
 	scheme, rest, _ := strings.Cut(rest, "/")
 	folder := map[string]string{
-		"purelib": l.site, "platlib": l.site, "scripts": venv + "/bin", "data": venv, "headers": venv + "/include/site/" + l.python.Library + "/" + r.Name,
+		"purelib": l.site, "platlib": l.site, "scripts": venv + "/bin", "data": venv,
+		"headers": venv + "/include/site/" + l.python.Library + "/" + r.Name,
 	}[scheme]
 	if folder == "" || rest == "" {
 		return "", false, problem.Refuse("the wheel: its file %s belongs in no known place", name)
@@ -215,7 +218,8 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 		return nil, err
 	}
 	// Many packages ship files that are not meant to compile, and pip ignores those too.
-	script := buildSource + `.venv/bin/python -I -S -W ignore -m compileall -qq -f -j 0 --invalidation-mode unchecked-hash "` + note.Site + `" || true`
+	script := buildSource + `.venv/bin/python -I -S -W ignore -m compileall -qq -f -j 0 --invalidation-mode unchecked-hash "` + note.Site +
+		`" || true`
 	step := &ecosystem.Step{
 		What: "Python's bytecode compiler", Args: []string{"/bin/sh", "-ec", script, "sh"}, Env: []string{"PYTHONDONTWRITEBYTECODE=1"},
 		Toolchains: []string{note.Python.Prefix}, Variant: ecosystem.Identity(note.Python.Executable),

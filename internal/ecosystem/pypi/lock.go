@@ -130,7 +130,8 @@ func (r *release) addAddress(address, hash string) (err error) {
 	case strings.HasPrefix(address, "git+"):
 		at := strings.LastIndex(address, "@")
 		if at < 0 || !ecosystem.IsCommit(address[at+1:]) {
-			return problem.Fail("%s comes from %s, which is not locked to a commit", r.Name, address).Hint("end the address with @ and a whole commit")
+			return problem.Fail("%s comes from %s, which is not locked to a commit", r.Name, address).
+				Hint("end the address with @ and a whole commit")
 		}
 		address = address[:at] + "#" + address[at+1:]
 	case ecosystem.IsWeb(address):
@@ -161,7 +162,8 @@ func indexURL(address string) (string, error) {
 	}
 	index, err := policy.SourceURL(ecosystem.WithoutUser(address))
 	if err != nil {
-		return "", problem.Fail("the index %s is no web address", ecosystem.WithoutUser(address)).Hint("name each such file by its path, or serve the folder as an index")
+		return "", problem.Fail("the index %s is no web address", ecosystem.WithoutUser(address)).
+			Hint("name each such file by its path, or serve the folder as an index")
 	}
 	return index, nil
 }
@@ -226,7 +228,8 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 	dependencies := map[string][]string{}
 	needed := map[int]bool{}
 	add := func(from string, e edge) {
-		if e.To >= 0 && e.To < len(p.Releases) && purlOf(p.Releases[e.To]) != "" && !slices.Contains(dependencies[from], purlOf(p.Releases[e.To])) {
+		if e.To >= 0 && e.To < len(p.Releases) && purlOf(p.Releases[e.To]) != "" &&
+			!slices.Contains(dependencies[from], purlOf(p.Releases[e.To])) {
 			dependencies[from] = append(dependencies[from], purlOf(p.Releases[e.To]))
 		}
 	}

@@ -26,7 +26,8 @@ func (Ecosystem) Overlay(lock ecosystem.Lockfile, tree string) (map[string]ecosy
 			return nil, err
 		}
 		// Relative, so that one snapshot serves every checkout.
-		paths = append(paths, path.Join(strings.Repeat("../", strings.Count(note.Site, "/")+1), folder, p.importRoot(filepath.Join(lock.Dir, folder))))
+		paths = append(paths,
+			path.Join(strings.Repeat("../", strings.Count(note.Site, "/")+1), folder, p.importRoot(filepath.Join(lock.Dir, folder))))
 		version := cmp.Or(p.Project.Version, p.Tool.Poetry.Version, "0")
 		if validName(p.name()) && validVersion(version) && !slices.Contains(note.Installed, normalize(p.name())) {
 			describeProject(files, note.Site, p, version)

@@ -46,7 +46,8 @@ func (l *lock) readStandard() error {
 		return err
 	}
 	if !strings.HasPrefix(file.Version, "1.") {
-		return cmp.Or[error](ecosystem.CheckText(l.file.Data), problem.Fail("its lock-version is %q, not 1", file.Version).Hint("upgrade provgate"))
+		return cmp.Or[error](ecosystem.CheckText(l.file.Data), problem.Fail("its lock-version is %q, not 1", file.Version).
+			Hint("upgrade provgate"))
 	}
 	l.Python = file.Python
 	l.Groups = splitExtras(strings.Join(append(file.Groups, "dev"), ","))
@@ -85,7 +86,8 @@ func (r *release) addStandard(p standardPackage) error {
 			err = cmp.Or(err, r.addAddress(file.Path, file.hash()))
 		case versionOf(r.Name, name) == "" && file.hash() == "":
 			err = cmp.Or(err, fmt.Errorf("%s has a file with no name and no hash", r))
-		case file.URL == "" || versionOf(r.Name, baseOf(file.URL)) == "" || strings.HasSuffix(name, "-py3-none-any.whl") && !strings.HasSuffix(file.URL, name):
+		case file.URL == "" || versionOf(r.Name, baseOf(file.URL)) == "" ||
+			strings.HasSuffix(name, "-py3-none-any.whl") && !strings.HasSuffix(file.URL, name):
 			// Some tools make up a name and an address around a real hash.
 			err = cmp.Or(err, r.addFile(index, "", file.hash(), ""))
 		default:

@@ -30,7 +30,8 @@ const (
 
 // requirementsFiles all count, wherever one of them is the lockfile: tests need what the later ones list.
 var requirementsFiles = []string{
-	"requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt", "requirements-test.txt", "test-requirements.txt",
+	"requirements.txt", "requirements-dev.txt", "requirements_dev.txt", "dev-requirements.txt", "requirements-test.txt",
+	"test-requirements.txt",
 }
 
 var traits = ecosystem.Traits{
@@ -65,7 +66,9 @@ func validVersion(version string) bool {
 
 // filePin returns one file of a release. The file's name or its digest may be unknown.
 func filePin(name, version, file string, digest manifest.Digest) *ecosystem.Pin {
-	pin := &ecosystem.Pin{Package: manifest.Package{Name: name, Version: version, Digest: digest}, Registry: true, Foreign: true, Dispensable: true}
+	pin := &ecosystem.Pin{
+		Package: manifest.Package{Name: name, Version: version, Digest: digest}, Registry: true, Foreign: true, Dispensable: true,
+	}
 	nameFile(pin, file)
 	if file == "" {
 		pin.PURL = ecosystem.PURL("pypi", name, version, "checksum", string(digest))

@@ -110,7 +110,7 @@ func TestRequirementsWithoutNames(t *testing.T) {
 	var got []string
 	for _, r := range l.Releases {
 		got = append(got, r.String()+" "+r.Folder+r.Subdirectory)
-if len(r.pins) > 0 {
+		if len(r.pins) > 0 {
 			got = append(got, r.pins[0].URL)
 		}
 	}

@@ -16,7 +16,9 @@ import (
 	"github.com/provgate/provgate/internal/upstream"
 )
 
-var readers = map[string]func(*lock) error{uvLock: (*lock).readUV, poetryLock: (*lock).readPoetry, standardLock: (*lock).readStandard, pipenvLock: (*lock).readPipenv}
+var readers = map[string]func(*lock) error{
+	uvLock: (*lock).readUV, poetryLock: (*lock).readPoetry, standardLock: (*lock).readStandard, pipenvLock: (*lock).readPipenv,
+}
 
 func readLock(file ecosystem.Lockfile) (l *lock, err error) {
 	l = &lock{file: file}
@@ -70,7 +72,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 				return nil, err
 			}
 			if release.pins[i] = r.keep(pin); release.pins[i].Digest != pin.Digest {
-				return nil, problem.Refuse("%s: the lockfile pins %s to two different digests", pin, fileOf(pin.Package)).Hint("find out who changed the lockfile")
+				return nil, problem.Refuse("%s: the lockfile pins %s to two different digests", pin, fileOf(pin.Package)).
+					Hint("find out who changed the lockfile")
 			}
 			if pin.Registry {
 				indexes[pin.Index] = true
@@ -95,7 +98,8 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	} else if file.File == uvLock || file.File == poetryLock {
 		for _, name := range l.project.declared() {
 			if l.named(name) == nil {
-				r.Unlocked = append(r.Unlocked, "pyproject.toml needs "+name+", which the lockfile lacks; to lock it: "+Ecosystem{}.Remedy(ecosystem.Want{Lockfile: file.File}))
+				r.Unlocked = append(r.Unlocked,
+					"pyproject.toml needs "+name+", which the lockfile lacks; to lock it: "+Ecosystem{}.Remedy(ecosystem.Want{Lockfile: file.File}))
 			}
 		}
 	}
@@ -116,7 +120,8 @@ func (r *request) keep(pin *ecosystem.Pin) *ecosystem.Pin {
 func (r *request) readFolders() (declarations []any, err error) {
 	for _, folder := range foldersOf(r.Releases) {
 		if !strings.HasPrefix(filepath.Join(r.file.Dir, folder)+"/", r.file.Root+"/") {
-			return nil, r.file.Unusable(r.file.File, problem.Fail("the folder %s lies outside the project", folder).Hint("move it into the repository, or depend on a wheel of it"))
+			return nil, r.file.Unusable(r.file.File, problem.Fail("the folder %s lies outside the project", folder).
+				Hint("move it into the repository, or depend on a wheel of it"))
 		}
 		p, err := readPyproject(r.file, folder)
 		if err != nil {

@@ -47,7 +47,8 @@ func parseRequirement(text string) (r requirement, err error) {
 		}
 		for specifier := range strings.FieldsFuncSeq(r.specifiers, func(r rune) bool { return r == ',' }) {
 			version := strings.TrimLeft(specifier, "<>=!~")
-			if _, err := semver.PyPI.Parse(version); version == specifier || "="+version == specifier || (err != nil && !strings.HasPrefix(specifier, "===")) {
+			if _, err := semver.PyPI.Parse(version); version == specifier || "="+version == specifier ||
+				(err != nil && !strings.HasPrefix(specifier, "===")) {
 				return r, bad
 			}
 		}

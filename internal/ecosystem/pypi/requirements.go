@@ -56,7 +56,9 @@ func logicalLines(data []byte) iter.Seq2[int, string] {
 	}
 }
 
-var shortOptions = map[string]string{"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
+var shortOptions = map[string]string{
+	"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links",
+}
 
 // cutOption splits a line into an option's long name and its value. A requirement has no option.
 func cutOption(line string) (option, value string) {
@@ -245,5 +247,6 @@ func parseUnnamed(text string) (r requirement, ok bool) {
 		file = r.address // a folder's name need not be its project's
 	}
 	r.name = cmp.Or(normalize(options.Get("egg")), normalize(strings.ReplaceAll(file, "/", "-")), "project")
-	return r, validName(r.name) && !strings.Contains(r.address, " ") && (strings.ContainsAny(r.address, "/") || strings.HasPrefix(r.address, ".") || isWheel(r.address) || isSource(r.address))
+	return r, validName(r.name) && !strings.Contains(r.address, " ") &&
+		(strings.ContainsAny(r.address, "/") || strings.HasPrefix(r.address, ".") || isWheel(r.address) || isSource(r.address))
 }

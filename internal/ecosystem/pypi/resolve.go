@@ -44,10 +44,13 @@ func (o *openRequirements) lines() []string {
 
 func pipStep(python *interpreter, what string, args ...string) (ecosystem.Step, error) {
 	if python.Pip == "" {
-		return ecosystem.Step{}, problem.Fail("%w the Python packages: %s takes pip, which %s does not have", ecosystem.ErrUnusable, what, python.Executable).
+		return ecosystem.Step{}, problem.Fail("%w the Python packages: %s takes pip, which %s does not have", ecosystem.ErrUnusable, what,
+			python.Executable).
 			Hint("install pip for it")
 	}
-	return ecosystem.Step{What: what, Args: append([]string{python.Executable, "-m", "pip"}, args...), Toolchains: []string{python.Prefix}}, nil
+	return ecosystem.Step{
+		What: what, Args: append([]string{python.Executable, "-m", "pip"}, args...), Toolchains: []string{python.Prefix},
+	}, nil
 }
 
 // dryRun makes pip resolve without installing, and report on stdout.
@@ -77,7 +80,8 @@ func (r *request) resolveOpen() ([]ecosystem.Resolution, error) {
 		lines = append(lines, more...)
 	}
 	step.Inputs = map[string]ecosystem.File{
-		wantedFile: ecosystem.Plain([]byte(strings.Join(lines, "\n"))), constraintsFile: ecosystem.Plain([]byte(strings.Join(r.open.constraints, "\n"))),
+		wantedFile:      ecosystem.Plain([]byte(strings.Join(lines, "\n"))),
+		constraintsFile: ecosystem.Plain([]byte(strings.Join(r.open.constraints, "\n"))),
 	}
 	take := func(report []byte, _ []*ecosystem.Pin, failure error) error {
 		if failure != nil {
@@ -240,7 +244,8 @@ func (r *request) addBuild(report []byte, fetched []*ecosystem.Pin, failure erro
 	for _, item := range resolved {
 		name := normalize(item.Metadata.Name)
 		file := baseOf(item.Download.URL)
-		if !slices.ContainsFunc(r.Pins, func(pin *ecosystem.Pin) bool { return pin.File == file }) && validName(name) && validVersion(item.Metadata.Version) {
+		if !slices.ContainsFunc(r.Pins, func(pin *ecosystem.Pin) bool { return pin.File == file }) && validName(name) &&
+			validVersion(item.Metadata.Version) {
 			r.keep(filePin(name, item.Metadata.Version, file, ""))
 		}
 	}

@@ -91,7 +91,10 @@ func describeRelease(ask ecosystem.Ask, files []listedFile) (ecosystem.Document,
 		if isWheel(file.Name) {
 			kind = "bdist_wheel"
 		}
-		urls = append(urls, object{"filename": file.Name, "url": file.URL, "digests": file.Hashes, "packagetype": kind, "yanked": false, "size": file.Size, "upload_time_iso_8601": file.Uploaded})
+		urls = append(urls, object{
+			"filename": file.Name, "url": file.URL, "digests": file.Hashes, "packagetype": kind, "yanked": false, "size": file.Size,
+			"upload_time_iso_8601": file.Uploaded,
+		})
 	}
 	if len(urls) == 0 {
 		return ecosystem.Document{}, upstream.ErrNotFound

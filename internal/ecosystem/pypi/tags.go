@@ -111,7 +111,8 @@ func (r *release) choose(i *interpreter, ranks map[string]int) (string, error) {
 		}
 	}
 	if chosen == "" {
-		return "", problem.Fail("%w %s: the lockfile has no source for it, and no wheel for Python %s on %s", ecosystem.ErrUnusable, r, i.version(), i.platforms()[0]).
+		return "", problem.Fail("%w %s: the lockfile has no source for it, and no wheel for Python %s on %s", ecosystem.ErrUnusable, r,
+			i.version(), i.platforms()[0]).
 			Hint("lock it for this platform, or name another Python in .python-version")
 	}
 	return chosen, nil

@@ -84,7 +84,8 @@ func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string,
 	name := fields.Get("Name")
 	version := fields.Get("Version")
 	if err == nil && (normalize(name) != pkg.Name || !sameVersion(publicPart(version), publicPart(pkg.Version))) {
-		return nil, problem.Refuse("the wheel: it calls itself %s@%s", name, version).Hint("the index and the package disagree; choose another version")
+		return nil, problem.Refuse("the wheel: it calls itself %s@%s", name, version).
+			Hint("the index and the package disagree; choose another version")
 	}
 	return nil, err
 }
@@ -99,7 +100,8 @@ func startupHooks(files *treestore.Unit) (hooks []string) {
 	for name := range files.Names() {
 		folder, base := path.Split(name)
 		inSite := folder == "" || slices.Contains([]string{"purelib", "platlib", "site-packages"}, path.Base(folder))
-		if module, _, _ := strings.Cut(base, "."); inSite && (path.Ext(base) == ".pth" || path.Ext(base) == ".start" || module == "sitecustomize") {
+		if module, _, _ := strings.Cut(base, "."); inSite &&
+			(path.Ext(base) == ".pth" || path.Ext(base) == ".start" || module == "sitecustomize") {
 			hooks = append(hooks, base)
 		} else if path.Base(folder) == "sitecustomize" && module == "__init__" {
 			hooks = append(hooks, "sitecustomize/"+base)
@@ -134,7 +136,8 @@ func (points entryPoints) commands() map[string][]byte {
 			module, function, _ := strings.Cut(strings.ReplaceAll(target, " ", ""), ":")
 			object, _, _ := strings.Cut(function, ".")
 			if validName(name) && name != "python" && module != "" && object != "" && ecosystem.Only(module+function, "_.") {
-				scripts[name] = fmt.Appendf(nil, "%simport sys\nfrom %s import %s\nif __name__ == \"__main__\":\n    sys.exit(%s())\n", launcher, module, object, function)
+				scripts[name] = fmt.Appendf(nil, "%simport sys\nfrom %s import %s\nif __name__ == \"__main__\":\n    sys.exit(%s())\n", launcher,
+					module, object, function)
 			}
 		}
 	}

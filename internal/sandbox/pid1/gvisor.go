@@ -37,7 +37,9 @@ func serveGuest() {
 		_ = syscall.SetNonblock(stream, false)
 	}
 	// runsc knows only root, so a user namespace gives the command its own IDs back.
-	s := &server{control: control, events: events, launching: pair[0], release: pair[1], proc: proc, nested: syscall.CLONE_NEWUSER, ruleset: -1}
+	s := &server{
+		control: control, events: events, launching: pair[0], release: pair[1], proc: proc, nested: syscall.CLONE_NEWUSER, ruleset: -1,
+	}
 	s.answerAll(shield())
 }
 

@@ -135,7 +135,8 @@ func (s *server) lookPath() string {
 //go:nocheckptr
 func (l *launcher) fork() (uintptr, syscall.Errno) {
 	const setMask = 2
-	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, setMask, uintptr(unsafe.Pointer(&l.allSignals)), uintptr(unsafe.Pointer(&l.oldSignals)), 8, 0, 0)
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, setMask, uintptr(unsafe.Pointer(&l.allSignals)),
+		uintptr(unsafe.Pointer(&l.oldSignals)), 8, 0, 0)
 	pid, _, errno := syscall.RawSyscall6(syscall.SYS_CLONE, uintptr(syscall.SIGCHLD)|l.namespaces, 0, 0, 0, 0, 0)
 	if pid != 0 || errno != 0 {
 		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGPROCMASK, setMask, uintptr(unsafe.Pointer(&l.oldSignals)), 0, 8, 0, 0)

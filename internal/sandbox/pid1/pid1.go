@@ -174,7 +174,8 @@ func (s *server) answer(request string, args []string, given int) (attached int,
 // mapIDs gives the user and group, which are "UID:GID" outside, their numbers inside.
 func mapIDs(inside []string, outside string) error {
 	user, group, _ := cut(outside, ':', false)
-	for _, file := range [][2]string{{"uid_map", inside[0] + " " + user + " 1"}, {"setgroups", "deny"}, {"gid_map", inside[1] + " " + group + " 1"}} {
+	for _, file := range [][2]string{{"uid_map", inside[0] + " " + user + " 1"}, {"setgroups", "deny"},
+		{"gid_map", inside[1] + " " + group + " 1"}} {
 		if err := writeTo(atWorkingDir, "/proc/self/"+file[0], file[1]); err != nil {
 			return err
 		}
