@@ -131,7 +131,7 @@ func OwnPackage(eco ecosystem.Ecosystem, packages []manifest.Package, plan []byt
 		return !strings.HasPrefix(p.URL, "file:")
 	})
 	if len(files) > 1 {
-		layout, err := eco.Layout(plan, ecosystem.PluginDir)
+		layout, err := eco.Placement(plan, ecosystem.PluginDir)
 		if err != nil {
 			return own, err
 		}

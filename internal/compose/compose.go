@@ -52,7 +52,7 @@ func (c Composer) Find(m *manifest.Verified, variant string) (*treestore.Snapsho
 }
 
 // Derive is Find, and composes the snapshot if the store lacks it.
-func (c Composer) Derive(m *manifest.Verified, variant string, describe func(*treestore.Tree) error) (*treestore.Snapshot, error) {
+func (c Composer) Derive(m *manifest.Verified, variant string, describe func(*treestore.Draft) error) (*treestore.Snapshot, error) {
 	snapshot, err := c.Find(m, variant)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return snapshot, err
@@ -68,10 +68,10 @@ func (c Composer) Snapshot(ctx context.Context, m *manifest.Verified, dir string
 		return nil, err
 	}
 	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", c.Scratch, eco.Platform(dir))
-	return c.Derive(m, variant, func(tree *treestore.Tree) error { return c.describe(ctx, eco, m, dir, tree) })
+	return c.Derive(m, variant, func(tree *treestore.Draft) error { return c.describe(ctx, eco, m, dir, tree) })
 }
 
-func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *manifest.Verified, dir string, tree *treestore.Tree) error {
+func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *manifest.Verified, dir string, tree *treestore.Draft) error {
 	layout, err := layoutOf(m, dir)
 	if err != nil {
 		return err
@@ -120,13 +120,13 @@ func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *mani
 	return err
 }
 
-func layoutOf(m *manifest.Verified, dir string) (ecosystem.Layout, error) {
+func layoutOf(m *manifest.Verified, dir string) (ecosystem.Placement, error) {
 	eco, ecoErr := all.Named(m.Summary().Ecosystem)
 	plan, planErr := m.Plan()
 	if err := cmp.Or(ecoErr, planErr); err != nil {
 		return nil, err
 	}
-	return eco.Layout(plan, dir)
+	return eco.Placement(plan, dir)
 }
 
 // NeedsBuild reports whether packages are missing from a manifest's Snapshot until a tool has finished it.

@@ -91,27 +91,27 @@ type Setup struct {
 	Fleeting []string
 }
 
-// A Role is what a program does with packages.
-type Role int
+// An Activity is what a program does with packages.
+type Activity int
 
-// The roles. A refused package fails the run of a Fetcher and of all above it.
+// The activities. A refused package fails the run of a Fetcher and of all above it.
 const (
-	Bystander Role = iota
-	Manager        // a package manager at other work, such as running a script
-	Fetcher        // may fetch packages
-	Writer         // also writes the tree
-	Installer      // also does nothing else, and so gets no other network
+	Bystander Activity = iota
+	Manager            // a package manager at other work, such as running a script
+	Fetcher            // may fetch packages
+	Writer             // also writes the tree
+	Installer          // also does nothing else, and so gets no other network
 )
 
-// Roles maps a tool's subcommands to roles.
-type Roles map[Role]string
+// Activities maps a tool's subcommands to activities.
+type Activities map[Activity]string
 
-// Of returns the role of the first word that is a subcommand, since any flag may take a value.
-func (r Roles) Of(words []string, otherwise Role) Role {
+// Of returns the activity of the first word that is a subcommand, since any flag may take a value.
+func (r Activities) Of(words []string, otherwise Activity) Activity {
 	for _, word := range words {
-		for role, commands := range r {
+		for activity, commands := range r {
 			if slices.Contains(strings.Fields(commands), word) {
-				return role
+				return activity
 			}
 		}
 	}
@@ -127,8 +127,8 @@ type Want struct {
 	// Lockfile is the name of the nearest one, if there is one.
 	Lockfile string
 	// Typed is the command of the tool that asked, if one did.
-	Typed []string
-	Role  Role
+	Typed    []string
+	Activity Activity
 }
 
 // Record returns the command that approves what args lock or fetch.

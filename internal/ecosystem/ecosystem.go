@@ -42,7 +42,7 @@ type Traits struct {
 	// look for in every folder above the current one. What a run leaves there is gone at the next. Build caches do not belong here.
 	InHome, Upward []string
 	// Redirect, if set, links the places where particular packages write to scratch folders. A link costs a start nothing.
-	Redirect func(tree *treestore.Tree)
+	Redirect func(tree *treestore.Draft)
 	// Refusals is the media type in which its clients show the body of a refusal.
 	Refusals string
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.
@@ -86,7 +86,7 @@ func (t *Traits) ScratchWith(more []string) []string {
 }
 
 // AddScratch gives each mounted folder of a tree the folders at which scratch space is mounted.
-func (t *Traits) AddScratch(tree *treestore.Tree, more []string) {
+func (t *Traits) AddScratch(tree *treestore.Draft, more []string) {
 	if t.Redirect != nil {
 		t.Redirect(tree)
 	}
@@ -118,8 +118,8 @@ type Trees interface {
 	Inspect(pkg manifest.Package, files *treestore.Unit) (scripts []string, err error)
 	// Platform identifies whatever decides the layout for dir, beside the system and the processor.
 	Platform(dir string) string
-	// Layout reads a manifest's plan for this platform.
-	Layout(plan []byte, dir string) (Layout, error)
+	// Placement reads a manifest's plan for this platform.
+	Placement(plan []byte, dir string) (Placement, error)
 	// Dependencies maps each release of a plan, and "" for the project, to those that it needs.
 	// It is nil if the plan does not say.
 	Dependencies(plan []byte) (map[string][]string, error)
@@ -153,8 +153,8 @@ type Clients interface {
 	Index(plans [][]byte) (Indexer, error)
 	// Client returns how to set up the tools in a sandbox.
 	Client(config *Config, inside Inside) Setup
-	// Role recognises the tools by their arguments, which the caller chooses. typed is the command as a user would give it.
-	Role(args []string) (role Role, typed []string)
+	// Activity recognises the tools by their arguments, which the caller chooses. typed is the command as a user would give it.
+	Activity(args []string) (activity Activity, typed []string)
 	// Remedy says how to get a package approved or, if none is wanted, how to write the lockfile.
 	Remedy(Want) string
 }

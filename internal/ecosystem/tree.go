@@ -11,15 +11,15 @@ import (
 	"github.com/provgate/provgate/internal/treestore"
 )
 
-// A Layout is where a manifest's packages go on this platform.
-type Layout interface {
+// A Placement is where a manifest's packages go on this platform.
+type Placement interface {
 	// Needs reports whether this platform installs the artifact.
 	Needs(purl string) bool
 	// Compose describes the tree. Files outside its mounted folders are notes for the later stages.
-	Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error
+	Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error
 }
 
-// A Partial is a Layout whose packages may be missing until the ecosystem's Build step has run.
+// A Partial is a Placement whose packages may be missing until the ecosystem's Build step has run.
 type Partial interface {
 	// NeedsBuild reports whether they are.
 	NeedsBuild() bool
@@ -97,7 +97,7 @@ func Identity(file string) string {
 }
 
 // WriteNote leaves a value beside a tree's mounted folders.
-func WriteNote(tree *treestore.Tree, name string, value any) error {
+func WriteNote(tree *treestore.Draft, name string, value any) error {
 	encoded, err := EncodePlan(value)
 	tree.Write(name, 0o644, encoded)
 	return err

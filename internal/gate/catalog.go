@@ -25,8 +25,8 @@ type Catalog interface {
 	Artifact(ctx context.Context, ask ecosystem.Ask) (purl string, blob io.ReadSeekCloser, err error)
 }
 
-// An Approval is a verified manifest with the means to fetch what the store lacks of it.
-type Approval struct {
+// A Stock is a verified manifest with the means to fetch what the store lacks of it.
+type Stock struct {
 	Manifest *manifest.Verified
 	Open     func(context.Context, *manifest.Verified, manifest.Package) (io.ReadSeekCloser, error)
 }
@@ -43,12 +43,12 @@ type Approved struct {
 
 type approvedPackage struct {
 	manifest.Package
-	Approval
+	Stock
 }
 
 // NewApproved indexes the manifests of one ecosystem. check is asked again at
 // each request, so that a revocation reaches a gate that is already running.
-func NewApproved(eco ecosystem.Ecosystem, approvals []Approval, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
+func NewApproved(eco ecosystem.Ecosystem, approvals []Stock, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
 	a := &Approved{
 		byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, recorded: eco.Traits().Recorded,
 	}

@@ -49,8 +49,8 @@ type Client interface {
 	RefusedPackage(subject string, reason error)
 }
 
-// A Registry is what the gate serves for one ecosystem.
-type Registry struct {
+// A Service is what the gate serves for one ecosystem.
+type Service struct {
 	Ecosystem ecosystem.Ecosystem
 	// Sources are the base URLs that configuration and policy name.
 	Sources []string
@@ -64,9 +64,9 @@ type Registry struct {
 
 // A Config is what a gate serves and to whom.
 type Config struct {
-	Network    Network
-	Authority  *Authority
-	Registries []Registry
+	Network   Network
+	Authority *Authority
+	Services  []Service
 	// Images is called on the first request to a registry that one of the ImageBlocks covers.
 	ImageBlocks []policy.Image
 	Images      func() (*Images, error)
@@ -136,7 +136,7 @@ func (g *Gate) serveWeb() {
 // endpoints returns every place at which the gate has something to serve.
 func (g *Gate) endpoints() []policy.Endpoint {
 	endpoints := append(g.imageEndpoints(), g.Grants...)
-	for _, registry := range g.Registries {
+	for _, registry := range g.Services {
 		for _, addresses := range [][]string{registry.Sources, registry.Origins} {
 			for _, address := range addresses {
 				if e, err := endpointOf(address); err == nil {

@@ -158,7 +158,7 @@ func TestAWebGrantReachesNoImageHoweverItsPathIsSpelled(t *testing.T) {
 func TestACatalogThatCannotBeReadIsReported(t *testing.T) {
 	g := &Gate{Config: Config{
 		ImageBlocks: []policy.Image{{Host: "*", Path: "*"}}, Images: func() (*Images, error) { return nil, errors.ErrUnsupported },
-		Registries: []Registry{{Catalog: func() (Catalog, error) { return nil, errors.ErrUnsupported }}},
+		Services: []Service{{Catalog: func() (Catalog, error) { return nil, errors.ErrUnsupported }}},
 	}}
 	to := policy.Endpoint{Scheme: "https", Host: "acme.test", Port: 443}
 	caller := &trustedCaller{}

@@ -42,14 +42,14 @@ type imageFile struct {
 }
 
 // NewImages indexes the manifests of images, and why others that were approved are refused. check is asked again at each request.
-func NewImages(approvals []Approval, withdrawn map[string]error, check func(*manifest.Verified, manifest.Package) error) (*Images, error) {
+func NewImages(approvals []Stock, withdrawn map[string]error, check func(*manifest.Verified, manifest.Package) error) (*Images, error) {
 	images := &Images{map[string]*repository{}, withdrawn, check}
 	for reference := range withdrawn {
 		parsed, _ := oci.ParseReference(reference) // a malformed one matches nothing
 		images.repository(parsed.Repository)
 	}
 	// The latest approval has the most signatures.
-	slices.SortFunc(approvals, func(a, b Approval) int { return a.Manifest.Summary().Created.Compare(b.Manifest.Summary().Created) })
+	slices.SortFunc(approvals, func(a, b Stock) int { return a.Manifest.Summary().Created.Compare(b.Manifest.Summary().Created) })
 	for _, approval := range approvals {
 		reference, referenceErr := oci.ParseReference(approval.Manifest.Summary().Name)
 		files, plan, err := oci.Contents(approval.Manifest)

@@ -25,7 +25,7 @@ var checksums = map[string]crypto.Hash{"md5": crypto.MD5, "sha1": crypto.SHA1, "
 
 // A delivery is a request that one registry answers.
 type delivery struct {
-	Registry
+	Service
 	catalog Catalog
 	ask     ecosystem.Ask
 	caller  Client
@@ -48,20 +48,20 @@ func (g *Gate) servePackage(w http.ResponseWriter, r *http.Request, to policy.En
 }
 
 // Deliver answers a request that its caller has routed.
-func (registry Registry) Deliver(w http.ResponseWriter, r *http.Request, catalog Catalog, ask ecosystem.Ask, client Client) {
+func (registry Service) Deliver(w http.ResponseWriter, r *http.Request, catalog Catalog, ask ecosystem.Ask, client Client) {
 	d := delivery{registry, catalog, ask, client}
 	d.fail(w, d.send(w, r))
 }
 
 // route prefers a pinned address, and then the longest base URL: several ecosystems may share a host.
 func (g *Gate) route(r *http.Request, to policy.Endpoint) (best *delivery, err error) {
-	for _, registry := range g.Registries {
+	for _, registry := range g.Services {
 		catalog, err := registry.Catalog()
 		if err != nil {
 			return nil, err
 		}
 		if ask, pinned := catalog.At(Plain(to.String() + r.URL.RequestURI())); pinned && isRead(r) {
-			return &delivery{Registry: registry, catalog: catalog, ask: ask}, nil
+			return &delivery{Service: registry, catalog: catalog, ask: ask}, nil
 		}
 		for _, base := range slices.Concat(registry.Sources, catalog.Sources()) {
 			rest, below := strings.CutPrefix(to.String()+r.URL.Path, Plain(base)+"/")
@@ -71,7 +71,7 @@ func (g *Gate) route(r *http.Request, to policy.Endpoint) (best *delivery, err e
 			ask := registry.Ecosystem.Route(base, "/"+rest)
 			ask.Base = base
 			if best == nil || len(base) > len(best.ask.Base) || (base == best.ask.Base && best.ask.Kind == ecosystem.Nothing) {
-				best = &delivery{Registry: registry, catalog: catalog, ask: ask}
+				best = &delivery{Service: registry, catalog: catalog, ask: ask}
 			}
 		}
 	}

@@ -78,7 +78,7 @@ func (g *Gate) isSource(to policy.Endpoint) bool {
 		return true
 	}
 	endpoints := g.imageEndpoints()
-	for _, registry := range g.Registries {
+	for _, registry := range g.Services {
 		sources := registry.Sources
 		if catalog, err := registry.Catalog(); err == nil {
 			sources = slices.Concat(sources, catalog.Sources())

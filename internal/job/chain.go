@@ -24,9 +24,9 @@ type chain struct {
 	// starts judges programs. It is rights, except that env, as a script's interpreter, finishes the exec that its parent began.
 	starts  policy.Rights
 	process *runlog.Process
-	// role is the strongest on the way here, and tool is set for the package manager itself.
-	role ecosystem.Role
-	tool *tool
+	// activity is the strongest on the way here, and tool is set for the package manager itself.
+	activity ecosystem.Activity
+	tool     *tool
 	// registries names the ecosystem of the nearest tool, if its projects can name any registry that they like.
 	registries string
 	// unknown marks a connection that could not be traced to a program.
@@ -58,9 +58,9 @@ func (c *chain) Permits(p sandbox.Program) bool {
 	return true
 }
 
-// Exec implements sandbox.Chain. Roles go by arguments, which the caller chooses: so a role only ever takes rights away.
+// Exec implements sandbox.Chain. Activities go by arguments, which the caller chooses: so an activity only ever takes rights away.
 func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
-	next := &chain{job: c.job, role: c.role, registries: c.registries, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
+	next := &chain{job: c.job, activity: c.activity, registries: c.registries, rights: c.rights.Narrow(p.Executable, p.Path, p.Args[0])}
 	next.starts = next.rights
 	if p.Interpreter != "" && len(p.Files) == 1 {
 		next.starts = c.rights
@@ -78,17 +78,17 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 		}
 	}
 	for _, eco := range all.Ecosystems {
-		role, typed := eco.Role(p.Args)
-		if role == ecosystem.Bystander {
+		activity, typed := eco.Activity(p.Args)
+		if activity == ecosystem.Bystander {
 			continue
 		}
-		next.role = max(next.role, role)
+		next.activity = max(next.activity, activity)
 		next.tool = &tool{eco: eco, typed: typed}
 		if eco.Traits().Recorded {
 			next.registries = eco.Name()
 		}
 		// A recorded build may fetch what the tree lacks.
-		if role >= ecosystem.Writer || (role == ecosystem.Fetcher && c.job.Gate.Recorded != nil && eco.Traits().Installed == "") {
+		if activity >= ecosystem.Writer || (activity == ecosystem.Fetcher && c.job.Gate.Recorded != nil && eco.Traits().Installed == "") {
 			c.job.addLayers(eco)
 		}
 	}
@@ -101,7 +101,7 @@ func (c *chain) Exit(status int) {
 	if c.job.Observer != nil {
 		c.job.Observer.Exited(c.process, status)
 	}
-	if c.tool == nil || c.role < ecosystem.Fetcher || status == 0 {
+	if c.tool == nil || c.activity < ecosystem.Fetcher || status == 0 {
 		return
 	}
 	for _, ask := range c.tool.unsatisfied() {
@@ -132,7 +132,7 @@ func (c *chain) withoutGrants(subject string) error {
 		return problem.Refuse("%s: a package under analysis has no network", subject)
 	case c.unknown:
 		return problem.Refuse("%s: the connection could not be traced to a program", subject).Hint("provgate doctor says whether this host can")
-	case c.role == ecosystem.Installer:
+	case c.activity == ecosystem.Installer:
 		return problem.Refuse("%s: an installer and what it starts get approved packages, and no other network", subject)
 	}
 	return nil
@@ -178,9 +178,9 @@ func (c *chain) Fetched(purl string) {
 // Remedy implements gate.Caller.
 func (c *chain) Remedy(eco ecosystem.Ecosystem, ask ecosystem.Ask) string {
 	want := ecosystem.Want{Ask: ask, Lockfile: ecosystem.Nearest(c.job.lockfiles, eco, "").File}
-	if c.tool != nil && c.tool.eco == eco && c.role >= ecosystem.Fetcher {
+	if c.tool != nil && c.tool.eco == eco && c.activity >= ecosystem.Fetcher {
 		want.Typed = c.tool.typed
-		want.Role = c.role
+		want.Activity = c.activity
 	}
 	if eco.Traits().Recorded && c.job.Sees.StandIn == "" {
 		want.Typed = c.job.Args // what such a tool fetches depends on all that came before it
@@ -205,7 +205,7 @@ func (c *chain) RefusedConnection(to string, reason error) {
 	}
 	// What an installer itself connects for is a package, at whatever address.
 	c.note(runlog.Refusal, to, reason)
-	if c.tool != nil && c.role == ecosystem.Installer {
+	if c.tool != nil && c.activity == ecosystem.Installer {
 		c.job.packageFailed(reason)
 	}
 }
@@ -213,7 +213,7 @@ func (c *chain) RefusedConnection(to string, reason error) {
 // RefusedPackage implements gate.Caller.
 func (c *chain) RefusedPackage(subject string, reason error) {
 	c.note(runlog.Refusal, subject, reason)
-	if c.role >= ecosystem.Fetcher || c.unknown || c.job.Untraced {
+	if c.activity >= ecosystem.Fetcher || c.unknown || c.job.Untraced {
 		c.job.packageFailed(reason)
 	}
 }

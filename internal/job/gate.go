@@ -42,7 +42,7 @@ func (j *job) openGate(authority *gate.Authority, root *chain) (err error) {
 		if err != nil {
 			return err
 		}
-		config.Registries = append(config.Registries, registry)
+		config.Services = append(config.Services, registry)
 	}
 	if j.gate, err = gate.Open(config); err != nil {
 		return err

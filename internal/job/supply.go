@@ -37,14 +37,14 @@ func approvalsOf(approvals []session.Approval, eco ecosystem.Ecosystem) []sessio
 }
 
 // registry tells the gate of an ecosystem's sources even where it serves nothing, so that no grant opens their hosts.
-func (u *supply) registry(eco ecosystem.Ecosystem, dir string) (registry gate.Registry, err error) {
+func (u *supply) registry(eco ecosystem.Ecosystem, dir string) (registry gate.Service, err error) {
 	s := u.session
 	config, err := s.Sources.Config(eco, dir)
 	if err != nil {
 		return registry, err
 	}
 	// The public registry counts even where a mirror replaces it, or a grant could open it.
-	registry = gate.Registry{Ecosystem: eco, Sources: config.Bases()}
+	registry = gate.Service{Ecosystem: eco, Sources: config.Bases()}
 	for _, source := range s.Policy.SourcesOf(eco.Name()) {
 		registry.Sources = append(registry.Sources, source.URL)
 	}
@@ -85,7 +85,7 @@ func (u *supply) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) 
 		}
 		approvals = append(approvals, implicit...)
 	}
-	var served []gate.Approval
+	var served []gate.Stock
 	for _, a := range approvals {
 		fetcher, err := u.session.Sources.Packages(eco, a.Dir)
 		if err != nil {
@@ -101,8 +101,8 @@ func (u *supply) catalog(eco ecosystem.Ecosystem, approvals []session.Approval) 
 	return approved, err
 }
 
-func serve(approval *manifest.Verified, fetcher *fetch.Fetcher) gate.Approval {
-	return gate.Approval{Manifest: approval,
+func serve(approval *manifest.Verified, fetcher *fetch.Fetcher) gate.Stock {
+	return gate.Stock{Manifest: approval,
 		Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
 			return fetcher.Open(ctx, m, p)
 		}}
@@ -118,7 +118,7 @@ func (u *supply) images() (*gate.Images, error) {
 	if err != nil {
 		return nil, err
 	}
-	var served []gate.Approval
+	var served []gate.Stock
 	withdrawn := map[string]error{}
 	for _, key := range keys {
 		if verified, refusal := repo.Manifest(key); refusal == nil && u.spec.Gate.Serves == UsersPackages {

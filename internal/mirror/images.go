@@ -19,7 +19,7 @@ import (
 type gallery struct {
 	*gate.Images
 	fetcher   *fetch.Fetcher
-	approvals []gate.Approval
+	approvals []gate.Stock
 	withdrawn map[string]error
 	// private says whether a repository takes a token. A credential helper may be slow, so it is asked on first use.
 	private map[string]func() bool
@@ -35,7 +35,7 @@ func (g *gallery) add(verified *manifest.Verified, entry shelved, blobs *blobs) 
 		return
 	}
 	g.approvals = append(g.approvals,
-		gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+		gate.Stock{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
 			return blobs.open(ctx, g.fetcher, m, p)
 		}})
 }

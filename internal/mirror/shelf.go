@@ -47,12 +47,12 @@ type shelved struct {
 
 // A section is one ecosystem's part of a shelf.
 type section struct {
-	gate.Registry
+	gate.Service
 	catalog   gate.Catalog
 	config    *ecosystem.Config
 	usual     string
 	fetcher   *fetch.Fetcher
-	approvals []gate.Approval
+	approvals []gate.Stock
 	// private holds the names that take a token, and withdrawn why a manifest that has a name is refused.
 	private   map[string]bool
 	withdrawn map[string]error
@@ -182,7 +182,7 @@ func (s *shelf) add(key string, blobs *blobs) error {
 		return nil //nolint:nilerr // a refused manifest holds no other up
 	}
 	section.approvals = append(section.approvals,
-		gate.Approval{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+		gate.Stock{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
 			return blobs.open(ctx, section.fetcher, m, p)
 		}})
 	return nil

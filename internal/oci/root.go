@@ -120,7 +120,7 @@ func (p puller) unpack(ctx context.Context, digest manifest.Digest) (*treestore.
 
 // ComposeRoot describes the file system of an approved image for this machine, fetching the layers that the store lacks.
 func ComposeRoot(
-	ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, tree *treestore.Tree, progress func(done, total int),
+	ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, tree *treestore.Draft, progress func(done, total int),
 ) error {
 	files, plan, err := Contents(m)
 	if err != nil {

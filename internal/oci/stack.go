@@ -167,7 +167,7 @@ func (root *node) read(name string) []byte {
 }
 
 // describe adds n and all beneath it to a tree.
-func (n *node) describe(tree *treestore.Tree, name string) error {
+func (n *node) describe(tree *treestore.Draft, name string) error {
 	switch {
 	case len(name) >= maxPath:
 		return problem.Refuse("the image: the path %.100q is longer than %d bytes", name, maxPath)

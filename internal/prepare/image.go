@@ -15,7 +15,7 @@ import (
 
 // Image returns the root of an approved image, which must be closed.
 func Image(ctx context.Context, s *session.Session, approved *manifest.Verified, o Options) (*compose.Image, error) {
-	snapshot, err := newPreparation(s, o).composer.Derive(approved, oci.RootVariant, func(tree *treestore.Tree) error {
+	snapshot, err := newPreparation(s, o).composer.Derive(approved, oci.RootVariant, func(tree *treestore.Draft) error {
 		report, finish := s.UI.Progress("pulling")
 		defer finish()
 		return oci.ComposeRoot(ctx, s.Sources.Images(), approved, tree, report)
@@ -35,7 +35,7 @@ const ArchiveFolder = "files"
 
 // Archive returns the files of a plugin's approved archive, which must be closed.
 func Archive(ctx context.Context, s *session.Session, approval *manifest.Verified, o Options) (*treestore.Snapshot, error) {
-	return newPreparation(s, o).composer.Derive(approval, fetch.PluginRules, func(tree *treestore.Tree) error {
+	return newPreparation(s, o).composer.Derive(approval, fetch.PluginRules, func(tree *treestore.Draft) error {
 		packages, err := approval.Packages()
 		if err != nil {
 			return err

@@ -104,7 +104,7 @@ func (p preparation) join(t *compose.Tree) error {
 	for _, part := range parts {
 		variant += " " + string(part.Digest())
 	}
-	err := t.Advance(p.composer.Derive(t.Manifests[0], variant, func(tree *treestore.Tree) error {
+	err := t.Advance(p.composer.Derive(t.Manifests[0], variant, func(tree *treestore.Draft) error {
 		for _, part := range parts {
 			if err := tree.Include(part); err != nil {
 				return err
@@ -122,7 +122,7 @@ func (p preparation) overlay(t *compose.Tree) error {
 		return err
 	}
 	variant := "overlaid " + string(t.Digest()) + compose.DescribeFiles(files)
-	return t.Advance(p.composer.Derive(t.Manifests[0], variant, func(tree *treestore.Tree) error {
+	return t.Advance(p.composer.Derive(t.Manifests[0], variant, func(tree *treestore.Draft) error {
 		err := tree.Include(t.Snapshot)
 		for name, file := range files {
 			tree.Write(name, file.Mode, file.Content)

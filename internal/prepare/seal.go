@@ -59,7 +59,7 @@ func (p preparation) seal(
 		noticeDiscarded(p.session.UI, dir, base, inputs)
 	}
 	slices.Sort(downloads)
-	return p.session.Store.Compose(a.Manifest, variant, func(tree *treestore.Tree) error {
+	return p.session.Store.Compose(a.Manifest, variant, func(tree *treestore.Draft) error {
 		tree.Write(downloadsFile, 0o644, []byte(strings.Join(downloads, "")))
 		err := tree.Adopt(dir, base)
 		a.Ecosystem.Traits().AddScratch(tree, p.Profile.Scratch) // a tool may have tidied them away

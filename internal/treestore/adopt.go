@@ -10,7 +10,7 @@ import (
 // Adopt describes what a tool has made of a copy of base, in dir. Only the
 // mounted folders count. Unchanged files are shared with base, and modes lose
 // setuid and write access for others. Nothing may write to dir any more.
-func (t *Tree) Adopt(dir string, base *Snapshot) error {
+func (t *Draft) Adopt(dir string, base *Snapshot) error {
 	entries, err := t.buildOn(base)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (t *Tree) Adopt(dir string, base *Snapshot) error {
 }
 
 // Include adds all that another snapshot holds.
-func (t *Tree) Include(other *Snapshot) error {
+func (t *Draft) Include(other *Snapshot) error {
 	entries, err := t.buildOn(other)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (t *Tree) Include(other *Snapshot) error {
 }
 
 // buildOn takes over a snapshot's mounted folders and its hold on blobs, and returns its entries.
-func (t *Tree) buildOn(base *Snapshot) ([]entry, error) {
+func (t *Draft) buildOn(base *Snapshot) ([]entry, error) {
 	uses, err := os.ReadFile(filepath.Join(base.dir, usesFile))
 	if err != nil {
 		return nil, err

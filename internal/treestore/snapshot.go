@@ -88,7 +88,7 @@ func (s *Store) open(r ref) (*Snapshot, error) {
 
 // Compose builds the tree that describe fills in and records it for m and
 // variant. The store is held meanwhile. Only artifacts that m pins can be linked.
-func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Tree) error) (*Snapshot, error) {
+func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Draft) error) (*Snapshot, error) {
 	refPath, err := s.refPath(m, variant)
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Tre
 		return nil, err
 	}
 	defer hold.Close()
-	tree := &Tree{nodes: map[string]node{}, uses: map[string]bool{}, pins: m.Pins}
+	tree := &Draft{nodes: map[string]node{}, uses: map[string]bool{}, pins: m.Pins}
 	if err := describe(tree); err != nil {
 		return nil, err
 	}

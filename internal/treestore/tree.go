@@ -20,10 +20,10 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// A Tree describes a snapshot before it exists. Paths are relative to the
+// A Draft describes a snapshot before it exists. Paths are relative to the
 // lockfile's folder, parents are implied, and a later entry replaces an earlier
 // one. Mistakes are reported by [Store.Compose].
-type Tree struct {
+type Draft struct {
 	nodes  map[string]node
 	mounts []string
 	uses   map[string]bool // blobs and units, as paths in the store
@@ -39,21 +39,21 @@ type node struct {
 	skip   int64
 }
 
-func (t *Tree) add(n node) {
+func (t *Draft) add(n node) {
 	if !validPath(n.path) {
 		t.fail(fmt.Errorf("%w the path %q: it leaves the snapshot", manifest.ErrRefused, n.path))
 	}
 	t.nodes[n.path] = n
 }
 
-func (t *Tree) fail(err error) {
+func (t *Draft) fail(err error) {
 	if t.err == nil {
 		t.err = err
 	}
 }
 
 // Link adds the unit's file of the given name at path.
-func (t *Tree) Link(path string, unit *Unit, name string) {
+func (t *Draft) Link(path string, unit *Unit, name string) {
 	number, ok := unit.numbers[name]
 	if !ok {
 		t.fail(fmt.Errorf("%s: %w", name, fs.ErrNotExist))
@@ -73,7 +73,7 @@ func (t *Tree) Link(path string, unit *Unit, name string) {
 
 // Amend sets the mode of a file that Link added, and lets edit replace its
 // first bytes (up to 2048). It reports whether there is such a file.
-func (t *Tree) Amend(path string, mode fs.FileMode, edit func(head []byte) []byte) bool {
+func (t *Draft) Amend(path string, mode fs.FileMode, edit func(head []byte) []byte) bool {
 	n, ok := t.nodes[path]
 	if !ok || n.kind != kindFile || n.copied {
 		return ok && n.kind == kindFile
@@ -101,20 +101,20 @@ func (t *Tree) Amend(path string, mode fs.FileMode, edit func(head []byte) []byt
 }
 
 // Write adds a file with the given mode and bytes.
-func (t *Tree) Write(path string, mode fs.FileMode, data []byte) {
+func (t *Draft) Write(path string, mode fs.FileMode, data []byte) {
 	t.add(node{entry: entry{kindFile, mode.Perm(), sumOf(data), path}, copied: true, head: data})
 }
 
 // Symlink adds a symbolic link.
-func (t *Tree) Symlink(path, target string) {
+func (t *Draft) Symlink(path, target string) {
 	t.add(node{entry: linkEntry(path, target), source: target})
 }
 
 // Folder adds a folder.
-func (t *Tree) Folder(path string) { t.add(node{entry: dirEntry(path)}) }
+func (t *Draft) Folder(path string) { t.add(node{entry: dirEntry(path)}) }
 
 // Mount adds a folder that a run mounts at the same path in the project.
-func (t *Tree) Mount(path string) {
+func (t *Draft) Mount(path string) {
 	t.Folder(path)
 	if !slices.Contains(t.mounts, path) {
 		t.mounts = append(t.mounts, path)
@@ -122,13 +122,13 @@ func (t *Tree) Mount(path string) {
 }
 
 // Mounts returns the folders that Mount has added.
-func (t *Tree) Mounts() []string { return slices.Clone(t.mounts) }
+func (t *Draft) Mounts() []string { return slices.Clone(t.mounts) }
 
 // Paths returns what has been added so far, in no order, and without the implied folders.
-func (t *Tree) Paths() []string { return slices.Collect(maps.Keys(t.nodes)) }
+func (t *Draft) Paths() []string { return slices.Collect(maps.Keys(t.nodes)) }
 
 // sorted adds the implied folders. Since every parent must be a folder, nothing is ever written through a link.
-func (t *Tree) sorted() ([]node, error) {
+func (t *Draft) sorted() ([]node, error) {
 	if t.err != nil {
 		return nil, t.err
 	}

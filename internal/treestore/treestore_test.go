@@ -44,7 +44,7 @@ func TestOnlyAVerifiedManifestOpensTheStore(t *testing.T) {
 	pinned := must(unit(store, "pinned", "file"))
 	stranger := must(unit(store, "stranger", "file"))
 	compose := func(m *manifest.Verified, u *treestore.Unit) error {
-		_, err := store.Compose(m, "", func(tree *treestore.Tree) error { tree.Link("file", u, "file"); return nil })
+		_, err := store.Compose(m, "", func(tree *treestore.Draft) error { tree.Link("file", u, "file"); return nil })
 		return err
 	}
 	if err := compose(verified, pinned); err != nil {
@@ -64,7 +64,7 @@ func TestNoPathLeavesItsFolder(t *testing.T) {
 	store, verified := approve(t)
 	for _, path := range []string{"../x", "/x", "a/../../x", "", ".", "a\x00b"} {
 		_, unpackErr := unit(store, "pinned", path)
-		_, composeErr := store.Compose(verified, "", func(tree *treestore.Tree) error { tree.Write(path, 0o644, nil); return nil })
+		_, composeErr := store.Compose(verified, "", func(tree *treestore.Draft) error { tree.Write(path, 0o644, nil); return nil })
 		if !errors.Is(unpackErr, manifest.ErrRefused) || !errors.Is(composeErr, manifest.ErrRefused) {
 			t.Errorf("%q: %v, %v", path, unpackErr, composeErr)
 		}
@@ -76,14 +76,14 @@ func TestDigestCoversPathsContentsModesAndLinksAndNothingElse(t *testing.T) {
 	pinned := must(unit(store, "pinned", "file"))
 	same := func(head []byte) []byte { return head }
 	seen := map[manifest.Digest]string{}
-	for name, change := range map[string]func(*treestore.Tree){
-		"nothing":     func(*treestore.Tree) {},
-		"a path":      func(tree *treestore.Tree) { tree.Folder("empty") },
-		"a mode":      func(tree *treestore.Tree) { tree.Amend("a/file", 0o755, same) },
-		"the content": func(tree *treestore.Tree) { tree.Amend("a/file", 0o644, bytes.ToUpper) },
-		"a link":      func(tree *treestore.Tree) { tree.Symlink("link", "elsewhere") },
+	for name, change := range map[string]func(*treestore.Draft){
+		"nothing":     func(*treestore.Draft) {},
+		"a path":      func(tree *treestore.Draft) { tree.Folder("empty") },
+		"a mode":      func(tree *treestore.Draft) { tree.Amend("a/file", 0o755, same) },
+		"the content": func(tree *treestore.Draft) { tree.Amend("a/file", 0o644, bytes.ToUpper) },
+		"a link":      func(tree *treestore.Draft) { tree.Symlink("link", "elsewhere") },
 	} {
-		describe := func(tree *treestore.Tree) error {
+		describe := func(tree *treestore.Draft) error {
 			tree.Link("a/file", pinned, "file")
 			tree.Symlink("link", "a")
 			change(tree)

@@ -125,23 +125,23 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	return setup
 }
 
-var roles = ecosystem.Roles{
+var activities = ecosystem.Activities{
 	ecosystem.Installer: "add remove rm update generate-lockfile",
 	ecosystem.Writer:    "install info",
 	ecosystem.Fetcher:   "build b test t run r check c bench clippy doc fetch",
 }
 
-// Role implements ecosystem.Ecosystem.
-func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+// Activity implements ecosystem.Ecosystem.
+func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if path.Base(args[0]) != "cargo" {
 		return ecosystem.Bystander, nil
 	}
-	return roles.Of(args[1:], ecosystem.Fetcher), ecosystem.Typed(args)
+	return activities.Of(args[1:], ecosystem.Fetcher), ecosystem.Typed(args)
 }
 
 // Remedy implements ecosystem.Ecosystem.
 func (Ecosystem) Remedy(want ecosystem.Want) string {
-	switch want.Role {
+	switch want.Activity {
 	case ecosystem.Installer:
 		return ecosystem.Record(want.Typed...)
 	case ecosystem.Writer:

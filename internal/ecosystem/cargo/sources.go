@@ -79,8 +79,8 @@ func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string,
 	return nil, nil
 }
 
-// Layout implements ecosystem.Ecosystem.
-func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
+// Placement implements ecosystem.Ecosystem.
+func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	return ecosystem.DecodePlan[plan](raw)
 }
 
@@ -93,7 +93,7 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 // Needs is true of other platforms' crates too, since cargo reads them all to check the lockfile.
 func (plan) Needs(string) bool { return true }
 
-func (p plan) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error {
+func (p plan) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	tree.Mount(sourcesDir)
 	tree.Folder(notesDir)
 	for _, c := range p.Crates {

@@ -40,8 +40,8 @@ func (Ecosystem) Unpack(manifest.Package, *io.SectionReader, *archive.Budget, ar
 	return errNoTree
 }
 
-// Layout implements ecosystem.Ecosystem.
-func (Ecosystem) Layout([]byte, string) (ecosystem.Layout, error) { return nil, errNoTree }
+// Placement implements ecosystem.Ecosystem.
+func (Ecosystem) Placement([]byte, string) (ecosystem.Placement, error) { return nil, errNoTree }
 
 // vendor is the namespace of a purl.
 var vendor = sync.OnceValue(func() string {
@@ -127,8 +127,8 @@ func Sources(config *ecosystem.Config, mirror string) (list string) {
 	return list
 }
 
-// Role implements ecosystem.Ecosystem.
-func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+// Activity implements ecosystem.Ecosystem.
+func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if program := path.Base(args[0]); program != "apt-get" && program != "apt" {
 		return ecosystem.Bystander, nil
 	}

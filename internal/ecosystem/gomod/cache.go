@@ -72,14 +72,14 @@ func (Ecosystem) Unpack(pkg manifest.Package, packed *io.SectionReader, budget *
 	return archive.Unzip(packed, budget, func(name string, _ fs.FileMode, content io.Reader) error { return add(name, 0o644, content) })
 }
 
-// Layout implements ecosystem.Ecosystem.
-func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
+// Placement implements ecosystem.Ecosystem.
+func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	return ecosystem.DecodePlan[plan](raw)
 }
 
 func (p plan) Needs(purl string) bool { return p.Cached[purl].Name != "" }
 
-func (p plan) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error {
+func (p plan) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	tree.Mount(cacheDir)
 	describe := func(name string, about info) {
 		described, _ := json.Marshal(about) // plain values

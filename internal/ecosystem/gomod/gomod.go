@@ -65,8 +65,8 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	return ecosystem.Setup{Env: env}
 }
 
-// Role implements ecosystem.Ecosystem.
-func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+// Activity implements ecosystem.Ecosystem.
+func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if path.Base(args[0]) != "go" {
 		return ecosystem.Bystander, nil
 	}
@@ -90,9 +90,9 @@ func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
 // Remedy implements ecosystem.Ecosystem.
 func (Ecosystem) Remedy(want ecosystem.Want) string {
 	switch {
-	case want.Role == ecosystem.Installer:
+	case want.Activity == ecosystem.Installer:
 		return ecosystem.Record(want.Typed...)
-	case want.Role == ecosystem.Writer && strings.Contains(strings.Join(want.Typed, " "), "@"):
+	case want.Activity == ecosystem.Writer && strings.Contains(strings.Join(want.Typed, " "), "@"):
 		return want.RecordNamed()
 	}
 	return ecosystem.Record("go", "mod", "tidy")

@@ -87,8 +87,8 @@ func trustStore(certificate []byte) []byte {
 	return store
 }
 
-// Role recognises the tools' start scripts. Maven writes to its repository even when it fetches nothing.
-func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+// Activity recognises the tools' start scripts. Maven writes to its repository even when it fetches nothing.
+func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if len(args) < 2 || !strings.HasSuffix(args[0], "sh") || !slices.Contains(traits.Tools, path.Base(args[1])) {
 		return ecosystem.Bystander, nil
 	}

@@ -99,15 +99,15 @@ func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, _ *archive
 	return add(wholeFile, 0o644, packed)
 }
 
-// Layout implements ecosystem.Ecosystem.
-func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
+// Placement implements ecosystem.Ecosystem.
+func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	return ecosystem.DecodePlan[plan](raw)
 }
 
 func (p plan) Needs(purl string) bool { return p.Paths[purl] != "" }
 
 // Compose writes a local repository. With no record of where a file came from, Maven takes it as installed there.
-func (p plan) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error {
+func (p plan) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	tree.Mount(repositoryDir)
 	for purl, files := range units {
 		tree.Link(repositoryDir+"/"+p.Paths[purl], files, wholeFile)

@@ -27,7 +27,7 @@ var caches = map[string]cache{
 const buildInfo = "tsconfig.tmp.tsbuildinfo"
 
 // redirectCaches links the caches of the tree's packages into its scratch folders. It replaces nothing.
-func redirectCaches(tree *treestore.Tree) {
+func redirectCaches(tree *treestore.Draft) {
 	paths := tree.Paths()
 	slices.Sort(paths)
 	holds := func(folder string) bool {

@@ -56,7 +56,7 @@ var noTelemetry = []string{
 	"NEXT_TELEMETRY_DISABLED=1", "NUXT_TELEMETRY_DISABLED=1", "ASTRO_TELEMETRY_DISABLED=1", "TURBO_TELEMETRY_DISABLED=1",
 }
 
-var roles = map[string]ecosystem.Roles{
+var activities = map[string]ecosystem.Activities{
 	"npm": {
 		ecosystem.Installer: `install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic install-clean isntall-clean install-test it
 			install-ci-test cit clean-install-test sit uninstall un unlink remove rm r update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`,
@@ -96,14 +96,14 @@ func toolName(arg string) string {
 			name = "yarn"
 		}
 	}
-	if roles[name] == nil && !slices.Contains(runners, name) {
+	if activities[name] == nil && !slices.Contains(runners, name) {
 		return ""
 	}
 	return name
 }
 
-// Role recognises "node .../npm COMMAND", the second of the two programs that starting npm runs, and the managers that are binaries.
-func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+// Activity recognises "node .../npm COMMAND", the second of the two programs that starting npm runs, and the managers that are binaries.
+func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	at := slices.IndexFunc(args, func(arg string) bool { return toolName(arg) != "" })
 	if at < 0 || (at > 0 && !strings.HasPrefix(path.Base(args[0]), "node")) || (at > 1 && !strings.HasPrefix(args[1], "-")) {
 		return ecosystem.Bystander, nil
@@ -124,7 +124,7 @@ func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
 	case typed[0] != "npm" && len(words) > 0 && !strings.HasPrefix(words[0], "workspace"):
 		words = words[:1] // any other first word is a script, whose arguments follow
 	}
-	return roles[typed[0]].Of(words, ecosystem.Manager), typed
+	return activities[typed[0]].Of(words, ecosystem.Manager), typed
 }
 
 // Remedy repeats what the user typed where that is known.
@@ -140,7 +140,7 @@ func (Ecosystem) Remedy(want ecosystem.Want) string {
 		return ecosystem.Record(tool, "install")
 	case want.Typed == nil:
 		return ecosystem.Record(tool, add, want.String())
-	case want.Role == ecosystem.Fetcher:
+	case want.Activity == ecosystem.Fetcher:
 		return want.RecordNamed()
 	}
 	return ecosystem.Record(want.Typed...)

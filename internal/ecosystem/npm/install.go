@@ -104,7 +104,7 @@ func (m *managed) Needs(purl string) bool { return m.Limited[purl].runsHere() }
 func (*managed) NeedsBuild() bool { return true }
 
 // Compose implements ecosystem.Layout.
-func (m *managed) Compose(tree *treestore.Tree, _ map[string]*treestore.Unit) error {
+func (m *managed) Compose(tree *treestore.Draft, _ map[string]*treestore.Unit) error {
 	for _, folder := range m.Folders {
 		tree.Mount(path.Join(folder, modules))
 	}

@@ -25,7 +25,7 @@ type layout struct {
 }
 
 // Layout picks the entries that this platform installs.
-func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
+func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	p, err := parsePlan(raw)
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (Ecosystem) Layout(raw []byte, _ string) (ecosystem.Layout, error) {
 
 func (l *layout) Needs(purl string) bool { return l.needed[purl] }
 
-func (l *layout) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error {
+func (l *layout) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	// Each workspace gets a mount even with nothing in it, so that whatever the host has there stays hidden.
 	mounts := map[string]bool{modules: true}
 	for _, e := range l.installed {
@@ -114,7 +114,7 @@ func (l *layout) keeps(e *entry, file string) bool {
 	}
 }
 
-func (l *layout) linkBins(tree *treestore.Tree) {
+func (l *layout) linkBins(tree *treestore.Draft) {
 	// Where names clash, packages go before links, and then the first path wins.
 	rank := func(e *entry) string { return strconv.FormatBool(e.Link) + strings.ToLower(e.Path) }
 	order := slices.SortedStableFunc(slices.Values(l.installed), func(a, b *entry) int { return strings.Compare(rank(a), rank(b)) })

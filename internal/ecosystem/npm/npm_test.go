@@ -160,7 +160,7 @@ func TestNpmrcAsPeopleWriteIt(t *testing.T) {
 }
 
 func TestRole(t *testing.T) {
-	for command, want := range map[string]ecosystem.Role{
+	for command, want := range map[string]ecosystem.Activity{
 		"node /usr/bin/npm ci":                   ecosystem.Installer,
 		"node --no-warnings npm-cli.js i":        ecosystem.Installer,
 		"node /usr/bin/npm --fund false install": ecosystem.Installer,
@@ -178,7 +178,7 @@ func TestRole(t *testing.T) {
 		"bun app.js":                             ecosystem.Manager,
 		"echo npm install":                       ecosystem.Bystander,
 	} {
-		if got, _ := (Ecosystem{}).Role(strings.Fields(command)); got != want {
+		if got, _ := (Ecosystem{}).Activity(strings.Fields(command)); got != want {
 			t.Errorf("%s: %d", command, got)
 		}
 	}

@@ -29,15 +29,15 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	return ecosystem.Setup{Env: env}
 }
 
-var roles = map[string]ecosystem.Roles{
+var activities = map[string]ecosystem.Activities{
 	"pip":    {ecosystem.Installer: "install uninstall", ecosystem.Fetcher: "download wheel lock", ecosystem.Manager: "list show freeze check"},
 	"uv":     {ecosystem.Installer: "sync add remove install uninstall venv", ecosystem.Fetcher: "lock compile build export tool", ecosystem.Manager: "run"},
 	"poetry": {ecosystem.Installer: "install sync add remove update", ecosystem.Fetcher: "lock build", ecosystem.Manager: "run"},
 	"pipenv": {ecosystem.Installer: "install sync uninstall update upgrade", ecosystem.Fetcher: "lock", ecosystem.Manager: "run"},
 }
 
-// Role recognises uv, and "python SCRIPT" or "python -m MODULE" for the others.
-func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
+// Activity recognises uv, and "python SCRIPT" or "python -m MODULE" for the others.
+func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if program := path.Base(args[0]); strings.HasPrefix(program, "python") || strings.HasPrefix(program, "pypy") {
 		args = args[1:]
 		for len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "-c" {
@@ -51,13 +51,13 @@ func (Ecosystem) Role(args []string) (ecosystem.Role, []string) {
 	}
 	typed := ecosystem.Typed(args)
 	tool := strings.TrimRight(typed[0], "0123456789.")
-	switch role := roles[tool].Of(typed[1:], ecosystem.Manager); {
-	case tool == "uvx" || (tool == "uv" && role == ecosystem.Manager && slices.Contains(typed, "--with")):
+	switch activity := activities[tool].Of(typed[1:], ecosystem.Manager); {
+	case tool == "uvx" || (tool == "uv" && activity == ecosystem.Manager && slices.Contains(typed, "--with")):
 		return ecosystem.Fetcher, typed
-	case roles[tool] == nil:
+	case activities[tool] == nil:
 		return ecosystem.Bystander, nil
 	default:
-		return role, typed
+		return activity, typed
 	}
 }
 

@@ -46,8 +46,8 @@ type layout struct {
 	site     string
 }
 
-// Layout implements ecosystem.Ecosystem.
-func (Ecosystem) Layout(raw []byte, dir string) (ecosystem.Layout, error) {
+// Placement implements ecosystem.Ecosystem.
+func (Ecosystem) Placement(raw []byte, dir string) (ecosystem.Placement, error) {
 	p, err := ecosystem.DecodePlan[plan](raw)
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (p *plan) layout(dir string) (l *layout, err error) {
 
 func (l *layout) Needs(purl string) bool { return l.chosen[purl] != nil }
 
-func (l *layout) Compose(tree *treestore.Tree, units map[string]*treestore.Unit) error {
+func (l *layout) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	python := *l.python
 	python.Markers = map[string]string{"python_full_version": python.version()} // the rest would tie the tree to a kernel
 	note := environmentNote{Python: &python, Site: l.site, Folders: foldersOf(l.selected)}
@@ -115,7 +115,7 @@ deactivate() { PATH=${PATH#"$VIRTUAL_ENV/bin:"}; unset VIRTUAL_ENV; }
 `
 
 // addInterpreter comes last, so that no wheel can replace it.
-func (l *layout) addInterpreter(tree *treestore.Tree, withPip bool) {
+func (l *layout) addInterpreter(tree *treestore.Draft, withPip bool) {
 	tree.Write(venv+"/pyvenv.cfg", 0o644,
 		fmt.Appendf(nil, "home = %s\ninclude-system-site-packages = false\nversion = %s\n", filepath.Dir(l.python.Executable),
 			l.python.version()))
@@ -153,7 +153,7 @@ func (l *layout) destination(r *release, name string) (target string, script boo
 }
 
 // install places a wheel as pip does, and lists its files in RECORD with the hashes that the wheel gives.
-func (l *layout) install(tree *treestore.Tree, r *release, files *treestore.Unit) error {
+func (l *layout) install(tree *treestore.Draft, r *release, files *treestore.Unit) error {
 	info := infoFolder(files)
 	listed, _ := ecosystem.ReadUnitFile(files, info+"/RECORD") // pip does not check it either
 	claimed := readRecord(listed)
