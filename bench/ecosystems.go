@@ -14,7 +14,8 @@ var projects = []struct{ name, script string }{
 	{"Python", `cp -r "$REPO"/examples/python/. . && uv lock --exclude-newer '7 days'`},
 	{"Go", `git -C "$REPO" archive HEAD go.mod go.sum manifest internal/metablock | tar x`},
 	{"Cargo", `cargo init --name app --vcs none && provgate approve --yes -- cargo add serde_json regex clap`},
-	{"Maven", `echo '<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>app</artifactId><version>1</version></project>' > pom.xml
+	{"Maven", `echo '<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId>
+		<artifactId>app</artifactId><version>1</version></project>' > pom.xml
 		provgate allow 'young:pkg:maven/*' && provgate approve --yes -- mvn -B test`},
 }
 
@@ -34,7 +35,8 @@ const gVisor = "runsc --rootless --network=none --ignore-cgroups do "
 const bubblewrap = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true"
 
 const pinRunsc = `
-{ provgate policy show; echo "runtime \"runsc\" { digest = \"sha256:$(sha256sum < "$(command -v runsc)" | cut -c -64)\" }"; } > "$BENCH/runsc.hcl"
+digest=$(sha256sum < "$(command -v runsc)" | cut -c -64)
+{ provgate policy show; echo "runtime \"runsc\" { digest = \"sha256:$digest\" }"; } > "$BENCH/runsc.hcl"
 provgate policy apply "$BENCH/runsc.hcl"
 `
 

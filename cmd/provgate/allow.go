@@ -10,7 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/team"
 )
 
-func (a *app) allowCommand() *cobra.Command {
+func allowCommand(a *app) *cobra.Command {
 	var scope policy.Scope
 	var global bool
 	command := &cobra.Command{

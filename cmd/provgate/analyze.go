@@ -10,7 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/analyze"
 )
 
-func (a *app) analyzeCommand() *cobra.Command {
+func analyzeCommand(a *app) *cobra.Command {
 	var html bool
 	var limit time.Duration
 	command := &cobra.Command{

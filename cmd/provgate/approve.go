@@ -16,7 +16,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) approveCommand() *cobra.Command {
+func approveCommand(a *app) *cobra.Command {
 	o := run.RecordOptions{Stdout: os.Stdout, Ran: a.ui.Summarize}
 	var download string
 	command := &cobra.Command{

@@ -15,7 +15,7 @@ func (a *app) buildOptions(command *cobra.Command) *build.Options {
 	return o
 }
 
-func (a *app) buildCommand() *cobra.Command {
+func buildCommand(a *app) *cobra.Command {
 	var folder string
 	command := &cobra.Command{
 		Use:   "build",

@@ -8,7 +8,7 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "doctor",
 		Short:   "Check that this host can run the sandbox, and say how to cure what it lacks",

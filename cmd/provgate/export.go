@@ -30,7 +30,7 @@ type exportReport struct {
 	*bundle.Report `json:",inline"`
 }
 
-func (a *app) storeExport() *cobra.Command {
+func storeExport(a *app) *cobra.Command {
 	var format string
 	var everything bool
 	var names []string
@@ -130,7 +130,7 @@ func exportSnapshot(ctx context.Context, s *session.Session, format, file string
 	return bundle.EROFS(ctx, file, filepath.Join(work, "root"), folders)
 }
 
-func (a *app) storeImport() *cobra.Command {
+func storeImport(a *app) *cobra.Command {
 	var root string
 	command := &cobra.Command{
 		Use:   "import FILE",

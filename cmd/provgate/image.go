@@ -16,8 +16,8 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) imageCommand() *cobra.Command {
-	return group("image", "Verify and approve container images", a.imageVerify(), a.imageApprove())
+func imageCommand(a *app) *cobra.Command {
+	return group("image", "Verify and approve container images", imageVerify(a), imageApprove(a))
 }
 
 // checkImages finds the mistakes in references that were typed.
@@ -48,7 +48,7 @@ func reportImage(given string, image verify.Image) imageReport {
 	return imageReport{given, image.Pinned.String(), image.Evidence, image.Covers(), image.Through()}
 }
 
-func (a *app) imageVerify() *cobra.Command {
+func imageVerify(a *app) *cobra.Command {
 	var o verify.ImageOptions
 	var files []string
 	command := &cobra.Command{
@@ -114,7 +114,7 @@ func (a *app) showImages(checked []verify.CheckedImage) error {
 	return a.report("images", reports, func() {})
 }
 
-func (a *app) imageApprove() *cobra.Command {
+func imageApprove(a *app) *cobra.Command {
 	var as string
 	var consent bool
 	command := &cobra.Command{

@@ -13,7 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-func (a *app) logCommand() *cobra.Command {
+func logCommand(a *app) *cobra.Command {
 	var html, list bool
 	var purl string
 	command := &cobra.Command{

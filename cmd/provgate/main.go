@@ -1,4 +1,7 @@
 // Command provgate runs a command in a sandbox whose only packages are the approved ones.
+//
+// This package reads flags and prints results, and decides nothing. Each file declares one command: a function that
+// takes the app, opens a session with looking or signing, and calls one feature package.
 package main
 
 import (
@@ -85,11 +88,11 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	flags.BoolVar(&a.offline, "offline", false, "make no connections")
 	flags.BoolVar(&a.json, "json", false, "report as JSON on standard output")
 	root.AddCommand(
-		a.runCommand(), a.approveCommand(), a.statusCommand(), a.materializeCommand(), a.storeCommand(),
-		a.allowCommand(), a.policyCommand(), a.logCommand(), a.whyCommand(), a.revokeCommand(), a.sbomCommand(), a.verifyCommand(),
-		a.imageCommand(), a.buildCommand(), a.rebuildCommand(),
-		a.pluginCommand(), a.analyzeCommand(),
-		a.trustCommand(), a.serveCommand(), a.doctorCommand(), a.versionCommand(),
+		runCommand(a), approveCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
+		allowCommand(a), policyCommand(a), logCommand(a), whyCommand(a), revokeCommand(a), sbomCommand(a), verifyCommand(a),
+		imageCommand(a), buildCommand(a), rebuildCommand(a),
+		pluginCommand(a), analyzeCommand(a),
+		trustCommand(a), serveCommand(a), doctorCommand(a), versionCommand(a),
 	)
 	addBuiltins(root)
 	return root

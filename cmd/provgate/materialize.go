@@ -7,7 +7,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-func (a *app) materializeCommand() *cobra.Command {
+func materializeCommand(a *app) *cobra.Command {
 	var forEditor bool
 	command := &cobra.Command{
 		Use:   "materialize",

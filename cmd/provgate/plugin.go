@@ -12,9 +12,9 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-func (a *app) pluginCommand() *cobra.Command {
-	return group("plugin", "Add plugins and MCP servers, and run them confined", a.pluginAddCommand(), a.pluginRunCommand(),
-		a.pluginListCommand(), a.pluginRemoveCommand())
+func pluginCommand(a *app) *cobra.Command {
+	return group("plugin", "Add plugins and MCP servers, and run them confined", pluginAddCommand(a), pluginRunCommand(a),
+		pluginListCommand(a), pluginRemoveCommand(a))
 }
 
 // pluginName checks that the first argument is one.
@@ -22,7 +22,7 @@ func pluginName(count cobra.PositionalArgs) cobra.PositionalArgs {
 	return cobra.MatchAll(count, func(_ *cobra.Command, args []string) error { return plugin.CheckName(args[0]) })
 }
 
-func (a *app) pluginAddCommand() *cobra.Command {
+func pluginAddCommand(a *app) *cobra.Command {
 	var yes bool
 	command := &cobra.Command{
 		Use:   "add [flags] NAME SOURCE",
@@ -57,7 +57,7 @@ The policy's plugin block of that NAME says whose artifact it must be. If there 
 	return command
 }
 
-func (a *app) pluginRunCommand() *cobra.Command {
+func pluginRunCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "run NAME [-- ARGUMENT...]",
 		Short:   "Run a plugin confined, with standard input and output untouched",
@@ -79,7 +79,7 @@ func (a *app) pluginRunCommand() *cobra.Command {
 	}
 }
 
-func (a *app) pluginListCommand() *cobra.Command {
+func pluginListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
 		Short:   "List the plugins, what they are granted, and whether they would run",
@@ -104,7 +104,7 @@ func (a *app) pluginListCommand() *cobra.Command {
 	}
 }
 
-func (a *app) pluginRemoveCommand() *cobra.Command {
+func pluginRemoveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "remove NAME",
 		Short:   "Remove a plugin and its private home",

@@ -16,12 +16,12 @@ import (
 	"github.com/provgate/provgate/internal/text"
 )
 
-func (a *app) policyCommand() *cobra.Command {
-	return group("policy", "Show, check and sign the policy", a.policyShow(), a.policyCheck(), a.policyEdit(), a.policyApply(),
-		a.policyImport())
+func policyCommand(a *app) *cobra.Command {
+	return group("policy", "Show, check and sign the policy", policyShow(a), policyCheck(a), policyEdit(a), policyApply(a),
+		policyImport(a))
 }
 
-func (a *app) policyShow() *cobra.Command {
+func policyShow(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "show", Short: "Print the signed policy", Example: "  provgate policy show > sandbox.hcl", Args: cobra.NoArgs,
 		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
@@ -50,7 +50,7 @@ func loadPolicy(path string) ([]byte, *policy.Policy, error) {
 	return loaded, parsed, err
 }
 
-func (a *app) policyCheck() *cobra.Command {
+func policyCheck(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "check [FILE]", Short: "Check a policy file, and list what signing it would change",
 		Long:    "Check a policy file, and list what signing it would change. With no FILE, verify the signed policy.",
@@ -68,7 +68,7 @@ func (a *app) policyCheck() *cobra.Command {
 	}
 }
 
-func (a *app) policyApply() *cobra.Command {
+func policyApply(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "apply FILE", Short: "Sign a policy file in place of the current policy, and list which rights widened",
 		Example: "  provgate policy apply sandbox.hcl", Args: cobra.ExactArgs(1),
@@ -90,7 +90,7 @@ func (a *app) apply(s *session.Session, loaded []byte) error {
 	return a.reportDifferences(differences, "signed the policy")
 }
 
-func (a *app) policyEdit() *cobra.Command {
+func policyEdit(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "edit", Short: "Open the policy in $VISUAL or $EDITOR, then sign it", Example: "  EDITOR=nano provgate policy edit",
 		Args: cobra.NoArgs,
@@ -141,7 +141,7 @@ func (a *app) applyDraft(s *session.Session, path string) error {
 	return a.apply(s, edited)
 }
 
-func (a *app) policyImport() *cobra.Command {
+func policyImport(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "import FILE", Short: "Print the HCL for a JSON policy of oc-sandbox or claw-exec",
 		Example: "  provgate policy import policy.json >> sandbox.hcl", Args: cobra.ExactArgs(1),

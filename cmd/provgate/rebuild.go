@@ -12,7 +12,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-func (a *app) rebuildCommand() *cobra.Command {
+func rebuildCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rebuild [flags] ARTIFACT",
 		Short: "Build an artifact again from its source, compare, and sign a match",

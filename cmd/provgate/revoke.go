@@ -13,7 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/text"
 )
 
-func (a *app) revokeCommand() *cobra.Command {
+func revokeCommand(a *app) *cobra.Command {
 	var reason string
 	var undo, list bool
 	command := &cobra.Command{

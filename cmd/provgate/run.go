@@ -16,7 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/runlog"
 )
 
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var o run.Options
 	var ports []uint
 	command := &cobra.Command{

@@ -9,7 +9,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-func (a *app) sbomCommand() *cobra.Command {
+func sbomCommand(a *app) *cobra.Command {
 	var name string
 	command := &cobra.Command{
 		Use:     "sbom",

@@ -16,7 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-func (a *app) serveCommand() *cobra.Command {
+func serveCommand(a *app) *cobra.Command {
 	o := mirror.Options{AccessLog: os.Stdout}
 	var client string
 	command := &cobra.Command{

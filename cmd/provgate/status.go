@@ -15,7 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/text"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	var export string
 	command := &cobra.Command{
 		Use:   "status",

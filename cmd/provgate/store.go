@@ -14,9 +14,9 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) storeCommand() *cobra.Command {
-	return group("store", "Find, check, clean and carry the store of packages", a.storePath(), a.storeCheck(), a.storeGC(), a.storeExport(),
-		a.storeImport())
+func storeCommand(a *app) *cobra.Command {
+	return group("store", "Find, check, clean and carry the store of packages", storePath(a), storeCheck(a), storeGC(a), storeExport(a),
+		storeImport(a))
 }
 
 type mountReport struct {
@@ -25,7 +25,7 @@ type mountReport struct {
 	Target   string          `json:"target"`
 }
 
-func (a *app) storePath() *cobra.Command {
+func storePath(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "path",
 		Short:   "Print where the project's snapshot lies; mount it read-only",
@@ -52,7 +52,7 @@ func (a *app) storePath() *cobra.Command {
 	}
 }
 
-func (a *app) storeCheck() *cobra.Command {
+func storeCheck(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
 		Short: "Hash everything in the store, and take out what is damaged",
@@ -78,7 +78,7 @@ func (a *app) storeCheck() *cobra.Command {
 	}
 }
 
-func (a *app) storeGC() *cobra.Command {
+func storeGC(a *app) *cobra.Command {
 	var unusedFor string
 	command := &cobra.Command{
 		Use:   "gc",

@@ -20,9 +20,9 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) trustCommand() *cobra.Command {
+func trustCommand(a *app) *cobra.Command {
 	command := group("trust", "Share approvals and policy with a team",
-		a.trustFollow(), a.trustInit(), a.trustStatus(), a.trustKey(), a.trustSign(), a.trustPublish(), a.trustRenew(), a.trustRotate())
+		trustFollow(a), trustInit(a), trustStatus(a), trustKey(a), trustSign(a), trustPublish(a), trustRenew(a), trustRotate(a))
 	command.PersistentFlags().StringArrayVar(&a.keyFiles, "key", nil, "also sign with the key in `FILE`, or at that KMS URI; repeatable")
 	return command
 }
@@ -45,7 +45,7 @@ func (a *app) parsePublics(given []string) (keys []crypto.PublicKey, err error) 
 	return keys, nil
 }
 
-func (a *app) trustInit() *cobra.Command {
+func trustInit(a *app) *cobra.Command {
 	var roots, approvers []string
 	var threshold int
 	var encrypt bool
@@ -78,7 +78,7 @@ in your state folder. trust rotate changes any role's keys later.`,
 	return command
 }
 
-func (a *app) trustFollow() *cobra.Command {
+func trustFollow(a *app) *cobra.Command {
 	var root string
 	var stop bool
 	command := &cobra.Command{
@@ -143,7 +143,7 @@ type keyReport struct {
 	Public string `json:"public"`
 }
 
-func (a *app) trustKey() *cobra.Command {
+func trustKey(a *app) *cobra.Command {
 	var uri string
 	var encrypt bool
 	command := &cobra.Command{
@@ -192,7 +192,7 @@ type signedReport struct {
 	Missing   int    `json:"missing"`
 }
 
-func (a *app) trustSign() *cobra.Command {
+func trustSign(a *app) *cobra.Command {
 	var consent bool
 	command := &cobra.Command{
 		Use:   "sign PROPOSAL",
@@ -219,7 +219,7 @@ func (a *app) trustSign() *cobra.Command {
 	return command
 }
 
-func (a *app) trustPublish() *cobra.Command {
+func trustPublish(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "publish PROPOSAL...",
 		Short:   "Publish proposals that have all their signatures, with the online key",
@@ -234,7 +234,7 @@ func (a *app) trustPublish() *cobra.Command {
 	}
 }
 
-func (a *app) trustRenew() *cobra.Command {
+func trustRenew(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "renew",
 		Short:   "Sign a new timestamp, and whatever else is about to expire and has its key at hand",
@@ -249,7 +249,7 @@ func (a *app) trustRenew() *cobra.Command {
 	}
 }
 
-func (a *app) trustRotate() *cobra.Command {
+func trustRotate(a *app) *cobra.Command {
 	var add, remove []string
 	var threshold int
 	command := &cobra.Command{

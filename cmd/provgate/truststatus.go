@@ -16,7 +16,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) trustStatus() *cobra.Command {
+func trustStatus(a *app) *cobra.Command {
 	var role string
 	command := &cobra.Command{
 		Use:     "status",

@@ -15,7 +15,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) verifyCommand() *cobra.Command {
+func verifyCommand(a *app) *cobra.Command {
 	var o verify.Options
 	var layout, export string
 	var layoutKeys []string

@@ -13,7 +13,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (a *app) whyCommand() *cobra.Command {
+func whyCommand(a *app) *cobra.Command {
 	var name string
 	command := &cobra.Command{
 		Use:     "why PACKAGE",

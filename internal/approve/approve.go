@@ -1,4 +1,8 @@
-// Package approve takes a request through every check to a manifest that is ready to sign.
+// Package approve takes a request through every check to a manifest that is ready to sign. It signs nothing: admit does.
+//
+// Make a Checker with New. Preview says what would change, and contacts nobody. Check holds each pin against its source,
+// and Conclude returns the manifest. A recording has no pins beforehand, so it calls Offer and Admit for each request
+// of its command, and then Record. Both ways end in the same checks, so that neither is the weaker.
 package approve
 
 import (
@@ -45,24 +49,27 @@ type Options struct {
 // A Progress hears how many pins have been checked.
 type Progress = func(done, total int)
 
+// A basis is what the parts of a Checker share.
+type basis struct {
+	Options
+	now      time.Time
+	fetcher  *fetch.Fetcher
+	history  *history
+	registry ecosystem.Registry
+	// admitted holds the pins that were checked one by one while recording, by purl.
+	admitted sync.Map
+}
+
 // A Checker checks the packages of one ecosystem in one folder.
 type Checker struct {
-	Options
+	*basis
 	// AsOf, if set, makes the offers what they were at that time, so that a signer resolves as the proposer did.
 	AsOf time.Time
 
-	now         time.Time
-	fetcher     *fetch.Fetcher
-	history     *history
-	private     []string
-	usualSource func() string
-	registry    ecosystem.Registry
-	// admitted holds the pins that were checked one by one while recording, by purl.
-	admitted sync.Map
+	owners    *owners
+	inspector *inspector
 	// stated holds the registry that the lockfile takes a name from, where that is one of the user's further ones.
 	stated sync.Map
-	// objections holds, as keys, the refusals that a suspect was spared.
-	objections sync.Map
 	// told is what a recorded command has learnt of the sources, beside their artifacts.
 	told told
 }
@@ -79,21 +86,24 @@ func New(o Options) (*Checker, error) {
 		return nil, err
 	}
 	client := upstream.New(o.Config.Access, o.Offline)
-	return &Checker{
-		Options: o, now: time.Now().UTC(), history: past, private: private,
-		registry: o.Ecosystem.Registry(ecosystem.Remote{
-			Client: client, Config: o.Config, Policy: o.Policy, Verifier: newVerifier(o.Repo, o.Policy, client, !o.Suspect), Dir: o.FilesDir,
-			Cache: o.CacheDir,
-		}),
-		fetcher:     &fetch.Fetcher{Ecosystem: o.Ecosystem, Store: o.Store, Client: client, Limits: o.Policy.Limits, Dir: o.FilesDir},
-		usualSource: sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) }),
-	}, nil
+	verifier := newVerifier(o.Repo, o.Policy, client, !o.Suspect)
+	remote := ecosystem.Remote{Client: client, Config: o.Config, Policy: o.Policy, Verifier: verifier, Dir: o.FilesDir, Cache: o.CacheDir}
+	shared := &basis{
+		Options:  o,
+		now:      time.Now().UTC(),
+		fetcher:  &fetch.Fetcher{Ecosystem: o.Ecosystem, Store: o.Store, Client: client, Limits: o.Policy.Limits, Dir: o.FilesDir},
+		history:  past,
+		registry: o.Ecosystem.Registry(remote),
+	}
+	usualSource := sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) })
+	owners := &owners{basis: shared, private: private, usualSource: usualSource}
+	return &Checker{basis: shared, owners: owners, inspector: &inspector{basis: shared, owners: owners}}, nil
 }
 
 // Preview compares a request with its last approval. It contacts nobody, but
 // refuses what can be refused without asking.
 func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
-	if err := c.checkSources(request); err != nil {
+	if err := c.owners.checkSources(request); err != nil {
 		return Change{}, err
 	}
 	change, err := c.describe(request)
@@ -111,7 +121,7 @@ func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []
 	if err := c.Expect(request); err != nil {
 		return err
 	}
-	err := c.checkAll(ctx, pins, progress)
+	err := c.inspector.checkAll(ctx, pins, progress)
 	// First-seen clocks must start even though, and because, their packages are refused.
 	if err := cmp.Or(err, c.history.save()); err != nil {
 		return err

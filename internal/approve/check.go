@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -18,83 +17,17 @@ import (
 	"github.com/provgate/provgate/internal/upstream"
 )
 
-// assignSources gives each pin its owner, without asking anybody, and groups the pins by name.
-func (c *Checker) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pin, err error) {
-	var refusals problem.List
-	said := map[string]bool{}
-	refuse := func(err error) {
-		if message := err.Error(); !said[message] {
-			said[message] = true
-			refusals = append(refusals, err)
-		}
-	}
-	groupOf := map[string]int{}
-	for _, pin := range pins {
-		if !pin.Registry {
-			if err := cmp.Or(c.Repo.Check(pin.Package), c.checkAddress(pin)); err != nil {
-				refuse(err)
-			}
-			groups = append(groups, []*ecosystem.Pin{pin})
-			continue
-		}
-		source, specific, err := c.SourceOf(pin.Name, pin.Index)
-		if err != nil {
-			refuse(err)
-			continue
-		}
-		pin.Source = source
-		// For the default source a foreign host is usually a colleague's mirror, and is simply not used.
-		for _, alias := range pin.Aliases {
-			if specific && pin.Index != source && hostOf(alias) != hostOf(source) {
-				refuse(c.confusion(pin.String(), source, alias))
-			}
-		}
-		if i, exists := groupOf[pin.Name]; exists {
-			if other := groups[i][0].Source; other != source {
-				refuse(problem.Refuse("%s: the lockfile takes it from both %s and %s, and a name has one source", pin.Name, other, source))
-			}
-			groups[i] = append(groups[i], pin)
-		} else {
-			groupOf[pin.Name] = len(groups)
-			groups = append(groups, []*ecosystem.Pin{pin})
-		}
-	}
-	return groups, refusals.Err()
-}
-
-// checkAddress keeps a private name from being fetched elsewhere in the guise of a URL dependency.
-func (c *Checker) checkAddress(pin *ecosystem.Pin) error {
-	if !strings.HasPrefix(pin.URL, "http") {
-		return nil
-	}
-	if slices.Contains(c.private, pin.Name) {
-		return problem.Refuse("%s: it is one of this project's workspaces, and the lockfile takes it from %s", pin.Name, pin.URL)
-	}
-	source, specific, err := c.SourceOf(pin.Name, c.Config.Public)
-	if err == nil && specific && hostOf(source) != hostOf(pin.URL) {
-		return c.confusion(pin.String(), source, pin.URL)
-	}
-	return err
-}
-
-func (c *Checker) confusion(subject, source, address string) error {
-	return problem.Refuse("%s: %s owns that name, but the lockfile points it at %s", subject, source, address).
-		Hint("this is what dependency confusion looks like; %s was not asked", hostOf(address)).
-		Hint("find out who changed the lockfile, remove the entry, and lock it again: %s",
-			c.Ecosystem.Remedy(ecosystem.Want{Lockfile: c.Lockfile}))
-}
-
-func hostOf(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return address
-	}
-	return strings.TrimSuffix(strings.ToLower(u.Host), ":443")
+// An inspector finds out the facts about pins from their sources, and holds them against the policy and the history.
+type inspector struct {
+	*basis
+	owners *owners
+	// objections holds, as keys, the refusals that a suspect was spared.
+	objections sync.Map
 }
 
 // checkAll gathers every refusal, so that one attempt shows them all. Being unable to check ends it at once.
-func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress Progress) error {
-	groups, err := c.assignSources(pins)
+func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress Progress) error {
+	groups, err := i.owners.assignSources(pins)
 	if err != nil {
 		return err
 	}
@@ -106,13 +39,13 @@ func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress 
 	for _, group := range groups {
 		for _, pin := range group {
 			pin.Files = sync.OnceValues(func() (*treestore.Unit, error) {
-				unit, scripts, err := c.fetcher.Unpack(ctx, pin.Package)
+				unit, scripts, err := i.fetcher.Unpack(ctx, pin.Package)
 				pin.Scripts = scripts
 				return unit, err
 			})
 		}
 		workers.Go(func() error {
-			for _, err := range c.checkGroup(workCtx, group) {
+			for _, err := range i.checkGroup(workCtx, group) {
 				if !problem.Refused(err) {
 					return err
 				}
@@ -134,13 +67,13 @@ func (c *Checker) checkAll(ctx context.Context, pins []*ecosystem.Pin, progress 
 	return refusals.Err()
 }
 
-func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (problems []error) {
+func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (problems []error) {
 	if err := ctx.Err(); err != nil {
 		return []error{err}
 	}
-	unknown := slices.DeleteFunc(slices.Clone(group), c.recall)
+	unknown := slices.DeleteFunc(slices.Clone(group), i.recall)
 	if len(unknown) > 0 && unknown[0].Registry {
-		err := ecosystem.IgnoreMissing(c.registry.Resolve(ctx, unknown))
+		err := ecosystem.IgnoreMissing(i.registry.Resolve(ctx, unknown))
 		if err != nil {
 			return []error{fetch.About(unknown[0].Package, err)}
 		}
@@ -154,10 +87,10 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 		}
 		var err error
 		if slices.Contains(unknown, pin) {
-			err = c.establish(ctx, pin)
+			err = i.establish(ctx, pin)
 		}
 		if err == nil {
-			err = c.judge(pin.Package)
+			err = i.judge(pin.Package)
 		}
 		if err != nil {
 			problems = append(problems, err)
@@ -167,16 +100,16 @@ func (c *Checker) checkGroup(ctx context.Context, group []*ecosystem.Pin) (probl
 }
 
 // recall takes the facts of an earlier approval of the same bytes from the same source.
-func (c *Checker) recall(pin *ecosystem.Pin) bool {
-	past, known := c.history.Packages[pin.PURL]
+func (i *inspector) recall(pin *ecosystem.Pin) bool {
+	past, known := i.history.Packages[pin.PURL]
 	// Some lockfiles give a file's digest and not its name.
-	for _, other := range c.history.versions(c.Ecosystem.Name(), pin.Name) {
+	for _, other := range i.history.versions(i.Ecosystem.Name(), pin.Name) {
 		if !known && pin.File == "" && other.File != "" && other.Digest == pin.Digest && other.Version == pin.Version {
 			past = other
 			known = true
 		}
 	}
-	if admitted, ok := c.admitted.Load(pin.PURL); ok {
+	if admitted, ok := i.admitted.Load(pin.PURL); ok {
 		past.Package = admitted.(*ecosystem.Pin).Package
 		pin.Listed = admitted.(*ecosystem.Pin).Listed
 		known = true
@@ -186,7 +119,7 @@ func (c *Checker) recall(pin *ecosystem.Pin) bool {
 		cmp.Or(pin.Checksum, past.Checksum) != past.Checksum {
 		return false
 	}
-	if c.Repo.Check(past.Package) != nil {
+	if i.Repo.Check(past.Package) != nil {
 		return false // the source may have the evidence that the policy now wants
 	}
 	for _, alias := range pin.Aliases {
@@ -200,27 +133,27 @@ func (c *Checker) recall(pin *ecosystem.Pin) bool {
 }
 
 // establish finds out the facts about a pin that was never approved.
-func (c *Checker) establish(ctx context.Context, pin *ecosystem.Pin) (err error) {
+func (i *inspector) establish(ctx context.Context, pin *ecosystem.Pin) (err error) {
 	// Bytes in the store may have come from anywhere, so they stand in for a download only where the source vouches for their digest.
 	vouched := false
 	if pin.Registry {
-		if vouched, err = c.adoptListing(pin); err != nil {
+		if vouched, err = i.adoptListing(pin); err != nil {
 			return err
 		}
 	}
 	if !vouched {
-		if pin.Digest, err = c.fetcher.Download(ctx, pin.Package); err != nil {
+		if pin.Digest, err = i.fetcher.Download(ctx, pin.Package); err != nil {
 			return err
 		}
 	}
-	if err := c.examine(ctx, pin); err != nil {
+	if err := i.examine(ctx, pin); err != nil {
 		return err
 	}
 	if pin.Registry && pin.Published.IsZero() && !pin.Metadata {
-		pin.Published = c.history.firstSeen(pin.Digest, c.now)
+		pin.Published = i.history.firstSeen(pin.Digest, i.now)
 		pin.FirstSeen = true
 	}
-	if err := c.sameBytesAsBefore(pin); err != nil {
+	if err := i.sameBytesAsBefore(pin); err != nil {
 		return err
 	}
 	if !pin.Foreign {
@@ -228,14 +161,14 @@ func (c *Checker) establish(ctx context.Context, pin *ecosystem.Pin) (err error)
 			return err
 		}
 	}
-	return c.spare(c.weighEvidence(ctx, pin))
+	return i.spare(i.weighEvidence(ctx, pin))
 }
 
-func (c *Checker) examine(ctx context.Context, pin *ecosystem.Pin) error {
+func (i *inspector) examine(ctx context.Context, pin *ecosystem.Pin) error {
 	if pin.Listed == nil || pin.Listed.Examine == nil {
 		return nil
 	}
-	blob, err := c.fetcher.Examine(ctx, pin.Package)
+	blob, err := i.fetcher.Examine(ctx, pin.Package)
 	if err != nil {
 		return err
 	}
@@ -247,12 +180,12 @@ func (c *Checker) examine(ctx context.Context, pin *ecosystem.Pin) error {
 var ErrUnlisted = errors.New("does not have that version")
 
 // adoptListing compares the lockfile with the source's word, and reports whether that has a strong digest for it.
-func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
+func (i *inspector) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 	refuse := func(format string, args ...any) error {
 		refusal := problem.Refuse("%s: %w", pin, problem.Fail(format, args...))
 		if len(pin.Aliases) > 0 && hostOf(pin.Aliases[0]) != hostOf(pin.Source) {
 			return refusal.Hint("the lockfile points at %s, which was not asked", pin.Aliases[0]).
-				Hint("if that registry owns the name: %s", problem.Command("allow", c.sourceGrant(pin.Name, "URL")))
+				Hint("if that registry owns the name: %s", problem.Command("allow", i.owners.sourceGrant(pin.Name, "URL")))
 		}
 		return refusal.Hint("find out who changed the lockfile, or why the registry changed")
 	}
@@ -281,11 +214,11 @@ func (c *Checker) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 }
 
 // sameBytesAsBefore catches a source that changed a release together with its metadata.
-func (c *Checker) sameBytesAsBefore(pin *ecosystem.Pin) error {
-	past, known := c.history.Packages[pin.PURL]
+func (i *inspector) sameBytesAsBefore(pin *ecosystem.Pin) error {
+	past, known := i.history.Packages[pin.PURL]
 	changed := known && pin.Registry && past.Source == pin.Source && past.Digest != pin.Digest &&
 		past.Digest.Algorithm() == pin.Digest.Algorithm()
-	if !changed || problem.Refused(c.Repo.Revoked(past.Package)) {
+	if !changed || problem.Refused(i.Repo.Revoked(past.Package)) {
 		return nil
 	}
 	return problem.Refuse("%s: it was approved as %s, and is now %s", pin, past.Digest.Short(), pin.Digest.Short()).

@@ -15,22 +15,22 @@ import (
 )
 
 // weighEvidence verifies what the source claims, and refuses a package that has less provenance than it had.
-func (c *Checker) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err error) {
-	if pin.Evidence, err = c.Rebuilds(pin.Digest); err != nil || !pin.Registry {
+func (i *inspector) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err error) {
+	if pin.Evidence, err = i.Rebuilds(pin.Digest); err != nil || !pin.Registry {
 		return err
 	}
-	claimed, err := c.registry.Attest(ctx, pin)
+	claimed, err := i.registry.Attest(ctx, pin)
 	pin.Evidence = append(claimed, pin.Evidence...)
 	if err != nil {
 		return fetch.About(pin.Package, err)
 	}
-	return c.continuity(pin.Package)
+	return i.continuity(pin.Package)
 }
 
-func (c *Checker) continuity(pkg manifest.Package) error {
-	past, found := predecessor(c.history.versions(c.Ecosystem.Name(), pkg.Name), pkg)
+func (i *inspector) continuity(pkg manifest.Package) error {
+	past, found := predecessor(i.history.versions(i.Ecosystem.Name(), pkg.Name), pkg)
 	before, wasAttested := past.Find(manifest.Attested)
-	if !found || !wasAttested || c.Policy.AllowsDowngrade(pkg.PURL) {
+	if !found || !wasAttested || i.Policy.AllowsDowngrade(pkg.PURL) {
 		return nil
 	}
 	grant := "downgrade:" + policy.Identify(pkg.PURL).String()

@@ -40,7 +40,7 @@ func (c *Checker) Expect(request *ecosystem.Request) error {
 			c.stated.Store(pin.Name, pin.Index)
 		}
 	}
-	return c.checkIndexes(request)
+	return c.owners.checkIndexes(request)
 }
 
 // Offer returns the versions of a name that a recorded command may choose from:
@@ -61,7 +61,7 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 	if owned && pattern != everyName && slices.Contains(c.Config.Named, ask.Base) && ask.Base != owner.URL {
 		return nil, upstream.ErrNotFound
 	}
-	source, _, err := c.SourceOf(ask.Name, c.wish(ask))
+	source, _, err := c.owners.sourceOf(ask.Name, c.wish(ask))
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 func (c *Checker) Admit(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Pin, *os.File, error) {
 	pin := c.registry.Pin(ask)
 	pin.Index = cmp.Or(pin.Index, c.wish(ask))
-	if err := c.checkAll(ctx, []*ecosystem.Pin{pin}, func(int, int) {}); err != nil {
+	if err := c.inspector.checkAll(ctx, []*ecosystem.Pin{pin}, func(int, int) {}); err != nil {
 		if errors.Is(err, ErrUnlisted) {
 			c.told.absent(c.Ecosystem, ask)
 		}

@@ -8,29 +8,29 @@ import (
 )
 
 // judge holds a package to the revocations and the policy. Its source and its bytes have been checked by now.
-func (c *Checker) judge(pkg manifest.Package) error {
-	err := c.Repo.Check(pkg)
-	if !c.Suspect || !problem.Refused(err) {
+func (i *inspector) judge(pkg manifest.Package) error {
+	err := i.Repo.Check(pkg)
+	if !i.Suspect || !problem.Refused(err) {
 		return err
 	}
 	// Check stops at its first reason, and the report should have the others.
-	_ = c.spare(c.Policy.Judge(pkg, c.now))
-	_ = c.spare(c.Policy.JudgeAge(pkg, c.now))
-	return c.spare(err)
+	_ = i.spare(i.Policy.Judge(pkg, i.now))
+	_ = i.spare(i.Policy.JudgeAge(pkg, i.now))
+	return i.spare(err)
 }
 
 // spare notes a verdict on a suspect in place of returning it.
-func (c *Checker) spare(verdict error) error {
-	if !c.Suspect || verdict == nil {
+func (i *inspector) spare(verdict error) error {
+	if !i.Suspect || verdict == nil {
 		return verdict
 	}
-	c.objections.Store(verdict.Error(), true)
+	i.objections.Store(verdict.Error(), true)
 	return nil
 }
 
 // Objections returns why an approval would not have let through what this checker did.
 func (c *Checker) Objections() (reasons []string) {
-	for reason := range c.objections.Range {
+	for reason := range c.inspector.objections.Range {
 		reasons = append(reasons, reason.(string))
 	}
 	slices.Sort(reasons)

@@ -1,5 +1,8 @@
 // Package build makes artifacts from a clean copy of their source, signs their
 // provenance, rebuilds them, and verifies what builders and rebuilders have signed.
+//
+// A build is a job with no network, on the files that git tracks. A rebuild takes its recipe from the provenance and
+// goes the same way, so that two honest runs give the same bytes and a difference means something.
 package build
 
 import (

@@ -99,9 +99,8 @@ func Expiring(s *session.Session, status trust.Status) (warnings []string) {
 			notice = s.Policy.Trust.ValidFor / 3
 		}
 		if expires := status.Expires[name]; s.Repo.Team() && time.Until(expires) < notice {
-			warnings = append(warnings,
-				fmt.Sprintf("the %s file expires on %s; it takes provgate trust renew, with the %s key", name, expires.Format("2006-01-02 15:04 UTC"),
-					holders[name]))
+			const warning = "the %s file expires on %s; it takes provgate trust renew, with the %s key"
+			warnings = append(warnings, fmt.Sprintf(warning, name, expires.Format("2006-01-02 15:04 UTC"), holders[name]))
 		}
 	}
 	return warnings
