@@ -73,7 +73,7 @@ func expiry(signed *policy.Policy, created time.Time) time.Time {
 }
 
 // Sign signs and publishes a candidate to which the user has agreed.
-// In a team it may only write a proposal, and [session.Proposed] then reports the error.
+// In a team it may only write a proposal, and [Proposed] then reports the error.
 func Sign(s *session.Session, c *Candidate) error {
 	if err := s.Adopt(s.Repo.Approve(&c.manifest)); err != nil {
 		return Propose(s, c.manifest.Name, err)

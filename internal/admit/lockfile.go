@@ -115,7 +115,8 @@ func approveLockfile(ctx context.Context, s *session.Session, lock ecosystem.Loc
 	file := s.Project.Relative(lock.Dir, lock.File)
 	// A comparison would fetch all that the team has approved.
 	if !consent && s.Repo.Team() && (s.Hurried || !s.UI.Interactive()) {
-		return session.Approval{}, problem.Refuse("%s: the team has not approved it", file).Hint("to approve or propose it: provgate approve")
+		return session.Approval{}, problem.Refuse("%s: the team has not approved it", file).
+			Hint("to approve or propose it: provgate approve; without a terminal, add --yes")
 	}
 	// Where nobody can be asked, nothing is downloaded.
 	if !consent && !s.UI.Interactive() {

@@ -193,7 +193,8 @@ func Propose(s *session.Session, name string, err error) error {
 	}
 	refusal := problem.Refuse("%s for now: %w", name, pending)
 	if pending.Missing > 0 {
-		return refusal.Hint("pass the proposal on; in a checkout of this project, an approver runs: %s", problem.Command("trust", "sign", file))
+		const hint = "pass the proposal on; in a checkout of this project, or beside a plugin's archive, an approver runs: %s"
+		return refusal.Hint(hint, problem.Command("trust", "sign", file))
 	}
 	return refusal.Hint("pass the proposal on; whoever has the online key runs: %s", problem.Command("trust", "publish", file))
 }
