@@ -1,0 +1,5 @@
+//go:build cgo
+
+package testuser
+
+const withCgo = true
