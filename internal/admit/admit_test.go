@@ -1,0 +1,69 @@
+package admit_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/testregistry"
+	"github.com/provgate/provgate/internal/testuser"
+	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/manifest"
+)
+
+func TestNothingIsFetchedOrSignedWithoutConsent(t *testing.T) {
+	u := testuser.New(t)
+	u.Lock(u.Publish("left"))
+	s := u.Open()
+	_, _, err := admit.Project(t.Context(), s, false)
+	testuser.Refused(t, err, "it is not approved")
+	if asked := u.Registry.Requests(); len(asked) > 0 {
+		t.Errorf("the registry was asked for %q", asked)
+	}
+	_, err = admit.Approve(t.Context(), s, admit.Lockfile{Lockfile: u.Lockfile(s)}, false)
+	testuser.Refused(t, err, "no terminal to ask on")
+	if keys := testuser.Must(u.Open().Repo.Keys()); len(keys) > 0 {
+		t.Errorf("signed: %v", keys)
+	}
+}
+
+func TestProposalIsSignedOnlyIfItsDatesAndFactsHold(t *testing.T) {
+	const day = 24 * time.Hour
+	for name, c := range map[string]struct {
+		age, extension time.Duration
+		change         func(*manifest.Manifest)
+		reason         string
+	}{
+		"new":           {},
+		"nearly old":    {age: 30*day - time.Hour},
+		"old":           {age: 30*day + time.Minute, reason: "too old to sign"},
+		"postdated":     {age: -10 * time.Minute, reason: "still to come"},
+		"lasts longer":  {extension: time.Second, reason: "its expiry"},
+		"lasts shorter": {extension: -time.Second, reason: "its expiry"},
+		"expired":       {age: day, change: func(m *manifest.Manifest) { m.Expires = m.Created.Add(time.Hour) }, reason: "too old to sign"},
+		"other bytes":   {change: func(m *manifest.Manifest) { m.Packages[0].Digest = manifest.Sum(nil) }, reason: "left@1.0.0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			u := testuser.New(t)
+			u.Lock(u.Publish("left"))
+			s := u.Open()
+			m := testuser.Must(admit.Build(t.Context(), s, admit.Lockfile{Lockfile: u.Lockfile(s)}, true)).Manifest()
+			m.Created, m.Expires = m.Created.Add(-c.age), m.Expires.Add(c.extension-c.age)
+			if c.change != nil {
+				c.change(&m)
+			}
+			proposal := testregistry.Encode(testregistry.JSON{"version": 1, "manifest": string(testuser.Must(m.Encode()))})
+			_, err := admit.Countersign(t.Context(), s, u.Write("proposal.json", proposal), true)
+			_, lookup := u.Open().Repo.Manifest(m.Key)
+			if c.reason == "" {
+				testuser.Check(t, errors.Join(err, lookup))
+				return
+			}
+			testuser.Refused(t, err, c.reason)
+			if !errors.Is(lookup, trust.ErrNotFound) {
+				t.Errorf("want nothing signed, got %v", lookup)
+			}
+		})
+	}
+}
