@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PREFIX ?= $(HOME)/.local
 
-.PHONY: build install demo test fuzz lint bench dist
+.PHONY: build install demo test corpus fuzz lint bench dist
 
 build:
 	go build -trimpath -ldflags='-s -w' -o bin/provgate ./cmd/provgate
@@ -19,6 +19,11 @@ test: export RAPID_SEED ?= 1
 test:
 	go test -count=1 -timeout 25m $$([ "$$(id -u)" = 0 ] && echo -skip '^Test(Real|Slow)') ./...
 	if [ "$$(id -u)" = 0 ]; then PROVGATE_TEST_UID=65534 go test -count=1 -timeout 25m ./e2e; fi
+
+# The tests over the public data in the folder that PROVGATE_CORPUS names. Their names keep them apart from those of make test.
+corpus:
+	go test -count=1 -timeout 25m -tags corpus -run '^TestCorpus' \
+		$$(grep -rl --include='*_test.go' '^func TestCorpus' . | xargs -n1 dirname | sort -u)
 
 # An input that fails is saved in the package's testdata/fuzz, and is a test from then on.
 # go test -fuzz would track coverage in every library too, and minimise each new input at length: ten times fewer runs.

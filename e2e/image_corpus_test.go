@@ -48,7 +48,7 @@ func corpusLayout(w *world, dir string) string {
 	return "layout"
 }
 
-func TestImageCorpus(t *testing.T) {
+func TestCorpusImages(t *testing.T) {
 	t.Parallel()
 	for _, c := range testenv.Corpus(t, "oci") {
 		if strings.HasPrefix(c.Expected, "SUPPORT") {
@@ -90,7 +90,11 @@ func TestImageCorpus(t *testing.T) {
 				recorded(judge("--key", corpus+"keys/"+key[1]))
 			}
 			other := map[bool]string{true: "cosign.pub", false: "alice.pub"}[keys[0][1] == "alice.pub"]
-			judge("--key", corpus+"keys/"+other).rejects()
+			reason := whyOtherKey
+			if strings.HasPrefix(c.Expected, "FAIL") {
+				reason = whyOtherImage
+			}
+			judge("--key", corpus+"keys/"+other).rejects(reason)
 		})
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // The repository has no layout or policy, so it is followed as far as TUF goes: from its pinned root to a delegated target.
-func TestFollowsTheConformanceRepository(t *testing.T) {
+func TestCorpusTUF(t *testing.T) {
 	testenv.Corpus(t, "tuf")
 	location := filepath.Join(os.Getenv("PROVGATE_CORPUS"), "tuf/conformance/tuf-on-ci-0.11")
 	root := manifest.Sum(must(os.ReadFile(filepath.Join(location, "metadata/1.root.json"))))
