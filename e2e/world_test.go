@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -61,7 +62,28 @@ type world struct {
 	uid uint32
 }
 
+// smokeTests are the only tests that get a world under -short: one approval, one sandbox, one refusal and the stored formats.
+var smokeTests = []string{
+	"TestApprovalIsAskedForOnceAndThenRemembered",
+	"TestSnapshotIsImmutable",
+	"TestExitStatusIsTheCommandsOwn",
+	"TestRolledBackPolicyStopsTheRun",
+	"TestStateOfEveryReleaseOpens",
+}
+
+func TestSmokeTestsExist(t *testing.T) {
+	declared := declaredTests(t)
+	for _, name := range smokeTests {
+		if !declared[name] {
+			t.Errorf("there is no %s", name)
+		}
+	}
+}
+
 func newWorld(t *testing.T) *world {
+	if name, _, _ := strings.Cut(t.Name(), "/"); testing.Short() && !slices.Contains(smokeTests, name) {
+		t.Skip("not in the smoke set")
+	}
 	t.Parallel()
 	root, err := os.MkdirTemp("", "provgate-e2e-")
 	if err != nil {

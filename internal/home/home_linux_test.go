@@ -107,6 +107,9 @@ func TestWhatCostsAHome(t *testing.T) {
 		"a damaged note":  {func(o *owner) { write(filepath.Join(o.request.Dir, noteFile)) }, false, false},
 		"another project": {func(o *owner) { o.request.Project = "another" }, false, false},
 	} {
+		if testing.Short() && name != "nothing" && name != "replacement" && name != "a revoked package" {
+			continue // one case is left for each outcome
+		}
 		t.Run(name, func(t *testing.T) {
 			for holdsData, keeps := range map[bool]bool{false: c.keepsCache, true: c.keepsData} {
 				o := newOwner(t, holdsData)

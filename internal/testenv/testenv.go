@@ -32,6 +32,14 @@ func Need(t *testing.T, programs ...string) {
 	}
 }
 
+// Slow skips a test under -short.
+func Slow(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
+}
+
 // A Case is one row of a corpus: a path, and the result that is recorded for it.
 type Case struct{ Name, Path, Expected string }
 

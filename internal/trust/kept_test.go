@@ -5,10 +5,13 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/provgate/provgate/internal/testenv"
 )
 
 // The binary's clock cannot be set, so the later dates are tried here: past the timestamp's life, the roles' and the root's.
 func TestKeptRepositoriesRenewThemselvesAtAnyDate(t *testing.T) {
+	testenv.Slow(t)
 	kept, _ := filepath.Glob("../../testdata/state/*/state/trust")
 	if len(kept) == 0 {
 		t.Fatal("no state is kept")

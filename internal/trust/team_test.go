@@ -18,6 +18,7 @@ import (
 
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/testenv"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -32,6 +33,7 @@ type theft struct {
 }
 
 func newTheft(t *testing.T) theft {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	holders := Holders{}
 	keys := map[duty]crypto.Signer{}

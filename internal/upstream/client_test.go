@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/provgate/provgate/internal/testenv"
 )
 
 func get(c *Client, url string) (body string, err error) {
@@ -55,6 +57,7 @@ func TestFaultsGetBoundedRetriesAndAClearError(t *testing.T) {
 
 // On a busy machine an attempt may run out before it gets to the server, so the requests are not counted.
 func TestSourceThatStallsGetsBoundedRetries(t *testing.T) {
+	testenv.Slow(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.(http.Flusher).Flush(); <-r.Context().Done() }))
 	defer server.Close()
 	client := New(Access{}, false)

@@ -13,9 +13,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/provgate/provgate/internal/testenv"
 )
 
 func TestImageRegistryThatStallsGetsBoundedRetries(t *testing.T) {
+	testenv.Slow(t)
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	t.Setenv("HOME", t.TempDir())
 	for _, step := range []string{"/v2/", "/token", "/v2/acme/app/blobs/x"} {
