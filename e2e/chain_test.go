@@ -137,7 +137,7 @@ func TestGrantInTheProjectCannotBeLinkedElsewhere(t *testing.T) {
 	w.sh("touch dist/new && touch new").fails().says("'new': Read-only")
 	w.check(os.RemoveAll(w.path("dist")))
 	w.check(os.Symlink(w.home+"/.ssh", w.path("dist")))
-	w.sh("cat dist/id").fails().never("host-secret")
+	w.sh("cat dist/id").exits(1).says("dist/id: No such file").never("host-secret")
 }
 
 func TestPolicyInAProjectIsNeverApplied(t *testing.T) {

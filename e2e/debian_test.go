@@ -34,7 +34,7 @@ func TestAptIsRefusedAtTheDeb(t *testing.T) {
 	w.host("rm", "hello_1.0_all.deb").ok()
 	w.pg("run", "--offline", "--fresh", "--", "sh", "-c", aptDownload+"hello && ls").ok().prints("hello_1.0_all.deb")
 	w.pg("run", "--", "apt-get", "download", "stranger").refused("403  provgate: refused debian/stranger@1.0", "provgate approve -- sh -c")
-	w.pg("run", "--", "curl", "-sf", w.public.URL+reg.Debian+"/dists/stable/stranger").fails()
+	w.pg("run", "--", "curl", "-sSf", w.public.URL+reg.Debian+"/dists/stable/stranger").exits(22).says("error: 404")
 	w.neverAsked(w.public, "stranger")
 	w.sh(aptDownload + "young").refused("min_age")
 	w.pg("revoke", "pkg:deb/debian/hello").ok()

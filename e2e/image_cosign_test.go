@@ -169,7 +169,7 @@ func TestImageOfPackagesVerifiesWithCosign(t *testing.T) {
 	s.write("artifact.pub", s.pg("trust", "status", "--pem", "artifact").ok().stdout)
 	s.cosignChecks("verify", "artifact.pub", name+":main").ok().prints(strings.TrimPrefix(pinned, name+"@"))
 	s.cosignChecks("verify-attestation", "artifact.pub", "--type", predicate, name+":main").ok().prints("application/vnd.in-toto+json")
-	s.cosignChecks("verify", s.key("stranger"), name+":main").fails()
+	s.cosignChecks("verify", s.key("stranger"), name+":main").exits(1).says("no matching attestations")
 	s.verifyImage("--key", "artifact.pub", "--predicate-type", predicate, name+":main").pins(pinned)
 	s.write(s.root+"/artifact.pub", s.read("artifact.pub"))
 	s.demand(`key = file("artifact.pub")`)

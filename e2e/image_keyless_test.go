@@ -106,7 +106,7 @@ func TestImageSignerNamedByItsRepository(t *testing.T) {
 	}
 	from(imageSource, attested).pins(attested.pinned)
 	from(imageSource+"-fork", attested).rejects(imageSource + "-fork")
-	from(imageSource+"-fork", signed).exits(77)
+	from(imageSource+"-fork", signed).refused(imageSource + "-fork")
 	from(imageSource, signed).pins(signed.pinned)
 }
 

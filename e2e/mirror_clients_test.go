@@ -97,7 +97,7 @@ func TestMirrorServesPython(t *testing.T) {
 			w.mirrorsBothWays("pkg:pypi/left-pad@1.0.0", func(m *servedMirror) {
 				client, command := m.client(tool, "settings"), ". ~/settings; "+install+" --target lib "
 				client.host("sh", "-c", command+"Left_Pad && cat lib/left_pad/__init__.py").ok().prints("left-pad@1.0.0")
-				client.host("sh", "-c", command+"stranger").fails().says("stranger")
+				client.host("sh", "-c", command+"stranger").exits(1).says("stranger", map[string]string{"pip": "No matching distribution", "uv": "403"}[tool])
 			})
 		})
 	}

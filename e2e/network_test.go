@@ -198,7 +198,7 @@ func TestRawTCPAndHostPortsNeedTheirOwnGrants(t *testing.T) {
 	w := newWorld(t)
 	for _, grant := range []string{"net:tcp://localhost:", "host_port:"} {
 		_, port, _ := net.SplitHostPort(w.echoServer("tcp", "127.0.0.1:0"))
-		w.run("probe", "dial", "tcp", "localhost:"+port).fails()
+		w.run("probe", "dial", "tcp", "localhost:"+port).exits(1).prints("connection refused")
 		w.pg("allow", grant+port).ok()
 		w.run("probe", "dial", "tcp", "localhost:"+port).ok().prints("echo: hello")
 	}

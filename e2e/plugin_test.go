@@ -65,9 +65,9 @@ func TestPluginUsesJustItsGrants(t *testing.T) {
 	w.pg("allow", "--plugin", "scanner", "command:curl").ok()
 	w.plugin("scanner", "cat ~/rules.yaml; curl -sS "+granted.URL).ok().prints("the rules", "api answered")
 	w.plugin("scanner", "curl -sS "+other.URL).fails().says("provgate allow --plugin scanner").never("api answered")
-	w.plugin("scanner", "echo $TOKEN; cat ~/diary "+w.project+"/README "+w.state+"/trust/keys/*").fails().never("hunter2", "a secret", "a project", "PRIVATE")
+	w.plugin("scanner", "echo $TOKEN; cat ~/diary "+w.project+"/README "+w.state+"/trust/keys/*").exits(1).says("diary: No such file", "README: No such file", "keys/*': No such file").never("hunter2", "a secret", "a project", "PRIVATE")
 	w.plugin("scanner", "echo x > ~/rules.yaml || echo x > /run/provgate/plugin/tool/run").fails().says("rules.yaml: Read-only", "run: Read-only")
-	w.sh("cat ~/rules.yaml").fails()
+	w.sh("cat ~/rules.yaml").exits(1).says("rules.yaml: No such file")
 }
 
 func TestPluginAddAsksOnATerminal(t *testing.T) {
@@ -102,7 +102,7 @@ func TestPluginSeesAProjectOnlyIfGranted(t *testing.T) {
 	w.pg("allow", "--plugin", "tool", "read:${project}").ok()
 	w.plugin("tool", show).ok().prints("a project in " + w.project).never("unapproved")
 	w.write(w.home+"/other/README", "")
-	w.pg("-C", w.home+"/other", "plugin", "run", "tool", show).fails()
+	w.pg("-C", w.home+"/other", "plugin", "run", "tool", show).exits(2).says("README: No such file")
 	w.pg("-C", w.home, "plugin", "run", "tool", show).exits(125).says("would open your whole home")
 	w.neverAsked(w.public, "unapproved")
 }
@@ -246,8 +246,8 @@ func TestPluginUsage(t *testing.T) {
 	for _, source := range []string{"missing.tgz", "left-pad", "pkg:cargo/x", "pkg:npm/a/b", "pkg:npm/--global", "pkg:npm/x@1.*", "pkg:pypi/x%0A-e"} {
 		w.addPlugin("tool", source).exits(2)
 	}
-	w.pg("plugin", "remove", "../trust").exits(2)
-	w.pg("plugin", "remove", "tool").exits(125)
+	w.pg("plugin", "remove", "../trust").exits(2).says("cannot be a plugin's name")
+	w.pg("plugin", "remove", "tool").exits(125).says("no plugin has been added")
 	w.pg("plugin", "list").ok().says("no plugins")
 	w.addPlugin("tool", "README").exits(125).says("no archive or program")
 	w.pg("allow", "--plugin", "tool", "env:CI").exits(125).says(`no plugin "tool"`)

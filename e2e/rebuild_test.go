@@ -69,7 +69,7 @@ func TestPolicyDemandsIndependentRebuilders(t *testing.T) {
 	outsider.pg("verify", "dist/tool").refused("no artifact key signed it")
 	w.inTotoVerify("../chain").ok()
 	w.check(os.Remove(w.glob(w.home + "/chain/rebuild.*")[0]))
-	w.inTotoVerify("../chain").fails()
+	w.inTotoVerify("../chain").exits(1).says("LinkNotFoundError", "rebuild")
 
 	builder, _, _ := strings.Cut(strings.Replace(w.pg("trust", "status", "--pem", "artifact").ok().stdout, "-\n-", "-\n\x00-", 1), "\x00")
 	w.write("../artifact.pub", builder)
@@ -80,7 +80,7 @@ func TestPolicyDemandsIndependentRebuilders(t *testing.T) {
 	w.pg("verify", "--key", "../artifact.pub", "dist/tool").ok()
 	w.pg("verify", "--key", "../policy.pub", "dist/tool").refused("no key has two duties")
 	w.write("dist/tool", "altered")
-	w.host("cosign", cosign...).fails()
+	w.host("cosign", cosign...).exits(1).says("does not match any digest")
 	w.pg("verify", "dist/tool").refused("about other bytes")
 }
 

@@ -23,7 +23,7 @@ func TestSeveralLanguagesInOneRunFromAnyFolder(t *testing.T) {
 	}
 	w.pg("status").ok().prints("web/package-lock.json: approved", "services/one/go.sum: approved").never("examples")
 	w.pg("sbom").ok().prints("pkg:pypi/left@1.0.0", "pkg:golang/lib.test/two@v1.0.0", "pkg:npm/left@1.0.0")
-	w.pg("-C", "examples/broken", "run", "--", "true").exits(125)
+	w.pg("-C", "examples/broken", "run", "--", "true").exits(125).says("package-lock.json")
 }
 
 func TestLockfilesAreNotSearchedForAtEveryStart(t *testing.T) {

@@ -36,7 +36,7 @@ func TestHostIsOutOfReach(t *testing.T) {
 	w.sh("env; cat /proc/*/environ ~/.ssh/id ~/.npmrc /etc/shadow").fails().prints("PROVGATE=1").says("/etc/shadow: No such file").never("host-secret", "fund=false")
 	w.sh("ls " + w.state).fails().says("No such file")
 	w.sh("grep -h ^Cap /proc/self/status | cut -f2 | sort -u; ls /proc/self/fd; ls /proc/1").prints("0000000000000000\n0\n1\n2\n3\n").says("/proc/1")
-	w.sh("echo x > /proc/self/comm || touch /usr/x || touch /x || chmod 600 /dev/null").fails()
+	w.sh("echo x > /proc/self/comm || touch /usr/x || touch /x || chmod 600 /dev/null").exits(1).says("comm: Read-only", "/usr/x': Read-only", "'/x': Read-only", "/dev/null': Read-only")
 	w.sh("kill -TERM 1; kill -SEGV 1; echo alive").ok().prints("alive")
 	w.run("probe", "calls").ok().prints(
 		"unshare=EPERM", "untraced=EPERM", "clone3=ENOSYS", "mount_setattr=EPERM", "setns=EPERM", "ptrace=EPERM",
@@ -117,9 +117,9 @@ func TestPrivateHomePersistsPerProject(t *testing.T) {
 	w.sh("echo kept > ~/note; echo kept > /tmp/note; mkdir -p $npm_config_cache; touch $npm_config_cache/download").ok()
 	w.absent(w.home + "/note")
 	w.sh("cat ~/note /tmp/note; test ! -e $npm_config_cache/download").ok().prints("kept\nkept")
-	w.pg("run", "--fresh", "--", "cat", w.home+"/note").fails()
+	w.pg("run", "--fresh", "--", "cat", w.home+"/note").exits(1).says("note: No such file")
 	w.write(w.home+"/other/README", "")
-	w.pg("-C", w.home+"/other", "run", "--", "cat", w.home+"/note").fails()
+	w.pg("-C", w.home+"/other", "run", "--", "cat", w.home+"/note").exits(1).says("note: No such file")
 }
 
 func TestToolchainOnPathIsVisibleButNotItsSurroundings(t *testing.T) {
@@ -140,8 +140,16 @@ func TestGitIsReadOnlyAndWorksInAWorktree(t *testing.T) {
 	w.write("tools/hooks/pre-commit", "")
 	w.host("sh", "-c", "git init -q && git config core.hooksPath tools/hooks && git add . && "+
 		"git -c user.name=t -c user.email=t@acme.test commit -qm first --no-verify && git worktree add -q ../second").ok()
-	for _, attempt := range []string{"touch .git/hooks/x", "mv .git aside", "echo x > tools/hooks/pre-commit", "mv tools aside"} {
-		w.sh(attempt).fails()
+	for attempt, want := range map[string]struct {
+		status int
+		reason string
+	}{
+		"touch .git/hooks/x":              {1, "Read-only"},
+		"mv .git aside":                   {1, "busy"},
+		"echo x > tools/hooks/pre-commit": {2, "Read-only"},
+		"mv tools aside":                  {1, "busy"},
+	} {
+		w.sh(attempt).exits(want.status).says(want.reason)
 	}
 	w.write(".gitmodules", "[submodule \"lib\"]\n\tpath = lib\n")
 	w.write("lib/.git", "gitdir: ../.git/modules/lib")

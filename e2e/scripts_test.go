@@ -35,7 +35,7 @@ func TestAllowedScriptRunsOnceAndIsSealed(t *testing.T) {
 	w.pg("run", "--", "true").refused("was revoked")
 	w.pg("revoke", "--undo", "pkg:npm/allowed").ok()
 	w.policy("")
-	w.run("test", "-e", "node_modules/allowed/built").fails()
+	w.run("test", "-e", "node_modules/allowed/built").exits(1).says("provgate allow scripts:pkg:npm/allowed@1.0.0")
 }
 
 func TestFailedScriptSealsNothing(t *testing.T) {

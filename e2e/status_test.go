@@ -60,7 +60,7 @@ func TestStatusSaysWhatItCannotKnowWithoutAsking(t *testing.T) {
 	refusal := team.status().exits(77).prints("package-lock.json: unapproved").says("when it was last asked")
 
 	w.pg("approve", "--yes").ok()
-	team.status().exits(77)
+	team.status().exits(77).prints("package-lock.json: unapproved")
 	refusal.followHint("to ask the team")
 	team.status().ok().prints("package-lock.json: approved")
 }

@@ -91,7 +91,7 @@ func (t *team) approve(signers ...*world) {
 	proposal := t.admin.root + "/proposal.json"
 	t.member.pg("approve", "--yes", "--proposal", proposal).says("2 more approvers")
 	for _, signer := range signers {
-		t.admin.pg("trust", "publish", proposal).fails()
+		t.admin.pg("trust", "publish", proposal).refused("too few approvers")
 		signer.refresh().ok()
 		signer.pg("trust", "sign", "--yes", proposal).ok()
 	}
@@ -228,7 +228,7 @@ func TestApproverSignsOnlyWhatTheirOwnCheckoutGives(t *testing.T) {
 	w.lock(left)
 	team.ada.pg("trust", "sign", "--yes", proposal).ok()
 	team.ada.pg("trust", "sign", "--yes", proposal).ok().says("1 more approver")
-	w.pg("trust", "publish", proposal).fails()
+	w.pg("trust", "publish", proposal).refused("too few approvers")
 }
 
 func TestConcurrentPublishersLoseNoApproval(t *testing.T) {

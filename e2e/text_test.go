@@ -39,8 +39,8 @@ func TestTextOfALockfilesEntryStaysText(t *testing.T) {
 	left := w.publish("left")
 	for _, entries := range []JSON{{"node_modules/" + steering: left.Locked()}, {"node_modules/left": left.Locked(JSON{"version": steering})}} {
 		w.lockWith(nil, entries, left)
-		w.pg("approve", "--yes").fails().staysText().says("Injected")
-		w.pg("approve", "--yes", "--json").fails().staysText()
+		w.pg("approve", "--yes").exits(125).staysText().says("cannot use package-lock.json", "Injected")
+		w.pg("approve", "--yes", "--json").exits(125).staysText().prints("cannot use package-lock.json", "Injected")
 	}
 }
 

@@ -65,7 +65,7 @@ func TestCachesOutsideTheScratchFoldersAreWritable(t *testing.T) {
 		const state = "node_modules/vitest/dist/vendor/tsconfig.tmp.tsbuildinfo"
 		w.sh("mkdir -p node_modules/.vitest/deps && echo kept > " + state).ok()
 		w.sh("cat " + state).ok().prints("kept")
-		w.pg("run", "--fresh", "--", "cat", state).fails()
+		w.pg("run", "--fresh", "--", "cat", state).exits(1).says("tsbuildinfo: No such file")
 		w.sh("touch node_modules/vitest/dist/vendor/new").fails().says("Read-only")
 		w.sh("mkdir -p node_modules/.astro").fails().says("Read-only")
 		w.pg("store", "check").ok()

@@ -18,7 +18,7 @@ func TestReferenceVerifierAcceptsAnApproval(t *testing.T) {
 
 	link := w.glob(w.path("approval/approve.*.link"))[0]
 	w.write(link, strings.Replace(w.read(link), `"sha256":"`, `"sha256":"00`, 1))
-	w.inTotoVerify("approval").fails()
+	w.inTotoVerify("approval").exits(1).says("ThresholdVerificationError")
 }
 
 func TestTamperingWithAnyTrustFileStopsAWarmRun(t *testing.T) {
