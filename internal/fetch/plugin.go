@@ -14,7 +14,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// PluginRules changes when UnpackPlugin does, so that old units and trees are not reused.
+// PluginRules changes when UnpackPlugin does, so that old units and snapshots are not reused.
 const PluginRules = "plugin1"
 
 // UnpackPlugin returns the files of a tar archive, a zip file or a single program that is in the store.

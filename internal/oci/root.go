@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// rules changes when unpacking or stacking does, so that old units and trees are not reused.
+	// rules changes when unpacking or stacking does, so that old units and snapshots are not reused.
 	rules = "oci1"
-	// RootVariant is what the store files an image's tree under.
+	// RootVariant is what the store files an image's snapshot under.
 	RootVariant = rules + ".2 " + runtime.GOARCH
 
 	rootFolder, runtimeFile = "rootfs", "runtime.json"
@@ -120,7 +120,7 @@ func (p puller) unpack(ctx context.Context, digest manifest.Digest) (*treestore.
 
 // ComposeRoot describes the file system of an approved image for this machine, fetching the layers that the store lacks.
 func ComposeRoot(
-	ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, tree *treestore.Draft, progress func(done, total int),
+	ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, draft *treestore.Draft, progress func(done, total int),
 ) error {
 	files, plan, err := Contents(m)
 	if err != nil {
@@ -157,7 +157,7 @@ func ComposeRoot(
 		return err
 	}
 	root.addMountPoints(passwd)
-	return errors.Join(root.describe(tree, rootFolder), ecosystem.WriteNote(tree, runtimeFile, settings))
+	return errors.Join(root.describe(draft, rootFolder), ecosystem.WriteNote(draft, runtimeFile, settings))
 }
 
 func (p puller) stack(ctx context.Context, layers []v1.Descriptor, progress func(done, total int)) (*node, error) {

@@ -166,22 +166,22 @@ func (root *node) read(name string) []byte {
 	return content
 }
 
-// describe adds n and all beneath it to a tree.
-func (n *node) describe(tree *treestore.Draft, name string) error {
+// describe adds n and all beneath it to a draft.
+func (n *node) describe(draft *treestore.Draft, name string) error {
 	switch {
 	case len(name) >= maxPath:
 		return problem.Refuse("the image: the path %.100q is longer than %d bytes", name, maxPath)
 	case n.target != "":
-		tree.Symlink(name, n.target)
+		draft.Symlink(name, n.target)
 	case n.layer != nil:
-		tree.Link(name, n.layer, n.name)
+		draft.Link(name, n.layer, n.name)
 	case n.children == nil:
-		tree.Write(name, fs.FileMode(0o644), n.content)
+		draft.Write(name, fs.FileMode(0o644), n.content)
 	default:
-		tree.Folder(name)
+		draft.Folder(name)
 	}
 	for base, child := range n.children {
-		if err := child.describe(tree, name+"/"+base); err != nil {
+		if err := child.describe(draft, name+"/"+base); err != nil {
 			return err
 		}
 	}

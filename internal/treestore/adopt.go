@@ -10,8 +10,8 @@ import (
 // Adopt describes what a tool has made of a copy of base, in dir. Only the
 // mounted folders count. Unchanged files are shared with base, and modes lose
 // setuid and write access for others. Nothing may write to dir any more.
-func (t *Draft) Adopt(dir string, base *Snapshot) error {
-	entries, err := t.buildOn(base)
+func (d *Draft) Adopt(dir string, base *Snapshot) error {
+	entries, err := d.buildOn(base)
 	if err != nil {
 		return err
 	}
@@ -38,14 +38,14 @@ func (t *Draft) Adopt(dir string, base *Snapshot) error {
 			n.mode = e.mode&0o111 | 0o644
 			n.copied = true
 		}
-		t.add(n)
+		d.add(n)
 	}
 	return nil
 }
 
 // Include adds all that another snapshot holds.
-func (t *Draft) Include(other *Snapshot) error {
-	entries, err := t.buildOn(other)
+func (d *Draft) Include(other *Snapshot) error {
+	entries, err := d.buildOn(other)
 	if err != nil {
 		return err
 	}
@@ -56,22 +56,22 @@ func (t *Draft) Include(other *Snapshot) error {
 				return err
 			}
 		}
-		t.add(n)
+		d.add(n)
 	}
 	return nil
 }
 
 // buildOn takes over a snapshot's mounted folders and its hold on blobs, and returns its entries.
-func (t *Draft) buildOn(base *Snapshot) ([]entry, error) {
+func (d *Draft) buildOn(base *Snapshot) ([]entry, error) {
 	uses, err := os.ReadFile(filepath.Join(base.dir, usesFile))
 	if err != nil {
 		return nil, err
 	}
 	for use := range strings.FieldsSeq(string(uses)) {
-		t.uses[use] = true
+		d.uses[use] = true
 	}
 	for _, mount := range base.ref.Mounts {
-		t.Mount(mount)
+		d.Mount(mount)
 	}
 	return readIndex(base.dir)
 }

@@ -70,7 +70,7 @@ func (s *Store) Blob(m *manifest.Verified, d manifest.Digest) (*os.File, error) 
 	if !m.Pins(d) {
 		return nil, problem.Refuse("%s: the manifest does not pin it", d.Short())
 	}
-	_ = os.Chtimes(s.blobPath(d), time.Now(), time.Now()) // a recorded command's blobs have no tree to keep them
+	_ = os.Chtimes(s.blobPath(d), time.Now(), time.Now()) // a recorded command's blobs have no snapshot to keep them
 	return s.openBlob(d)
 }
 

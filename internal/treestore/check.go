@@ -35,7 +35,7 @@ func (s *Store) Check() (CheckReport, error) {
 // Rehash returns the snapshot if it is whole. Otherwise it closes it, tells
 // damaged (if not nil) what differs, runs Check, and returns fs.ErrNotExist.
 func (s *Store) Rehash(snapshot *Snapshot, damaged func(what string)) (*Snapshot, error) {
-	damage := checkTree(snapshot.dir)
+	damage := checkSnapshot(snapshot.dir)
 	if damage == nil {
 		return snapshot, nil
 	}
@@ -43,7 +43,7 @@ func (s *Store) Rehash(snapshot *Snapshot, damaged func(what string)) (*Snapshot
 	if damaged != nil {
 		damaged(damage.Error())
 	}
-	// The damaged file is shared with its unit, and perhaps with other trees.
+	// The damaged file is shared with its unit, and perhaps with other snapshots.
 	if _, err := s.Check(); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (s *Store) check(since time.Time) (report CheckReport, err error) {
 		dir   string
 		count *int
 		check func(path string) error
-	}{{blobsDir, &report.Blobs, checkBlob}, {unitsDir, &report.Units, checkUnit}, {treesDir, &report.Trees, checkTree}} {
+	}{{blobsDir, &report.Blobs, checkBlob}, {unitsDir, &report.Units, checkUnit}, {snapshotsDir, &report.Trees, checkSnapshot}} {
 		items, err := os.ReadDir(s.path(part.dir))
 		if err != nil {
 			return report, err
@@ -113,7 +113,7 @@ func checkUnit(dir string) error {
 	return nil
 }
 
-func checkTree(dir string) error {
+func checkSnapshot(dir string) error {
 	found, err := scan(filepath.Join(dir, rootDir))
 	if err != nil {
 		return err

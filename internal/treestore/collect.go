@@ -10,7 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 )
 
-// A CollectReport counts what Collect removed, and the trees it kept because a run has them open.
+// A CollectReport counts what Collect removed, and the snapshots it kept because a run has them open.
 type CollectReport struct {
 	Blobs int `json:"blobs"`
 	Units int `json:"units"`
@@ -18,8 +18,8 @@ type CollectReport struct {
 	InUse int `json:"inUse"`
 }
 
-// Collect removes the trees that nobody has used for the given time, and the
-// blobs and units as old that no remaining tree needs. It waits for writers.
+// Collect removes the snapshots that nobody has used for the given time, and the
+// blobs and units as old that no remaining snapshot needs. It waits for writers.
 func (s *Store) Collect(unusedFor time.Duration) (report CollectReport, err error) {
 	lock, err := durable.Lock(s.dir, durable.Exclusive)
 	if err != nil {
@@ -32,7 +32,7 @@ func (s *Store) Collect(unusedFor time.Duration) (report CollectReport, err erro
 	}
 
 	needed := map[string]bool{}
-	err = s.each(treesDir, func(dir string) error {
+	err = s.each(snapshotsDir, func(dir string) error {
 		if idle(filepath.Join(dir, usesFile)) {
 			if err := s.remove(dir); !errors.Is(err, durable.ErrBusy) {
 				report.Trees++
@@ -63,7 +63,7 @@ func (s *Store) Collect(unusedFor time.Duration) (report CollectReport, err erro
 		s.each(blobsDir, unneeded(&report.Blobs)),
 		s.each(refsDir, func(path string) error {
 			if r, err := readRef(path); err == nil {
-				if _, err := os.Stat(s.path(treesDir, r.Tree.Hex())); err == nil {
+				if _, err := os.Stat(s.path(snapshotsDir, r.Digest.Hex())); err == nil {
 					return nil
 				}
 			}
@@ -73,7 +73,7 @@ func (s *Store) Collect(unusedFor time.Duration) (report CollectReport, err erro
 			if err := s.remove(path); !errors.Is(err, durable.ErrBusy) {
 				return err
 			}
-			return nil // a damaged tree that is still mounted
+			return nil // a damaged snapshot that is still mounted
 		}),
 	)
 }

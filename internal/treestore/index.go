@@ -23,7 +23,7 @@ import (
 //	KIND MODE SUM PATH
 //
 // KIND is d, f or l; MODE is octal; SUM is the hex SHA-256 of a file's bytes or
-// a link's target, and "-" for a folder. A tree's records are sorted by path,
+// a link's target, and "-" for a folder. A snapshot's records are sorted by path,
 // and its digest is the SHA-256 of its index.
 const (
 	indexHeader = "provgate index 1\x00"
@@ -83,7 +83,7 @@ func readIndex(dir string) ([]entry, error) {
 	return entries, nil
 }
 
-// scan hashes the tree under root as it is now.
+// scan hashes all that lies under root as it is now.
 func scan(root string) ([]entry, error) {
 	var entries []entry
 	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {

@@ -21,7 +21,7 @@ const (
 	usesFile = "uses"
 )
 
-// A Snapshot is an immutable tree. It is safe from collection until it is closed.
+// A Snapshot is an immutable folder. It is safe from collection until it is closed.
 type Snapshot struct {
 	ref  ref
 	dir  string
@@ -29,14 +29,14 @@ type Snapshot struct {
 }
 
 type ref struct {
-	Tree   manifest.Digest `json:"tree"`
+	Digest manifest.Digest `json:"tree"`
 	Mounts []string        `json:"mounts"`
 }
 
-// Digest covers the tree's paths, contents, modes and link targets.
-func (s *Snapshot) Digest() manifest.Digest { return s.ref.Tree }
+// Digest covers the snapshot's paths, contents, modes and link targets.
+func (s *Snapshot) Digest() manifest.Digest { return s.ref.Digest }
 
-// Dir returns the tree's root, which stands for the lockfile's folder. Its
+// Dir returns the snapshot's root, which stands for the lockfile's folder. Its
 // files are shared with other snapshots: mount them read-only, or copy them.
 func (s *Snapshot) Dir() string { return filepath.Join(s.dir, rootDir) }
 
@@ -69,14 +69,14 @@ func (s *Store) Find(m *manifest.Verified, variant string) (*Snapshot, error) {
 
 func readRef(path string) (r ref, err error) {
 	raw, err := os.ReadFile(path)
-	if err == nil && (json.Unmarshal(raw, &r) != nil || r.Tree == "") {
+	if err == nil && (json.Unmarshal(raw, &r) != nil || r.Digest == "") {
 		err = fs.ErrNotExist // a ref is only a shortcut, so a torn one is composed again
 	}
 	return r, err
 }
 
 func (s *Store) open(r ref) (*Snapshot, error) {
-	dir := s.path(treesDir, r.Tree.Hex())
+	dir := s.path(snapshotsDir, r.Digest.Hex())
 	lock, err := durable.Lock(dir, durable.Shared)
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func (s *Store) open(r ref) (*Snapshot, error) {
 	return &Snapshot{ref: r, dir: dir, lock: lock}, nil
 }
 
-// Compose builds the tree that describe fills in and records it for m and
+// Compose builds the snapshot that describe fills in and records it for m and
 // variant. The store is held meanwhile. Only artifacts that m pins can be linked.
 func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Draft) error) (*Snapshot, error) {
 	refPath, err := s.refPath(m, variant)
@@ -98,11 +98,11 @@ func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Dra
 		return nil, err
 	}
 	defer hold.Close()
-	tree := &Draft{nodes: map[string]node{}, uses: map[string]bool{}, pins: m.Pins}
-	if err := describe(tree); err != nil {
+	draft := &Draft{nodes: map[string]node{}, uses: map[string]bool{}, pins: m.Pins}
+	if err := describe(draft); err != nil {
 		return nil, err
 	}
-	nodes, err := tree.sorted()
+	nodes, err := draft.sorted()
 	if err != nil {
 		return nil, err
 	}
@@ -111,17 +111,17 @@ func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Dra
 		entries[i] = n.entry
 	}
 	index := encodeIndex(entries)
-	r := ref{Tree: manifest.Sum(index), Mounts: tree.mounts}
+	r := ref{Digest: manifest.Sum(index), Mounts: draft.mounts}
 
 	staged, err := os.MkdirTemp(s.path(tmpDir), "tree-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(staged)
-	final := s.path(treesDir, r.Tree.Hex())
+	final := s.path(snapshotsDir, r.Digest.Hex())
 	if _, err := os.Stat(final); err != nil {
 		dir := filepath.Join(staged, "tree")
-		uses := strings.Join(slices.Sorted(maps.Keys(tree.uses)), "\n")
+		uses := strings.Join(slices.Sorted(maps.Keys(draft.uses)), "\n")
 		if err := errors.Join(
 			os.Mkdir(dir, 0o755),
 			os.WriteFile(filepath.Join(dir, indexFile), index, 0o600),

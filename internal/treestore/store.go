@@ -3,7 +3,7 @@
 //	blobs/   artifacts as they were fetched, named by digest
 //	units/   each blob unpacked once, as numbered files and an index of their names
 //	trees/   snapshots: hard links into units, named by the digest of their index
-//	refs/    which tree a verified manifest gives on a platform
+//	refs/    which snapshot a verified manifest gives on a platform
 //	tmp/     work in progress
 //
 // Everything is built in tmp and appears by one rename. Nothing is synced as it
@@ -12,10 +12,10 @@
 // whatever is newer than that marker.
 //
 // Anyone may add content, because its name proves what it is. Composing or finding
-// a tree, and opening a blob to hand it out, take a [manifest.Verified].
+// a snapshot, and opening a blob to hand it out, take a [manifest.Verified].
 //
 // Writers share a lock on the store, and [Store.Collect] takes it alone. An open
-// [Snapshot] locks its tree, which keeps the tree and its blobs from collection.
+// [Snapshot] locks its folder, which keeps it and its blobs from collection.
 package treestore
 
 import (
@@ -32,12 +32,12 @@ import (
 const (
 	formatVersion = 1
 
-	blobsDir    = "blobs"
-	unitsDir    = "units"
-	treesDir    = "trees"
-	refsDir     = "refs"
-	tmpDir      = "tmp"
-	unsyncedDir = "unsynced"
+	blobsDir     = "blobs"
+	unitsDir     = "units"
+	snapshotsDir = "trees"
+	refsDir      = "refs"
+	tmpDir       = "tmp"
+	unsyncedDir  = "unsynced"
 
 	// By this time after a write, the kernel has flushed it, so a sync costs little.
 	syncAfter = 2 * time.Minute
@@ -54,7 +54,7 @@ func Open(dir string) (*Store, error) {
 	s := &Store{dir}
 	markers, err := os.ReadDir(s.path(unsyncedDir))
 	if errors.Is(err, fs.ErrNotExist) {
-		for _, sub := range []string{blobsDir, unitsDir, treesDir, refsDir, tmpDir, unsyncedDir} {
+		for _, sub := range []string{blobsDir, unitsDir, snapshotsDir, refsDir, tmpDir, unsyncedDir} {
 			if err = os.MkdirAll(s.path(sub), 0o700); err != nil {
 				break
 			}

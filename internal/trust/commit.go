@@ -20,7 +20,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// commit signs the changed roles, the snapshot and the timestamp, and writes them in that order.
+// commit signs the changed sections, the snapshot and the timestamp, and writes them in that order.
 func (d *draft) commit(now time.Time) (err error) {
 	if err := cmp.Or(d.writable(), d.next.checkPolicy(d.rules)); err != nil {
 		return err
@@ -37,9 +37,9 @@ func (d *draft) commit(now time.Time) (err error) {
 	snapshot := *d.trusted.Snapshot
 	timestamp := *d.trusted.Timestamp
 	snapshot.Signed.Meta = maps.Clone(snapshot.Signed.Meta)
-	for name, role := range d.changed {
-		role.Signed.Expires = expiry(now, roleLife)
-		if snapshot.Signed.Meta[name+".json"], err = stage(d, name, &role.Signed.Version, role); err != nil {
+	for name, section := range d.changed {
+		section.Signed.Expires = expiry(now, sectionLife)
+		if snapshot.Signed.Meta[name+".json"], err = stage(d, name, &section.Signed.Version, section); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func (d *draft) commit(now time.Time) (err error) {
 	return nil
 }
 
-// signLayout renews the layouts, which expire with the role that lists them.
+// signLayout renews the layouts, which expire with the section that lists them.
 func (d *draft) signLayout(now time.Time) error {
 	if d.changed[metadata.TARGETS] == nil {
 		return nil
@@ -73,7 +73,7 @@ func (d *draft) signLayout(now time.Time) error {
 		return err
 	}
 	approvers := d.next.of(approverKey)
-	layout, err := manifest.SignLayout(approvers.Keys, approvers.Threshold, expiry(now, roleLife), keys[0])
+	layout, err := manifest.SignLayout(approvers.Keys, approvers.Threshold, expiry(now, sectionLife), keys[0])
 	if err != nil {
 		return err
 	}
@@ -81,21 +81,21 @@ func (d *draft) signLayout(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	builds, err := chain.SignLayout(d.next.of(artifactKey).Keys, int(signed.Rebuilds), expiry(now, roleLife), keys[0])
+	builds, err := chain.SignLayout(d.next.of(artifactKey).Keys, int(signed.Rebuilds), expiry(now, sectionLife), keys[0])
 	if err != nil {
 		return err
 	}
 	return cmp.Or(d.setTarget(metadata.TARGETS, layoutTarget, layout), d.setTarget(metadata.TARGETS, buildLayoutTarget, builds))
 }
 
-// stage signs a role and queues its file. It returns the entry by which a parent lists it.
+// stage signs a section and queues its file. It returns the entry by which a parent lists it.
 // A team's file is created at once. If another publisher has taken that version, the next is used: TUF allows gaps.
-func stage[T metadata.Roles](d *draft, name string, version *int64, role *metadata.Metadata[T]) (*metadata.MetaFiles, error) {
+func stage[T metadata.Roles](d *draft, name string, version *int64, section *metadata.Metadata[T]) (*metadata.MetaFiles, error) {
 	for ; ; *version++ {
 		raw := d.signed[name]
 		err := error(nil)
 		if raw == nil {
-			if raw, err = sign(d, name, role); err != nil {
+			if raw, err = sign(d, name, section); err != nil {
 				return nil, err
 			}
 		}

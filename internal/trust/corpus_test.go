@@ -21,7 +21,7 @@ func TestFollowsTheConformanceRepository(t *testing.T) {
 	testenv.Corpus(t, "tuf")
 	location := filepath.Join(os.Getenv("PROVGATE_CORPUS"), "tuf/conformance/tuf-on-ci-0.11")
 	root := manifest.Sum(must(os.ReadFile(filepath.Join(location, "metadata/1.root.json"))))
-	h := &home{dir: t.TempDir(), team: &followed{location, root}, remote: must(objects.Open(location))}
+	h := &folder{dir: t.TempDir(), team: &followed{location, root}, remote: must(objects.Open(location))}
 	if err := h.pin(); err != nil {
 		t.Fatal(err)
 	}

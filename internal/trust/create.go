@@ -22,7 +22,7 @@ import (
 // Sixteen bins keep both the snapshot and each bin small for a few thousand manifests, and 64 for tens of thousands.
 const personalBits, teamBits, maxBits = 4, 6, 12
 
-func keyPath(dir string, d duty) string { return filepath.Join(dir, "keys", string(d)+".key") }
+func keyPath(dir string, which role) string { return filepath.Join(dir, "keys", string(which)+".key") }
 
 // Create makes a personal trust repository in dir, with new keys and the
 // built-in policy. If one is there already, the error matches fs.ErrExist.
@@ -33,21 +33,21 @@ func Create(dir string) (*Repository, error) {
 	}
 	defer discard()
 	holders := Holders{}
-	for _, d := range duties {
-		key, err := keyring.Create(keyPath(staging, d), "", false)
+	for _, which := range roles {
+		key, err := keyring.Create(keyPath(staging, which), "", false)
 		if err != nil {
 			return nil, err
 		}
-		holders[string(d)] = Holder{[]crypto.PublicKey{key.Public()}, 1}
+		holders[string(which)] = Holder{[]crypto.PublicKey{key.Public()}, 1}
 	}
-	h, err := newHome(staging, Options{})
+	f, err := openFolder(staging, Options{})
 	if err == nil {
-		err = h.initialize(holders, personalBits, objects.Absent)
+		err = f.initialize(holders, personalBits, objects.Absent)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("creating the trust repository: %w", err)
 	}
-	if err := h.settle(dir); err != nil {
+	if err := f.settle(dir); err != nil {
 		return nil, err
 	}
 	return Open(dir)
@@ -64,33 +64,33 @@ func Init(dir, location string, holders Holders, o Options) (*Repository, error)
 		return nil, err
 	}
 	defer discard()
-	h, err := newHome(staging, o)
+	f, err := openFolder(staging, o)
 	if err != nil {
 		return nil, err
 	}
 	if !strings.Contains(location, "://") {
 		location, _ = filepath.Abs(location) // Open reports a failure
 	}
-	h.team = &followed{Location: location}
-	if h.remote, err = objects.Open(location); err != nil {
+	f.team = &followed{Location: location}
+	if f.remote, err = objects.Open(location); err != nil {
 		return nil, err
 	}
-	replaces, err := h.vacancy(holders)
+	replaces, err := f.vacancy(holders)
 	if err != nil {
 		return nil, err
 	}
-	if err := h.initialize(holders, teamBits, replaces); err != nil {
+	if err := f.initialize(holders, teamBits, replaces); err != nil {
 		return nil, err
 	}
-	if err := h.settle(dir); err != nil {
+	if err := f.settle(dir); err != nil {
 		return nil, err
 	}
-	return h.open(time.Now())
+	return f.open(time.Now())
 }
 
-func (h *home) initialize(holders Holders, bits int, replaces objects.Tag) error {
+func (f *folder) initialize(holders Holders, bits int, replaces objects.Tag) error {
 	now := time.Now()
-	s := newState(h, time.Time{})
+	s := newState(f, time.Time{})
 	s.trusted = &trustedmetadata.TrustedMetadata{Root: metadata.Root(), Snapshot: metadata.Snapshot(), Timestamp: metadata.Timestamp()}
 	s.trusted.Root.Signed.Version = 0
 	s.trusted.Snapshot.Signed.Version = 0
@@ -99,21 +99,21 @@ func (h *home) initialize(holders Holders, bits int, replaces objects.Tag) error
 	s.tag = replaces
 	d := newDraft(s)
 	bins := &metadata.SuccinctRoles{Threshold: 1, BitLength: bits, NamePrefix: "bin"}
-	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsRole, manifestsRole) {
+	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsSection, manifestsSection) {
 		d.changed[name] = metadata.Targets()
 	}
-	d.changed[manifestsRole].Signed.Delegations = &metadata.Delegations{SuccinctRoles: bins}
+	d.changed[manifestsSection].Signed.Delegations = &metadata.Delegations{SuccinctRoles: bins}
 	revocations, err := new(policy.Revocations).Encode()
 	if err := errors.Join(err, d.appoint(holders, now), d.setTarget(metadata.TARGETS, policyTarget, []byte(policy.BuiltIn)),
-		d.setTarget(revocationsRole, revocationsTarget, revocations)); err != nil {
+		d.setTarget(revocationsSection, revocationsTarget, revocations)); err != nil {
 		return err
 	}
 	if err := d.commit(now); err != nil {
 		return err
 	}
 	s.seen.Root = d.files[rootFile(1)]
-	if h.team != nil {
-		h.team.Root = manifest.Sum(s.seen.Root)
+	if f.team != nil {
+		f.team.Root = manifest.Sum(s.seen.Root)
 	}
 	return s.record()
 }

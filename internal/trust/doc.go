@@ -6,9 +6,12 @@
 //
 //	root      root.json
 //	policy    targets.json: policy, layouts, artifact keys, evidence roots
-//	approver  in-toto links, and the "revocations" role, which the policy key may sign too
+//	approver  in-toto links, and the "revocations" section, which the policy key may sign too
 //	online    timestamp, snapshot, and the hash bins that list manifests
 //	artifact  nothing here: it signs builds, rebuilds and images
+//
+// TUF calls each of its signed metadata files a role too. Here such a file is a
+// section, and a role is always what a key is for.
 //
 // The online key can publish, but it cannot approve or undo a revocation.
 //

@@ -11,62 +11,62 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-func (r *state) readMetadata(name string) ([]byte, error) {
-	return r.readFile(metadataPath("", name), maxMetadata)
+func (s *state) readMetadata(name string) ([]byte, error) {
+	return s.readFile(metadataPath("", name), maxMetadata)
 }
 
 // readLatest reads a file that nothing signed names: the timestamp, or the next root.
-func (r *state) readLatest(name string) ([]byte, error) {
+func (s *state) readLatest(name string) ([]byte, error) {
 	file := metadataPath("", name)
-	if !r.fresh {
-		return r.readFile(file, 0)
+	if !s.fresh {
+		return s.readFile(file, 0)
 	}
-	raw, tag, err := r.fetch(file, maxRoot)
+	raw, tag, err := s.fetch(file, maxRoot)
 	if file == timestampFile {
-		r.tag = tag
+		s.tag = tag
 	}
-	return r.note(file, raw, true, err)
+	return s.note(file, raw, true, err)
 }
 
 // readFile fetches a team's file of at most limit bytes if it is not here. With no limit, it fetches none.
-func (r *state) readFile(file string, limit int64) ([]byte, error) {
-	raw, err := os.ReadFile(filepath.Join(r.dir, file))
-	if errors.Is(err, fs.ErrNotExist) && r.team != nil && limit > 0 {
-		raw, _, err = r.fetch(file, limit)
-		return r.note(file, raw, true, err)
+func (s *state) readFile(file string, limit int64) ([]byte, error) {
+	raw, err := os.ReadFile(filepath.Join(s.dir, file))
+	if errors.Is(err, fs.ErrNotExist) && s.team != nil && limit > 0 {
+		raw, _, err = s.fetch(file, limit)
+		return s.note(file, raw, true, err)
 	}
 	if err != nil {
-		err = r.damaged(problem.Fail("cannot read the trust file %s: %w", filepath.Base(file), err))
+		err = s.damaged(problem.Fail("cannot read the trust file %s: %w", filepath.Base(file), err))
 	}
-	return r.note(file, raw, false, err)
+	return s.note(file, raw, false, err)
 }
 
 // note keeps the digest of what was read, for receipts.
-func (r *state) note(file string, raw []byte, fetched bool, err error) ([]byte, error) {
+func (s *state) note(file string, raw []byte, fetched bool, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.readMu.Lock()
-	defer r.readMu.Unlock()
-	r.read[file] = manifest.Sum(raw)
+	s.readMu.Lock()
+	defer s.readMu.Unlock()
+	s.read[file] = manifest.Sum(raw)
 	if fetched {
-		r.fetched[file] = raw
+		s.fetched[file] = raw
 	}
 	return raw, nil
 }
 
 // keep stores a fetched file once it is verified. A false one would otherwise outlast whoever served it.
-func (r *state) keep(file string) error {
-	raw := r.forget(file)
+func (s *state) keep(file string) error {
+	raw := s.forget(file)
 	if raw == nil {
 		return nil
 	}
-	return durable.WriteFile(filepath.Join(r.dir, file), raw, 0o644)
+	return durable.WriteFile(filepath.Join(s.dir, file), raw, 0o644)
 }
 
-func (r *state) forget(file string) []byte {
-	r.readMu.Lock()
-	defer r.readMu.Unlock()
-	defer delete(r.fetched, file)
-	return r.fetched[file]
+func (s *state) forget(file string) []byte {
+	s.readMu.Lock()
+	defer s.readMu.Unlock()
+	defer delete(s.fetched, file)
+	return s.fetched[file]
 }

@@ -44,8 +44,8 @@ func Follow(dir, location string, root manifest.Digest, o Options) (*Repository,
 // with the given keys. root is needed only if dir follows no repository yet.
 func Import(dir, bundle string, root manifest.Digest, keys []string, o Options) (*Repository, error) {
 	team := followed{Root: root}
-	if h, err := newHome(dir, o); err == nil && h.team != nil && cmp.Or(root, h.team.Root) == h.team.Root {
-		team = *h.team
+	if f, err := openFolder(dir, o); err == nil && f.team != nil && cmp.Or(root, f.team.Root) == f.team.Root {
+		team = *f.team
 	}
 	if team.Root == "" {
 		return nil, problem.Fail("nothing says whose repository this should be").Hint("give the digest of its first root with --root")
@@ -67,53 +67,53 @@ func Import(dir, bundle string, root manifest.Digest, keys []string, o Options) 
 }
 
 func follow(dir string, team followed, from string, o Options) (*Repository, error) {
-	h, err := newHome(dir, o)
+	f, err := openFolder(dir, o)
 	if err != nil {
 		return nil, err
 	}
-	first := h.team == nil
-	if !first && h.team.Root != team.Root {
+	first := f.team == nil
+	if !first && f.team.Root != team.Root {
 		return nil, problem.Refuse("the root %s: another team's repository is followed already", team.Root.Short()).
 			Hint("to leave that one: provgate trust follow --stop")
 	}
-	if h.remote, err = objects.Open(from); err != nil {
+	if f.remote, err = objects.Open(from); err != nil {
 		return nil, err
 	}
-	h.team = &team
+	f.team = &team
 	if first {
 		staging, discard, err := stagingFor(dir)
 		if err != nil {
 			return nil, err
 		}
 		defer discard()
-		h.dir = staging
-		if err := h.pin(); err != nil {
+		f.dir = staging
+		if err := f.pin(); err != nil {
 			return nil, err
 		}
 	}
-	if _, err := h.update(time.Now()); err != nil {
+	if _, err := f.update(time.Now()); err != nil {
 		return nil, err
 	}
-	if err := h.settle(dir); err != nil {
+	if err := f.settle(dir); err != nil {
 		return nil, err
 	}
-	return h.open(time.Now())
+	return f.open(time.Now())
 }
 
 // pin fetches the first root, which nothing but its digest vouches for.
-func (h *home) pin() error {
+func (f *folder) pin() error {
 	file := rootFile(1)
-	raw, _, err := h.fetch(file, maxRoot)
+	raw, _, err := f.fetch(file, maxRoot)
 	if err != nil {
 		return err
 	}
-	if got := manifest.Sum(raw); got != h.team.Root {
-		return problem.Refuse("the repository's first root: it is %s, not %s", got, h.team.Root).
+	if got := manifest.Sum(raw); got != f.team.Root {
+		return problem.Refuse("the repository's first root: it is %s, not %s", got, f.team.Root).
 			Hint("get the digest from your team's admin, not from the server")
 	}
 	seen, _ := json.Marshal(seen{Root: raw}) // plain values
-	return errors.Join(durable.WriteFile(filepath.Join(h.dir, file), raw, 0o644),
-		durable.WriteFile(filepath.Join(h.dir, seenFile), seen, 0o600))
+	return errors.Join(durable.WriteFile(filepath.Join(f.dir, file), raw, 0o644),
+		durable.WriteFile(filepath.Join(f.dir, seenFile), seen, 0o600))
 }
 
 // ErrUnreachable matches the failure to get a team's file that is not in the copy here.
@@ -124,9 +124,9 @@ const RefreshHint = "to ask the team: provgate trust follow"
 
 func remoteName(file string) string { return strings.TrimPrefix(file, "repository/") }
 
-func (h *home) fetch(file string, limit int64) (raw []byte, tag objects.Tag, err error) {
-	if err = h.reachable(); err == nil {
-		raw, tag, err = objects.Read(context.Background(), h.remote, remoteName(file), limit)
+func (f *folder) fetch(file string, limit int64) (raw []byte, tag objects.Tag, err error) {
+	if err = f.reachable(); err == nil {
+		raw, tag, err = objects.Read(context.Background(), f.remote, remoteName(file), limit)
 	}
 	if err != nil && !problem.Refused(err) {
 		err = fmt.Errorf("%w the trust file %s: %w", ErrUnreachable, filepath.Base(file), err)
@@ -135,17 +135,17 @@ func (h *home) fetch(file string, limit int64) (raw []byte, tag objects.Tag, err
 }
 
 // update verifies the team's current state, and brings along what earlier runs have used, so that they still work offline.
-func (h *home) update(now time.Time) (*state, error) {
-	lock, err := durable.Lock(h.dir, durable.Exclusive)
+func (f *folder) update(now time.Time) (*state, error) {
+	lock, err := durable.Lock(f.dir, durable.Exclusive)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	s, advanced, err := load(h, now, true)
+	s, advanced, err := load(f, now, true)
 	if err != nil {
 		return nil, err
 	}
-	used, _ := os.ReadDir(filepath.Join(h.dir, receiptsDir))
+	used, _ := os.ReadDir(filepath.Join(f.dir, receiptsDir))
 	for _, receipt := range used {
 		if bin, err := s.binOf(receipt.Name()); err == nil && advanced && receipt.Name() != authorityReceipt {
 			_, _ = s.target(bin, approvalTarget(receipt.Name())) // whoever needs it will hear why it is missing
@@ -154,32 +154,32 @@ func (h *home) update(now time.Time) (*state, error) {
 	if err := s.record(); err != nil {
 		return nil, err
 	}
-	if advanced && h.team.Location != "" {
+	if advanced && f.team.Location != "" {
 		s.prune(followerKeeps)
 	}
-	h.schedule(now.Add(s.settings().Refresh), "")
+	f.schedule(now.Add(s.settings().Refresh), "")
 	return s, nil
 }
 
-func (h *home) schedule(next time.Time, failure string) {
-	durable.Remember(filepath.Join(h.dir, dueFile), []byte(next.Format(time.RFC3339Nano)+" "+failure))
+func (f *folder) schedule(next time.Time, failure string) {
+	durable.Remember(filepath.Join(f.dir, dueFile), []byte(next.Format(time.RFC3339Nano)+" "+failure))
 }
 
-func (h *home) due(now time.Time) (due bool, failure string) {
-	if h.team == nil || h.team.Location == "" {
+func (f *folder) due(now time.Time) (due bool, failure string) {
+	if f.team == nil || f.team.Location == "" {
 		return false, ""
 	}
-	noted, _ := os.ReadFile(filepath.Join(h.dir, dueFile))
+	noted, _ := os.ReadFile(filepath.Join(f.dir, dueFile))
 	when, failure, _ := strings.Cut(string(noted), " ")
 	next, err := time.Parse(time.RFC3339Nano, when)
 	return err != nil || !now.Before(next), failure
 }
 
 // freshen refreshes if that is due. A location that cannot be reached leaves the copy in use; one that lies does not.
-func (h *home) freshen(now time.Time) error {
-	due, failure := h.due(now)
+func (f *folder) freshen(now time.Time) error {
+	due, failure := f.due(now)
 	if due {
-		_, err := h.update(now)
+		_, err := f.update(now)
 		failure = ""
 		if err != nil && !errors.Is(err, ErrUnreachable) {
 			return err
@@ -187,12 +187,12 @@ func (h *home) freshen(now time.Time) error {
 		if err != nil {
 			failure = err.Error()
 		}
-		if err != nil && h.reachable() == nil {
-			h.schedule(now.Add(retryAfter), failure)
+		if err != nil && f.reachable() == nil {
+			f.schedule(now.Add(retryAfter), failure)
 		}
 	}
 	if failure != "" {
-		h.notice("using the team's approvals as last seen, until they expire: %s", failure)
+		f.notice("using the team's approvals as last seen, until they expire: %s", failure)
 	}
 	return nil
 }
@@ -207,7 +207,7 @@ func (r *Repository) Update() (*Repository, error) {
 
 // Bundle calls add with each file that Import needs for the manifests with the given keys, and returns the digest of the first root.
 func (r *Repository) Bundle(keys []string, add func(name string, content []byte) error) (manifest.Digest, error) {
-	s, _, err := load(r.home, r.now, false)
+	s, _, err := load(r.folder, r.now, false)
 	if err != nil {
 		return "", err
 	}

@@ -24,9 +24,9 @@ type Holder struct {
 	Threshold int
 }
 
-var duties = []duty{rootKey, policyKey, approverKey, onlineKey, artifactKey}
+var roles = []role{rootKey, policyKey, approverKey, onlineKey, artifactKey}
 
-func (h Holders) of(d duty) Holder { return h[string(d)] }
+func (h Holders) of(which role) Holder { return h[string(which)] }
 
 func (h Holder) has(public crypto.PublicKey) bool {
 	return slices.ContainsFunc(h.Keys, func(key crypto.PublicKey) bool { return fingerprint(key) == fingerprint(public) })
@@ -38,22 +38,22 @@ func (h Holder) same(other Holder) bool {
 }
 
 func (h Holders) check() error {
-	owners := map[string]duty{}
-	for _, d := range duties {
-		holder := h.of(d)
-		if holder.Threshold < 1 || holder.Threshold > len(holder.Keys) || (holder.Threshold > 1 && d != rootKey && d != approverKey) {
-			return problem.Fail("the %s role cannot have %d keys and a threshold of %d", d, len(holder.Keys), holder.Threshold)
+	owners := map[string]role{}
+	for _, which := range roles {
+		holder := h.of(which)
+		if holder.Threshold < 1 || holder.Threshold > len(holder.Keys) || (holder.Threshold > 1 && which != rootKey && which != approverKey) {
+			return problem.Fail("the %s role cannot have %d keys and a threshold of %d", which, len(holder.Keys), holder.Threshold)
 		}
 		for _, key := range holder.Keys {
 			if _, ok := key.(ed25519.PublicKey); !ok {
 				return errors.New("every key must be Ed25519")
 			}
-			if other, taken := owners[fingerprint(key)]; other == d {
-				return problem.Refuse("to list one %s key twice", d)
+			if other, taken := owners[fingerprint(key)]; other == which {
+				return problem.Refuse("to list one %s key twice", which)
 			} else if taken {
-				return problem.Refuse("to list one key as the %s key and as the %s key", other, d)
+				return problem.Refuse("to list one key as the %s key and as the %s key", other, which)
 			}
-			owners[fingerprint(key)] = d
+			owners[fingerprint(key)] = which
 		}
 	}
 	return nil
@@ -75,22 +75,22 @@ func (d *draft) appoint(next Holders, now time.Time) error {
 	if err := next.check(); err != nil {
 		return err
 	}
-	changed := func(roles ...duty) bool {
-		return slices.ContainsFunc(roles, func(role duty) bool { return !next.of(role).same(d.holders.of(role)) })
+	changed := func(among ...role) bool {
+		return slices.ContainsFunc(among, func(which role) bool { return !next.of(which).same(d.holders.of(which)) })
 	}
 	d.next = next
 	if changed(rootKey, policyKey, onlineKey) {
 		d.root = metadata.Root(expiry(now, rootLife))
 		d.root.Signed.Version = d.trusted.Root.Signed.Version + 1
 		for _, name := range metadata.TOP_LEVEL_ROLE_NAMES {
-			listed, ids := listing(next.of(dutyOf(name)).Keys...)
+			listed, ids := listing(next.of(roleOf(name)).Keys...)
 			maps.Copy(d.root.Signed.Keys, listed)
-			d.root.Signed.Roles[name] = &metadata.Role{KeyIDs: ids, Threshold: next.of(dutyOf(name)).Threshold}
+			d.root.Signed.Roles[name] = &metadata.Role{KeyIDs: ids, Threshold: next.of(roleOf(name)).Threshold}
 		}
 	}
 	var touched []string
 	if changed(policyKey, approverKey) {
-		touched = append(touched, revocationsRole)
+		touched = append(touched, revocationsSection)
 	}
 	if changed(onlineKey) {
 		bins, err := d.delegateBins(next)
@@ -111,7 +111,7 @@ func (d *draft) appoint(next Holders, now time.Time) error {
 }
 
 func (d *draft) delegateBins(next Holders) (names []string, err error) {
-	parent, err := d.edit(manifestsRole)
+	parent, err := d.edit(manifestsSection)
 	if err != nil {
 		return nil, err
 	}
@@ -131,8 +131,8 @@ func (d *draft) delegate(next Holders) error {
 	online, onlineIDs := listing(next.of(onlineKey).Keys...)
 	maps.Copy(revokers, online)
 	top.Signed.Delegations = &metadata.Delegations{Keys: revokers, Roles: []metadata.DelegatedRole{
-		{Name: revocationsRole, KeyIDs: revokerIDs, Threshold: 1, Terminating: true, Paths: []string{revocationsTarget}},
-		{Name: manifestsRole, KeyIDs: onlineIDs, Threshold: 1, Terminating: true, Paths: []string{manifestsRole + "/*"}},
+		{Name: revocationsSection, KeyIDs: revokerIDs, Threshold: 1, Terminating: true, Paths: []string{revocationsTarget}},
+		{Name: manifestsSection, KeyIDs: onlineIDs, Threshold: 1, Terminating: true, Paths: []string{manifestsSection + "/*"}},
 	}}
 	artifact := artifactKeys{Version: artifactKeysVersion}
 	for _, key := range next.of(artifactKey).Keys {
@@ -148,8 +148,8 @@ func (d *draft) delegate(next Holders) error {
 func (r *Repository) Rotate(change func(Holders) error) (*Repository, error) {
 	return r.publish(func(d *draft) error {
 		next := Holders{}
-		for role, holder := range d.holders {
-			next[role] = Holder{slices.Clone(holder.Keys), holder.Threshold}
+		for which, holder := range d.holders {
+			next[which] = Holder{slices.Clone(holder.Keys), holder.Threshold}
 		}
 		if err := change(next); err != nil {
 			return err

@@ -14,7 +14,7 @@ func TestKeptRepositoriesRenewThemselvesAtAnyDate(t *testing.T) {
 		t.Fatal("no state is kept")
 	}
 	for _, original := range kept {
-		for _, later := range []time.Duration{30 * day, 2 * roleLife, 2 * rootLife, 10 * rootLife} {
+		for _, later := range []time.Duration{30 * day, 2 * sectionLife, 2 * rootLife, 10 * rootLife} {
 			dir := t.TempDir()
 			if err := os.CopyFS(dir, os.DirFS(original)); err != nil {
 				t.Fatal(err)

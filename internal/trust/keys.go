@@ -16,15 +16,15 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 )
 
-// A duty is what a key may sign. No key has two.
-type duty string
+// A role is what a key may sign. No key has two.
+type role string
 
 const (
-	rootKey     duty = "root"
-	policyKey   duty = "policy"
-	approverKey duty = "approver"
-	onlineKey   duty = "online"
-	artifactKey duty = "artifact"
+	rootKey     role = "root"
+	policyKey   role = "policy"
+	approverKey role = "approver"
+	onlineKey   role = "online"
+	artifactKey role = "artifact"
 )
 
 const artifactKeysVersion = 1
@@ -55,45 +55,45 @@ func publicKeys(keys map[string]*metadata.Key, ids []string) ([]crypto.PublicKey
 	return publics, nil
 }
 
-// readHolders finds every key that the repository names, and refuses one that has two duties.
-func (r *state) readHolders() error {
-	r.holders = Holders{}
-	root := r.trusted.Root.Signed
-	delegations := r.trusted.Targets[metadata.TARGETS].Signed.Delegations
-	owners := map[string]duty{}
-	assign := func(d duty, publics ...crypto.PublicKey) error {
+// readHolders finds every key that the repository names, and refuses one that has two roles.
+func (s *state) readHolders() error {
+	s.holders = Holders{}
+	root := s.trusted.Root.Signed
+	delegations := s.trusted.Targets[metadata.TARGETS].Signed.Delegations
+	owners := map[string]role{}
+	assign := func(which role, publics ...crypto.PublicKey) error {
 		for _, public := range publics {
-			if other, taken := owners[fingerprint(public)]; taken && other != d {
-				return problem.Refuse("the trust repository: one key is both its %s key and its %s key", other, d)
+			if other, taken := owners[fingerprint(public)]; taken && other != which {
+				return problem.Refuse("the trust repository: one key is both its %s key and its %s key", other, which)
 			}
-			owners[fingerprint(public)] = d
+			owners[fingerprint(public)] = which
 		}
 		return nil
 	}
 	for _, name := range metadata.TOP_LEVEL_ROLE_NAMES {
 		publics, err := publicKeys(root.Keys, root.Roles[name].KeyIDs)
-		if err := cmp.Or(err, assign(dutyOf(name), publics...)); err != nil {
+		if err := cmp.Or(err, assign(roleOf(name), publics...)); err != nil {
 			return err
 		}
-		r.holders[string(dutyOf(name))] = Holder{publics, root.Roles[name].Threshold}
+		s.holders[string(roleOf(name))] = Holder{publics, root.Roles[name].Threshold}
 	}
-	for _, role := range delegations.Roles {
-		publics, err := publicKeys(delegations.Keys, role.KeyIDs)
-		if role.Name == revocationsRole {
-			publics = slices.DeleteFunc(publics, r.holders.of(policyKey).has)
+	for _, section := range delegations.Roles {
+		publics, err := publicKeys(delegations.Keys, section.KeyIDs)
+		if section.Name == revocationsSection {
+			publics = slices.DeleteFunc(publics, s.holders.of(policyKey).has)
 		}
-		if err := cmp.Or(err, assign(dutyOf(role.Name), publics...)); err != nil {
+		if err := cmp.Or(err, assign(roleOf(section.Name), publics...)); err != nil {
 			return err
 		}
 	}
-	approvers, threshold := r.layout.Approvers()
-	artifact, err := r.artifactKeys()
-	r.holders[string(approverKey)] = Holder{approvers, threshold}
-	r.holders[string(artifactKey)] = Holder{artifact, 1}
-	return cmp.Or(err, assign(approverKey, approvers...), assign(artifactKey, artifact...), r.holders.checkPolicy(r.rules))
+	approvers, threshold := s.layout.Approvers()
+	artifact, err := s.artifactKeys()
+	s.holders[string(approverKey)] = Holder{approvers, threshold}
+	s.holders[string(artifactKey)] = Holder{artifact, 1}
+	return cmp.Or(err, assign(approverKey, approvers...), assign(artifactKey, artifact...), s.holders.checkPolicy(s.rules))
 }
 
-// checkPolicy refuses a policy that lets a key with another duty sign artifacts.
+// checkPolicy refuses a policy that lets a key with another role sign artifacts.
 func (h Holders) checkPolicy(r *rules) error {
 	signed, err := r.policy()
 	if err != nil {
@@ -103,9 +103,9 @@ func (h Holders) checkPolicy(r *rules) error {
 }
 
 func (h Holders) checkArtifactKeys(keys ...crypto.PublicKey) error {
-	for _, d := range duties {
-		if d != artifactKey && slices.ContainsFunc(keys, h.of(d).has) {
-			return problem.Refuse("to trust the %s key for artifacts: no key has two duties", d).
+	for _, which := range roles {
+		if which != artifactKey && slices.ContainsFunc(keys, h.of(which).has) {
+			return problem.Refuse("to trust the %s key for artifacts: no key has two duties", which).
 				Hint("sign images and plugins with a key of their own, such as the artifact key")
 		}
 	}
@@ -134,8 +134,8 @@ func (r *Repository) ArtifactSigner() (crypto.Signer, error) {
 	return signers[0], nil
 }
 
-func (r *state) artifactKeys() (publics []crypto.PublicKey, err error) {
-	raw, err := r.target(metadata.TARGETS, artifactKeysTarget)
+func (s *state) artifactKeys() (publics []crypto.PublicKey, err error) {
+	raw, err := s.target(metadata.TARGETS, artifactKeysTarget)
 	if err != nil {
 		return nil, err
 	}
@@ -156,14 +156,14 @@ func (r *state) artifactKeys() (publics []crypto.PublicKey, err error) {
 	return publics, nil
 }
 
-// dutyOf returns the key that signs a TUF role.
-func dutyOf(role string) duty {
-	switch role {
+// roleOf returns the role whose keys sign a section.
+func roleOf(section string) role {
+	switch section {
 	case metadata.ROOT:
 		return rootKey
 	case metadata.TARGETS:
 		return policyKey
-	case revocationsRole:
+	case revocationsSection:
 		return approverKey
 	}
 	return onlineKey

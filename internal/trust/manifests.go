@@ -25,7 +25,7 @@ const approvalSuffix = ".jsonl"
 // manifestFile is the product that a link names.
 const manifestFile = "manifest.json"
 
-func approvalTarget(key string) string { return manifestsRole + "/" + key + approvalSuffix }
+func approvalTarget(key string) string { return manifestsSection + "/" + key + approvalSuffix }
 
 // Manifest returns the manifest with the given key, if it is approved and the
 // current policy and revocations accept every package in it.
@@ -78,14 +78,14 @@ func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 	return s.listed()
 }
 
-func (r *state) listed() (map[string]manifest.Digest, error) {
-	bins, err := r.bins()
+func (s *state) listed() (map[string]manifest.Digest, error) {
+	bins, err := s.bins()
 	if err != nil {
 		return nil, err
 	}
 	keys := map[string]manifest.Digest{}
 	for _, name := range bins.GetRoles() {
-		bin, err := r.role(name)
+		bin, err := s.section(name)
 		if err != nil {
 			return nil, err
 		}
@@ -134,9 +134,9 @@ func (r *Repository) BuildLayout() (map[string][]byte, error) {
 	return files, cmp.Or(err, s.exportLayoutKey(files))
 }
 
-func (r *state) exportLayoutKey(files map[string][]byte) (err error) {
+func (s *state) exportLayoutKey(files map[string][]byte) (err error) {
 	// in-toto reads PEM from version 2 on, and before that only its own form.
-	public := r.layoutKey.(ed25519.PublicKey)
+	public := s.layoutKey.(ed25519.PublicKey)
 	files["policy.pub"] = keyring.PEM(public)
 	files["policy.json"], err = json.Marshal(map[string]any{
 		"keytype": "ed25519", "scheme": "ed25519", "keyid_hash_algorithms": []string{"sha256", "sha512"},
@@ -194,12 +194,12 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	defer s.mu.Unlock()
 	s.readMu.Lock()
 	defer s.readMu.Unlock()
-	parent := s.trusted.Targets[manifestsRole].Signed
+	parent := s.trusted.Targets[manifestsSection].Signed
 	bin := s.trusted.Targets[binName].Signed
 	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
 	paid.Targets[name] = targetPath("", name, bin.Targets[name])
 	for _, file := range []string{
-		timestampFile, metadataPath("", versioned(parent.Version, manifestsRole)), metadataPath("", versioned(bin.Version, binName)),
+		timestampFile, metadataPath("", versioned(parent.Version, manifestsSection)), metadataPath("", versioned(bin.Version, binName)),
 		paid.Targets[name],
 	} {
 		paid.Files[file] = s.read[file]
@@ -208,19 +208,19 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	return raw, nil
 }
 
-func (r *state) bins() (*metadata.SuccinctRoles, error) {
-	role, err := r.role(manifestsRole)
+func (s *state) bins() (*metadata.SuccinctRoles, error) {
+	section, err := s.section(manifestsSection)
 	if err != nil {
 		return nil, err
 	}
-	if d := role.Signed.Delegations; d != nil && d.SuccinctRoles != nil && d.SuccinctRoles.BitLength <= maxBits {
+	if d := section.Signed.Delegations; d != nil && d.SuccinctRoles != nil && d.SuccinctRoles.BitLength <= maxBits {
 		return d.SuccinctRoles, nil
 	}
-	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsRole)
+	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsSection)
 }
 
-func (r *state) binOf(key string) (string, error) {
-	bins, err := r.bins()
+func (s *state) binOf(key string) (string, error) {
+	bins, err := s.bins()
 	if err != nil {
 		return "", err
 	}

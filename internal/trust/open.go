@@ -25,7 +25,7 @@ var ErrNotFound = errors.New("not found")
 // A Repository is one state of a trust repository, verified as of the time that it was opened.
 // Its methods may be called concurrently. Those that publish return the new state.
 type Repository struct {
-	*home
+	*folder
 	now       time.Time
 	timestamp manifest.Digest
 	layout    *manifest.Layout
@@ -50,23 +50,23 @@ func openAt(dir string, o Options, now time.Time) (*Repository, error) {
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("trust repository %s: %w", dir, ErrNotFound)
 	}
-	h, err := newHome(dir, o)
+	f, err := openFolder(dir, o)
 	if err != nil {
 		return nil, err
 	}
-	return h.open(now)
+	return f.open(now)
 }
 
-func (h *home) open(now time.Time) (*Repository, error) {
-	if err := durable.Format(h.dir, formatVersion); err != nil {
+func (f *folder) open(now time.Time) (*Repository, error) {
+	if err := durable.Format(f.dir, formatVersion); err != nil {
 		return nil, err
 	}
-	if err := h.freshen(now); err != nil {
+	if err := f.freshen(now); err != nil {
 		return nil, err
 	}
-	paid, targets, ok := redeem(h.dir, authorityReceipt, now)
+	paid, targets, ok := redeem(f.dir, authorityReceipt, now)
 	if !ok {
-		return opened(verifyCurrent(h, now))
+		return opened(verifyCurrent(f, now))
 	}
 	var policyKeys []crypto.PublicKey
 	for _, key := range paid.PolicyKeys {
@@ -77,26 +77,26 @@ func (h *home) open(now time.Time) (*Repository, error) {
 		return nil, err
 	}
 	return &Repository{
-		home: h, now: now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: layout,
+		folder: f, now: now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: layout,
 		rules: newRules(targets[policyTarget], targets[revocationsTarget]),
-		state: sync.OnceValues(func() (*state, error) { return verifyCurrent(h, now) }),
+		state: sync.OnceValues(func() (*state, error) { return verifyCurrent(f, now) }),
 	}, nil
 }
 
-func verifyCurrent(h *home, now time.Time) (*state, error) {
-	s, advanced, err := load(h, now, false)
-	if err != nil && h.team != nil {
+func verifyCurrent(f *folder, now time.Time) (*state, error) {
+	s, advanced, err := load(f, now, false)
+	if err != nil && f.team != nil {
 		// A copy that has expired, or that a crash left half refreshed, is put right by the team's current state.
-		if s, updateErr := h.update(now); !errors.Is(updateErr, ErrUnreachable) {
+		if s, updateErr := f.update(now); !errors.Is(updateErr, ErrUnreachable) {
 			return s, updateErr
 		}
 		return nil, err
 	}
-	if err != nil && h.rotating() {
-		return commitChange(h, now, noChange)
+	if err != nil && f.rotating() {
+		return commitChange(f, now, noChange)
 	}
 	if errors.Is(err, &metadata.ErrExpiredMetadata{}) {
-		if s, err = commitChange(h, now, noChange); err != nil {
+		if s, err = commitChange(f, now, noChange); err != nil {
 			return nil, fmt.Errorf("the trust repository has expired and cannot be renewed: %w", err)
 		}
 		return s, nil
@@ -105,12 +105,12 @@ func verifyCurrent(h *home, now time.Time) (*state, error) {
 		return s, err
 	}
 	// Loading again under the lock keeps a slow reader from recording an older state.
-	lock, err := durable.Lock(h.dir, durable.Exclusive)
+	lock, err := durable.Lock(f.dir, durable.Exclusive)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	return loadAndRecord(h, now)
+	return loadAndRecord(f, now)
 }
 
 // opened wraps a state that has just been loaded, and leaves a receipt for it.
@@ -119,20 +119,20 @@ func opened(s *state, err error) (*Repository, error) {
 		return nil, err
 	}
 	expiries := []time.Time{s.trusted.Root.Signed.Expires, s.trusted.Timestamp.Signed.Expires, s.trusted.Snapshot.Signed.Expires}
-	for _, role := range s.trusted.Targets {
-		expiries = append(expiries, role.Signed.Expires)
+	for _, section := range s.trusted.Targets {
+		expiries = append(expiries, section.Signed.Expires)
 	}
 	paid := newReceipt(slices.MinFunc(expiries, time.Time.Compare))
 	paid.Files = maps.Clone(s.read)
 	paid.NextRoot = rootFile(s.trusted.Root.Signed.Version + 1)
-	for target, role := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS,
-		revocationsTarget: revocationsRole} {
-		paid.Targets[target] = targetPath("", target, s.trusted.Targets[role].Signed.Targets[target])
+	for target, section := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS,
+		revocationsTarget: revocationsSection} {
+		paid.Targets[target] = targetPath("", target, s.trusted.Targets[section].Signed.Targets[target])
 	}
 	paid.PolicyKeys = [][]byte{s.layoutKey.(ed25519.PublicKey)} // VerifyLayout took no other kind
 	paid.write(s.dir, authorityReceipt)
 	return &Repository{
-		home: s.home, now: s.now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: s.layout, rules: s.rules,
+		folder: s.folder, now: s.now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: s.layout, rules: s.rules,
 		state: func() (*state, error) { return s, nil },
 	}, nil
 }
@@ -170,5 +170,5 @@ func (r *Repository) expireBy(when time.Time) {
 }
 
 func (r *Repository) publish(change func(*draft) error) (*Repository, error) {
-	return opened(commitChange(r.home, time.Now(), change))
+	return opened(commitChange(r.folder, time.Now(), change))
 }

@@ -40,7 +40,7 @@ func (p *Pending) Error() string {
 // Is makes a pending change a refusal.
 func (p *Pending) Is(target error) bool { return target == manifest.ErrRefused }
 
-// A proposal holds a manifest with its links, or the next revocations with the signed role that lists them.
+// A proposal holds a manifest with its links, or the next revocations with the signed section that lists them.
 type proposal struct {
 	Version     int      `json:"version"`
 	Manifest    string   `json:"manifest,omitzero"`
@@ -220,13 +220,13 @@ func (d *draft) checkNewest(proposed *manifest.Manifest) error {
 }
 
 // drafted is target, but knows what the draft has set so far.
-func (d *draft) drafted(roleName, name string) ([]byte, error) {
-	if role := d.changed[roleName]; role != nil && role.Signed.Targets[name] != nil {
-		if content := d.files[targetPath("", name, role.Signed.Targets[name])]; content != nil {
+func (d *draft) drafted(sectionName, name string) ([]byte, error) {
+	if section := d.changed[sectionName]; section != nil && section.Signed.Targets[name] != nil {
+		if content := d.files[targetPath("", name, section.Signed.Targets[name])]; content != nil {
 			return content, nil
 		}
 	}
-	return d.target(roleName, name)
+	return d.target(sectionName, name)
 }
 
 func (p proposal) applyManifest(d *draft) error {
@@ -258,7 +258,7 @@ type lineage struct {
 func (p proposal) applyRevocations(d *draft) error {
 	next, err := metadata.Targets().FromBytes([]byte(p.Role))
 	if err == nil {
-		err = d.trusted.Targets[metadata.TARGETS].VerifyDelegate(revocationsRole, next)
+		err = d.trusted.Targets[metadata.TARGETS].VerifyDelegate(revocationsSection, next)
 	}
 	if err != nil || next.Signed.Targets[revocationsTarget] == nil ||
 		next.Signed.Targets[revocationsTarget].VerifyLengthHashes([]byte(p.Revocations)) != nil {
@@ -271,30 +271,30 @@ func (p proposal) applyRevocations(d *draft) error {
 	if custom := next.Signed.Targets[revocationsTarget].Custom; custom != nil && json.Unmarshal(*custom, &base) != nil {
 		return errors.New("the proposal does not say which revocations it replaces")
 	}
-	if d.signed[revocationsRole] != nil || base.Replaces != d.trusted.Targets[revocationsRole].Signed.Version ||
+	if d.signed[revocationsSection] != nil || base.Replaces != d.trusted.Targets[revocationsSection].Signed.Version ||
 		next.Signed.Version <= base.Replaces || next.Signed.IsExpired(time.Now()) {
 		return errStale
 	}
-	d.changed[revocationsRole] = next
-	d.signed[revocationsRole] = []byte(p.Role)
+	d.changed[revocationsSection] = next
+	d.signed[revocationsSection] = []byte(p.Role)
 	d.files[targetPath("", revocationsTarget, next.Signed.Targets[revocationsTarget])] = []byte(p.Revocations)
 	return nil
 }
 
-// proposeRevocations signs the role as it has been edited, for somebody else to publish.
+// proposeRevocations signs the section as it has been edited, for somebody else to publish.
 func (d *draft) proposeRevocations(encoded []byte) error {
-	role := d.changed[revocationsRole]
-	role.Signed.Expires = expiry(time.Now(), roleLife)
+	section := d.changed[revocationsSection]
+	section.Signed.Expires = expiry(time.Now(), sectionLife)
 	// A publisher that was interrupted may have taken the next version, and the one who publishes this cannot choose another.
-	base, _ := json.Marshal(lineage{role.Signed.Version - 1}) // plain values
+	base, _ := json.Marshal(lineage{section.Signed.Version - 1}) // plain values
 	for range maxRaces {
-		if _, _, err := d.fetch(metadataPath("", versioned(role.Signed.Version, revocationsRole)), maxMetadata); err != nil {
+		if _, _, err := d.fetch(metadataPath("", versioned(section.Signed.Version, revocationsSection)), maxMetadata); err != nil {
 			break
 		}
-		role.Signed.Version++
-		role.Signed.Targets[revocationsTarget].Custom = (*json.RawMessage)(&base)
+		section.Signed.Version++
+		section.Signed.Targets[revocationsTarget].Custom = (*json.RawMessage)(&base)
 	}
-	signed, err := sign(d, revocationsRole, role)
+	signed, err := sign(d, revocationsSection, section)
 	if err != nil {
 		return err
 	}

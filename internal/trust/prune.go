@@ -18,18 +18,18 @@ const (
 	followerKeeps = 30 * day
 )
 
-// prune deletes files that no recent state names. It marks r's files as recently named: r is a follower's
+// prune deletes files that no recent state names. It marks the files of s as recently named: s is a follower's
 // new state, or a publisher's from before the commit. A file that cannot be deleted does no harm.
-func (r *state) prune(keep time.Duration) {
+func (s *state) prune(keep time.Duration) {
 	now := time.Now()
 	named := map[string]bool{
-		metadataPath(r.dir, versioned(r.trusted.Snapshot.Signed.Version, metadata.SNAPSHOT)): true,
+		metadataPath(s.dir, versioned(s.trusted.Snapshot.Signed.Version, metadata.SNAPSHOT)): true,
 	}
-	named[filepath.Join(r.dir, timestampFile)] = true
-	for name, role := range r.trusted.Targets {
-		named[metadataPath(r.dir, versioned(role.Signed.Version, name))] = true
-		for target, listed := range role.Signed.Targets {
-			named[targetPath(r.dir, target, listed)] = true
+	named[filepath.Join(s.dir, timestampFile)] = true
+	for name, section := range s.trusted.Targets {
+		named[metadataPath(s.dir, versioned(section.Signed.Version, name))] = true
+		for target, listed := range section.Signed.Targets {
+			named[targetPath(s.dir, target, listed)] = true
 		}
 	}
 	visit := func(path string, entry fs.DirEntry, err error) error {
@@ -43,8 +43,8 @@ func (r *state) prune(keep time.Duration) {
 		}
 		return nil
 	}
-	for _, folder := range []string{"repository", acceptedDir, receiptsDir} {
-		_ = filepath.WalkDir(filepath.Join(r.dir, folder), visit)
+	for _, sub := range []string{"repository", acceptedDir, receiptsDir} {
+		_ = filepath.WalkDir(filepath.Join(s.dir, sub), visit)
 	}
-	r.sweep()
+	s.sweep()
 }

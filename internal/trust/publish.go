@@ -14,16 +14,16 @@ import (
 )
 
 const (
-	day      = 24 * time.Hour
-	roleLife = 365 * day
-	rootLife = 10 * roleLife
-	// Longer than a timestamp lives by default, so no role runs out while that holds.
+	day         = 24 * time.Hour
+	sectionLife = 365 * day
+	rootLife    = 10 * sectionLife
+	// Longer than a timestamp lives by default, so no section runs out while that holds.
 	renewWithin = 30 * day
 	// maxRaces bounds how often a publisher starts again because another was first.
 	maxRaces = 40
 )
 
-type targetsRole = metadata.Metadata[metadata.TargetsType]
+type targetsSection = metadata.Metadata[metadata.TargetsType]
 
 // A draft is the next state of a repository.
 type draft struct {
@@ -31,32 +31,32 @@ type draft struct {
 	// next holds the roles from now on. It differs from holders during a rotation.
 	next    Holders
 	root    *metadata.Metadata[metadata.RootType]
-	changed map[string]*targetsRole
-	// signed holds roles that somebody else has signed, and that can only be published as they are.
+	changed map[string]*targetsSection
+	// signed holds sections that somebody else has signed, and that can only be published as they are.
 	signed map[string][]byte
 	files  map[string][]byte // by path in the repository's folder
 }
 
 func newDraft(r *state) *draft {
-	return &draft{state: r, next: r.holders, changed: map[string]*targetsRole{}, signed: map[string][]byte{}, files: map[string][]byte{}}
+	return &draft{state: r, next: r.holders, changed: map[string]*targetsSection{}, signed: map[string][]byte{}, files: map[string][]byte{}}
 }
 
 func noChange(*draft) error { return nil }
 
 // commitChange applies change to the current state, renews what is due, and commits. If another publisher was first, it does so again.
-func commitChange(h *home, now time.Time, change func(*draft) error) (*state, error) {
-	lock, err := durable.Lock(h.dir, durable.Exclusive)
+func commitChange(f *folder, now time.Time, change func(*draft) error) (*state, error) {
+	lock, err := durable.Lock(f.dir, durable.Exclusive)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
 	for race := 1; ; race++ {
-		if err := h.finishRotation(); err != nil {
+		if err := f.finishRotation(); err != nil {
 			return nil, err
 		}
 		// Everything is verified but expiry: a renewal must not launder a forgery or a rollback.
-		current, _, err := load(h, time.Time{}, h.team != nil)
-		if err == nil && h.team != nil {
+		current, _, err := load(f, time.Time{}, f.team != nil)
+		if err == nil && f.team != nil {
 			err = current.record()
 		}
 		if err != nil {
@@ -76,33 +76,33 @@ func commitChange(h *home, now time.Time, change func(*draft) error) (*state, er
 		if err != nil {
 			return nil, err
 		}
-		next, err := loadAndRecord(h, now)
+		next, err := loadAndRecord(f, now)
 		if err == nil {
 			d.prune(publisherKeeps)
-			h.schedule(now.Add(next.settings().Refresh), "")
+			f.schedule(now.Add(next.settings().Refresh), "")
 		}
 		return next, err
 	}
 }
 
-// edit returns a role that commit will sign as a new version.
-func (d *draft) edit(name string) (*targetsRole, error) {
-	if role := d.changed[name]; role != nil {
-		return role, nil
+// edit returns a section that commit will sign as a new version.
+func (d *draft) edit(name string) (*targetsSection, error) {
+	if section := d.changed[name]; section != nil {
+		return section, nil
 	}
-	role, err := d.role(name)
+	section, err := d.section(name)
 	if err != nil {
 		return nil, err
 	}
-	next := *role
+	next := *section
 	next.Signed.Version++
-	next.Signed.Targets = maps.Clone(role.Signed.Targets)
+	next.Signed.Targets = maps.Clone(section.Signed.Targets)
 	d.changed[name] = &next
 	return &next, nil
 }
 
-func (d *draft) setTarget(roleName, name string, data []byte) error {
-	role, err := d.edit(roleName)
+func (d *draft) setTarget(sectionName, name string, data []byte) error {
+	section, err := d.edit(sectionName)
 	if err != nil {
 		return err
 	}
@@ -110,22 +110,22 @@ func (d *draft) setTarget(roleName, name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	role.Signed.Targets[name] = listed
+	section.Signed.Targets[name] = listed
 	d.files[targetPath("", name, listed)] = data
 	return nil
 }
 
 // Renew signs a new timestamp for the repository in dir, which may have expired, and
-// each role that expires within 30 days if its key is at hand.
+// each section that expires within 30 days if its key is at hand.
 func Renew(dir string, o Options) (*Repository, error) {
-	h, err := newHome(dir, o)
+	f, err := openFolder(dir, o)
 	if err != nil {
 		return nil, err
 	}
-	return opened(commitChange(h, time.Now(), noChange))
+	return opened(commitChange(f, time.Now(), noChange))
 }
 
-// renew marks each role that is close to expiry for signing. A team's keys are in many hands, and each renews what it can.
+// renew marks each section that is close to expiry for signing. A team's keys are in many hands, and each renews what it can.
 func (d *draft) renew(now time.Time) error {
 	if _, err := d.signers(metadata.TIMESTAMP); err != nil {
 		return err
@@ -146,9 +146,9 @@ func (d *draft) renew(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsRole, manifestsRole) {
-		role, err := d.role(name)
-		if err == nil && due(name, role.Signed.Expires) {
+	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsSection, manifestsSection) {
+		section, err := d.section(name)
+		if err == nil && due(name, section.Signed.Expires) {
 			_, err = d.edit(name)
 		}
 		if err != nil {
@@ -159,15 +159,15 @@ func (d *draft) renew(now time.Time) error {
 }
 
 // writable returns why nothing can be published from here, if that is so.
-func (h *home) writable() error {
-	if h.team == nil {
+func (f *folder) writable() error {
+	if f.team == nil {
 		return nil
 	}
-	if err := h.reachable(); err != nil {
+	if err := f.reachable(); err != nil {
 		return problem.Fail("cannot publish: %w", err)
 	}
-	if !objects.Writable(h.remote) {
-		return problem.Fail("cannot publish to %s: %w", objects.Shown(h.team.Location), objects.ErrReadOnly).
+	if !objects.Writable(f.remote) {
+		return problem.Fail("cannot publish to %s: %w", objects.Shown(f.team.Location), objects.ErrReadOnly).
 			Hint("follow the folder or bucket behind it")
 	}
 	return nil

@@ -21,7 +21,7 @@ const (
 // lies beside the trusted root, so forging one is no easier than replacing that.
 type receipt struct {
 	Version int       `json:"version"`
-	Expires time.Time `json:"expires"` // the earliest of the roles that were read
+	Expires time.Time `json:"expires"` // the earliest of the sections that were read
 	// Files maps each file that was read, relative to the repository's folder, to its digest.
 	Files map[string]manifest.Digest `json:"files"`
 	// Targets says which of those files each target is.

@@ -36,15 +36,15 @@ func (d *draft) setAside(timestamp, root []byte) error {
 	return durable.WriteFile(filepath.Join(d.dir, rotationFile), raw, 0o600)
 }
 
-func (h *home) rotating() bool {
-	_, err := os.Stat(filepath.Join(h.dir, rotationFile))
+func (f *folder) rotating() bool {
+	_, err := os.Stat(filepath.Join(f.dir, rotationFile))
 	return err == nil
 }
 
 // finishRotation publishes the root of a rotation that was interrupted after its timestamp, and forgets any other.
 // The caller holds the lock.
-func (h *home) finishRotation() error {
-	file := filepath.Join(h.dir, rotationFile)
+func (f *folder) finishRotation() error {
+	file := filepath.Join(f.dir, rotationFile)
 	raw, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -53,9 +53,9 @@ func (h *home) finishRotation() error {
 	if err := cmp.Or(err, json.Unmarshal(raw, &begun)); err != nil {
 		return fmt.Errorf("reading %s: %w", file, err)
 	}
-	timestamp, err := os.ReadFile(filepath.Join(h.dir, timestampFile))
-	if h.team != nil {
-		timestamp, _, err = h.fetch(timestampFile, maxRoot)
+	timestamp, err := os.ReadFile(filepath.Join(f.dir, timestampFile))
+	if f.team != nil {
+		timestamp, _, err = f.fetch(timestampFile, maxRoot)
 	}
 	if err != nil {
 		return err
@@ -63,34 +63,34 @@ func (h *home) finishRotation() error {
 	if manifest.Sum(timestamp) != begun.Timestamp {
 		return os.Remove(file)
 	}
-	return h.writeRoot(begun.RootVersion, begun.Root)
+	return f.writeRoot(begun.RootVersion, begun.Root)
 }
 
 // writeRoot puts a team's root in its place here only once the team has it, or this copy would trust a root that no other does.
-func (h *home) writeRoot(version int64, root []byte) error {
+func (f *folder) writeRoot(version int64, root []byte) error {
 	file := rootFile(version)
-	if h.team != nil {
+	if f.team != nil {
 		// The cause is flattened, since the timestamp is published and there is no race to run again.
-		if err := h.createOnce(file, root); err != nil && version == 1 {
+		if err := f.createOnce(file, root); err != nil && version == 1 {
 			return problem.Fail("the root was not written: %v", err).Hint("give the command again")
 		} else if err != nil {
 			return problem.Fail("the new root was not written: %v", err).Hint(finishHint)
 		}
 	}
-	if err := durable.WriteFile(filepath.Join(h.dir, file), root, 0o644); err != nil {
+	if err := durable.WriteFile(filepath.Join(f.dir, file), root, 0o644); err != nil {
 		return err
 	}
-	_ = os.Remove(filepath.Join(h.dir, rotationFile)) // finishing twice does no harm
+	_ = os.Remove(filepath.Join(f.dir, rotationFile)) // finishing twice does no harm
 	return nil
 }
 
 const finishHint = "the change of keys is not finished; to finish it: provgate trust renew"
 
 // createOnce makes a file of the team's, unless an earlier attempt has left just that.
-func (h *home) createOnce(file string, content []byte) error {
-	err := objects.Write(context.Background(), h.remote, remoteName(file), content, objects.Absent)
+func (f *folder) createOnce(file string, content []byte) error {
+	err := objects.Write(context.Background(), f.remote, remoteName(file), content, objects.Absent)
 	if errors.Is(err, objects.ErrConflict) {
-		if there, _, _ := h.fetch(file, maxMetadata); bytes.Equal(there, content) {
+		if there, _, _ := f.fetch(file, maxMetadata); bytes.Equal(there, content) {
 			return nil
 		}
 	}
@@ -99,19 +99,19 @@ func (h *home) createOnce(file string, content []byte) error {
 
 // vacancy returns the timestamp that a new repository may replace: none, or that
 // of the same keys' attempt that was interrupted before its root, which nobody can have followed.
-func (h *home) vacancy(holders Holders) (objects.Tag, error) {
-	rawTimestamp, tag, err := h.fetch(timestampFile, maxRoot)
+func (f *folder) vacancy(holders Holders) (objects.Tag, error) {
+	rawTimestamp, tag, err := f.fetch(timestampFile, maxRoot)
 	if err != nil {
 		return objects.Absent, nil //nolint:nilerr // the write is conditional, and says what is wrong
 	}
-	rawRoot, _, err := h.fetch(rootFile(1), maxRoot)
+	rawRoot, _, err := f.fetch(rootFile(1), maxRoot)
 	if errors.Is(err, fs.ErrNotExist) {
 		timestamp, err := metadata.Timestamp().FromBytes(rawTimestamp)
 		if err == nil && timestamp.Signed.Version == 1 && signedByAny(holders.of(onlineKey), timestamp) {
 			return tag, nil
 		}
 	}
-	location := objects.Shown(h.team.Location)
+	location := objects.Shown(f.team.Location)
 	taken := problem.Fail("%s holds a repository already", location)
 	// A digest from the storage is worth repeating only if the user's own key vouches for it.
 	if root, err := metadata.Root().FromBytes(rawRoot); err == nil && signedByAny(holders.of(rootKey), root) {
@@ -121,7 +121,7 @@ func (h *home) vacancy(holders Holders) (objects.Tag, error) {
 	return "", taken.Hint("follow it, or choose another place")
 }
 
-func signedByAny(holder Holder, role any) bool {
+func signedByAny(holder Holder, section any) bool {
 	judge := metadata.Root()
 	for _, public := range holder.Keys {
 		key, err := metadata.KeyFromPublicKey(public)
@@ -129,5 +129,5 @@ func signedByAny(holder Holder, role any) bool {
 			return false
 		}
 	}
-	return judge.VerifyDelegate(metadata.ROOT, role) == nil
+	return judge.VerifyDelegate(metadata.ROOT, section) == nil
 }

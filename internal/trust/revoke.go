@@ -59,7 +59,7 @@ func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, 
 		if err != nil {
 			return err
 		}
-		if err := d.setTarget(revocationsRole, revocationsTarget, encoded); err != nil || publishes {
+		if err := d.setTarget(revocationsSection, revocationsTarget, encoded); err != nil || publishes {
 			return err
 		}
 		return d.proposeRevocations(encoded)

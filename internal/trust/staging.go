@@ -28,24 +28,24 @@ func stagingFor(dir string) (staging string, discard func(), err error) {
 }
 
 // settle notes what is followed, and moves a new folder into its place.
-func (h *home) settle(dir string) error {
-	if h.team != nil {
-		raw, _ := json.Marshal(h.team) // plain values
-		if err := durable.WriteFile(filepath.Join(h.dir, followedFile), raw, 0o600); err != nil {
+func (f *folder) settle(dir string) error {
+	if f.team != nil {
+		raw, _ := json.Marshal(f.team) // plain values
+		if err := durable.WriteFile(filepath.Join(f.dir, followedFile), raw, 0o600); err != nil {
 			return err
 		}
 	}
-	if h.dir == dir {
+	if f.dir == dir {
 		return nil
 	}
-	if err := durable.Format(h.dir, formatVersion); err != nil {
+	if err := durable.Format(f.dir, formatVersion); err != nil {
 		return err
 	}
 	// Unlike os.Rename, this takes the place of an empty folder.
-	if err := unix.Rename(h.dir, dir); err != nil {
+	if err := unix.Rename(f.dir, dir); err != nil {
 		return &os.PathError{Op: "create", Path: dir, Err: err}
 	}
-	h.dir = dir
+	f.dir = dir
 	return durable.SyncDir(parentOf(dir))
 }
 
@@ -53,21 +53,21 @@ func parentOf(dir string) string { return filepath.Dir(filepath.Clean(dir)) }
 
 // sweep removes what a killed process leaves: half-written files beside the repository, and the
 // emptied folder that it was made in. The caller holds the lock, so nobody is writing those files.
-func (h *home) sweep() {
-	entries, _ := os.ReadDir(h.dir)
+func (f *folder) sweep() {
+	entries, _ := os.ReadDir(f.dir)
 	for _, entry := range entries {
 		// durable.WriteFile names them .NAME and a number.
 		name, hidden := strings.CutPrefix(strings.TrimRight(entry.Name(), "0123456789"), ".")
 		if hidden && (name == seenFile || name == rotationFile) {
-			_ = os.Remove(filepath.Join(h.dir, entry.Name()))
+			_ = os.Remove(filepath.Join(f.dir, entry.Name()))
 		}
 	}
-	entries, _ = os.ReadDir(parentOf(h.dir))
+	entries, _ = os.ReadDir(parentOf(f.dir))
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), stagingPrefix) {
 			continue
 		}
-		if lock, err := durable.Lock(filepath.Join(parentOf(h.dir), entry.Name()), durable.Exclusive|durable.NoWait); err == nil {
+		if lock, err := durable.Lock(filepath.Join(parentOf(f.dir), entry.Name()), durable.Exclusive|durable.NoWait); err == nil {
 			_ = unix.Rmdir(lock.Name())
 			_ = lock.Close()
 		}

@@ -28,8 +28,8 @@ import (
 const (
 	formatVersion = 1
 
-	revocationsRole = "revocations"
-	manifestsRole   = "manifests"
+	revocationsSection = "revocations"
+	manifestsSection   = "manifests"
 
 	policyTarget       = "sandbox.hcl"
 	layoutTarget       = "root.layout"
@@ -42,7 +42,7 @@ const (
 
 // A state is a repository as TUF's client workflow has verified it.
 type state struct {
-	*home
+	*folder
 	now     time.Time
 	seen    seen
 	holders Holders
@@ -62,12 +62,12 @@ type state struct {
 	fetched map[string][]byte
 }
 
-func newState(h *home, now time.Time) *state {
-	return &state{home: h, now: now, read: map[string]manifest.Digest{}, fetched: map[string][]byte{}}
+func newState(f *folder, now time.Time) *state {
+	return &state{folder: f, now: now, read: map[string]manifest.Digest{}, fetched: map[string][]byte{}}
 }
 
-func (r *state) settings() policy.Trust {
-	signed, err := r.rules.policy()
+func (s *state) settings() policy.Trust {
+	signed, err := s.rules.policy()
 	if err != nil {
 		return policy.DefaultTrust // whoever uses the policy reports that
 	}
@@ -81,35 +81,35 @@ type seen struct {
 	Snapshot  []byte `json:"snapshot"`
 }
 
-func loadAndRecord(h *home, now time.Time) (*state, error) {
-	r, _, err := load(h, now, false)
+func loadAndRecord(f *folder, now time.Time) (*state, error) {
+	r, _, err := load(f, now, false)
 	if err != nil {
 		return nil, err
 	}
 	return r, r.record()
 }
 
-func (r *state) record() error {
+func (s *state) record() error {
 	// What load has fetched is verified by now. The timestamp names the rest, so it goes last.
-	rest := slices.DeleteFunc(slices.Collect(maps.Keys(r.fetched)), func(file string) bool { return file == timestampFile })
+	rest := slices.DeleteFunc(slices.Collect(maps.Keys(s.fetched)), func(file string) bool { return file == timestampFile })
 	for _, file := range append(rest, timestampFile) {
-		if err := r.keep(file); err != nil {
+		if err := s.keep(file); err != nil {
 			return err
 		}
 	}
-	raw, err := json.Marshal(r.seen)
+	raw, err := json.Marshal(s.seen)
 	if err != nil {
 		return err
 	}
-	r.read[seenFile] = manifest.Sum(raw)
-	return durable.WriteFile(filepath.Join(r.dir, seenFile), raw, 0o600)
+	s.read[seenFile] = manifest.Sum(raw)
+	return durable.WriteFile(filepath.Join(s.dir, seenFile), raw, 0o600)
 }
 
 // load follows TUF's client workflow. At the zero time nothing has expired.
-func load(h *home, now time.Time, fresh bool) (r *state, advanced bool, err error) {
+func load(f *folder, now time.Time, fresh bool) (r *state, advanced bool, err error) {
 	// Read before the repository, so that a concurrent publisher never looks like a rollback.
 	var before seen
-	r = newState(h, now)
+	r = newState(f, now)
 	r.fresh = fresh
 	raw, err := r.readFile(seenFile, 0)
 	if err != nil {
@@ -133,22 +133,22 @@ func load(h *home, now time.Time, fresh bool) (r *state, advanced bool, err erro
 	return r, !bytes.Equal(before.Timestamp, r.seen.Timestamp) || !bytes.Equal(before.Root, r.seen.Root), nil
 }
 
-func (r *state) loadRoot(pinned []byte) (err error) {
-	if r.trusted, err = trustedmetadata.New(pinned); err != nil {
-		return r.rejected(seenFile, err)
+func (s *state) loadRoot(pinned []byte) (err error) {
+	if s.trusted, err = trustedmetadata.New(pinned); err != nil {
+		return s.rejected(seenFile, err)
 	}
-	r.seen.Root = pinned
-	name := versioned(r.trusted.Root.Signed.Version, metadata.ROOT)
-	published, err := r.readMetadata(name)
+	s.seen.Root = pinned
+	name := versioned(s.trusted.Root.Signed.Version, metadata.ROOT)
+	published, err := s.readMetadata(name)
 	if err != nil {
 		return err
 	}
 	if !bytes.Equal(published, pinned) {
-		return r.rejected(name, errors.New("it differs from the trusted root"))
+		return s.rejected(name, errors.New("it differs from the trusted root"))
 	}
 	for {
-		name := versioned(r.trusted.Root.Signed.Version+1, metadata.ROOT)
-		next, err := r.readLatest(name)
+		name := versioned(s.trusted.Root.Signed.Version+1, metadata.ROOT)
+		next, err := s.readLatest(name)
 		// A private bucket denies what it does not have.
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, objects.ErrDenied) {
 			return nil
@@ -156,192 +156,194 @@ func (r *state) loadRoot(pinned []byte) (err error) {
 		if err != nil {
 			return err
 		}
-		if _, err := r.trusted.UpdateRoot(next); err != nil {
-			return r.rejected(name, err)
+		if _, err := s.trusted.UpdateRoot(next); err != nil {
+			return s.rejected(name, err)
 		}
-		r.seen.Root = next
+		s.seen.Root = next
 	}
 }
 
-func (r *state) loadSnapshot(before seen) (err error) {
-	if r.seen.Timestamp, err = r.readLatest("timestamp.json"); err != nil {
+func (s *state) loadSnapshot(before seen) (err error) {
+	if s.seen.Timestamp, err = s.readLatest("timestamp.json"); err != nil {
 		return err
 	}
 	// go-tuf compares versions with what it loaded first. The old files may have
 	// expired, or been signed by a key since rotated out, which resets the comparison.
-	changed := !bytes.Equal(before.Timestamp, r.seen.Timestamp)
+	changed := !bytes.Equal(before.Timestamp, s.seen.Timestamp)
 	if changed {
-		r.trusted.RefTime = time.Time{}
-		_, _ = r.trusted.UpdateTimestamp(before.Timestamp)
+		s.trusted.RefTime = time.Time{}
+		_, _ = s.trusted.UpdateTimestamp(before.Timestamp)
 	}
-	r.trusted.RefTime = r.now
-	if _, err := r.trusted.UpdateTimestamp(r.seen.Timestamp); err != nil {
-		return r.rejected("timestamp.json", err)
+	s.trusted.RefTime = s.now
+	if _, err := s.trusted.UpdateTimestamp(s.seen.Timestamp); err != nil {
+		return s.rejected("timestamp.json", err)
 	}
-	name := versioned(r.trusted.Timestamp.Signed.Meta["snapshot.json"].Version, metadata.SNAPSHOT)
-	if r.seen.Snapshot, err = r.readMetadata(name); err != nil {
+	name := versioned(s.trusted.Timestamp.Signed.Meta["snapshot.json"].Version, metadata.SNAPSHOT)
+	if s.seen.Snapshot, err = s.readMetadata(name); err != nil {
 		return err
 	}
 	if changed {
-		_, _ = r.trusted.UpdateSnapshot(before.Snapshot, true)
+		_, _ = s.trusted.UpdateSnapshot(before.Snapshot, true)
 	}
-	if _, err := r.trusted.UpdateSnapshot(r.seen.Snapshot, false); err != nil {
-		return r.rejected(name, err)
+	if _, err := s.trusted.UpdateSnapshot(s.seen.Snapshot, false); err != nil {
+		return s.rejected(name, err)
 	}
 	if changed {
-		return r.checkAuthorityVersions(before)
+		return s.checkAuthorityVersions(before)
 	}
 	return nil
 }
 
 // checkAuthorityVersions keeps a new online key from bringing back an older policy or older revocations.
 // The versions seen before were verified with the policy key, so only replacing that starts them anew.
-func (r *state) checkAuthorityVersions(before seen) error {
+func (s *state) checkAuthorityVersions(before seen) error {
 	root, rootErr := metadata.Root().FromBytes(before.Root)
 	snapshot, snapshotErr := metadata.Snapshot().FromBytes(before.Snapshot)
 	if rootErr != nil || snapshotErr != nil {
 		return nil //nolint:nilerr // nothing has been seen yet
 	}
-	policyKeys := r.trusted.Root.Signed.Roles[metadata.TARGETS]
+	policyKeys := s.trusted.Root.Signed.Roles[metadata.TARGETS]
 	if was := root.Signed.Roles[metadata.TARGETS]; was == nil || policyKeys == nil || !slices.Equal(was.KeyIDs, policyKeys.KeyIDs) {
 		return nil
 	}
-	for _, file := range []string{metadata.TARGETS + ".json", revocationsRole + ".json"} {
+	for _, file := range []string{metadata.TARGETS + ".json", revocationsSection + ".json"} {
 		was := snapshot.Signed.Meta[file]
-		is := r.trusted.Snapshot.Signed.Meta[file]
+		is := s.trusted.Snapshot.Signed.Meta[file]
 		if was != nil && is != nil && is.Version < was.Version {
-			return r.rejected(file, &metadata.ErrBadVersionNumber{Msg: fmt.Sprintf("version %d follows %d", is.Version, was.Version)})
+			return s.rejected(file, &metadata.ErrBadVersionNumber{Msg: fmt.Sprintf("version %d follows %d", is.Version, was.Version)})
 		}
 	}
 	return nil
 }
 
 // loadAuthority reads what every use needs: layout, policy and revocations.
-func (r *state) loadAuthority() error {
-	rawLayout, err := r.target(metadata.TARGETS, layoutTarget)
+func (s *state) loadAuthority() error {
+	rawLayout, err := s.target(metadata.TARGETS, layoutTarget)
 	if err != nil {
 		return err
 	}
-	root := r.trusted.Root.Signed
+	root := s.trusted.Root.Signed
 	policyKeys, err := publicKeys(root.Keys, root.Roles[metadata.TARGETS].KeyIDs)
-	for _, r.layoutKey = range policyKeys {
-		if r.layout, err = manifest.VerifyLayout(rawLayout, []crypto.PublicKey{r.layoutKey}, r.now); err == nil {
+	for _, s.layoutKey = range policyKeys {
+		if s.layout, err = manifest.VerifyLayout(rawLayout, []crypto.PublicKey{s.layoutKey}, s.now); err == nil {
 			break
 		}
 	}
 	if err != nil {
 		return err
 	}
-	policyText, err := r.target(metadata.TARGETS, policyTarget)
+	policyText, err := s.target(metadata.TARGETS, policyTarget)
 	if err != nil {
 		return err
 	}
-	revocations, err := r.target(revocationsRole, revocationsTarget)
+	revocations, err := s.target(revocationsSection, revocationsTarget)
 	if err != nil {
 		return err
 	}
-	r.rules = newRules(policyText, revocations)
-	return r.readHolders()
+	s.rules = newRules(policyText, revocations)
+	return s.readHolders()
 }
 
-// role returns a targets role, verifying it and its delegators on first use.
-func (r *state) role(name string) (*metadata.Metadata[metadata.TargetsType], error) {
+// section returns a targets section, verifying it and its delegators on first use.
+func (s *state) section(name string) (*metadata.Metadata[metadata.TargetsType], error) {
 	delegator := metadata.TARGETS
 	if name == metadata.TARGETS {
 		delegator = metadata.ROOT
 	} else if strings.HasPrefix(name, "bin-") {
-		delegator = manifestsRole
+		delegator = manifestsSection
 	}
 	if delegator != metadata.ROOT {
-		if _, err := r.role(delegator); err != nil {
+		if _, err := s.section(delegator); err != nil {
 			return nil, err
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if role := r.trusted.Targets[name]; role != nil {
-		return role, nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if section := s.trusted.Targets[name]; section != nil {
+		return section, nil
 	}
-	listed := r.trusted.Snapshot.Signed.Meta[name+".json"]
+	listed := s.trusted.Snapshot.Signed.Meta[name+".json"]
 	if listed == nil {
-		return nil, r.rejected("snapshot.json", fmt.Errorf("it does not list the role %s", name))
+		return nil, s.rejected("snapshot.json", fmt.Errorf("it does not list the role %s", name))
 	}
 	file := versioned(listed.Version, name)
-	raw, err := r.readMetadata(file)
+	raw, err := s.readMetadata(file)
 	if err != nil {
 		return nil, err
 	}
-	role, err := r.trusted.UpdateDelegatedTargets(raw, name, delegator)
+	section, err := s.trusted.UpdateDelegatedTargets(raw, name, delegator)
 	if err != nil {
-		r.forget(metadataPath("", file))
-		return nil, r.rejected(file, err)
+		s.forget(metadataPath("", file))
+		return nil, s.rejected(file, err)
 	}
-	return role, r.keep(metadataPath("", file))
+	return section, s.keep(metadataPath("", file))
 }
 
-// target returns the verified bytes of a file that the role lists.
-func (r *state) target(roleName, name string) ([]byte, error) {
-	role, err := r.role(roleName)
+// target returns the verified bytes of a file that the section lists.
+func (s *state) target(sectionName, name string) ([]byte, error) {
+	section, err := s.section(sectionName)
 	if err != nil {
 		return nil, err
 	}
-	listed := role.Signed.Targets[name]
+	listed := section.Signed.Targets[name]
 	if listed == nil {
 		return nil, fmt.Errorf("%s: %w", name, ErrNotFound)
 	}
 	file := targetPath("", name, listed)
-	raw, err := r.readFile(file, max(listed.Length, 1)) // an empty file is fetched too
+	raw, err := s.readFile(file, max(listed.Length, 1)) // an empty file is fetched too
 	if err != nil {
 		return nil, err
 	}
 	if err := listed.VerifyLengthHashes(raw); err != nil {
-		r.forget(file)
-		return nil, r.rejected(name, err)
+		s.forget(file)
+		return nil, s.rejected(name, err)
 	}
-	return raw, r.keep(file)
+	return raw, s.keep(file)
 }
 
 // rejected sorts go-tuf's verdicts into "expired", which renewal can cure, and refusals.
-func (r *state) rejected(name string, err error) error {
+func (s *state) rejected(name string, err error) error {
 	var expired *metadata.ErrExpiredMetadata
 	var older *metadata.ErrBadVersionNumber
 	switch {
 	case errors.As(err, &expired):
-		if r.team != nil && r.team.Location == "" {
+		if s.team != nil && s.team.Location == "" {
 			return problem.Fail("the imported trust file %s: %w", name, err).Hint("export a new bundle, and import that")
 		}
-		if r.team != nil && errors.Is(r.reachable(), errOffline) {
+		if s.team != nil && errors.Is(s.reachable(), errOffline) {
 			return problem.Fail("the copy of the team's trust file %s: %w", name, err).Hint(RefreshHint)
 		}
-		if r.team != nil {
+		if s.team != nil {
 			return problem.Fail("the team's trust file %s: %w", name, err).
 				Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
 		}
 		return fmt.Errorf("the trust file %s: %w", name, err)
 	case errors.As(err, &older):
-		return r.damaged(problem.Refuse("the trust file %s: it was rolled back (%s)", name, older.Msg))
+		return s.damaged(problem.Refuse("the trust file %s: it was rolled back (%s)", name, older.Msg))
 	}
-	return r.damaged(problem.Refuse("the trust file %s: it is not what was signed (%s)", name, err.Error()))
+	return s.damaged(problem.Refuse("the trust file %s: it is not what was signed (%s)", name, err.Error()))
 }
 
-func (h *home) damaged(e *problem.Error) error {
-	if h.team != nil && h.rotating() {
+func (f *folder) damaged(e *problem.Error) error {
+	if f.team != nil && f.rotating() {
 		return e.Hint(finishHint)
 	}
-	if h.team != nil {
+	if f.team != nil {
 		return e.Hint("tell your team's admin: the repository at %s, or the copy in %s, is not as they published it",
-			objects.Shown(h.team.Location), h.dir)
+			objects.Shown(f.team.Location), f.dir)
 	}
-	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", h.dir)
+	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", f.dir)
 }
 
-func versioned(version int64, role string) string { return fmt.Sprintf("%d.%s.json", version, role) }
+func versioned(version int64, section string) string {
+	return fmt.Sprintf("%d.%s.json", version, section)
+}
 
 func metadataPath(dir, name string) string { return filepath.Join(dir, "repository", "metadata", name) }
 
 func rootFile(version int64) string { return metadataPath("", versioned(version, metadata.ROOT)) }
 
 func targetPath(dir, name string, listed *metadata.TargetFiles) string {
-	folder, base := path.Split(name)
-	return filepath.Join(dir, "repository", "targets", folder, listed.Hashes["sha256"].String()+"."+base)
+	sub, base := path.Split(name)
+	return filepath.Join(dir, "repository", "targets", sub, listed.Hashes["sha256"].String()+"."+base)
 }

@@ -17,7 +17,7 @@ type Status struct {
 	// Root is the digest of the first root, by which others follow it.
 	Root    manifest.Digest
 	Holders Holders
-	// Expires has the time at which each of TUF's roles runs out. The online key renews the bins with the timestamp.
+	// Expires has the time at which each section runs out. The online key renews the bins with the timestamp.
 	Expires map[string]time.Time
 }
 
@@ -34,12 +34,12 @@ func (r *Repository) Status() (Status, error) {
 	status := Status{Root: manifest.Sum(first), Holders: s.holders, Expires: map[string]time.Time{
 		metadata.ROOT: s.trusted.Root.Signed.Expires, metadata.TIMESTAMP: s.trusted.Timestamp.Signed.Expires,
 	}}
-	for _, name := range []string{metadata.TARGETS, revocationsRole} {
-		role, roleErr := s.role(name)
-		if roleErr != nil {
-			return status, fmt.Errorf("%s: %w", name, roleErr)
+	for _, name := range []string{metadata.TARGETS, revocationsSection} {
+		section, sectionErr := s.section(name)
+		if sectionErr != nil {
+			return status, fmt.Errorf("%s: %w", name, sectionErr)
 		}
-		status.Expires[name] = role.Signed.Expires
+		status.Expires[name] = section.Signed.Expires
 	}
 	if r.team != nil {
 		status.Location = objects.Shown(r.team.Location)

@@ -28,15 +28,15 @@ func holding(keys ...crypto.Signer) Options {
 // A theft is a team's repository, a member who follows it, and a thief who has its online key and may write to its storage.
 type theft struct {
 	admin, member, thief *Repository
-	keys                 map[duty]crypto.Signer
+	keys                 map[role]crypto.Signer
 }
 
 func newTheft(t *testing.T) theft {
 	dir := t.TempDir()
 	holders := Holders{}
-	keys := map[duty]crypto.Signer{}
+	keys := map[role]crypto.Signer{}
 	var all []crypto.Signer
-	for _, d := range duties {
+	for _, d := range roles {
 		public, private, _ := ed25519.GenerateKey(nil)
 		holders[string(d)] = Holder{[]crypto.PublicKey{public}, 1}
 		keys[d] = private
@@ -55,7 +55,7 @@ func newTheft(t *testing.T) theft {
 // forge publishes without the checks that an honest publisher makes afterwards.
 func (h theft) forge(t *testing.T, change func(*draft)) {
 	t.Helper()
-	current, _, err := load(h.thief.home, time.Time{}, true)
+	current, _, err := load(h.thief.folder, time.Time{}, true)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,11 +90,11 @@ func TestTeamsOnlineKeyCannotRemapAManifest(t *testing.T) {
 func TestTeamsOnlineKeyCannotUndoARevocation(t *testing.T) {
 	for reason, undo := range map[string]func(h theft, d *draft, before *state){
 		"not what was signed": func(h theft, d *draft, before *state) {
-			d.setTarget(revocationsRole, revocationsTarget, must(before.target(revocationsRole, revocationsTarget)))
-			d.signed[revocationsRole] = must(signWith(d.changed[revocationsRole], h.keys[onlineKey]))
+			d.setTarget(revocationsSection, revocationsTarget, must(before.target(revocationsSection, revocationsTarget)))
+			d.signed[revocationsSection] = must(signWith(d.changed[revocationsSection], h.keys[onlineKey]))
 		},
 		"rolled back": func(_ theft, d *draft, before *state) {
-			d.trusted.Snapshot.Signed.Meta[revocationsRole+".json"] = before.trusted.Snapshot.Signed.Meta[revocationsRole+".json"]
+			d.trusted.Snapshot.Signed.Meta[revocationsSection+".json"] = before.trusted.Snapshot.Signed.Meta[revocationsSection+".json"]
 		},
 	} {
 		h := newTheft(t)
@@ -139,7 +139,7 @@ func TestAnEmptyPolicyReachesMembers(t *testing.T) {
 func TestAnIncompleteRepositoryIsNotTakenForNone(t *testing.T) {
 	h := newTheft(t)
 	h.thief = h.admin // an approver's key and the online key would do
-	h.forge(t, func(d *draft) { clear(must(d.edit(revocationsRole)).Signed.Targets) })
+	h.forge(t, func(d *draft) { clear(must(d.edit(revocationsSection)).Signed.Targets) })
 	dangling := filepath.Join(t.TempDir(), "team")
 	os.Symlink(filepath.Join(t.TempDir(), "unmounted"), dangling)
 	for _, dir := range []string{h.member.dir, dangling} {
@@ -165,7 +165,7 @@ func TestOfflineMemberIsToldOnceAndWorksUntilTheTimestampExpires(t *testing.T) {
 }
 
 // replace gives a role to a new key, which it returns.
-func replace(r *Repository, d duty) (crypto.Signer, error) {
+func replace(r *Repository, d role) (crypto.Signer, error) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	held := must(r.keys())
 	r.keys = func() ([]crypto.Signer, error) { return append(held, private), nil }
@@ -178,12 +178,12 @@ func replace(r *Repository, d duty) (crypto.Signer, error) {
 
 func TestANewOnlineKeyCannotUndoARevocation(t *testing.T) {
 	h := newTheft(t)
-	const role = revocationsRole + ".json"
-	before := must(h.admin.state()).trusted.Snapshot.Signed.Meta[role]
+	const section = revocationsSection + ".json"
+	before := must(h.admin.state()).trusted.Snapshot.Signed.Meta[section]
 	must(h.admin.Revoke(map[string]string{"manifest:npm-01": "stolen"}, nil))
 	must(h.member.Update())
 	h.thief = must(OpenWith(h.thief.dir, holding(must(replace(h.admin, onlineKey)))))
-	h.forge(t, func(d *draft) { d.trusted.Snapshot.Signed.Meta[role] = before })
+	h.forge(t, func(d *draft) { d.trusted.Snapshot.Signed.Meta[section] = before })
 	_, err := h.member.Update()
 	wantRefusal(t, err, "rolled back")
 }
@@ -205,7 +205,7 @@ func TestRevocationsCanBeProposedAfterAnInterruptedPublisher(t *testing.T) {
 		return proposalOf(t, err)
 	}
 	first := propose("manifest:npm-01")
-	taken := filepath.Join(h.admin.team.Location, "metadata", versioned(2, revocationsRole))
+	taken := filepath.Join(h.admin.team.Location, "metadata", versioned(2, revocationsSection))
 	os.WriteFile(taken, []byte("{}"), 0o644)
 	_, err := h.thief.Publish(first)
 	wantRefusal(t, err, "have changed since")
@@ -217,7 +217,7 @@ func TestRevocationsCanBeProposedAfterAnInterruptedPublisher(t *testing.T) {
 	_, err = h.thief.Publish(skipping)
 	wantRefusal(t, err, "have changed since")
 
-	os.WriteFile(filepath.Join(filepath.Dir(taken), versioned(3, revocationsRole)), []byte("{}"), 0o644)
+	os.WriteFile(filepath.Join(filepath.Dir(taken), versioned(3, revocationsSection)), []byte("{}"), 0o644)
 	must(h.thief.Publish(propose("manifest:npm-02")))
 	if revoked := must(must(h.member.Update()).Revocations()); len(revoked) != 2 {
 		t.Fatal(revoked)
@@ -235,10 +235,10 @@ func TestRevocationsOfALaterFormatAreNeitherPublishedNorIgnored(t *testing.T) {
 	}
 	must(h.member.Manifest("npm-01"))
 	d := newDraft(must(h.admin.state()))
-	d.setTarget(revocationsRole, revocationsTarget, later)
+	d.setTarget(revocationsSection, revocationsTarget, later)
 	wantUpgrade(h.thief.Publish(proposalOf(t, d.proposeRevocations(later))))
 
-	must(h.admin.publish(func(d *draft) error { return d.setTarget(revocationsRole, revocationsTarget, later) }))
+	must(h.admin.publish(func(d *draft) error { return d.setTarget(revocationsSection, revocationsTarget, later) }))
 	wantUpgrade(must(h.member.Update()).Manifest("npm-01"))
 	wantUpgrade(h.admin.Revoke(map[string]string{"pkg:npm/left": ""}, nil))
 }

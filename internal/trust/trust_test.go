@@ -42,9 +42,9 @@ func wantRefusal(t *testing.T, err error, reason string) {
 	}
 }
 
-// forge publishes a change as a thief would who holds only the keys of some duties, and uses signer in place of the others.
-func forge(t *testing.T, r *Repository, signer duty, change func(d *draft)) {
-	s, _, err := load(r.home, time.Time{}, false)
+// forge publishes a change as a thief would who holds only the keys of some roles, and uses signer in place of the others.
+func forge(t *testing.T, r *Repository, signer role, change func(d *draft)) {
+	s, _, err := load(r.folder, time.Time{}, false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,9 +54,9 @@ func forge(t *testing.T, r *Repository, signer duty, change func(d *draft)) {
 	online := must(keyring.Open(keyPath(d.dir, onlineKey)))
 	snapshot := s.trusted.Snapshot
 	timestamp := s.trusted.Timestamp
-	for name, role := range d.changed {
-		d.files[metadataPath("", versioned(role.Signed.Version, name))] = must(signWith(role, key))
-		snapshot.Signed.Meta[name+".json"] = metadata.MetaFile(role.Signed.Version)
+	for name, section := range d.changed {
+		d.files[metadataPath("", versioned(section.Signed.Version, name))] = must(signWith(section, key))
+		snapshot.Signed.Meta[name+".json"] = metadata.MetaFile(section.Signed.Version)
 	}
 	snapshot.Signed.Version++
 	timestamp.Signed.Version++
@@ -69,7 +69,7 @@ func forge(t *testing.T, r *Repository, signer duty, change func(d *draft)) {
 }
 
 func TestOnlyThePolicyKeySignsPolicy(t *testing.T) {
-	for _, signer := range []duty{policyKey, approverKey, artifactKey, onlineKey, rootKey} {
+	for _, signer := range []role{policyKey, approverKey, artifactKey, onlineKey, rootKey} {
 		r := create(t)
 		forge(t, r, signer, func(d *draft) { d.setTarget(metadata.TARGETS, policyTarget, []byte("# forged")) })
 		forged, err := Open(r.dir)
@@ -85,9 +85,9 @@ func TestUnsignedPolicyIsRefused(t *testing.T) {
 	r := create(t)
 	forge(t, r, policyKey, func(d *draft) { d.setTarget(metadata.TARGETS, policyTarget, []byte("# unsigned")) })
 	file := metadataPath(r.dir, "2.targets.json")
-	role := must(metadata.Targets().FromFile(file))
-	role.ClearSignatures()
-	role.ToFile(file, false)
+	section := must(metadata.Targets().FromFile(file))
+	section.ClearSignatures()
+	section.ToFile(file, false)
 	_, err := Open(r.dir)
 	wantRefusal(t, err, "not enough signatures")
 }
@@ -112,7 +112,7 @@ func TestOnlineKeyCannotApproveRemapOrUnrevoke(t *testing.T) {
 }
 
 func TestSharedKeyIsRefusedWhenVerifying(t *testing.T) {
-	for _, shared := range []duty{rootKey, policyKey, onlineKey, artifactKey} {
+	for _, shared := range []role{rootKey, policyKey, onlineKey, artifactKey} {
 		r := create(t)
 		forge(t, r, policyKey, func(d *draft) {
 			approvers := []crypto.PublicKey{must(keyring.Open(keyPath(d.dir, shared))).Public().(ed25519.PublicKey)}
@@ -126,7 +126,7 @@ func TestSharedKeyIsRefusedWhenVerifying(t *testing.T) {
 func TestRenewsItselfHoweverLongItLayIdle(t *testing.T) {
 	r := must(create(t).Approve(sample("npm-01")))
 	must(r.Manifest("npm-01"))
-	for _, idle := range []time.Duration{8 * day, 2 * roleLife, rootLife + day} {
+	for _, idle := range []time.Duration{8 * day, 2 * sectionLife, rootLife + day} {
 		later := must(openAt(r.dir, Options{}, time.Now().Add(idle)))
 		if _, err := later.Manifest("npm-01"); err != nil || !later.expires.After(later.now) {
 			t.Fatalf("after %s: %v", idle, err)

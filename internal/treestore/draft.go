@@ -39,48 +39,48 @@ type node struct {
 	skip   int64
 }
 
-func (t *Draft) add(n node) {
+func (d *Draft) add(n node) {
 	if !validPath(n.path) {
-		t.fail(fmt.Errorf("%w the path %q: it leaves the snapshot", manifest.ErrRefused, n.path))
+		d.fail(fmt.Errorf("%w the path %q: it leaves the snapshot", manifest.ErrRefused, n.path))
 	}
-	t.nodes[n.path] = n
+	d.nodes[n.path] = n
 }
 
-func (t *Draft) fail(err error) {
-	if t.err == nil {
-		t.err = err
+func (d *Draft) fail(err error) {
+	if d.err == nil {
+		d.err = err
 	}
 }
 
 // Link adds the unit's file of the given name at path.
-func (t *Draft) Link(path string, unit *Unit, name string) {
+func (d *Draft) Link(path string, unit *Unit, name string) {
 	number, ok := unit.numbers[name]
 	if !ok {
-		t.fail(fmt.Errorf("%s: %w", name, fs.ErrNotExist))
+		d.fail(fmt.Errorf("%s: %w", name, fs.ErrNotExist))
 		return
 	}
-	if key := unitsDir + "/" + filepath.Base(unit.dir); !t.uses[key] {
-		if !t.pins(unit.blob) {
-			t.fail(fmt.Errorf("%w %s: the manifest does not pin it", manifest.ErrRefused, unit.blob.Short()))
+	if key := unitsDir + "/" + filepath.Base(unit.dir); !d.uses[key] {
+		if !d.pins(unit.blob) {
+			d.fail(fmt.Errorf("%w %s: the manifest does not pin it", manifest.ErrRefused, unit.blob.Short()))
 		}
-		t.uses[key] = true
-		t.uses[blobsDir+"/"+fileName(unit.blob)] = true
+		d.uses[key] = true
+		d.uses[blobsDir+"/"+fileName(unit.blob)] = true
 	}
 	n := node{entry: unit.entries[number], source: unit.location(number)}
 	n.path = path
-	t.add(n)
+	d.add(n)
 }
 
 // Amend sets the mode of a file that Link added, and lets edit replace its
 // first bytes (up to 2048). It reports whether there is such a file.
-func (t *Draft) Amend(path string, mode fs.FileMode, edit func(head []byte) []byte) bool {
-	n, ok := t.nodes[path]
+func (d *Draft) Amend(path string, mode fs.FileMode, edit func(head []byte) []byte) bool {
+	n, ok := d.nodes[path]
 	if !ok || n.kind != kindFile || n.copied {
 		return ok && n.kind == kindFile
 	}
 	f, err := os.Open(n.source)
 	if err != nil {
-		t.fail(err)
+		d.fail(err)
 		return false
 	}
 	defer f.Close()
@@ -92,58 +92,58 @@ func (t *Draft) Amend(path string, mode fs.FileMode, edit func(head []byte) []by
 		err = copyHashed(io.Discard, io.MultiReader(bytes.NewReader(n.head), f), h)
 		n.mode = mode.Perm()
 		n.sum = hex.EncodeToString(h.Sum(nil))
-		t.nodes[path] = n
+		d.nodes[path] = n
 	}
 	if err != nil {
-		t.fail(err)
+		d.fail(err)
 	}
 	return true
 }
 
 // Write adds a file with the given mode and bytes.
-func (t *Draft) Write(path string, mode fs.FileMode, data []byte) {
-	t.add(node{entry: entry{kindFile, mode.Perm(), sumOf(data), path}, copied: true, head: data})
+func (d *Draft) Write(path string, mode fs.FileMode, data []byte) {
+	d.add(node{entry: entry{kindFile, mode.Perm(), sumOf(data), path}, copied: true, head: data})
 }
 
 // Symlink adds a symbolic link.
-func (t *Draft) Symlink(path, target string) {
-	t.add(node{entry: linkEntry(path, target), source: target})
+func (d *Draft) Symlink(path, target string) {
+	d.add(node{entry: linkEntry(path, target), source: target})
 }
 
 // Folder adds a folder.
-func (t *Draft) Folder(path string) { t.add(node{entry: dirEntry(path)}) }
+func (d *Draft) Folder(path string) { d.add(node{entry: dirEntry(path)}) }
 
 // Mount adds a folder that a run mounts at the same path in the project.
-func (t *Draft) Mount(path string) {
-	t.Folder(path)
-	if !slices.Contains(t.mounts, path) {
-		t.mounts = append(t.mounts, path)
+func (d *Draft) Mount(path string) {
+	d.Folder(path)
+	if !slices.Contains(d.mounts, path) {
+		d.mounts = append(d.mounts, path)
 	}
 }
 
 // Mounts returns the folders that Mount has added.
-func (t *Draft) Mounts() []string { return slices.Clone(t.mounts) }
+func (d *Draft) Mounts() []string { return slices.Clone(d.mounts) }
 
 // Paths returns what has been added so far, in no order, and without the implied folders.
-func (t *Draft) Paths() []string { return slices.Collect(maps.Keys(t.nodes)) }
+func (d *Draft) Paths() []string { return slices.Collect(maps.Keys(d.nodes)) }
 
 // sorted adds the implied folders. Since every parent must be a folder, nothing is ever written through a link.
-func (t *Draft) sorted() ([]node, error) {
-	if t.err != nil {
-		return nil, t.err
+func (d *Draft) sorted() ([]node, error) {
+	if d.err != nil {
+		return nil, d.err
 	}
-	for _, child := range slices.Collect(maps.Keys(t.nodes)) {
+	for _, child := range slices.Collect(maps.Keys(d.nodes)) {
 		for dir := path.Dir(child); dir != "."; dir = path.Dir(dir) {
-			if parent, exists := t.nodes[dir]; exists {
+			if parent, exists := d.nodes[dir]; exists {
 				if parent.kind != kindDir {
 					return nil, fmt.Errorf("%w the path %q: %q is not a folder", manifest.ErrRefused, child, dir)
 				}
 				break
 			}
-			t.nodes[dir] = node{entry: dirEntry(dir)}
+			d.nodes[dir] = node{entry: dirEntry(dir)}
 		}
 	}
-	return slices.SortedFunc(maps.Values(t.nodes), func(a, b node) int { return strings.Compare(a.path, b.path) }), nil
+	return slices.SortedFunc(maps.Values(d.nodes), func(a, b node) int { return strings.Compare(a.path, b.path) }), nil
 }
 
 // build creates the nodes under root.
@@ -180,7 +180,7 @@ func build(root string, nodes []node) error {
 	if err := inParallel(len(nodes), func(i int) error { return place(nodes[i]) }); err != nil {
 		return err
 	}
-	// Written files come last: npm trusts its record of a tree only if no folder is newer.
+	// Written files come last: npm trusts its record of node_modules only if no folder is newer.
 	for _, written := range []bool{false, true} {
 		for _, n := range nodes {
 			if n.copied && written == (n.source == "") {

@@ -36,8 +36,8 @@ type followed struct {
 	Root     manifest.Digest `json:"root"`
 }
 
-// A home is a repository's folder. For a team's, that holds the files which have been needed so far.
-type home struct {
+// A folder is where a repository lies on this machine. For a team's, it holds the files which have been needed so far.
+type folder struct {
 	Options
 	dir string
 	// team is nil for a personal repository, and remote where there is nobody to ask.
@@ -46,12 +46,12 @@ type home struct {
 	keys   func() ([]crypto.Signer, error)
 }
 
-func newHome(dir string, o Options) (*home, error) {
+func openFolder(dir string, o Options) (*folder, error) {
 	if err := durable.CheckFormat(dir, formatVersion); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	h := &home{Options: o, dir: dir}
-	h.keys = sync.OnceValues(func() (signers []crypto.Signer, err error) {
+	f := &folder{Options: o, dir: dir}
+	f.keys = sync.OnceValues(func() (signers []crypto.Signer, err error) {
 		if o.Keys != nil {
 			if signers, err = o.Keys(); err != nil {
 				return nil, err
@@ -62,43 +62,43 @@ func newHome(dir string, o Options) (*home, error) {
 	})
 	raw, err := os.ReadFile(filepath.Join(dir, followedFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return h, nil
+		return f, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(raw, &h.team)
+		err = json.Unmarshal(raw, &f.team)
 	}
-	if err != nil || h.team == nil {
+	if err != nil || f.team == nil {
 		return nil, fmt.Errorf("reading %s: %w", filepath.Join(dir, followedFile), err)
 	}
-	if h.team.Location != "" {
-		h.remote, err = objects.Open(h.team.Location)
+	if f.team.Location != "" {
+		f.remote, err = objects.Open(f.team.Location)
 	}
-	return h, err
+	return f, err
 }
 
 var errOffline = errors.New("this command works offline")
 
 // reachable returns why the team's files cannot be fetched, if that is known without trying.
-func (h *home) reachable() error {
+func (f *folder) reachable() error {
 	switch {
-	case h.remote == nil:
+	case f.remote == nil:
 		return errors.New("this copy was imported, and follows no location")
-	case h.Offline && strings.Contains(h.team.Location, "://"):
+	case f.Offline && strings.Contains(f.team.Location, "://"):
 		return errOffline
 	}
 	return nil
 }
 
 // shown names the repository in a message.
-func (h *home) shown() string {
-	if h.team == nil || h.team.Location == "" {
-		return h.dir
+func (f *folder) shown() string {
+	if f.team == nil || f.team.Location == "" {
+		return f.dir
 	}
-	return objects.Shown(h.team.Location)
+	return objects.Shown(f.team.Location)
 }
 
-func (h *home) notice(format string, args ...any) {
-	if h.Notice != nil {
-		h.Notice(format, args...)
+func (f *folder) notice(format string, args ...any) {
+	if f.Notice != nil {
+		f.Notice(format, args...)
 	}
 }
