@@ -26,7 +26,7 @@ var runscCommand = []string{
 }
 
 // bundle returns the mounts that make the sandbox's own root an OCI bundle.
-func (s *Sandbox) bundle() ([]Mount, error) {
+func bundle(stdio Stdio) ([]Mount, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (s *Sandbox) bundle() ([]Mount, error) {
 		"process": object{
 			"args": []string{guestInit}, "env": []string{pid1.GuestMarker + "=1", "GOMAXPROCS=2"}, "cwd": "/", "capabilities": object{},
 			// With a terminal, gVisor makes all three streams that terminal.
-			"terminal": !slices.ContainsFunc(s.stdio[:], func(f *os.File) bool { return !term.IsTerminal(int(f.Fd())) }),
+			"terminal": !slices.ContainsFunc(stdio[:], func(f *os.File) bool { return !term.IsTerminal(int(f.Fd())) }),
 		},
 		"mounts": []object{
 			// Unless it is named, gVisor covers an empty /tmp, which then would not persist.

@@ -134,7 +134,11 @@ func Gaps() (gaps []string) {
 
 // Diagnose starts a real sandbox and reports on each feature that it needs.
 func Diagnose() []Finding {
-	attributed, err := probe()
+	attributed := false
+	err := rehearse(Spec{Chain: idle{}}, func(s *Sandbox) (err error) {
+		attributed, err = canAttribute(s)
+		return err
+	})
 	abi := landlockABI()
 	findings := []Finding{namespaces(nil), landlock(abi), mountCalls(nil), procMount(nil), tracing(nil)}
 	var missing missingFeature
@@ -159,21 +163,29 @@ func Diagnose() []Finding {
 	})
 }
 
-func probe() (attributed bool, err error) {
+// rehearse builds a sandbox and runs a program that does not exist. That exec fails, but only after every wall is up.
+// It then hands the sandbox to inspect, before closing it.
+func rehearse(spec Spec, inspect func(*Sandbox) error) error {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer null.Close()
 	s := New(Stdio{null, null, null})
 	defer s.Close()
-	if err := s.Enter(Spec{Args: []string{"/absent"}, Dir: "/", Chain: idle{}}); err != nil {
-		return false, err
+	spec.Args = []string{"/absent"}
+	spec.Dir = "/"
+	if err := s.Enter(spec); err != nil {
+		return err
 	}
-	// The exec fails, but only after every wall is up.
-	if _, err := s.Run(); err != nil {
-		return false, err
+	if _, err := s.Run(); err != nil || inspect == nil {
+		return err
 	}
+	return inspect(s)
+}
+
+// canAttribute reports whether the kernel tells which socket made a connection.
+func canAttribute(s *Sandbox) (bool, error) {
 	address := netip.MustParseAddrPort("127.0.0.1:7")
 	listener, err := s.Listen(address)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,26 +22,35 @@ import (
 // gVisor starts in well under a second, but a busy host may take far longer.
 const guestPatience = time.Minute
 
+// A gVisor runs a sandbox's command under runsc, which is itself inside that sandbox.
+type gVisor struct {
+	sandbox *Sandbox
+	guest   atomic.Pointer[guest]
+	memory  atomic.Pointer[os.File] // holds all the memory of gVisor's processes
+	heard   *os.File                // the signals of the terminal
+}
+
 // A guest is the first process inside gVisor. It speaks as PID 1 does, but is not trusted.
 type guest struct{ control, events *os.File }
 
 var errRunsc = errors.New("runsc could not run the command")
 
-// startGVisor is start for a command under gVisor.
-func (s *Sandbox) startGVisor(term *terminal) (events <-chan []string, finish func(), err error) {
+// start is Sandbox.start for a command under gVisor.
+func (v *gVisor) start(term *terminal) (events <-chan []string, finish func(), err error) {
+	s := v.sandbox
 	listener, err := s.Listen(netip.AddrPortFrom(netip.AddrFrom4(pid1.GuestAddress), pid1.GuestPort))
 	if err != nil {
 		return nil, nil, err
 	}
 	defer listener.Close()
-	if finish, err = s.shieldStreams(); err != nil {
+	if finish, err = shieldStreams(s); err != nil {
 		return nil, nil, err
 	}
-	if err := s.startRunsc(term); err != nil {
+	if err := v.startRunsc(term); err != nil {
 		return nil, nil, runscFailed(err.Error())
 	}
 	host := receiveEvents(s.events)
-	if events, err = s.runGuest(listener, host); err != nil {
+	if events, err = v.runGuest(listener, host); err != nil {
 		s.End(err) // unless a limit came first
 		for range host {
 		}
@@ -51,11 +61,12 @@ func (s *Sandbox) startGVisor(term *terminal) (events <-chan []string, finish fu
 	return events, finish, nil
 }
 
-func (s *Sandbox) startRunsc(term *terminal) error {
+func (v *gVisor) startRunsc(term *terminal) error {
+	s := v.sandbox
 	if _, err := s.request(pid1.Launch, "/", string(runscFilter()), ""); err != nil {
 		return err
 	}
-	if _, err := s.commandPID(); err != nil {
+	if _, err := commandPID(s.launch); err != nil {
 		return err
 	}
 	if _, err := s.request(pid1.Map, "0", "0"); err != nil {
@@ -65,14 +76,14 @@ func (s *Sandbox) startRunsc(term *terminal) error {
 	if err != nil {
 		return err
 	}
-	s.heard = os.NewFile(uintptr(heard), "signals")
+	v.heard = os.NewFile(uintptr(heard), "signals")
 	term.attach()
 	_, err = unix.Write(s.launch, []byte{1})
 	return err
 }
 
 // runGuest starts the command inside the gVisor that is booting, and returns its events in place of runsc's.
-func (s *Sandbox) runGuest(listener net.Listener, host <-chan []string) (<-chan []string, error) {
+func (v *gVisor) runGuest(listener net.Listener, host <-chan []string) (<-chan []string, error) {
 	connected := make(chan error, 1)
 	g := &guest{}
 	go func() { connected <- g.accept(listener) }()
@@ -84,11 +95,11 @@ func (s *Sandbox) runGuest(listener net.Listener, host <-chan []string) (<-chan 
 	case event := <-host:
 		return nil, runscEnded(event)
 	}
-	s.guest.Store(g)
-	if err := s.launchGuest(g); err != nil {
+	v.guest.Store(g)
+	if err := v.launchGuest(g); err != nil {
 		return nil, runscFailed(err.Error())
 	}
-	go s.relayKeyboard()
+	go v.relayKeyboard()
 
 	events := make(chan []string)
 	go func() {
@@ -98,7 +109,7 @@ func (s *Sandbox) runGuest(listener net.Listener, host <-chan []string) (<-chan 
 			if event[0] == pid1.Exited {
 				last = event
 				// All that the command wrote is on the host by now, and runsc is slow to tidy up.
-				_, _ = s.request(pid1.KillAll)
+				_, _ = v.sandbox.request(pid1.KillAll)
 			} else {
 				events <- event
 			}
@@ -109,7 +120,7 @@ func (s *Sandbox) runGuest(listener net.Listener, host <-chan []string) (<-chan 
 			case last != nil:
 				events <- last
 			default:
-				s.End(runscEnded(event)) // unless a limit came first
+				v.sandbox.End(runscEnded(event)) // unless a limit came first
 				events <- event
 			}
 		}
@@ -150,36 +161,36 @@ func (g *guest) accept(listener net.Listener) error {
 	return nil
 }
 
-func (s *Sandbox) launchGuest(g *guest) error {
-	if s.spec.Memory > 0 {
-		if err := s.openGuestMemory(); err != nil {
+func (v *gVisor) launchGuest(g *guest) error {
+	spec := v.sandbox.spec
+	if spec.Memory > 0 {
+		if err := v.openGuestMemory(); err != nil {
 			return err
 		}
 	}
-	filter := compileFilter(s.spec, allowedCalls(s.spec.Syscalls))
+	filter := compileFilter(spec, allowedCalls(spec.Syscalls))
 	password := ""
-	if s.spec.FirstProgramOnly {
+	if spec.FirstProgramOnly {
 		secret := make([]byte, 8)
 		_, _ = rand.Read(secret)
 		filter = append(encode(execOnlyWith(secret)), filter...)
 		password = string(secret)
 	}
-	batch := pid1.Append(nil, append([]string{pid1.Arg}, s.spec.Args...)...)
-	batch = pid1.Append(batch, append([]string{pid1.Env}, s.spec.Env...)...)
-	if _, err := ask(int(g.control.Fd()), batch, -1, pid1.Launch, s.spec.Dir, string(filter), password); err != nil {
+	batch := appendCommand(nil, spec)
+	if _, err := ask(int(g.control.Fd()), batch, -1, pid1.Launch, spec.Dir, string(filter), password); err != nil {
 		return err
 	}
-	_, err := ask(int(g.control.Fd()), nil, -1, pid1.Map, fmt.Sprint(s.spec.User.UID), fmt.Sprint(s.spec.User.GID))
+	_, err := ask(int(g.control.Fd()), nil, -1, pid1.Map, fmt.Sprint(spec.User.UID), fmt.Sprint(spec.User.GID))
 	return err
 }
 
 // openGuestMemory finds gVisor's memory, which need not be mapped by any process of the host.
-func (s *Sandbox) openGuestMemory() error {
-	descriptors, _ := filepath.Glob(procPath(s.pid, "root/proc/[0-9]*/fd/*"))
+func (v *gVisor) openGuestMemory() error {
+	descriptors, _ := filepath.Glob(procPath(v.sandbox.pid, "root/proc/[0-9]*/fd/*"))
 	for _, name := range descriptors {
 		if target, _ := os.Readlink(name); target == "/memfd:runsc-memory (deleted)" {
 			if file, err := os.OpenFile(name, unix.O_PATH, 0); err == nil {
-				s.guestMemory.Store(file)
+				v.memory.Store(file)
 				return nil
 			}
 		}
@@ -188,8 +199,8 @@ func (s *Sandbox) openGuestMemory() error {
 }
 
 // guestBytes is the memory that gVisor has handed out.
-func (s *Sandbox) guestBytes() int64 {
-	if file := s.guestMemory.Load(); file != nil {
+func (v *gVisor) guestBytes() int64 {
+	if file := v.memory.Load(); file != nil {
 		if info, err := file.Stat(); err == nil {
 			return info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
@@ -206,19 +217,19 @@ func (g *guest) signal(number syscall.Signal, to string) {
 }
 
 // relayKeyboard passes on the signals of the sandbox's terminal, which gVisor does not hear.
-func (s *Sandbox) relayKeyboard() {
+func (v *gVisor) relayKeyboard() {
 	for heard := make([]byte, 1); ; {
-		if n, _ := s.heard.Read(heard); n != 1 {
+		if n, _ := v.heard.Read(heard); n != 1 {
 			return
 		}
-		s.guest.Load().signal(syscall.Signal(heard[0]), "foreground")
+		v.guest.Load().signal(syscall.Signal(heard[0]), "foreground")
 	}
 }
 
-func (s *Sandbox) closeGuest() {
-	_ = s.heard.Close()
-	_ = s.guestMemory.Load().Close() // either may be nil
-	if g := s.guest.Load(); g != nil {
+func (v *gVisor) close() {
+	_ = v.heard.Close()
+	_ = v.memory.Load().Close() // either may be nil
+	if g := v.guest.Load(); g != nil {
 		_ = g.control.Close()
 		_ = g.events.Close()
 	}

@@ -42,7 +42,7 @@ func (o *owners) of(cookie uint64) Chain {
 
 // connecting handles a connect before the kernel does. The address can still
 // change, so it serves the log only: rights are judged where the connection arrives.
-func (s *Sandbox) connecting(tid int, chain Chain, args [6]uint64) {
+func (o *owners) connecting(tid int, chain Chain, args [6]uint64) {
 	raw := readMemory(tid, args[1], unix.SizeofSockaddrInet6)
 	var ip netip.Addr
 	switch {
@@ -63,7 +63,7 @@ func (s *Sandbox) connecting(tid int, chain Chain, args [6]uint64) {
 		return
 	}
 	if cookie, err := unix.GetsockoptUint64(socket, unix.SOL_SOCKET, unix.SO_COOKIE); err == nil {
-		s.owners.note(cookie, chain)
+		o.note(cookie, chain)
 	}
 	chain.Connect(netip.AddrPortFrom(ip, binary.BigEndian.Uint16(raw[2:])))
 }

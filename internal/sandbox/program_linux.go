@@ -15,10 +15,13 @@ import (
 // maxArgs bounds how much of a command line is read.
 const maxArgs = 4096
 
-// running describes the program that a process has just loaded.
-func (s *Sandbox) running(pid int) Program {
+// A rootFolder is the sandbox's root, opened from outside. It tells which file a path means to the programs inside.
+type rootFolder struct{ *os.File }
+
+// running describes the program that a process has just loaded. Its files are identified only if they will be judged.
+func (r rootFolder) running(pid int, judged bool) Program {
 	p := Program{PID: pid, Args: splitNul(readProc(pid, "cmdline", maxArgs))}
-	if !s.spec.LimitsPrograms {
+	if !judged {
 		return p
 	}
 	p.Executable, _ = os.Readlink(procPath(pid, "exe"))
@@ -32,10 +35,10 @@ func (s *Sandbox) running(pid int) Program {
 	p.Files = []FileID{loaded}
 	// For a script, the kernel loads the interpreter. A path that is gone by now
 	// hides nothing that the interpreter could not have been given as an argument.
-	if script, err := s.openAs(pid, unix.AT_FDCWD, p.Path); err == nil {
+	if script, err := r.openAs(pid, unix.AT_FDCWD, p.Path); err == nil {
 		defer script.Close()
 		if id := identify(script); id != loaded {
-			p.Files = s.scriptFiles(id, loaded)
+			p.Files = r.scriptFiles(id, loaded)
 			p.Interpreter = p.Executable
 		}
 	}
@@ -43,7 +46,7 @@ func (s *Sandbox) running(pid int) Program {
 }
 
 // requested describes the program that a thread asks for. A search of PATH tries many that do not exist.
-func (s *Sandbox) requested(tid int, call systemCall) (p Program, exists bool) {
+func (r rootFolder) requested(tid int, call systemCall) (p Program, exists bool) {
 	dir := unix.AT_FDCWD
 	address := call.args[0]
 	if call.number == unix.SYS_EXECVEAT {
@@ -51,7 +54,7 @@ func (s *Sandbox) requested(tid int, call systemCall) (p Program, exists bool) {
 		address = call.args[1]
 	}
 	p = Program{PID: tid, Path: readString(tid, address)}
-	f, err := s.openAs(tid, dir, p.Path)
+	f, err := r.openAs(tid, dir, p.Path)
 	if err != nil {
 		return p, false
 	}
@@ -62,16 +65,16 @@ func (s *Sandbox) requested(tid int, call systemCall) (p Program, exists bool) {
 	p.Executable, _ = os.Readlink(reopened(f))
 	p.Files = []FileID{identify(f)}
 	p.Interpreter = interpreterOf(f)
-	if interpreter, err := s.openAs(tid, unix.AT_FDCWD, p.Interpreter); err == nil {
+	if interpreter, err := r.openAs(tid, unix.AT_FDCWD, p.Interpreter); err == nil {
 		defer interpreter.Close()
-		p.Files = s.scriptFiles(p.Files[0], identify(interpreter))
+		p.Files = r.scriptFiles(p.Files[0], identify(interpreter))
 	}
 	return p, true
 }
 
 // scriptFiles leaves out env, which only finds the real interpreter: that exec is judged in its turn.
-func (s *Sandbox) scriptFiles(script, interpreter FileID) []FileID {
-	if env, err := s.open("/usr/bin/env"); err == nil {
+func (r rootFolder) scriptFiles(script, interpreter FileID) []FileID {
+	if env, err := r.open("/usr/bin/env"); err == nil {
 		defer env.Close()
 		if identify(env) == interpreter {
 			return []FileID{script}
@@ -98,7 +101,7 @@ func interpreterOf(f *os.File) string {
 }
 
 // openAs opens what a path means to a thread, for identification only.
-func (s *Sandbox) openAs(tid, dir int, name string) (*os.File, error) {
+func (r rootFolder) openAs(tid, dir int, name string) (*os.File, error) {
 	base := "cwd"
 	if dir != unix.AT_FDCWD {
 		base = "fd/" + strconv.Itoa(dir)
@@ -121,13 +124,13 @@ func (s *Sandbox) openAs(tid, dir int, name string) (*os.File, error) {
 		}
 		name = folder + "/" + name
 	}
-	return s.open(name)
+	return r.open(name)
 }
 
 // open follows links as they resolve inside the sandbox.
-func (s *Sandbox) open(name string) (*os.File, error) {
+func (r rootFolder) open(name string) (*os.File, error) {
 	for {
-		fd, err := unix.Openat2(int(s.root.Fd()), name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+		fd, err := unix.Openat2(int(r.Fd()), name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 		if err == nil {
 			return os.NewFile(uintptr(fd), name), nil
 		}
@@ -140,7 +143,7 @@ func (s *Sandbox) open(name string) (*os.File, error) {
 // Glob returns the paths in the sandbox that match a pattern, which has wildcards only in its last part.
 func (s *Sandbox) Glob(pattern string) (paths []string) {
 	dir, base := path.Split(pattern)
-	f, err := s.open(pattern)
+	f, err := s.root.open(pattern)
 	if err == nil {
 		_ = f.Close()
 		return []string{pattern}
@@ -148,7 +151,7 @@ func (s *Sandbox) Glob(pattern string) (paths []string) {
 	if !strings.ContainsAny(base, "*?[") {
 		return nil
 	}
-	if f, err = s.open(dir); err != nil {
+	if f, err = s.root.open(dir); err != nil {
 		return nil
 	}
 	defer f.Close()
@@ -166,7 +169,7 @@ func (s *Sandbox) Glob(pattern string) (paths []string) {
 // command could make the path mean another program.
 func (s *Sandbox) Identify(name string) (id FileID, real string, err error) {
 	for _, part := range []string{path.Dir(name), name} {
-		f, err := s.open(part)
+		f, err := s.root.open(part)
 		if err != nil {
 			return id, "", err
 		}

@@ -23,8 +23,9 @@ func replaceCall(tid int, number, value int64) error {
 	const systemCallRegister = 0x404 // NT_ARM_SYSTEM_CALL
 	call := int32(number)
 	vector := unix.Iovec{Base: (*byte)(unsafe.Pointer(&call)), Len: 4}
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SETREGSET, uintptr(tid), systemCallRegister, uintptr(unsafe.Pointer(&vector)),
-		0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SETREGSET, uintptr(tid),
+		systemCallRegister, uintptr(unsafe.Pointer(&vector)), 0, 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil

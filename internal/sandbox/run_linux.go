@@ -13,31 +13,34 @@ import (
 	"github.com/provgate/provgate/internal/sandbox/pid1"
 )
 
+var relayedSignals = []os.Signal{
+	unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
+}
+
 // Run starts the command, relays its terminal and signals, and returns when no process is left.
 func (s *Sandbox) Run() (Result, error) {
 	signals := make(chan os.Signal, 16)
-	for _, relayed := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP,
-		unix.SIGCONT, unix.SIGWINCH} {
+	for _, relayed := range relayedSignals {
 		if !signal.Ignored(relayed) { // as under nohup
 			signal.Notify(signals, relayed)
 		}
 	}
 	defer signal.Stop(signals)
 
-	term, err := s.openTerminal()
+	term, err := openTerminal(s)
 	if err != nil {
 		return Result{}, err
 	}
 	ended := false
 	defer func() { term.close(ended) }()
-	stopWatching, err := s.watch()
+	stopWatching, err := watch(s)
 	if err != nil {
 		return Result{}, err
 	}
 	defer stopWatching()
 	start := s.start
 	if s.spec.Runsc != nil {
-		start = s.startGVisor
+		start = s.gVisor.start
 	}
 	events, finish, err := start(term)
 	if err != nil {
@@ -94,7 +97,7 @@ func (s *Sandbox) start(term *terminal) (events <-chan []string, traced func(), 
 	if _, err := s.request(pid1.Launch, s.spec.Dir, string(compileFilter(s.spec, allowed)), ""); err != nil {
 		return nil, nil, err
 	}
-	pid, err := s.commandPID()
+	pid, err := commandPID(s.launch)
 	if err != nil {
 		return nil, nil, fmt.Errorf("starting the command: %w", err)
 	}
@@ -112,9 +115,10 @@ func (s *Sandbox) start(term *terminal) (events <-chan []string, traced func(), 
 	return receiveEvents(s.events), traced, err
 }
 
-func (s *Sandbox) commandPID() (int, error) {
+// commandPID returns the command's PID as the host sees it. The kernel attaches that to its first message.
+func commandPID(launch int) (int, error) {
 	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
-	_, size, _, _, err := unix.Recvmsg(s.launch, make([]byte, 1), control, 0)
+	_, size, _, _, err := unix.Recvmsg(launch, make([]byte, 1), control, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -161,7 +165,7 @@ func (s *Sandbox) relay(received syscall.Signal, term *terminal) {
 	case unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2:
 		to = "process"
 	}
-	if g := s.guest.Load(); g != nil {
+	if g := s.gVisor.guest.Load(); g != nil {
 		g.signal(received, to)
 		return
 	}

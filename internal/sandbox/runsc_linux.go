@@ -48,8 +48,8 @@ func (r *Runsc) load() error {
 	if err != nil {
 		return err
 	}
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS,
-		unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL); err != nil {
+	const immutable = unix.F_SEAL_WRITE | unix.F_SEAL_GROW | unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, immutable); err != nil {
 		return err
 	}
 	hash := sha256.New()
@@ -65,7 +65,8 @@ func DiagnoseRunsc(admit func(*Runsc) error) Finding {
 	if err == nil {
 		defer r.Close()
 		if err = admit(r); err == nil {
-			err = probeRunsc(r)
+			tmp := Mount{Kind: Memory, Target: "/tmp", Writable: true}
+			err = rehearse(Spec{Mounts: []Mount{tmp}, User: Self(), Runsc: r}, nil)
 		}
 	}
 	if f.OK = err == nil; f.OK {
@@ -78,20 +79,4 @@ func DiagnoseRunsc(admit func(*Runsc) error) Finding {
 		f.Cure = hints[0]
 	}
 	return f
-}
-
-func probeRunsc(r *Runsc) error {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	defer null.Close()
-	s := New(Stdio{null, null, null})
-	defer s.Close()
-	tmp := Mount{Kind: Memory, Target: "/tmp", Writable: true}
-	if err := s.Enter(Spec{Args: []string{"/absent"}, Dir: "/", Mounts: []Mount{tmp}, User: Self(), Runsc: r}); err != nil {
-		return err
-	}
-	_, err = s.Run()
-	return err
 }

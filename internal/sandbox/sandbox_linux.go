@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -30,7 +29,7 @@ type Sandbox struct {
 	pid      int // of PID 1, as the host sees it
 	events   int
 	launch   int
-	root     *os.File
+	root     rootFolder
 
 	mu      sync.Mutex // one request at a time
 	control int
@@ -41,9 +40,7 @@ type Sandbox struct {
 	owners owners
 	lookup func() (*peerLookup, error)
 
-	guest       atomic.Pointer[guest]
-	guestMemory atomic.Pointer[os.File] // holds all the memory of gVisor's processes
-	heard       *os.File                // the signals of the terminal, under gVisor
+	gVisor gVisor
 }
 
 // A goroutine that blocks in a system call keeps its processor until the runtime
@@ -61,6 +58,7 @@ func start(stdio Stdio, empty bool) *Sandbox {
 	s := &Sandbox{
 		stdio: stdio, empty: empty, spawned: make(chan struct{}), trace: make(chan *tracer, 1), ended: make(chan error, 1), control: -1,
 	}
+	s.gVisor.sandbox = s
 	s.lookup = sync.OnceValues(s.newPeerLookup)
 	go func() {
 		// Every ptrace call must come from one thread, and that thread waits for
@@ -105,14 +103,14 @@ func (s *Sandbox) spawn() error {
 	if err := unix.SetsockoptInt(s.launch, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		return err
 	}
-	const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+
 	var err error
 	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{"provgate-init"}, &syscall.ProcAttr{
 		Env: []string{fmt.Sprintf("%s=%d:%d", pid1.Marker, os.Geteuid(), os.Getegid()), "GOMAXPROCS=2"}, Files: files,
 		Sys: &syscall.SysProcAttr{
 			// Go would make a full fork in order to write the ID maps, and every page
 			// touched afterwards would be copied. So PID 1 writes its own.
-			Cloneflags:  newNamespaces | unix.CLONE_VM | unix.CLONE_VFORK,
+			Cloneflags:  ownNamespaces | unix.CLONE_VM | unix.CLONE_VFORK,
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_KILL, unix.CAP_SETFCAP},
 			Setsid:      true,
 		},
@@ -182,14 +180,14 @@ func (s *Sandbox) Enter(spec Spec) error {
 	var runsc *os.File
 	s.spec = spec
 	if spec.Runsc != nil {
-		bundle, err := s.bundle()
+		forRunsc, err := bundle(s.stdio)
 		if err != nil {
 			return err
 		}
 		runsc = spec.Runsc.sealed
 		spec.Args = runscCommand
 		spec.Env = nil
-		spec.Mounts = slices.Concat(spec.Mounts, bundle)
+		spec.Mounts = slices.Concat(spec.Mounts, forRunsc)
 	}
 	var batch []byte
 	if s.empty && spec.System {
@@ -202,8 +200,7 @@ func (s *Sandbox) Enter(spec Spec) error {
 	for _, m := range mounts {
 		batch = m.appendTo(batch)
 	}
-	batch = pid1.Append(batch, append([]string{pid1.Arg}, spec.Args...)...)
-	batch = pid1.Append(batch, append([]string{pid1.Env}, spec.Env...)...)
+	batch = appendCommand(batch, spec)
 	if runsc != nil {
 		// A descriptor arrives with the first message of what is sent with it.
 		if err := pid1.Send(s.control, batch, -1); err != nil {
@@ -215,10 +212,15 @@ func (s *Sandbox) Enter(spec Spec) error {
 		return explainMountFailure(err)
 	}
 	var err error
-	if s.root, err = os.OpenFile(procPath(s.pid, "root"), unix.O_PATH, 0); err != nil {
+	if s.root.File, err = os.OpenFile(procPath(s.pid, "root"), unix.O_PATH, 0); err != nil {
 		return lacking(tracing(err))
 	}
 	return s.raiseLoopback()
+}
+
+func appendCommand(batch []byte, spec Spec) []byte {
+	batch = pid1.Append(batch, append([]string{pid1.Arg}, spec.Args...)...)
+	return pid1.Append(batch, append([]string{pid1.Env}, spec.Env...)...)
 }
 
 func (m Mount) appendTo(batch []byte) []byte {
@@ -299,10 +301,8 @@ func (s *Sandbox) Close() {
 		_ = unix.Close(fd)
 	}
 	s.control = -1
-	s.closeGuest()
-	if s.root != nil {
-		_ = s.root.Close()
-	}
+	s.gVisor.close()
+	_ = s.root.Close() // it may be nil
 }
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }

@@ -23,8 +23,9 @@ var debuggerCalls = []uint32{unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SY
 // Their arguments cannot be filtered. Programs fall back when told that they do not exist.
 var absentCalls = []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER}
 
-const newNamespace = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+// ownNamespaces are those that each sandbox gets.
+const ownNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
+	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 
 // allowedCalls returns nil for no list. A listed name may not exist on this architecture.
 func allowedCalls(names []string) map[uint32]bool {
@@ -53,7 +54,7 @@ type program = []unix.SockFilter
 // compileFilter returns the seccomp program. go-seccomp-bpf's compiler is not
 // used, because it lets other architectures' calls through an allow-by-default filter.
 func compileFilter(spec Spec, allowed map[uint32]bool) []byte {
-	return filter(spec, allowed, deniedCalls, newNamespace)
+	return filter(spec, allowed, deniedCalls, ownNamespaces|unix.CLONE_NEWCGROUP)
 }
 
 // runscFilter is the filter of an untraced command, less what runsc cannot do without.
@@ -66,10 +67,12 @@ func runscFilter() []byte {
 // unused fourth argument. The first exec wipes the only copy within the command's reach.
 func execOnlyWith(password []byte) program {
 	refuse := failWith(unix.EACCES)
-	return slices.Concat(load(offsetNumber), when(unix.BPF_JEQ, unix.SYS_EXECVEAT, refuse), when(unix.BPF_JEQ, unix.SYS_EXECVE, slices.Concat(
+	checkPassword := slices.Concat(
 		load(offsetArguments+8*3), unless(binary.NativeEndian.Uint32(password), refuse),
 		load(offsetArguments+8*3+4), unless(binary.NativeEndian.Uint32(password[4:]), refuse),
-	)))
+	)
+	return slices.Concat(load(offsetNumber),
+		when(unix.BPF_JEQ, unix.SYS_EXECVEAT, refuse), when(unix.BPF_JEQ, unix.SYS_EXECVE, checkPassword))
 }
 
 func filter(spec Spec, allowed map[uint32]bool, denied []uint32, namespaces uint32) []byte {
@@ -127,11 +130,7 @@ func filter(spec Spec, allowed map[uint32]bool, denied []uint32, namespaces uint
 }
 
 func encode(p program) []byte {
-	encoded := make([]byte, 0, 8*len(p))
-	for _, instruction := range p {
-		encoded = binary.NativeEndian.AppendUint16(encoded, instruction.Code)
-		encoded = binary.NativeEndian.AppendUint32(append(encoded, instruction.Jt, instruction.Jf), instruction.K)
-	}
+	encoded, _ := binary.Append(nil, binary.NativeEndian, p) // its size is fixed
 	return encoded
 }
 

@@ -2,6 +2,9 @@
 // capabilities, under seccomp and Landlock, and follows every program it starts.
 // It knows nothing of packages or policy.
 //
+// Call [New] early, since it works in the background. Then give a [Spec] to
+// [Sandbox.Enter], and call [Sandbox.Run] and [Sandbox.Close].
+//
 // Three processes take part. provgate stays outside, and traces and decides.
 // PID 1 (package pid1) builds the root and reaps. The command is its child.
 package sandbox
@@ -66,7 +69,7 @@ type Mount struct {
 	// Source is a host path, a link's text or a file's content.
 	Source   string
 	Writable bool
-	// Guarded ends the run if the host removes the mount, which would bare what lies under it.
+	// Guarded ends the run if the host removes the mount, which would expose what lies under it.
 	Guarded bool
 }
 

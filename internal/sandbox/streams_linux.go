@@ -11,10 +11,10 @@ import (
 	"github.com/provgate/provgate/internal/sandbox/pid1"
 )
 
-// shieldStreams keeps gVisor's habits from whoever shares the standard streams. It
+// shieldStreams protects whoever shares the standard streams from gVisor, which
 // reads and writes a file from its start, so files go through pipes; and it leaves
 // the rest non-blocking. finish must be called once no process is left.
-func (s *Sandbox) shieldStreams() (finish func(), err error) {
+func shieldStreams(s *Sandbox) (finish func(), err error) {
 	var copies sync.WaitGroup
 	var restore []func()
 	var output os.FileInfo

@@ -35,7 +35,7 @@ type terminal struct {
 	release func()
 }
 
-func (s *Sandbox) openTerminal() (*terminal, error) {
+func openTerminal(s *Sandbox) (*terminal, error) {
 	request := []string{pid1.Terminal}
 	var ttys []*os.File
 	for fd, f := range s.stdio {
@@ -175,8 +175,9 @@ func stopSelf(signal syscall.Signal, wholeJob bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	swap := func(action [4]uintptr) (old [4]uintptr) {
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&old)), 8, 0,
-			0)
+		const maskSize = 8
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+			uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&old)), maskSize, 0, 0)
 		return old
 	}
 	const defaultAction, ignore = 0, 1

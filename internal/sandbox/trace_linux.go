@@ -194,7 +194,7 @@ func (t *tracer) executed(pid int, current *task) {
 	if former, ok := eventThread(pid); ok && former != pid {
 		delete(t.tasks, former)
 	}
-	program := t.sandbox.running(pid)
+	program := t.sandbox.root.running(pid, t.sandbox.spec.LimitsPrograms)
 	// Too late for an error, but not one of its instructions has run.
 	if t.sandbox.spec.LimitsPrograms && !current.chain.Permits(program) {
 		_ = unix.Kill(pid, unix.SIGKILL)
@@ -204,7 +204,8 @@ func (t *tracer) executed(pid int, current *task) {
 	current.executed = true
 }
 
-// called goes by the call's number, since a process can add a filter of its own that also stops here.
+// called handles a system call that a seccomp filter has stopped.
+// It goes by the call's number, since a process can add a filter of its own that also stops here.
 func (t *tracer) called(tid int, current *task) {
 	call, err := stoppedCall(tid)
 	if err != nil {
@@ -217,9 +218,9 @@ func (t *tracer) called(tid int, current *task) {
 		current.chain.DeniedCall(cmp.Or(architecture.SyscallNumbers[int(number)], fmt.Sprint(number)))
 		t.replace(tid, -1, -int64(unix.EPERM))
 	case number == unix.SYS_CONNECT:
-		t.sandbox.connecting(tid, current.chain, call.args)
+		t.sandbox.owners.connecting(tid, current.chain, call.args)
 	case number == unix.SYS_EXECVE || number == unix.SYS_EXECVEAT:
-		if program, exists := t.sandbox.requested(tid, call); exists && !current.chain.Permits(program) {
+		if program, exists := t.sandbox.root.requested(tid, call); exists && !current.chain.Permits(program) {
 			t.replace(tid, -1, -int64(unix.EACCES))
 		}
 	}

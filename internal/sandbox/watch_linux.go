@@ -24,7 +24,7 @@ type limitReached string
 func (l limitReached) Error() string { return string(l) }
 
 // watch ends the run if a guarded mount goes, or time or memory runs out.
-func (s *Sandbox) watch() (stop func(), err error) {
+func watch(s *Sandbox) (stop func(), err error) {
 	// Opened raw: Go's poller would take the change events for itself.
 	mounts, err := unix.Open(procPath(s.pid, "mountinfo"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -36,9 +36,9 @@ func (s *Sandbox) watch() (stop func(), err error) {
 	}
 	var watchers sync.WaitGroup
 	watchers.Go(func() {
-		s.checkGuarded()
+		checkGuarded(s)
 		for waitFor(mounts, unix.POLLPRI, wake) {
-			s.checkGuarded()
+			checkGuarded(s)
 		}
 	})
 	done := make(chan struct{})
@@ -57,7 +57,7 @@ func (s *Sandbox) watch() (stop func(), err error) {
 			case <-deadline:
 				s.End(limitReached("time limit of " + s.spec.Time.String()))
 			case <-sample:
-				if s.overMemory() {
+				if overMemory(s) {
 					s.End(limitReached("memory limit of " + humanize.IBytes(uint64(s.spec.Memory))))
 				}
 			}
@@ -83,7 +83,7 @@ func waitFor(fd int, events int16, wake int) bool {
 }
 
 // checkGuarded notices a mount point that the host removed or replaced, which detaches the mount.
-func (s *Sandbox) checkGuarded() {
+func checkGuarded(s *Sandbox) {
 	for _, m := range s.spec.Mounts {
 		if !m.Guarded {
 			continue
@@ -97,8 +97,8 @@ func (s *Sandbox) checkGuarded() {
 }
 
 // overMemory adds up the memory that only the sandbox's processes keep alive, and its files in memory.
-func (s *Sandbox) overMemory() bool {
-	files := s.guestBytes()
+func overMemory(s *Sandbox) bool {
+	files := s.gVisor.guestBytes()
 	for _, m := range append([]Mount{{Target: "/dev/shm"}}, s.spec.Mounts...) {
 		var stat unix.Statfs_t
 		// A guarded mount is in memory once a layer covers it.

@@ -98,7 +98,8 @@ func (s *server) cloneInside(path, access string) (int, error) {
 
 func setAttributes(mount int, flags uintptr, set uint64) error {
 	attr := [4]uint64{set}
-	_, err := call(sysMountSetattr, uintptr(mount), uintptr(text("")), atEmptyPath|flags, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
+	_, err := call(sysMountSetattr, uintptr(mount), uintptr(text("")), atEmptyPath|flags,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr))
 	return err
 }
 

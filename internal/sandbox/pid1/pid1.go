@@ -96,7 +96,8 @@ func (s *server) answerAll(failed error) {
 			}
 			continue
 		}
-		attached, err := -1, failed
+		attached := -1
+		err = failed
 		if err == nil {
 			attached, err = s.answer(request[0], request[1:], given)
 		}
