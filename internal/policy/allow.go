@@ -40,6 +40,9 @@ func (p *Policy) profileOf(scope Scope) (Profile, error) {
 	return plugin.Profile, nil
 }
 
+var grantKinds = slices.Concat(capabilityKinds, []string{"read", "write", "syscall", "young", "downgrade", "source"})
+
+// exceptions maps each grant that is about a package to the line that it adds to a package block.
 var exceptions = map[string]string{"scripts": "scripts = true", "young": `min_age = "0s"`, "downgrade": "downgrade = true"}
 
 // Allow returns the policy's text with one grant added.
@@ -72,9 +75,7 @@ func CheckGrant(grant, plugin string) error {
 }
 
 func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
-	kind, value, _ := strings.Cut(grant, ":")
-	kind = strings.ToLower(strings.TrimSpace(kind))
-	value = strings.TrimSpace(value)
+	kind, value := cutKind(grant)
 	switch {
 	case !utf8.ValidString(grant):
 		return nil, problem.Fail("%q is not UTF-8, which a policy must be", grant)
@@ -85,7 +86,7 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 		}
 		return appendBlock(text, blockName{"package", pattern.String()}, exceptions[kind]), err
 	case kind == "source":
-		return p.addSource(text, value)
+		return addSource(text, value, p.Sources)
 	case kind == "digest":
 		if _, err := manifest.ParseDigest(value); err != nil || scope.Plugin == "" {
 			return nil, problem.Fail("%q does not name a plugin's digest", grant).Hint("write it like --plugin NAME digest:sha256:HEX")
@@ -105,7 +106,7 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 		}
 		return addGrant(text, scope, "filesystem", parsed.String())
 	case !slices.Contains(capabilityKinds, kind):
-		return nil, unknown("grant", kind, slices.Concat(capabilityKinds, []string{"read", "write", "syscall", "young", "downgrade", "source"}))
+		return nil, unknown("grant", kind, grantKinds)
 	}
 	parsed, err := ParseCapability(grant)
 	if err != nil {
@@ -136,7 +137,7 @@ func addGrant(text []byte, scope Scope, key, item string) ([]byte, error) {
 	return appendBlock(text, name, fmt.Sprintf("%s = [%s]", key, quote(item))), nil
 }
 
-func (p *Policy) addSource(text []byte, value string) ([]byte, error) {
+func addSource(text []byte, value string, sources []Source) ([]byte, error) {
 	ecosystem, rest, _ := strings.Cut(value, ":")
 	pattern, address, ok := strings.Cut(rest, "=")
 	if !ok || pattern == "" {
@@ -151,7 +152,7 @@ func (p *Policy) addSource(text []byte, value string) ([]byte, error) {
 	}
 	u, _ := url.Parse(address) // SourceURL has parsed it
 	name := u.Host + u.Path
-	for _, source := range p.Sources {
+	for _, source := range sources {
 		switch {
 		case source.Ecosystem != ecosystem:
 		case slices.Contains(source.Owns, pattern) && source.URL == address:

@@ -28,7 +28,7 @@ var variables = &hcl.EvalContext{Variables: map[string]cty.Value{
 }}
 
 // A block reads the keys of one HCL body and collects what is wrong with them.
-// Whatever nobody asked for by the time of done is an unknown key.
+// It remembers which keys were asked for, so that done can report the others as unknown.
 type block struct {
 	body     *hclsyntax.Body
 	labels   []string
@@ -168,12 +168,15 @@ func (b *block) size(key string, into *int64) {
 // duration returns nil if the key is absent.
 func (b *block) duration(key string) (d *time.Duration) {
 	b.text(key, func(s string) error {
-		parsed, err := ParseDuration(s)
-		d = &parsed
+		length, err := ParseDuration(s)
+		d = &length
 		return err
 	})
 	return d
 }
+
+// period leaves into as it is if the key is absent.
+func (b *block) period(key string, into *time.Duration) { b.text(key, parsed(into, ParseDuration)) }
 
 // ParseDuration is time.ParseDuration with whole days, and without negative values.
 func ParseDuration(s string) (time.Duration, error) {

@@ -62,8 +62,7 @@ func (e Endpoint) String() string {
 
 // ParseCapability reads "kind: value".
 func ParseCapability(s string) (c Capability, err error) {
-	kind, value, _ := strings.Cut(s, ":")
-	c = Capability{Kind: strings.ToLower(strings.TrimSpace(kind)), Value: strings.TrimSpace(value)}
+	c.Kind, c.Value = cutKind(s)
 	if !slices.Contains(capabilityKinds, c.Kind) {
 		return c, unknown("capability", c.Kind, capabilityKinds)
 	}
@@ -85,7 +84,8 @@ func ParseCapability(s string) (c Capability, err error) {
 		}
 	case Env:
 		if strings.ContainsAny(c.Value, "= \t") {
-			err = problem.Fail("%q is not a variable's name", c.Value).Hint(`write "env: CI"; the value comes from the environment of provgate`)
+			err = problem.Fail("%q is not a variable's name", c.Value).
+				Hint(`write "env: CI"; the value comes from the environment of provgate`)
 		}
 	case Scripts:
 		if c.Value != OwnScripts {
@@ -116,7 +116,8 @@ func ParseEndpoint(s string) (e Endpoint, err error) {
 	}
 	host := strings.TrimSuffix(rest, "/")
 	if strings.ContainsAny(host, "/?#@") {
-		return e, problem.Fail("%q has more than a host and a port", s).Hint("a grant opens a whole host: leave out the path and any credentials")
+		return e, problem.Fail("%q has more than a host and a port", s).
+			Hint("a grant opens a whole host: leave out the path and any credentials")
 	}
 	if name, port, splitErr := net.SplitHostPort(host); splitErr == nil {
 		if e.Port, err = parsePort(port); err != nil {
@@ -141,7 +142,8 @@ func parseHost(s string) (string, error) {
 	}
 	for label := range strings.SplitSeq(strings.TrimPrefix(host, "*."), ".") {
 		if label == "" || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-			return "", problem.Fail("%q is not a host name", s).Hint(`use ASCII letters, digits, hyphens and dots; "*.acme.test" covers subdomains`)
+			return "", problem.Fail("%q is not a host name", s).
+				Hint(`use ASCII letters, digits, hyphens and dots; "*.acme.test" covers subdomains`)
 		}
 	}
 	return host, nil
@@ -170,12 +172,12 @@ func (g PathGrant) String() string {
 
 // ParsePathGrant reads "read:PATH" or "write:PATH".
 func ParsePathGrant(s string) (g PathGrant, err error) {
-	access, value, _ := strings.Cut(s, ":")
-	if access = strings.ToLower(strings.TrimSpace(access)); access != "read" && access != "write" {
+	access, value := cutKind(s)
+	if access != "read" && access != "write" {
 		return g, problem.Fail("%q does not start with read: or write:", s).Hint(`write it like "read:/etc/acme.yaml"`)
 	}
 	g.Write = access == "write"
-	g.Path, err = parsePath(strings.TrimSpace(value))
+	g.Path, err = parsePath(value)
 	return g, err
 }
 
@@ -212,4 +214,10 @@ func checkSyscall(name string) error {
 		return problem.Fail("unknown system call %q", name).Hint("use the kernel's names, as in: man 2 syscalls")
 	}
 	return nil
+}
+
+// cutKind splits a grant at its first colon. The kind may be in any case.
+func cutKind(grant string) (kind, value string) {
+	kind, value, _ = strings.Cut(grant, ":")
+	return strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(value)
 }

@@ -132,7 +132,7 @@ func (p *Policy) facts() facts {
 	for _, source := range p.Sources {
 		source.describe(f)
 	}
-	p.describeSourceTies(f)
+	describeSourceTies(f, p.Sources)
 	for _, rule := range p.packages {
 		rule.describe(f)
 	}
@@ -150,8 +150,10 @@ func (p *Policy) facts() facts {
 			f.permit("an image of %s may have its signatures in %s", image, image.Signatures)
 		}
 	}
-	p.describeImageTies(f)
-	p.describeRuntime(f)
+	describeImageTies(f, p.Images)
+	for _, digest := range p.Runsc.digests {
+		f.permit("the runsc binary may be %s", digest)
+	}
 	for name, host := range p.Hosts {
 		if host.CA != nil {
 			f.permit("%s may be certified by CA %s", name, manifest.Sum(host.CA))
@@ -219,10 +221,7 @@ func (r packageRule) describe(f facts) {
 }
 
 func (p *Profile) describe(f facts, who string) {
-	for _, c := range p.Capabilities {
-		f.permit("%s has %s", who, c)
-	}
-	for _, grant := range p.Filesystem {
+	for _, grant := range p.Granted() {
 		f.permit("%s has %s", who, grant)
 	}
 	if p.Runtime != "" {

@@ -60,7 +60,7 @@ func readBounded(path string) ([]byte, error) {
 		return nil, problem.Refuse("%s: it is larger than the limit of 4 MiB for a policy", path)
 	}
 	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, problem.Fail("%s is not UTF-8 text", path).Hint("if it is saved as UTF-16, save it as UTF-8")
+		return nil, notText(path)
 	}
 	return text, err
 }
@@ -195,4 +195,8 @@ func addToList(text []byte, path []blockName, key, item string) (edited []byte, 
 		separator = ",\n" + strings.Repeat(" ", last.Start.Column-1)
 	}
 	return splice(text, hcl.Range{Start: last.End, End: last.End}, separator+quote(item)), true, nil
+}
+
+func notText(file string) error {
+	return problem.Fail("%s is not UTF-8 text", file).Hint("if it is saved as UTF-16, save it as UTF-8")
 }

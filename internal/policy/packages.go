@@ -39,6 +39,7 @@ func (p *Policy) Owner(ecosystem, name string) (owner Source, pattern string, fo
 	return owner, pattern, best >= 0
 }
 
+// specificity ranks patterns by how many characters they spell out. An exact name beats a pattern that spells out as many.
 func specificity(pattern string) int {
 	if !strings.Contains(pattern, "*") {
 		return 2*len(pattern) + 1
@@ -63,12 +64,7 @@ func (p *Policy) AllowsDowngrade(purl string) bool {
 
 func (p *Policy) excepts(purl string, has func(packageRule) bool) bool {
 	id := Identify(purl)
-	for _, rule := range p.packages {
-		if has(rule) && rule.pattern.names(id) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.packages, func(rule packageRule) bool { return has(rule) && rule.pattern.names(id) })
 }
 
 // Judge returns the reason why the policy refuses a package, if it does.

@@ -34,17 +34,17 @@ func parse(filename string, text []byte, p *Policy) (*Policy, error) {
 		return nil, err
 	}
 	top.unique("source", []string{"ECOSYSTEM", "NAME"}, p.readSource)
-	top.unique("approval", nil, p.readApproval)
-	top.unique("trust", nil, p.readTrust)
+	top.unique("approval", nil, p.Approval.read)
+	top.unique("trust", nil, p.Trust.read)
 	top.unique("builds", nil, func(b *block) { b.count("rebuilds", &p.Rebuilds) })
-	top.unique("limits", nil, p.readLimits)
-	top.unique("sigstore", nil, p.readSigstore)
+	top.unique("limits", nil, p.Limits.read)
+	top.unique("sigstore", nil, p.Sigstore.read)
 	top.blocks("package", []string{"PURL"}, p.readPackage)
 	top.blocks("image", []string{"REPOSITORY"}, p.readImage)
 	top.blocks("host", []string{"NAME"}, p.readHost)
 	top.unique("profile", []string{"NAME"}, func(b *block) { p.profiles[b.labels[0]] = readProfile(b) })
 	top.unique("plugin", []string{"NAME"}, p.readPlugin)
-	top.unique("runtime", []string{"NAME"}, p.readRuntime)
+	top.unique("runtime", []string{"NAME"}, p.Runsc.read)
 	top.blocks("project", []string{"/FOLDER", "PROFILE"}, p.readProject)
 	top.done()
 	if err := top.report(); err != nil {
@@ -56,10 +56,7 @@ func parse(filename string, text []byte, p *Policy) (*Policy, error) {
 func (p *Policy) readSource(b *block) {
 	source := Source{Ecosystem: strings.ToLower(b.labels[0]), Name: b.labels[1], minAge: b.duration("min_age")}
 	b.require("url", "owns")
-	b.text("url", func(s string) (err error) {
-		source.URL, err = SourceURL(s)
-		return err
-	})
+	b.text("url", parsed(&source.URL, SourceURL))
 	b.list("owns", func(pattern string) error {
 		if pattern == "" || strings.ContainsAny(pattern, " \t") {
 			return problem.Fail("%q is not a package name or pattern", pattern).Hint(`write it like "@acme/*" or "acme-*"`)
@@ -88,48 +85,39 @@ func SourceURL(s string) (string, error) {
 	return u.Scheme + "://" + host + strings.TrimRight(u.EscapedPath(), "/"), nil
 }
 
-func (p *Policy) readApproval(b *block) {
-	b.durations(map[string]*time.Duration{"min_age": &p.Approval.MinAge, "valid_for": &p.Approval.ValidFor})
+func (a *Approval) read(b *block) {
+	b.period("min_age", &a.MinAge)
+	b.period("valid_for", &a.ValidFor)
 }
 
-func (p *Policy) readTrust(b *block) {
-	b.durations(map[string]*time.Duration{"refresh": &p.Trust.Refresh, "valid_for": &p.Trust.ValidFor})
-	if p.Trust.ValidFor < 2*time.Second || p.Trust.ValidFor > 180*24*time.Hour {
+func (t *Trust) read(b *block) {
+	b.period("refresh", &t.Refresh)
+	b.period("valid_for", &t.ValidFor)
+	if t.ValidFor < 2*time.Second || t.ValidFor > 180*24*time.Hour {
 		b.fail(b.at, errors.New("valid_for must lie between 2s and 180d"))
 	}
 }
 
-func (b *block) durations(keys map[string]*time.Duration) {
-	for key, into := range keys {
-		if d := b.duration(key); d != nil {
-			*into = *d
-		}
-	}
+func (l *Limits) read(b *block) {
+	b.size("document", &l.Document)
+	b.count("packages", &l.Packages)
+	b.size("artifact", &l.Artifact)
+	b.size("unpacked", &l.Unpacked)
+	b.count("entries", &l.Entries)
+	b.count("ratio", &l.Ratio)
 }
 
-func (p *Policy) readLimits(b *block) {
-	b.size("document", &p.Limits.Document)
-	b.count("packages", &p.Limits.Packages)
-	b.size("artifact", &p.Limits.Artifact)
-	b.size("unpacked", &p.Limits.Unpacked)
-	b.count("entries", &p.Limits.Entries)
-	b.count("ratio", &p.Limits.Ratio)
-}
-
-func (p *Policy) readSigstore(b *block) {
-	for key, into := range map[string]*string{"trusted_root": &p.Sigstore.TrustedRoot, "registry_keys": &p.Sigstore.RegistryKeys,
-		"tuf_root": &p.Sigstore.TUFRoot} {
-		b.text(key, func(s string) error {
-			if *into = strings.TrimPrefix(s, "\ufeff"); !json.Valid([]byte(*into)) {
+func (s *Sigstore) read(b *block) {
+	documents := map[string]*string{"trusted_root": &s.TrustedRoot, "registry_keys": &s.RegistryKeys, "tuf_root": &s.TUFRoot}
+	for key, into := range documents {
+		b.text(key, func(written string) error {
+			if *into = strings.TrimPrefix(written, "\ufeff"); !json.Valid([]byte(*into)) {
 				return problem.Fail("%s is not JSON", key).Hint(`write %s = file("NAME.json")`, key)
 			}
 			return nil
 		})
 	}
-	b.text("tuf_url", func(s string) (err error) {
-		p.Sigstore.TUFURL, err = SourceURL(s)
-		return err
-	})
+	b.text("tuf_url", parsed(&s.TUFURL, SourceURL))
 }
 
 func (p *Policy) readPackage(b *block) {
@@ -152,10 +140,25 @@ func (p *Policy) readPackage(b *block) {
 	p.packages = append(p.packages, rule)
 }
 
+// set, collect and parsed say what a block does with the text of a key.
 func set(into *string) func(string) error {
 	return func(s string) error {
 		*into = s
 		return nil
+	}
+}
+
+func collect(into *[]string) func(string) error {
+	return func(s string) error {
+		*into = append(*into, s)
+		return nil
+	}
+}
+
+func parsed[T any](into *T, parse func(string) (T, error)) func(string) error {
+	return func(s string) (err error) {
+		*into, err = parse(s)
+		return err
 	}
 }
 
@@ -216,7 +219,8 @@ func readCapabilities(b *block, kinds []string) (all []Capability) {
 	b.list("capabilities", func(s string) error {
 		c, err := ParseCapability(s)
 		if err == nil && !slices.Contains(kinds, c.Kind) {
-			err = problem.Fail("a chain cannot narrow %q: it holds for the whole run", c.Kind).Hint("a chain takes %s", strings.Join(kinds, ", "))
+			err = problem.Fail("a chain cannot narrow %q: it holds for the whole run", c.Kind).
+				Hint("a chain takes %s", strings.Join(kinds, ", "))
 		}
 		all = append(all, c)
 		return err
@@ -230,12 +234,13 @@ func readProfile(b *block) Profile {
 	b.unique("chain", []string{"PROGRAM"}, func(c *block) {
 		profile.Chains = append(profile.Chains, Chain{c.labels[0], readCapabilities(c, chainKinds)})
 	})
-	if b.list("syscalls", func(name string) error {
+	hasList := b.list("syscalls", func(name string) error {
 		name = strings.ToLower(name)
 		profile.Syscalls = append(profile.Syscalls, name)
 		return checkSyscall(name)
-	}) && profile.Syscalls == nil {
-		profile.Syscalls = []string{}
+	})
+	if hasList && profile.Syscalls == nil {
+		profile.Syscalls = []string{} // an empty list allows nothing, and no list everything
 	}
 	b.list("scratch", func(name string) error {
 		if !strings.HasPrefix(name, ".") || strings.Contains(name, "/") ||
@@ -246,9 +251,7 @@ func readProfile(b *block) Profile {
 		return nil
 	})
 	b.unique("limits", nil, func(l *block) {
-		if d := l.duration("time"); d != nil {
-			profile.Time = *d
-		}
+		l.period("time", &profile.Time)
 		l.size("memory", &profile.Memory)
 		l.count("processes", &profile.Processes)
 	})

@@ -35,16 +35,10 @@ func (p *Policy) readPlugin(b *block) {
 		plugin.Source = host + "/" + path
 		return err
 	})
-	b.text("digest", func(s string) (err error) {
-		plugin.Digest, err = manifest.ParseDigest(s)
-		return err
-	})
+	b.text("digest", parsed(&plugin.Digest, manifest.ParseDigest))
 	b.count("rebuilds", &plugin.Rebuilds)
-	b.list("command", func(word string) error {
-		plugin.Command = append(plugin.Command, word)
-		return nil
-	})
-	// Anybody can attest anything, so these would look like demands and be none.
+	b.list("command", collect(&plugin.Command))
+	// Anybody can attest anything, so a demand for attestations means nothing unless it names a signer.
 	if len(plugin.Signers) == 0 && len(*b.mistakes) == 0 &&
 		(plugin.wantsProvenance() || plugin.SBOM || len(plugin.Attestations) > 0 || plugin.Threshold > 1) {
 		b.fail(b.at, errNoSigner)
@@ -80,8 +74,8 @@ func (p Plugin) Binding() (binding []string) {
 	return binding
 }
 
-// Granted lists the block's grants as they are written.
-func (p Plugin) Granted() (grants []string) {
+// Granted lists the grants as they are written.
+func (p Profile) Granted() (grants []string) {
 	for _, c := range p.Capabilities {
 		grants = append(grants, c.String())
 	}
@@ -97,7 +91,7 @@ func (p Plugin) UsesProject() bool {
 }
 
 // CoversSource reports whether the block's source, if it has one, is where an artifact came from.
-// An archive comes from nowhere, whatever it calls itself.
+// An archive that was added from a file has no source, so the name that it gives itself matches none.
 func (p Plugin) CoversSource(artifact manifest.Package) bool {
 	id := Identify(artifact.PURL)
 	switch {
@@ -129,7 +123,7 @@ func (p Plugin) Judge(artifact manifest.Package) error {
 		return refuse(fmt.Errorf("the block is for the digest %s, and this is %s", p.Digest, artifact.Digest)).
 			Hint("to hand it the block and its grants: %s", problem.Command("allow", "--plugin", p.Name, "digest:"+string(artifact.Digest)))
 	}
-	evidence := slices.DeleteFunc(slices.Clone(artifact.Evidence), func(e manifest.Evidence) bool { return e.Kind == manifest.Registry })
+	evidence := where(artifact.Evidence, func(e manifest.Evidence) bool { return e.Kind != manifest.Registry })
 	for i, e := range evidence {
 		if e.Issuer != "" { // the builder in a keyless attestation is the signer's own claim
 			evidence[i].Builder = e.Signer
@@ -175,7 +169,7 @@ func (p Plugin) describe(f facts, who string) {
 	for kind, value := range map[string]string{"source": p.Source, "digest": string(p.Digest)} {
 		if value != "" {
 			f.permit("%s may have the %s %s", who, kind, value)
-			// Beside another binding it narrows, and so its removal widens.
+			// With a second binding, this one is a further condition, so removing it lets more through.
 			if len(p.Binding()) > 1 {
 				f.restrict("%s is held to a %s", who, kind)
 			}

@@ -1,5 +1,11 @@
-// Package policy reads sandbox.hcl and answers what it permits: which packages
-// are acceptable, and what a command and its descendants may do.
+// Package policy reads sandbox.hcl and answers what it permits: which packages are acceptable, and what a command and
+// its descendants may do.
+//
+// [Parse] returns a [Policy]. [Policy.Judge] accepts or refuses a package, and [Policy.Profile] gives the grants of one
+// run. [Allow] adds a grant to a policy's text, and [Compare] tells its signer what an edit would widen.
+//
+// The package verifies no signature and enforces nothing. Package trust hands it the signed text, and the job and the
+// gate act on its answers, so every rule can be read and tested here without a sandbox.
 package policy
 
 import (

@@ -15,7 +15,7 @@ import (
 func (p *Policy) describeAges(f facts) {
 	usual := p.Approval.MinAge
 	f.minAge("min_age", usual, 0)
-	rules := p.ageRules()
+	rules := ageRules(p.packages)
 	for i, rule := range rules {
 		f.minAge("min_age for "+rule.pattern.String(), *rule.minAge, usual)
 		for _, earlier := range rules[:i] {
@@ -41,9 +41,9 @@ func (p *Policy) describeAges(f facts) {
 }
 
 // ageRules returns the package blocks that set an age, in order. Of those with the same pattern, only the last counts.
-func (p *Policy) ageRules() (rules []packageRule) {
+func ageRules(all []packageRule) (rules []packageRule) {
 	seen := map[Pattern]bool{}
-	for _, rule := range slices.Backward(p.packages) {
+	for _, rule := range slices.Backward(all) {
 		if rule.minAge != nil && !seen[rule.pattern] {
 			seen[rule.pattern] = true
 			rules = append(rules, rule)
@@ -63,9 +63,9 @@ func (f facts) overrides(rule packageRule, other string, otherAge time.Duration)
 }
 
 // describeSourceTies follows Owner: of two patterns that are equally specific, the first wins.
-func (p *Policy) describeSourceTies(f facts) {
-	for i, first := range p.Sources {
-		for _, later := range p.Sources[i+1:] {
+func describeSourceTies(f facts, sources []Source) {
+	for i, first := range sources {
+		for _, later := range sources[i+1:] {
 			if first.Ecosystem == later.Ecosystem {
 				first.describeTies(f, later)
 			}
@@ -84,9 +84,9 @@ func (s Source) describeTies(f facts, later Source) {
 }
 
 // describeImageTies follows Image, in which the first wins too.
-func (p *Policy) describeImageTies(f facts) {
-	for i, wins := range p.Images {
-		for _, loses := range p.Images[i+1:] {
+func describeImageTies(f facts, images []Image) {
+	for i, wins := range images {
+		for _, loses := range images[i+1:] {
 			tied := specificity(wins.String()) == specificity(loses.String())
 			if tied && globsOverlap(wins.Host, loses.Host) && globsOverlap(wins.Path, loses.Path) {
 				f.permit("the image block %s takes precedence over %s", wins, loses)

@@ -30,34 +30,28 @@ type Recipe struct {
 // ParseRecipe reports each mistake with its line.
 func ParseRecipe(content []byte) (r Recipe, err error) {
 	if bytes.IndexByte(content, 0) >= 0 {
-		return r, problem.Fail("%s is not UTF-8 text", RecipeFile).Hint("if it is saved as UTF-16, save it as UTF-8")
+		return r, notText(RecipeFile)
 	}
 	top, err := document(RecipeFile, text.Unix(content))
 	if err != nil {
 		return r, err
-	}
-	words := func(into *[]string) func(string) error {
-		return func(word string) error {
-			*into = append(*into, word)
-			return nil
-		}
 	}
 	paths := func(into *[]string) func(string) error {
 		return func(name string) error {
 			if name = path.Clean(name); !fs.ValidPath(name) || name == "." || !doublestar.ValidatePattern(name) {
 				return problem.Fail("%q is not a path inside the recipe's folder", name).Hint(`write it like "out/*.tgz"`)
 			}
-			return words(into)(name)
+			return collect(into)(name)
 		}
 	}
-	hasCommand := top.list("command", words(&r.Command))
+	hasCommand := top.list("command", collect(&r.Command))
 	top.list("outputs", paths(&r.Outputs))
 	top.list("inputs", paths(&r.Inputs))
 	top.list("requires", func(requirement string) error {
 		if strings.ContainsAny(requirement, "\r\n") || strings.HasPrefix(strings.TrimSpace(requirement), "-") {
 			return problem.Fail("%q is not a requirement", requirement).Hint(`write it like "hatchling==1.27.0"`)
 		}
-		return words(&r.Requires)(requirement)
+		return collect(&r.Requires)(requirement)
 	})
 	top.text("image", set(&r.Image))
 	top.done()

@@ -30,7 +30,7 @@ func CheckRuntime(name string) error {
 	return nil
 }
 
-func (p *Policy) readRuntime(b *block) {
+func (r *Runsc) read(b *block) {
 	if err := CheckRuntime(b.labels[0]); err != nil {
 		b.fail(b.at, err)
 	}
@@ -39,7 +39,7 @@ func (p *Policy) readRuntime(b *block) {
 		if err != nil || !strings.HasPrefix(string(digest), "sha256:") {
 			return problem.Fail("%q is not a sha256: digest", s).Hint("provgate doctor prints that of the runsc on PATH")
 		}
-		p.Runsc.digests = append(p.Runsc.digests, digest)
+		r.digests = append(r.digests, digest)
 		return nil
 	}
 	b.require("digest")
@@ -55,10 +55,4 @@ func (p *Profile) readRuntime(b *block) {
 		p.Runtime = name
 		return CheckRuntime(name)
 	})
-}
-
-func (p *Policy) describeRuntime(f facts) {
-	for _, digest := range p.Runsc.digests {
-		f.permit("the runsc binary may be %s", digest)
-	}
 }

@@ -71,7 +71,8 @@ func (d Demand) origin(e manifest.Evidence) error {
 	return nil
 }
 
-// vouches leaves out attestations that nobody asked for: a failed scan is no endorsement.
+// vouches reports whether evidence counts as a signature. An attestation does only if its type is demanded:
+// any other might be, say, a signed report that the artifact failed a scan.
 func (d Demand) vouches(e manifest.Evidence) bool {
 	return e.PredicateType == "" || slices.Contains(d.Attestations, e.PredicateType) || (d.SBOM && isSBOM(e)) ||
 		(d.wantsProvenance() && e.Kind == manifest.Attested && d.origin(e) == nil)
@@ -79,17 +80,18 @@ func (d Demand) vouches(e manifest.Evidence) bool {
 
 // Unmet returns what verified evidence lacks, or nil.
 func (d Demand) Unmet(evidence []manifest.Evidence) error {
-	trusted := slices.DeleteFunc(slices.Clone(evidence), func(e manifest.Evidence) bool { return !d.Trusts(e) || e.Kind == manifest.Rebuilt })
+	trusted := where(evidence, func(e manifest.Evidence) bool { return d.Trusts(e) && e.Kind != manifest.Rebuilt })
 	switch {
 	case len(evidence) == 0:
 		return errors.New("it is not signed")
 	case len(trusted) == 0:
-		return fmt.Errorf("it is signed by %s, not by %s", strings.TrimSuffix(evidence[0].Signer+" of "+evidence[0].Issuer, " of "), d.who())
+		signer := strings.TrimSuffix(evidence[0].Signer+" of "+evidence[0].Issuer, " of ")
+		return fmt.Errorf("it is signed by %s, not by %s", signer, d.who())
 	}
 	if err := d.attested(trusted); err != nil {
 		return err
 	}
-	switch signed := d.distinctSigners(slices.DeleteFunc(slices.Clone(trusted), func(e manifest.Evidence) bool { return !d.vouches(e) })); {
+	switch signed := d.distinctSigners(where(trusted, d.vouches)); {
 	case signed == 0:
 		return problem.Fail("it is not signed: it has only an attestation of the type %s", trusted[0].PredicateType).
 			Hint("an attestation counts as a signature where its type is demanded")
@@ -109,7 +111,7 @@ func (d Demand) who() string {
 
 func (d Demand) attested(trusted []manifest.Evidence) error {
 	var types []string
-	wrongOrigin := error(nil)
+	var wrongOrigin error
 	built := false
 	for _, e := range trusted {
 		if e.PredicateType != "" && !slices.Contains(types, e.PredicateType) {
@@ -178,10 +180,7 @@ func readDemand(b *block) Demand {
 	}
 	b.text("repository", set(&d.Repository))
 	b.text("builder", set(&d.Builder))
-	b.list("attestations", func(kind string) error {
-		d.Attestations = append(d.Attestations, kind)
-		return nil
-	})
+	b.list("attestations", collect(&d.Attestations))
 	return d
 }
 
@@ -230,7 +229,7 @@ func (d Demand) describe(f facts, what string) {
 	}
 }
 
-// ArtifactKeys returns the keys that the policy lets sign artifacts. None of them may hold a role that decides.
+// ArtifactKeys returns the keys that the policy lets sign artifacts. Package trust refuses one that has another role too.
 func (p *Policy) ArtifactKeys() (keys []crypto.PublicKey) {
 	for _, image := range p.Images {
 		keys = append(keys, image.Keys()...)
@@ -257,4 +256,9 @@ func (d Demand) Checks() []crypto.PublicKey {
 		return append(keys, nil)
 	}
 	return d.Keys()
+}
+
+// where returns the evidence that passes a test.
+func where(all []manifest.Evidence, passes func(manifest.Evidence) bool) []manifest.Evidence {
+	return slices.DeleteFunc(slices.Clone(all), func(e manifest.Evidence) bool { return !passes(e) })
 }

@@ -23,7 +23,8 @@ func document(filename string, text []byte) (*block, error) {
 	version := int64(1)
 	top.count("version", &version)
 	if version > formatVersion {
-		return nil, problem.Fail("%s has version %d, and this provgate reads version %d: upgrade provgate", filename, version, formatVersion)
+		return nil, problem.Fail("%s has version %d, and this provgate reads version %d: upgrade provgate",
+			filename, version, formatVersion)
 	}
 	return top, top.report()
 }
@@ -53,7 +54,8 @@ func nesting(tokens hclsyntax.Tokens) (at hcl.Range, tooDeep bool) {
 	depth := 0
 	for _, token := range tokens {
 		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl,
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen,
+			hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl,
 			hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
 			depth++
 		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
