@@ -87,3 +87,11 @@ func Read(ctx context.Context, s Store, name string, limit int64) ([]byte, Tag, 
 func Write(ctx context.Context, s Store, name string, content []byte, expected Tag) error {
 	return s.Put(ctx, name, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))), expected)
 }
+
+// Absolute returns a folder's absolute path, and a URL as it is.
+func Absolute(location string) string {
+	if !strings.Contains(location, "://") {
+		location, _ = filepath.Abs(location) // opening it reports a failure
+	}
+	return location
+}

@@ -93,13 +93,13 @@ func (d *draft) signLayout(now time.Time) error {
 func stage[T metadata.Roles](d *draft, name string, version *int64, section *metadata.Metadata[T]) (*metadata.MetaFiles, error) {
 	for ; ; *version++ {
 		raw := d.signed[name]
-		err := error(nil)
+		var err error
 		if raw == nil {
 			if raw, err = sign(d, name, section); err != nil {
 				return nil, err
 			}
 		}
-		file := metadataPath("", versioned(*version, name))
+		file := sectionFile(*version, name)
 		if d.team != nil {
 			err = d.createOnce(file, raw)
 		}

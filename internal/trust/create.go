@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
@@ -68,9 +67,7 @@ func Init(dir, location string, holders Holders, o Options) (*Repository, error)
 	if err != nil {
 		return nil, err
 	}
-	if !strings.Contains(location, "://") {
-		location, _ = filepath.Abs(location) // Open reports a failure
-	}
+	location = objects.Absolute(location)
 	f.team = &followed{Location: location}
 	if f.remote, err = objects.Open(location); err != nil {
 		return nil, err
@@ -82,10 +79,7 @@ func Init(dir, location string, holders Holders, o Options) (*Repository, error)
 	if err := f.initialize(holders, teamBits, replaces); err != nil {
 		return nil, err
 	}
-	if err := f.settle(dir); err != nil {
-		return nil, err
-	}
-	return f.open(time.Now())
+	return f.openIn(dir)
 }
 
 func (f *folder) initialize(holders Holders, bits int, replaces objects.Tag) error {

@@ -12,12 +12,12 @@ import (
 )
 
 func (s *state) readMetadata(name string) ([]byte, error) {
-	return s.readFile(metadataPath("", name), maxMetadata)
+	return s.readFile(metadataPath(name), maxMetadata)
 }
 
 // readLatest reads a file that nothing signed names: the timestamp, or the next root.
 func (s *state) readLatest(name string) ([]byte, error) {
-	file := metadataPath("", name)
+	file := metadataPath(name)
 	if !s.fresh {
 		return s.readFile(file, 0)
 	}

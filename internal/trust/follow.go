@@ -34,9 +34,7 @@ const (
 // or https URL, or s3://BUCKET/PREFIX. root is the digest of its first root file. If
 // dir follows that root already, only the location changes, and nothing can be rolled back.
 func Follow(dir, location string, root manifest.Digest, o Options) (*Repository, error) {
-	if !strings.Contains(location, "://") {
-		location, _ = filepath.Abs(location) // Open reports a failure
-	}
+	location = objects.Absolute(location)
 	return follow(dir, followed{location, root}, location, o)
 }
 
@@ -60,7 +58,7 @@ func Import(dir, bundle string, root manifest.Digest, keys []string, o Options) 
 	}
 	for _, key := range keys {
 		if err == nil {
-			_, err = r.approvalBytes(key)
+			_, err = approvalBytes(r, key)
 		}
 	}
 	return r, err
@@ -94,10 +92,7 @@ func follow(dir string, team followed, from string, o Options) (*Repository, err
 	if _, err := f.update(time.Now()); err != nil {
 		return nil, err
 	}
-	if err := f.settle(dir); err != nil {
-		return nil, err
-	}
-	return f.open(time.Now())
+	return f.openIn(dir)
 }
 
 // pin fetches the first root, which nothing but its digest vouches for.
@@ -175,7 +170,8 @@ func (f *folder) due(now time.Time) (due bool, failure string) {
 	return err != nil || !now.Before(next), failure
 }
 
-// freshen refreshes if that is due. A location that cannot be reached leaves the copy in use; one that lies does not.
+// freshen refreshes if that is due. If the location cannot be reached, the copy stays in use.
+// If it serves files that fail a check, that is an error.
 func (f *folder) freshen(now time.Time) error {
 	due, failure := f.due(now)
 	if due {
@@ -239,4 +235,12 @@ func (r *Repository) Bundle(keys []string, add func(name string, content []byte)
 		}
 	}
 	return s.read[rootFile(1)], nil
+}
+
+// openIn moves a team's folder to dir, if it is new, and opens it there.
+func (f *folder) openIn(dir string) (*Repository, error) {
+	if err := f.settle(dir); err != nil {
+		return nil, err
+	}
+	return f.open(time.Now())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
+	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -29,7 +30,7 @@ var roles = []role{rootKey, policyKey, approverKey, onlineKey, artifactKey}
 func (h Holders) of(which role) Holder { return h[string(which)] }
 
 func (h Holder) has(public crypto.PublicKey) bool {
-	return slices.ContainsFunc(h.Keys, func(key crypto.PublicKey) bool { return fingerprint(key) == fingerprint(public) })
+	return slices.ContainsFunc(h.Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == keyring.ID(public) })
 }
 
 func (h Holder) same(other Holder) bool {
@@ -48,12 +49,12 @@ func (h Holders) check() error {
 			if _, ok := key.(ed25519.PublicKey); !ok {
 				return errors.New("every key must be Ed25519")
 			}
-			if other, taken := owners[fingerprint(key)]; other == which {
+			if other, taken := owners[keyring.ID(key)]; other == which {
 				return problem.Refuse("to list one %s key twice", which)
 			} else if taken {
 				return problem.Refuse("to list one key as the %s key and as the %s key", other, which)
 			}
-			owners[fingerprint(key)] = which
+			owners[keyring.ID(key)] = which
 		}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto"
 	"crypto/ed25519"
-	"crypto/x509"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -33,11 +33,6 @@ const artifactKeysVersion = 1
 type artifactKeys struct {
 	Version int      `json:"version"`
 	Ed25519 []string `json:"ed25519"`
-}
-
-func fingerprint(public crypto.PublicKey) string {
-	der, _ := x509.MarshalPKIXPublicKey(public) // every caller has a parsed key
-	return string(der)
 }
 
 func publicKeys(keys map[string]*metadata.Key, ids []string) ([]crypto.PublicKey, error) {
@@ -63,10 +58,10 @@ func (s *state) readHolders() error {
 	owners := map[string]role{}
 	assign := func(which role, publics ...crypto.PublicKey) error {
 		for _, public := range publics {
-			if other, taken := owners[fingerprint(public)]; taken && other != which {
+			if other, taken := owners[keyring.ID(public)]; taken && other != which {
 				return problem.Refuse("the trust repository: one key is both its %s key and its %s key", other, which)
 			}
-			owners[fingerprint(public)] = which
+			owners[keyring.ID(public)] = which
 		}
 		return nil
 	}
@@ -134,6 +129,7 @@ func (r *Repository) ArtifactSigner() (crypto.Signer, error) {
 	return signers[0], nil
 }
 
+// artifactKeys reads the signed list of the keys that may sign builds.
 func (s *state) artifactKeys() (publics []crypto.PublicKey, err error) {
 	raw, err := s.target(metadata.TARGETS, artifactKeysTarget)
 	if err != nil {

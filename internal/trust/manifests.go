@@ -30,21 +30,21 @@ func approvalTarget(key string) string { return manifestsSection + "/" + key + a
 // Manifest returns the manifest with the given key, if it is approved and the
 // current policy and revocations accept every package in it.
 func (r *Repository) Manifest(key string) (*manifest.Verified, error) {
-	verified, err := r.verify(key, r.now)
+	verified, err := verifyApproval(r, key, r.now)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.accept(verified); err != nil {
+	if err := accept(r, verified); err != nil {
 		return nil, err
 	}
-	r.expireBy(verified.Summary().Expires)
+	r.expires.advance(verified.Summary().Expires)
 	return verified, nil
 }
 
 // Approved returns what was signed under key, whether or not it is still
 // acceptable. It is a record for reports and comparisons, and opens nothing.
 func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
-	verified, err := r.verify(key, time.Time{})
+	verified, err := verifyApproval(r, key, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
 
 // Approvers returns the in-toto key IDs of those who signed what Approved returns.
 func (r *Repository) Approvers(key string) ([]string, error) {
-	verified, err := r.verify(key, time.Time{})
+	verified, err := verifyApproval(r, key, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (s *state) listed() (map[string]manifest.Digest, error) {
 // Export returns, by file name, what in-toto-verify needs to check an approval
 // independently: the manifest, its links, the layout and the policy key.
 func (r *Repository) Export(key string) (map[string][]byte, error) {
-	encoded, links, err := r.approval(key)
+	encoded, links, err := readApproval(r, key)
 	if err != nil {
 		return nil, err
 	}
@@ -145,8 +145,9 @@ func (s *state) exportLayoutKey(files map[string][]byte) (err error) {
 	return err
 }
 
-func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, error) {
-	encoded, links, err := r.approval(key)
+// verifyApproval checks the signatures on what is published under key. At the zero time nothing has expired.
+func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verified, error) {
+	encoded, links, err := readApproval(r, key)
 	if err != nil {
 		return nil, err
 	}
@@ -154,15 +155,15 @@ func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, erro
 	if err != nil {
 		return nil, err
 	}
-	// The online key chooses which file stands under a key, so the approver's word decides.
+	// The online key chooses which file stands under a key, so the key inside the signed manifest must agree.
 	if signed := verified.Summary().Key; signed != key {
 		return nil, problem.Refuse("the manifest published as %s: it was approved as %s", key, signed)
 	}
 	return verified, nil
 }
 
-func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err error) {
-	raw, err := r.approvalBytes(key)
+func readApproval(r *Repository, key string) (encoded []byte, links [][]byte, err error) {
+	raw, err := approvalBytes(r, key)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -173,7 +174,8 @@ func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err e
 	return lines[0], lines[1:], nil
 }
 
-func (r *Repository) approvalBytes(key string) ([]byte, error) {
+// approvalBytes returns the file that is published under key, and leaves a receipt so that the next run need not read the bins.
+func approvalBytes(r *Repository, key string) ([]byte, error) {
 	name := approvalTarget(key)
 	if paid, targets, ok := redeem(r.dir, key, r.now); ok && paid.Files[timestampFile] == r.timestamp && targets[name] != nil {
 		return targets[name], nil
@@ -197,9 +199,9 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	parent := s.trusted.Targets[manifestsSection].Signed
 	bin := s.trusted.Targets[binName].Signed
 	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
-	paid.Targets[name] = targetPath("", name, bin.Targets[name])
+	paid.Targets[name] = targetPath(name, bin.Targets[name])
 	for _, file := range []string{
-		timestampFile, metadataPath("", versioned(parent.Version, manifestsSection)), metadataPath("", versioned(bin.Version, binName)),
+		timestampFile, sectionFile(parent.Version, manifestsSection), sectionFile(bin.Version, binName),
 		paid.Targets[name],
 	} {
 		paid.Files[file] = s.read[file]

@@ -33,12 +33,11 @@ type Repository struct {
 	// state is loaded only when no receipt answers.
 	state func() (*state, error)
 
-	mu sync.Mutex
-	// expires is when the metadata runs out, or a manifest that has been handed out.
-	expires time.Time
+	// expires is when the metadata runs out, or a manifest that has been handed out. Refresh looks again then.
+	expires deadline
 }
 
-var timestampFile = metadataPath("", "timestamp.json")
+var timestampFile = metadataPath("timestamp.json")
 
 // Open verifies the trust repository in dir, renewing it if it has expired and its keys are there.
 func Open(dir string) (*Repository, error) { return OpenWith(dir, Options{}) }
@@ -57,6 +56,7 @@ func openAt(dir string, o Options, now time.Time) (*Repository, error) {
 	return f.open(now)
 }
 
+// open takes the short way if a receipt shows that these very files have been verified before.
 func (f *folder) open(now time.Time) (*Repository, error) {
 	if err := durable.Format(f.dir, formatVersion); err != nil {
 		return nil, err
@@ -77,12 +77,13 @@ func (f *folder) open(now time.Time) (*Repository, error) {
 		return nil, err
 	}
 	return &Repository{
-		folder: f, now: now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: layout,
+		folder: f, now: now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile], layout: layout,
 		rules: newRules(targets[policyTarget], targets[revocationsTarget]),
 		state: sync.OnceValues(func() (*state, error) { return verifyCurrent(f, now) }),
 	}, nil
 }
 
+// verifyCurrent runs all of TUF's checks. It repairs what can be repaired: a stale copy, an interrupted rotation, an expiry.
 func verifyCurrent(f *folder, now time.Time) (*state, error) {
 	s, advanced, err := load(f, now, false)
 	if err != nil && f.team != nil {
@@ -125,14 +126,14 @@ func opened(s *state, err error) (*Repository, error) {
 	paid := newReceipt(slices.MinFunc(expiries, time.Time.Compare))
 	paid.Files = maps.Clone(s.read)
 	paid.NextRoot = rootFile(s.trusted.Root.Signed.Version + 1)
-	for target, section := range map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS,
-		revocationsTarget: revocationsSection} {
-		paid.Targets[target] = targetPath("", target, s.trusted.Targets[section].Signed.Targets[target])
+	listedIn := map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsSection}
+	for target, section := range listedIn {
+		paid.Targets[target] = targetPath(target, s.trusted.Targets[section].Signed.Targets[target])
 	}
 	paid.PolicyKeys = [][]byte{s.layoutKey.(ed25519.PublicKey)} // VerifyLayout took no other kind
 	paid.write(s.dir, authorityReceipt)
 	return &Repository{
-		folder: s.folder, now: s.now, expires: paid.Expires, timestamp: paid.Files[timestampFile], layout: s.layout, rules: s.rules,
+		folder: s.folder, now: s.now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile], layout: s.layout, rules: s.rules,
 		state: func() (*state, error) { return s, nil },
 	}, nil
 }
@@ -142,33 +143,40 @@ func (r *Repository) Version() string { return string(r.timestamp) }
 
 // Refresh returns the repository's current state. That is r if nothing changed, no refresh
 // is due, and neither the metadata nor a manifest that r handed out has expired.
-func (r *Repository) Refresh() (*Repository, error) { return r.refreshAt(time.Now()) }
+func (r *Repository) Refresh() (*Repository, error) { return refreshAt(r, time.Now()) }
 
-func (r *Repository) refreshAt(now time.Time) (*Repository, error) {
+func refreshAt(r *Repository, now time.Time) (*Repository, error) {
 	timestamp, err := os.ReadFile(filepath.Join(r.dir, timestampFile))
 	changed := err != nil || manifest.Sum(timestamp) != r.timestamp
 	due, _ := r.due(now)
-	if changed || (due && r.reachable() == nil) || !now.Before(r.holdsUntil()) {
+	if changed || (due && r.reachable() == nil) || r.expires.passed(now) {
 		return r.open(now)
 	}
 	return r, nil
 }
 
-func (r *Repository) holdsUntil() time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.expires
+// A deadline is a time that can only move closer. Its methods may be called concurrently.
+type deadline struct {
+	mu sync.Mutex
+	at time.Time
 }
 
-// expireBy has Refresh look again at that time, at the latest.
-func (r *Repository) expireBy(when time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if when.Before(r.expires) {
-		r.expires = when
+func (d *deadline) passed(now time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return !now.Before(d.at)
+}
+
+// advance moves the deadline to when, if that is earlier.
+func (d *deadline) advance(when time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if when.Before(d.at) {
+		d.at = when
 	}
 }
 
-func (r *Repository) publish(change func(*draft) error) (*Repository, error) {
-	return opened(commitChange(r.folder, time.Now(), change))
+// publish commits a change, and returns the state that it leads to.
+func (f *folder) publish(change func(*draft) error) (*Repository, error) {
+	return opened(commitChange(f, time.Now(), change))
 }

@@ -56,10 +56,11 @@ func (p proposal) pending(missing int) error {
 }
 
 func parseProposal(raw []byte) (p proposal, err error) {
-	if err := durable.CheckVersion("the proposal", text.TrimBOM(raw), proposalVersion); err != nil {
+	raw = text.TrimBOM(raw)
+	if err := durable.CheckVersion("the proposal", raw, proposalVersion); err != nil {
 		return p, err
 	}
-	if err := json.Unmarshal(text.TrimBOM(raw), &p); err != nil {
+	if err := json.Unmarshal(raw, &p); err != nil {
 		return p, fmt.Errorf("it is no proposal: %w", err)
 	}
 	if p.Version != proposalVersion || (p.Manifest == "") == (p.Role == "") {
@@ -83,7 +84,7 @@ func (r *Repository) Approve(m *manifest.Manifest) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := r.endorse(proposal{Manifest: string(encoded)}, false)
+	p, err := endorse(r, proposal{Manifest: string(encoded)}, false)
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +98,14 @@ func (r *Repository) Countersign(raw []byte) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p, err = r.endorse(p, true); err != nil {
+	if p, err = endorse(r, p, true); err != nil {
 		return nil, err
 	}
 	return r.publish(p.apply)
 }
 
 // endorse adds the signatures of the keys at hand. Unless the proposal can then be published from here, the error is a [*Pending].
-func (r *Repository) endorse(p proposal, needsKey bool) (proposal, error) {
+func endorse(r *Repository, p proposal, needsKey bool) (proposal, error) {
 	approvers, threshold := r.layout.Approvers()
 	signers, err := r.atHand(approverKey, Holder{approvers, 1})
 	if err != nil && (needsKey || r.team == nil || !errors.Is(err, ErrNoKey)) {
@@ -118,7 +119,7 @@ func (r *Repository) endorse(p proposal, needsKey bool) (proposal, error) {
 		p.Links = append(p.Links, string(link))
 	}
 	p.Links = p.linksOf(approvers)
-	if len(p.Links) < threshold || !r.canPublish() {
+	if len(p.Links) < threshold || !canPublish(r) {
 		return p, p.pending(max(threshold-len(p.Links), 0))
 	}
 	return p, nil
@@ -140,7 +141,7 @@ func (p proposal) linksOf(approvers []crypto.PublicKey) (links []string) {
 	return links
 }
 
-func (r *Repository) canPublish() bool {
+func canPublish(r *Repository) bool {
 	if r.team == nil {
 		return true
 	}
@@ -222,7 +223,7 @@ func (d *draft) checkNewest(proposed *manifest.Manifest) error {
 // drafted is target, but knows what the draft has set so far.
 func (d *draft) drafted(sectionName, name string) ([]byte, error) {
 	if section := d.changed[sectionName]; section != nil && section.Signed.Targets[name] != nil {
-		if content := d.files[targetPath("", name, section.Signed.Targets[name])]; content != nil {
+		if content := d.files[targetPath(name, section.Signed.Targets[name])]; content != nil {
 			return content, nil
 		}
 	}
@@ -277,7 +278,7 @@ func (p proposal) applyRevocations(d *draft) error {
 	}
 	d.changed[revocationsSection] = next
 	d.signed[revocationsSection] = []byte(p.Role)
-	d.files[targetPath("", revocationsTarget, next.Signed.Targets[revocationsTarget])] = []byte(p.Revocations)
+	d.files[targetPath(revocationsTarget, next.Signed.Targets[revocationsTarget])] = []byte(p.Revocations)
 	return nil
 }
 
@@ -288,7 +289,7 @@ func (d *draft) proposeRevocations(encoded []byte) error {
 	// A publisher that was interrupted may have taken the next version, and the one who publishes this cannot choose another.
 	base, _ := json.Marshal(lineage{section.Signed.Version - 1}) // plain values
 	for range maxRaces {
-		if _, _, err := d.fetch(metadataPath("", versioned(section.Signed.Version, revocationsSection)), maxMetadata); err != nil {
+		if _, _, err := d.fetch(sectionFile(section.Signed.Version, revocationsSection), maxMetadata); err != nil {
 			break
 		}
 		section.Signed.Version++

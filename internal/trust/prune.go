@@ -22,14 +22,14 @@ const (
 // new state, or a publisher's from before the commit. A file that cannot be deleted does no harm.
 func (s *state) prune(keep time.Duration) {
 	now := time.Now()
-	named := map[string]bool{
-		metadataPath(s.dir, versioned(s.trusted.Snapshot.Signed.Version, metadata.SNAPSHOT)): true,
-	}
-	named[filepath.Join(s.dir, timestampFile)] = true
+	named := map[string]bool{}
+	mark := func(file string) { named[filepath.Join(s.dir, file)] = true }
+	mark(timestampFile)
+	mark(sectionFile(s.trusted.Snapshot.Signed.Version, metadata.SNAPSHOT))
 	for name, section := range s.trusted.Targets {
-		named[metadataPath(s.dir, versioned(section.Signed.Version, name))] = true
+		mark(sectionFile(section.Signed.Version, name))
 		for target, listed := range section.Signed.Targets {
-			named[targetPath(s.dir, target, listed)] = true
+			mark(targetPath(target, listed))
 		}
 	}
 	visit := func(path string, entry fs.DirEntry, err error) error {

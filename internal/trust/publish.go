@@ -111,7 +111,7 @@ func (d *draft) setTarget(sectionName, name string, data []byte) error {
 		return err
 	}
 	section.Signed.Targets[name] = listed
-	d.files[targetPath("", name, listed)] = data
+	d.files[targetPath(name, listed)] = data
 	return nil
 }
 
@@ -122,7 +122,7 @@ func Renew(dir string, o Options) (*Repository, error) {
 	if err != nil {
 		return nil, err
 	}
-	return opened(commitChange(f, time.Now(), noChange))
+	return f.publish(noChange)
 }
 
 // renew marks each section that is close to expiry for signing. A team's keys are in many hands, and each renews what it can.

@@ -14,6 +14,7 @@ import (
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
@@ -28,6 +29,7 @@ type rotation struct {
 	RootVersion int64           `json:"rootVersion"`
 }
 
+// setAside saves a new root before its timestamp is published, so that finishRotation can go on after a crash.
 func (d *draft) setAside(timestamp, root []byte) error {
 	if root == nil || d.root.Signed.Version == 1 { // a first root is made anew
 		return nil
@@ -36,10 +38,8 @@ func (d *draft) setAside(timestamp, root []byte) error {
 	return durable.WriteFile(filepath.Join(d.dir, rotationFile), raw, 0o600)
 }
 
-func (f *folder) rotating() bool {
-	_, err := os.Stat(filepath.Join(f.dir, rotationFile))
-	return err == nil
-}
+// rotating reports whether a change of keys has been begun here and not finished.
+func (f *folder) rotating() bool { return filetree.Exists(filepath.Join(f.dir, rotationFile)) }
 
 // finishRotation publishes the root of a rotation that was interrupted after its timestamp, and forgets any other.
 // The caller holds the lock.

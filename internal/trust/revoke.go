@@ -35,7 +35,7 @@ func (r *Repository) Revocations() (map[string]string, error) {
 // Revoke adds revocations, given as Revocations returns them, and lifts others. It takes
 // one approver's key. In a team, the error may be a [*Pending].
 func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, error) {
-	publishes := r.canPublish()
+	publishes := canPublish(r)
 	return r.publish(func(d *draft) error {
 		current, err := d.rules.revocations()
 		if err != nil {

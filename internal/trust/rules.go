@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -91,10 +91,10 @@ func isRebuilt(p manifest.Package) bool {
 // accept checks every package of a manifest. The verdict depends only on the
 // three signed documents and on ages, which only grow, so a pass is remembered
 // under their digests and a warm run decodes no packages.
-func (r *Repository) accept(verified *manifest.Verified) error {
+func accept(r *Repository, verified *manifest.Verified) error {
 	inputs := fmt.Sprint(rulesVersion, verified.Digest(), " ", manifest.Sum(r.rules.policyText), " ", manifest.Sum(r.rules.revocationsText))
 	verdict := filepath.Join(r.dir, acceptedDir, manifest.Sum([]byte(inputs)).Hex())
-	if _, err := os.Stat(verdict); err == nil {
+	if filetree.Exists(verdict) {
 		return nil
 	}
 	revocations, err := r.rules.revocations()

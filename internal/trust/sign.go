@@ -11,6 +11,7 @@ import (
 	"github.com/secure-systems-lab/go-securesystemslib/cjson"
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
+	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -23,9 +24,10 @@ func (f *folder) atHand(which role, holder Holder) (signers []crypto.Signer, err
 	if err != nil {
 		return nil, err
 	}
+	taken := map[string]bool{} // one key may be at hand under two names
 	for _, key := range keys {
-		if holder.has(key.Public()) &&
-			!slices.ContainsFunc(signers, func(other crypto.Signer) bool { return fingerprint(other.Public()) == fingerprint(key.Public()) }) {
+		if id := keyring.ID(key.Public()); holder.has(key.Public()) && !taken[id] {
+			taken[id] = true
 			signers = append(signers, key)
 		}
 	}

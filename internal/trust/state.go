@@ -89,6 +89,7 @@ func loadAndRecord(f *folder, now time.Time) (*state, error) {
 	return r, r.record()
 }
 
+// record stores what was fetched, and notes this state as the newest seen, so that no older one is accepted again.
 func (s *state) record() error {
 	// What load has fetched is verified by now. The timestamp names the rest, so it goes last.
 	rest := slices.DeleteFunc(slices.Collect(maps.Keys(s.fetched)), func(file string) bool { return file == timestampFile })
@@ -97,10 +98,7 @@ func (s *state) record() error {
 			return err
 		}
 	}
-	raw, err := json.Marshal(s.seen)
-	if err != nil {
-		return err
-	}
+	raw, _ := json.Marshal(s.seen) // plain values
 	s.read[seenFile] = manifest.Sum(raw)
 	return durable.WriteFile(filepath.Join(s.dir, seenFile), raw, 0o600)
 }
@@ -245,7 +243,7 @@ func (s *state) loadAuthority() error {
 }
 
 // section returns a targets section, verifying it and its delegators on first use.
-func (s *state) section(name string) (*metadata.Metadata[metadata.TargetsType], error) {
+func (s *state) section(name string) (*targetsSection, error) {
 	delegator := metadata.TARGETS
 	if name == metadata.TARGETS {
 		delegator = metadata.ROOT
@@ -273,10 +271,10 @@ func (s *state) section(name string) (*metadata.Metadata[metadata.TargetsType], 
 	}
 	section, err := s.trusted.UpdateDelegatedTargets(raw, name, delegator)
 	if err != nil {
-		s.forget(metadataPath("", file))
+		s.forget(metadataPath(file))
 		return nil, s.rejected(file, err)
 	}
-	return section, s.keep(metadataPath("", file))
+	return section, s.keep(metadataPath(file))
 }
 
 // target returns the verified bytes of a file that the section lists.
@@ -289,7 +287,7 @@ func (s *state) target(sectionName, name string) ([]byte, error) {
 	if listed == nil {
 		return nil, fmt.Errorf("%s: %w", name, ErrNotFound)
 	}
-	file := targetPath("", name, listed)
+	file := targetPath(name, listed)
 	raw, err := s.readFile(file, max(listed.Length, 1)) // an empty file is fetched too
 	if err != nil {
 		return nil, err
@@ -307,17 +305,16 @@ func (s *state) rejected(name string, err error) error {
 	var older *metadata.ErrBadVersionNumber
 	switch {
 	case errors.As(err, &expired):
-		if s.team != nil && s.team.Location == "" {
+		switch {
+		case s.team == nil:
+			return fmt.Errorf("the trust file %s: %w", name, err)
+		case s.team.Location == "":
 			return problem.Fail("the imported trust file %s: %w", name, err).Hint("export a new bundle, and import that")
-		}
-		if s.team != nil && errors.Is(s.reachable(), errOffline) {
+		case errors.Is(s.reachable(), errOffline):
 			return problem.Fail("the copy of the team's trust file %s: %w", name, err).Hint(RefreshHint)
 		}
-		if s.team != nil {
-			return problem.Fail("the team's trust file %s: %w", name, err).
-				Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
-		}
-		return fmt.Errorf("the trust file %s: %w", name, err)
+		return problem.Fail("the team's trust file %s: %w", name, err).
+			Hint("whoever publishes must run provgate trust renew; if they have, something is holding back their updates")
 	case errors.As(err, &older):
 		return s.damaged(problem.Refuse("the trust file %s: it was rolled back (%s)", name, older.Msg))
 	}
@@ -332,18 +329,22 @@ func (f *folder) damaged(e *problem.Error) error {
 		return e.Hint("tell your team's admin: the repository at %s, or the copy in %s, is not as they published it",
 			objects.Shown(f.team.Location), f.dir)
 	}
-	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals", f.dir)
+	return e.Hint("find out what changed %s; restore it from a backup, or move it aside to start again with new keys and no approvals",
+		f.dir)
 }
 
 func versioned(version int64, section string) string {
 	return fmt.Sprintf("%d.%s.json", version, section)
 }
 
-func metadataPath(dir, name string) string { return filepath.Join(dir, "repository", "metadata", name) }
+// metadataPath and targetPath are relative to the repository's folder.
+func metadataPath(name string) string { return filepath.Join("repository", "metadata", name) }
 
-func rootFile(version int64) string { return metadataPath("", versioned(version, metadata.ROOT)) }
+func sectionFile(version int64, name string) string { return metadataPath(versioned(version, name)) }
 
-func targetPath(dir, name string, listed *metadata.TargetFiles) string {
+func rootFile(version int64) string { return sectionFile(version, metadata.ROOT) }
+
+func targetPath(name string, listed *metadata.TargetFiles) string {
 	sub, base := path.Split(name)
-	return filepath.Join(dir, "repository", "targets", sub, listed.Hashes["sha256"].String()+"."+base)
+	return filepath.Join("repository", "targets", sub, listed.Hashes["sha256"].String()+"."+base)
 }

@@ -82,7 +82,7 @@ func TestTeamsOnlineKeyCannotApprove(t *testing.T) {
 
 func TestTeamsOnlineKeyCannotRemapAManifest(t *testing.T) {
 	h := newTheft(t)
-	h.file(t, "npm-01", must(h.thief.approvalBytes("npm-02")))
+	h.file(t, "npm-01", must(approvalBytes(h.thief, "npm-02")))
 	_, err := must(h.member.Update()).Manifest("npm-01")
 	wantRefusal(t, err, "it was approved as npm-02")
 }
@@ -156,10 +156,10 @@ func TestOfflineMemberIsToldOnceAndWorksUntilTheTimestampExpires(t *testing.T) {
 	notices := 0
 	later := time.Now().Add(day)
 	member := must(openAt(h.member.dir, Options{Offline: true, Notice: func(string, ...any) { notices++ }}, later))
-	if must(member.refreshAt(later)) != member || notices != 1 {
+	if must(refreshAt(member, later)) != member || notices != 1 {
 		t.Fatalf("it was opened again, with %d notices", notices)
 	}
-	if _, err := member.refreshAt(later.Add(2 * day)); err == nil || errors.Is(err, manifest.ErrRefused) || !strings.Contains(err.Error(), "expired") {
+	if _, err := refreshAt(member, later.Add(2*day)); err == nil || errors.Is(err, manifest.ErrRefused) || !strings.Contains(err.Error(), "expired") {
 		t.Fatal(err)
 	}
 }
@@ -252,7 +252,7 @@ func TestAnApproverCountsOnce(t *testing.T) {
 	}))
 	encoded := must(sample("npm-03").Encode())
 	link := string(must(manifest.SignLink(encoded, h.keys[approverKey])))
-	_, err := must(h.member.Update()).endorse(proposal{Manifest: string(encoded), Links: []string{link, " " + link, "{}"}}, false)
+	_, err := endorse(must(h.member.Update()), proposal{Manifest: string(encoded), Links: []string{link, " " + link, "{}"}}, false)
 	wantRefusal(t, err, "1 more approver")
 }
 

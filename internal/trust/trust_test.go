@@ -55,14 +55,14 @@ func forge(t *testing.T, r *Repository, signer role, change func(d *draft)) {
 	snapshot := s.trusted.Snapshot
 	timestamp := s.trusted.Timestamp
 	for name, section := range d.changed {
-		d.files[metadataPath("", versioned(section.Signed.Version, name))] = must(signWith(section, key))
+		d.files[sectionFile(section.Signed.Version, name)] = must(signWith(section, key))
 		snapshot.Signed.Meta[name+".json"] = metadata.MetaFile(section.Signed.Version)
 	}
 	snapshot.Signed.Version++
 	timestamp.Signed.Version++
 	timestamp.Signed.Meta["snapshot.json"] = metadata.MetaFile(snapshot.Signed.Version)
-	d.files[metadataPath("", versioned(snapshot.Signed.Version, metadata.SNAPSHOT))] = must(signWith(snapshot, online))
-	d.files[metadataPath("", "timestamp.json")] = must(signWith(timestamp, online))
+	d.files[sectionFile(snapshot.Signed.Version, metadata.SNAPSHOT)] = must(signWith(snapshot, online))
+	d.files[metadataPath("timestamp.json")] = must(signWith(timestamp, online))
 	for path, content := range d.files {
 		durable.WriteFile(filepath.Join(r.dir, path), content, 0o600)
 	}
@@ -84,7 +84,7 @@ func TestOnlyThePolicyKeySignsPolicy(t *testing.T) {
 func TestUnsignedPolicyIsRefused(t *testing.T) {
 	r := create(t)
 	forge(t, r, policyKey, func(d *draft) { d.setTarget(metadata.TARGETS, policyTarget, []byte("# unsigned")) })
-	file := metadataPath(r.dir, "2.targets.json")
+	file := filepath.Join(r.dir, metadataPath("2.targets.json"))
 	section := must(metadata.Targets().FromFile(file))
 	section.ClearSignatures()
 	section.ToFile(file, false)
@@ -97,7 +97,7 @@ func TestOnlineKeyCannotApproveRemapOrUnrevoke(t *testing.T) {
 	forge(t, r, onlineKey, func(d *draft) {
 		encoded := must(sample("npm-02").Encode())
 		d.setTarget(must(d.binOf("npm-02")), approvalTarget("npm-02"), append(encoded, must(manifest.SignLink(encoded, must(keyring.Open(keyPath(d.dir, onlineKey)))))...))
-		d.setTarget(must(d.binOf("npm-03")), approvalTarget("npm-03"), must(r.approvalBytes("npm-01")))
+		d.setTarget(must(d.binOf("npm-03")), approvalTarget("npm-03"), must(approvalBytes(r, "npm-01")))
 	})
 	r = must(Open(r.dir))
 	_, err := r.Manifest("npm-02")
@@ -128,7 +128,7 @@ func TestRenewsItselfHoweverLongItLayIdle(t *testing.T) {
 	must(r.Manifest("npm-01"))
 	for _, idle := range []time.Duration{8 * day, 2 * sectionLife, rootLife + day} {
 		later := must(openAt(r.dir, Options{}, time.Now().Add(idle)))
-		if _, err := later.Manifest("npm-01"); err != nil || !later.expires.After(later.now) {
+		if _, err := later.Manifest("npm-01"); err != nil || !later.expires.at.After(later.now) {
 			t.Fatalf("after %s: %v", idle, err)
 		}
 	}
@@ -137,7 +137,7 @@ func TestRenewsItselfHoweverLongItLayIdle(t *testing.T) {
 func TestExpiryWithoutKeysIsNoRefusalAndRenewalLaundersNothing(t *testing.T) {
 	r := create(t)
 	later := time.Now().Add(8 * day)
-	old := must(os.ReadFile(metadataPath(r.dir, "timestamp.json")))
+	old := must(os.ReadFile(filepath.Join(r.dir, metadataPath("timestamp.json"))))
 	must(r.Approve(sample("npm-01")))
 
 	os.Rename(keyPath(r.dir, onlineKey), r.dir+"/aside")
@@ -145,7 +145,7 @@ func TestExpiryWithoutKeysIsNoRefusalAndRenewalLaundersNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	os.Rename(r.dir+"/aside", keyPath(r.dir, onlineKey))
-	os.WriteFile(metadataPath(r.dir, "timestamp.json"), old, 0o600)
+	os.WriteFile(filepath.Join(r.dir, metadataPath("timestamp.json")), old, 0o600)
 	_, err := openAt(r.dir, Options{}, later)
 	wantRefusal(t, err, "rolled back")
 }
@@ -173,7 +173,7 @@ func TestPruningKeepsWhatIsCurrent(t *testing.T) {
 	longAgo := time.Now().Add(-2 * publisherKeeps)
 	filepath.WalkDir(r.dir, func(path string, _ fs.DirEntry, _ error) error { return os.Chtimes(path, longAgo, longAgo) })
 	r = must(r.Approve(sample("npm-03")))
-	if _, err := os.Stat(metadataPath(r.dir, "1.snapshot.json")); err == nil {
+	if _, err := os.Stat(filepath.Join(r.dir, metadataPath("1.snapshot.json"))); err == nil {
 		t.Error("an old snapshot was kept")
 	}
 	os.RemoveAll(filepath.Join(r.dir, receiptsDir))
@@ -196,7 +196,7 @@ func TestRefreshNoticesThatAnApprovalHasExpired(t *testing.T) {
 	if must(r.Refresh()) != r {
 		t.Fatal("it was opened again for nothing")
 	}
-	if _, err := must(r.refreshAt(m.Expires.Add(time.Second))).Manifest(m.Key); !errors.Is(err, manifest.ErrExpired) {
+	if _, err := must(refreshAt(r, m.Expires.Add(time.Second))).Manifest(m.Key); !errors.Is(err, manifest.ErrExpired) {
 		t.Fatal(err)
 	}
 }
