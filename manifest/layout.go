@@ -27,22 +27,17 @@ type Layout struct {
 // SignLayout returns a layout that requires threshold of the approvers, signed
 // with the policy key. Keys are Ed25519.
 func SignLayout(approvers []crypto.PublicKey, threshold int, expires time.Time, policy crypto.Signer) ([]byte, error) {
+	keys, ids, err := metablock.Keys(approvers)
+	if err != nil {
+		return nil, err
+	}
 	step := intoto.Step{
-		Type: "step", Threshold: threshold, ExpectedCommand: []string{},
+		Type: "step", Threshold: threshold, PubKeys: ids, ExpectedCommand: []string{},
 		SupplyChainItem: intoto.SupplyChainItem{
 			Name:              approveStep,
 			ExpectedMaterials: [][]string{{"DISALLOW", "*"}},
 			ExpectedProducts:  [][]string{{"REQUIRE", productName}, {"CREATE", productName}, {"DISALLOW", "*"}},
 		},
-	}
-	keys := map[string]intoto.Key{}
-	for _, approver := range approvers {
-		key, err := metablock.Key(approver)
-		if err != nil {
-			return nil, err
-		}
-		keys[key.KeyID] = key
-		step.PubKeys = append(step.PubKeys, key.KeyID)
 	}
 	return metablock.Sign(intoto.Layout{
 		Type: "layout", Steps: []intoto.Step{step}, Inspect: []intoto.Inspection{}, Keys: keys,
@@ -67,13 +62,9 @@ func VerifyLayout(raw []byte, policyKeys []crypto.PublicKey, now time.Time) (*La
 	if err != nil {
 		return nil, fmt.Errorf("%w the layout: %w", ErrRefused, err)
 	}
-	keys := map[string]intoto.Key{}
-	for _, public := range policyKeys {
-		key, err := metablock.Key(public)
-		if err != nil {
-			return nil, err
-		}
-		keys[key.KeyID] = key
+	keys, _, err := metablock.Keys(policyKeys)
+	if err != nil {
+		return nil, err
 	}
 	if err := intoto.VerifyLayoutSignatures(block, keys); err != nil {
 		return nil, fmt.Errorf("%w the layout: the policy key did not sign it: %w", ErrRefused, err)

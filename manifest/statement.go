@@ -87,8 +87,8 @@ func Decode(encoded []byte) (*Manifest, error) {
 	}
 	head := s.Predicate.Summary
 	m := &Manifest{
-		Key: head.Key, Name: head.Name, Ecosystem: head.Ecosystem, Created: head.Created, Expires: head.Expires, Packages: s.Predicate.Packages,
-		Plan: s.Predicate.Plan,
+		Key: head.Key, Name: head.Name, Ecosystem: head.Ecosystem, Created: head.Created, Expires: head.Expires,
+		Packages: s.Predicate.Packages, Plan: s.Predicate.Plan,
 	}
 	if again, err := m.Encode(); err != nil || !bytes.Equal(again, encoded) {
 		return nil, fmt.Errorf("%w the manifest: it is not as this provgate would write it", ErrRefused)

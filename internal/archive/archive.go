@@ -1,3 +1,7 @@
+// Package archive reads untrusted tar and zip archives within the policy's limits.
+//
+// Make a [Budget] for each archive, and give it to [Untar] or [Unzip] with a function that receives each file. Nothing
+// is written to disk here, so no name or link in an archive can reach the file system.
 package archive
 
 import (
@@ -7,7 +11,6 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,6 +18,8 @@ import (
 	"github.com/klauspost/compress/zip"
 
 	"github.com/provgate/provgate/internal/problem"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 // AddFile receives one file of an artifact.
@@ -107,7 +112,7 @@ func Unzip(archive *io.SectionReader, budget *Budget, add AddFile) error {
 }
 
 func checkEntry(budget *Budget, name string, size int64) error {
-	if slices.Contains(strings.Split(name, "/"), "..") {
+	if filetree.Climbs(name) {
 		return problem.Refuse("the archive: its entry %q leaves the package's folder", name)
 	}
 	return budget.Entry(size)

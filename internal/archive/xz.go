@@ -43,8 +43,8 @@ func checkDictionaries(r *io.SectionReader) error {
 		for at := range starts {
 			size := declaredDictionary(window[at:])
 			if left -= size; size > MaxWindow || left < 0 {
-				return problem.Refuse("the xz stream: its dictionaries are over the limit of %d MiB each, or too many for its size", MaxWindow>>20).
-					Hint("ask its publisher to compress it with one of xz's presets")
+				return problem.Refuse("the xz stream: its dictionaries are over the limit of %d MiB each, or too many for its size",
+					MaxWindow>>20).Hint("ask its publisher to compress it with one of xz's presets")
 			}
 		}
 		if err != nil {

@@ -24,22 +24,18 @@ const source = "source"
 
 // SignLayout returns the layout in which any of the keys builds, and a number of them get the same from the same source.
 func SignLayout(artifactKeys []crypto.PublicKey, rebuilds int, expires time.Time, policy crypto.Signer) ([]byte, error) {
-	keys := map[string]intoto.Key{}
-	ids := []string{}
-	for _, public := range artifactKeys {
-		key, err := metablock.Key(public)
-		if err != nil {
-			return nil, err
-		}
-		keys[key.KeyID] = key
-		ids = append(ids, key.KeyID)
+	keys, ids, err := metablock.Keys(artifactKeys)
+	if err != nil {
+		return nil, err
 	}
+	ids = append([]string{}, ids...) // a list, even if it is empty
 	step := func(name string, threshold int, materials, products []string) intoto.Step {
-		return intoto.Step{Type: "step", Threshold: threshold, PubKeys: ids, ExpectedCommand: []string{}, SupplyChainItem: intoto.SupplyChainItem{
+		rules := intoto.SupplyChainItem{
 			Name:              name,
 			ExpectedMaterials: [][]string{{"REQUIRE", source}, materials, {"DISALLOW", "*"}},
 			ExpectedProducts:  [][]string{products, {"DISALLOW", "*"}},
-		}}
+		}
+		return intoto.Step{Type: "step", Threshold: threshold, PubKeys: ids, ExpectedCommand: []string{}, SupplyChainItem: rules}
 	}
 	steps := []intoto.Step{step(Build, 1, []string{"ALLOW", source}, []string{"ALLOW", "*"})}
 	if rebuilds > 0 {

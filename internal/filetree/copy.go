@@ -1,4 +1,7 @@
-// Package filetree copies folders faithfully.
+// Package filetree copies folders faithfully, and answers small questions about paths.
+//
+// [Copy] keeps modes, times and links, which the standard library's copy loses and package managers depend on. The
+// package imports nothing else of provgate's, so any floor may use it.
 package filetree
 
 import (
@@ -8,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -87,3 +92,14 @@ func IsFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
 }
+
+// Absolute returns a path as an absolute one, and a URL as it is.
+func Absolute(location string) string {
+	if !strings.Contains(location, "://") {
+		location, _ = filepath.Abs(location) // opening it reports a failure
+	}
+	return location
+}
+
+// Climbs reports whether a path with slashes has ".." as one of its parts.
+func Climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }

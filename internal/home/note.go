@@ -14,6 +14,8 @@ import (
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/manifest"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 const (
@@ -83,7 +85,7 @@ func readNote(r Request) *note {
 	if r.HoldsData {
 		return newNote(r, ".")
 	}
-	if _, err := os.Lstat(filepath.Join(r.Dir, "home")); err == nil {
+	if filetree.Exists(filepath.Join(r.Dir, "home")) {
 		return &note{lost: true}
 	}
 	return newNote(r, rand.Text())

@@ -29,6 +29,8 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 // PassphraseVariable opens encrypted keys where there is no terminal to ask on.
@@ -122,22 +124,6 @@ func Open(file string) (*Key, error) {
 	return k, nil
 }
 
-// List opens the keys of a folder.
-func List(dir string) (keys []*Key, err error) {
-	entries, _ := os.ReadDir(dir) // a member has none
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != ".key" {
-			continue
-		}
-		key, err := Open(filepath.Join(dir, entry.Name()))
-		if err != nil {
-			return nil, err
-		}
-		keys = append(keys, key)
-	}
-	return keys, nil
-}
-
 func passphrase(file string) cryptoutils.PassFunc {
 	return func(confirm bool) ([]byte, error) {
 		if given := os.Getenv(PassphraseVariable); given != "" {
@@ -187,25 +173,28 @@ type Ring struct {
 func NewRing(dir string, given []string) Ring {
 	ring := Ring{Dir: dir}
 	for _, key := range slices.Concat(given, strings.FieldsFunc(os.Getenv("PROVGATE_KEYS"), func(r rune) bool { return r == ',' })) {
-		if !strings.Contains(key, "://") {
-			key, _ = filepath.Abs(key) // Open reports a failure
-		}
-		ring.Named = append(ring.Named, key)
+		ring.Named = append(ring.Named, filetree.Absolute(key))
 	}
 	return ring
 }
 
-// List opens them all.
-func (r Ring) List() ([]*Key, error) {
-	keys, err := List(r.Dir)
-	for _, file := range r.Named {
+// List opens the keys in Dir, and then the named ones.
+func (r Ring) List() (keys []*Key, err error) {
+	var files []string
+	entries, _ := os.ReadDir(r.Dir) // a member has none
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".key" {
+			files = append(files, filepath.Join(r.Dir, entry.Name()))
+		}
+	}
+	for _, file := range append(files, r.Named...) {
 		key, err := Open(file)
 		if err != nil {
 			return nil, err
 		}
 		keys = append(keys, key)
 	}
-	return keys, err
+	return keys, nil
 }
 
 // Signers is List for whoever only signs.

@@ -1,4 +1,7 @@
 // Package metablock signs and reads in-toto's classic envelope, with Ed25519 keys.
+//
+// [Sign] wraps a layout or a link, and [Read] unwraps one without verifying it. The in-toto library wants files and a
+// private key's bytes; these work in memory, and with encrypted or remote keys too.
 package metablock
 
 import (
@@ -54,4 +57,19 @@ func Read[T intoto.Layout | intoto.Link](raw []byte) (*intoto.Metablock, T, erro
 	}
 	err := json.Unmarshal(raw, &block)
 	return &intoto.Metablock{Signed: block.Signed, Signatures: block.Signatures}, block.Signed, err
+}
+
+// Keys returns public keys as a layout lists them, with their IDs in the same order.
+func Keys(publics []crypto.PublicKey) (keys map[string]intoto.Key, ids []string, err error) {
+	keys = map[string]intoto.Key{}
+
+	for _, public := range publics {
+		key, err := Key(public)
+		if err != nil {
+			return nil, nil, err
+		}
+		keys[key.KeyID] = key
+		ids = append(ids, key.KeyID)
+	}
+	return keys, ids, nil
 }

@@ -1,4 +1,7 @@
 // Package objects reads and writes named files in a folder, on a web server, or in S3-compatible storage.
+//
+// [Open] returns the [Store] for a location. A write can be made conditional on the [Tag] that a read returned, which
+// lets several publishers share a location without a lock. Callers must verify what they read.
 package objects
 
 import (
@@ -86,12 +89,4 @@ func Read(ctx context.Context, s Store, name string, limit int64) ([]byte, Tag, 
 // Write is Put for bytes.
 func Write(ctx context.Context, s Store, name string, content []byte, expected Tag) error {
 	return s.Put(ctx, name, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))), expected)
-}
-
-// Absolute returns a folder's absolute path, and a URL as it is.
-func Absolute(location string) string {
-	if !strings.Contains(location, "://") {
-		location, _ = filepath.Abs(location) // opening it reports a failure
-	}
-	return location
 }

@@ -169,7 +169,7 @@ func (w *web) try(
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, false, ErrDenied
 	default:
-		return nil, code >= http.StatusInternalServerError ||
-			code == http.StatusTooManyRequests, fmt.Errorf("it answered %d %s", code, http.StatusText(code))
+		again = code >= http.StatusInternalServerError || code == http.StatusTooManyRequests
+		return nil, again, fmt.Errorf("it answered %d %s", code, http.StatusText(code))
 	}
 }

@@ -1,5 +1,7 @@
-// Package problem builds errors that say whether provgate refused or could not
-// check, and what the user can do next.
+// Package problem builds errors that say whether provgate refused or could not check, and what the user can do next.
+//
+// Use [Refuse] for what was checked and found unacceptable, and [Fail] for the rest; the two give different exit
+// statuses. [Error.Hint] adds a next step, which survives wrapping and is printed on a line of its own.
 package problem
 
 import (
@@ -73,7 +75,7 @@ func given(err error) []string {
 // Grants returns the distinct grants that would lift the refusals in a list.
 func Grants(problems List) (grants []string) {
 	for _, err := range problems {
-		if e := (*Error)(nil); errors.As(err, &e) && e.grant != "" && !slices.Contains(grants, e.grant) {
+		if e, ok := errors.AsType[*Error](err); ok && e.grant != "" && !slices.Contains(grants, e.grant) {
 			grants = append(grants, e.grant)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
@@ -25,6 +24,8 @@ import (
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
+
+	"github.com/provgate/provgate/internal/text"
 )
 
 // An Artifact is what a signature must be about: its content if that is at hand, else a digest.
@@ -86,7 +87,7 @@ func (v *Verifier) bundle(ctx context.Context, c candidate, artifact Artifact, s
 	return result, err
 }
 
-var timestampField = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"signedTimestamp"\s*:\s*"[^"]*"`) })
+var timestampField = text.Pattern(`"signedTimestamp"\s*:\s*"[^"]*"`)
 
 // parseBundle lets npm's bundles carry a root certificate, as its early ones do. Only the leaf is ever used.
 func parseBundle(raw []byte, fromNpm bool) (*bundle.Bundle, error) {

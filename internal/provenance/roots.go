@@ -1,5 +1,8 @@
-// Package provenance verifies Sigstore bundles, SLSA provenance and registry
-// signatures. It works offline, against roots that its caller supplies.
+// Package provenance verifies Sigstore bundles, SLSA provenance and registry signatures.
+//
+// [New] returns a [Verifier], which has a method for each place that evidence comes from: a file, an image or a
+// registry. It works offline, against roots that its caller supplies, so that the trust repository decides which roots
+// count.
 package provenance
 
 import (

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
 
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
@@ -38,7 +37,7 @@ func Sign(key crypto.Signer, subject string, digest manifest.Digest, predicateTy
 	hint := sha256.Sum256(der)
 	return json.Marshal(object{
 		"mediaType":            BundleType,
-		"verificationMaterial": object{"publicKey": object{"hint": base64.StdEncoding.EncodeToString(hint[:])}},
+		"verificationMaterial": object{"publicKey": object{"hint": hint[:]}},
 		"dsseEnvelope":         object{"payloadType": payloadType, "payload": payload, "signatures": []object{{"sig": signature}}},
 	})
 }

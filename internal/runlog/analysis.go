@@ -103,7 +103,7 @@ func (r *Recorder) Conclude(run *Run, a Analysis) error {
 	run.Analysis = &a
 	f, err := os.OpenFile(r.file.Name(), os.O_WRONLY|os.O_APPEND, 0)
 	if err == nil {
-		_, err = (&logFile{File: f}).append(run)
+		_, err = appendRun(f, run)
 		err = errors.Join(err, f.Close())
 	}
 	if err != nil {

@@ -51,11 +51,11 @@ func create(dir string, run *Run) (*logFile, error) {
 			prune(dir, false)
 		}
 	}()
-	_, err = file.append(run)
+	_, err = appendRun(f, run)
 	return file, err
 }
 
-func (f *logFile) append(run *Run) (int, error) {
+func appendRun(f *os.File, run *Run) (int, error) {
 	line, err := json.Marshal(run, jsontext.AllowInvalidUTF8(true)) // a path may be any bytes
 	if err != nil {
 		return 0, err
@@ -64,7 +64,7 @@ func (f *logFile) append(run *Run) (int, error) {
 }
 
 func (f *logFile) finish(run *Run) error {
-	size, err := f.append(run)
+	size, err := appendRun(f.File, run)
 	<-f.pruned
 	if size > largeLog {
 		prune(filepath.Dir(f.Name()), true)

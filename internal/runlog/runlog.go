@@ -1,4 +1,7 @@
 // Package runlog records what a run mounted, started, fetched and was refused, and shows it.
+//
+// [Start] returns a [Recorder] for the job and its gate to report to, and [Find] reads a log back. The command is
+// untrusted and chooses much of what is logged, so a log is bounded, and what looks like a secret is blanked.
 package runlog
 
 import (
@@ -10,6 +13,8 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/problem"
+
+	"github.com/provgate/provgate/internal/text"
 )
 
 // Version is the format of a Run.
@@ -214,12 +219,10 @@ const secretWord = `(?i:token|secret|passw(?:or)?d|api[-_]?key|authorization|cre
 
 var (
 	// What looks like a secret, whoever's it is: NAME=value, "Name: Bearer value", "--name value", user:password@.
-	secretValue = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(` + secretWord + `[\w-]*(?:=|: *)(?:(?i:bearer|basic|token) +)?|--[\w-]*` + secretWord + ` +)[^\s&]+`)
-	})
-	queryValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([?&][\w-]*` + secretWord + `[\w-]*=)[^\s&]+`) })
-	userInfo   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s@]+@`) })
-	secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(--[\w-]*` + secretWord + `|--user)$`) })
+	secretValue = text.Pattern(`(` + secretWord + `[\w-]*(?:=|: *)(?:(?i:bearer|basic|token) +)?|--[\w-]*` + secretWord + ` +)[^\s&]+`)
+	queryValue  = text.Pattern(`([?&][\w-]*` + secretWord + `[\w-]*=)[^\s&]+`)
+	userInfo    = text.Pattern(`://[^/\s@]+@`)
+	secretFlag  = text.Pattern(`^(--[\w-]*` + secretWord + `|--user)$`)
 )
 
 const blank = "[hidden]"

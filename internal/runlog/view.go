@@ -1,6 +1,7 @@
 package runlog
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -42,12 +43,7 @@ func (p *Process) chainNote() string {
 func (r *Run) tree() []*node {
 	const fewFetches = 5
 	nodes := map[int]*node{0: {}}
-	at := func(id int) *node {
-		if n := nodes[id]; n != nil {
-			return n
-		}
-		return nodes[0]
-	}
+	at := func(id int) *node { return cmp.Or(nodes[id], nodes[0]) }
 	for _, p := range r.Processes {
 		n := &node{Class: "process", Text: p.line(160), Note: strings.TrimSpace(p.chainNote())}
 		if n.Failed = p.Status != nil && *p.Status != 0; n.Failed {

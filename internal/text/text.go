@@ -1,11 +1,16 @@
 // Package text reads outside text, and makes it safe to show.
+//
+// Pass whatever a package or a registry wrote through [Line] or [JSON] before printing it, since control characters
+// could steer a terminal or forge a line. [Unix] undoes the differences between editors.
 package text
 
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -45,4 +50,9 @@ func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff"
 // Unix returns text as an editor on any system may have saved it, without a byte-order mark and with LF line ends.
 func Unix(data []byte) []byte {
 	return bytes.ReplaceAll(bytes.ReplaceAll(TrimBOM(data), []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+}
+
+// Pattern compiles a regular expression when it is first used, so that a run that never needs it starts no slower.
+func Pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

@@ -121,11 +121,11 @@ func (d *draft) write(timestamp, root []byte) error {
 	if err := d.setAside(timestamp, root); err != nil {
 		return err
 	}
+	replaceTimestamp := d.save
 	if d.team != nil {
-		if err := d.upload(timestamp); err != nil {
-			return err
-		}
-	} else if err := d.save(timestamp); err != nil {
+		replaceTimestamp = d.upload
+	}
+	if err := replaceTimestamp(timestamp); err != nil {
 		return err
 	}
 	if root != nil {

@@ -16,6 +16,8 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 // Sixteen bins keep both the snapshot and each bin small for a few thousand manifests, and 64 for tens of thousands.
@@ -67,7 +69,7 @@ func Init(dir, location string, holders Holders, o Options) (*Repository, error)
 	if err != nil {
 		return nil, err
 	}
-	location = objects.Absolute(location)
+	location = filetree.Absolute(location)
 	f.team = &followed{Location: location}
 	if f.remote, err = objects.Open(location); err != nil {
 		return nil, err

@@ -96,9 +96,3 @@ func (f *folder) shown() string {
 	}
 	return objects.Shown(f.team.Location)
 }
-
-func (f *folder) notice(format string, args ...any) {
-	if f.Notice != nil {
-		f.Notice(format, args...)
-	}
-}

@@ -20,6 +20,8 @@ import (
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 const (
@@ -34,7 +36,7 @@ const (
 // or https URL, or s3://BUCKET/PREFIX. root is the digest of its first root file. If
 // dir follows that root already, only the location changes, and nothing can be rolled back.
 func Follow(dir, location string, root manifest.Digest, o Options) (*Repository, error) {
-	location = objects.Absolute(location)
+	location = filetree.Absolute(location)
 	return follow(dir, followed{location, root}, location, o)
 }
 
@@ -177,18 +179,17 @@ func (f *folder) freshen(now time.Time) error {
 	if due {
 		_, err := f.update(now)
 		failure = ""
-		if err != nil && !errors.Is(err, ErrUnreachable) {
+		if errors.Is(err, ErrUnreachable) {
+			failure = err.Error()
+			if f.reachable() == nil {
+				f.schedule(now.Add(retryAfter), failure)
+			}
+		} else if err != nil {
 			return err
 		}
-		if err != nil {
-			failure = err.Error()
-		}
-		if err != nil && f.reachable() == nil {
-			f.schedule(now.Add(retryAfter), failure)
-		}
 	}
-	if failure != "" {
-		f.notice("using the team's approvals as last seen, until they expire: %s", failure)
+	if failure != "" && f.Notice != nil {
+		f.Notice("using the team's approvals as last seen, until they expire: %s", failure)
 	}
 	return nil
 }

@@ -42,7 +42,8 @@ func (h Holders) check() error {
 	owners := map[string]role{}
 	for _, which := range roles {
 		holder := h.of(which)
-		if holder.Threshold < 1 || holder.Threshold > len(holder.Keys) || (holder.Threshold > 1 && which != rootKey && which != approverKey) {
+		mayNeedSeveral := which == rootKey || which == approverKey
+		if holder.Threshold < 1 || holder.Threshold > len(holder.Keys) || (holder.Threshold > 1 && !mayNeedSeveral) {
 			return problem.Fail("the %s role cannot have %d keys and a threshold of %d", which, len(holder.Keys), holder.Threshold)
 		}
 		for _, key := range holder.Keys {

@@ -2,7 +2,6 @@ package trust
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"encoding/hex"
 	"encoding/json"
@@ -103,14 +102,11 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := r.state()
+	files, err := exportLayout(r, layoutTarget)
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{manifestFile: encoded}
-	if files[layoutTarget], err = s.target(metadata.TARGETS, layoutTarget); err != nil {
-		return nil, err
-	}
+	files[manifestFile] = encoded
 	for _, link := range links {
 		var block struct{ Signatures []struct{ KeyID string } }
 		if err := json.Unmarshal(link, &block); err != nil {
@@ -120,29 +116,28 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 			files[path.Base(fmt.Sprintf("approve.%.8s.link", signature.KeyID))] = link
 		}
 	}
-	return files, s.exportLayoutKey(files)
+	return files, nil
 }
 
 // BuildLayout returns, by file name, the in-toto layout for builds and the policy key that signed it.
 func (r *Repository) BuildLayout() (map[string][]byte, error) {
+	return exportLayout(r, buildLayoutTarget)
+}
+
+// exportLayout returns one of the layouts, under the name that in-toto expects, and the key that signed it.
+func exportLayout(r *Repository, target string) (map[string][]byte, error) {
 	s, err := r.state()
 	if err != nil {
 		return nil, err
 	}
-	layout, err := s.target(metadata.TARGETS, buildLayoutTarget)
-	files := map[string][]byte{layoutTarget: layout}
-	return files, cmp.Or(err, s.exportLayoutKey(files))
-}
-
-func (s *state) exportLayoutKey(files map[string][]byte) (err error) {
+	layout, err := s.target(metadata.TARGETS, target)
 	// in-toto reads PEM from version 2 on, and before that only its own form.
 	public := s.layoutKey.(ed25519.PublicKey)
-	files["policy.pub"] = keyring.PEM(public)
-	files["policy.json"], err = json.Marshal(map[string]any{
+	ownForm, _ := json.Marshal(map[string]any{ // plain values
 		"keytype": "ed25519", "scheme": "ed25519", "keyid_hash_algorithms": []string{"sha256", "sha512"},
 		"keyval": map[string]string{"public": hex.EncodeToString(public)},
 	})
-	return err
+	return map[string][]byte{layoutTarget: layout, "policy.pub": keyring.PEM(public), "policy.json": ownForm}, err
 }
 
 // verifyApproval checks the signatures on what is published under key. At the zero time nothing has expired.
@@ -198,7 +193,7 @@ func approvalBytes(r *Repository, key string) ([]byte, error) {
 	defer s.readMu.Unlock()
 	parent := s.trusted.Targets[manifestsSection].Signed
 	bin := s.trusted.Targets[binName].Signed
-	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
+	paid := newReceipt(parent.Expires, bin.Expires)
 	paid.Targets[name] = targetPath(name, bin.Targets[name])
 	for _, file := range []string{
 		timestampFile, sectionFile(parent.Version, manifestsSection), sectionFile(bin.Version, binName),

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -123,7 +122,7 @@ func opened(s *state, err error) (*Repository, error) {
 	for _, section := range s.trusted.Targets {
 		expiries = append(expiries, section.Signed.Expires)
 	}
-	paid := newReceipt(slices.MinFunc(expiries, time.Time.Compare))
+	paid := newReceipt(expiries...)
 	paid.Files = maps.Clone(s.read)
 	paid.NextRoot = rootFile(s.trusted.Root.Signed.Version + 1)
 	listedIn := map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsSection}
@@ -133,7 +132,8 @@ func opened(s *state, err error) (*Repository, error) {
 	paid.PolicyKeys = [][]byte{s.layoutKey.(ed25519.PublicKey)} // VerifyLayout took no other kind
 	paid.write(s.dir, authorityReceipt)
 	return &Repository{
-		folder: s.folder, now: s.now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile], layout: s.layout, rules: s.rules,
+		folder: s.folder, now: s.now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile],
+		layout: s.layout, rules: s.rules,
 		state: func() (*state, error) { return s, nil },
 	}, nil
 }

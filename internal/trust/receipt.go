@@ -3,12 +3,15 @@ package trust
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/manifest"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 const (
@@ -31,7 +34,9 @@ type receipt struct {
 	PolicyKeys [][]byte `json:"policyKeys,omitempty"`
 }
 
-func newReceipt(expires time.Time) *receipt {
+// newReceipt holds until the first of the sections that were read expires.
+func newReceipt(expiries ...time.Time) *receipt {
+	expires := slices.MinFunc(expiries, time.Time.Compare)
 	return &receipt{Version: rulesVersion, Expires: expires, Files: map[string]manifest.Digest{}, Targets: map[string]string{}}
 }
 
@@ -47,7 +52,7 @@ func redeem(dir, name string, now time.Time) (r receipt, targets map[string][]by
 	if err != nil || json.Unmarshal(raw, &r) != nil || r.Version != rulesVersion || !now.Before(r.Expires) {
 		return r, nil, false
 	}
-	if _, err := os.Lstat(filepath.Join(dir, r.NextRoot)); r.NextRoot != "" && err == nil {
+	if r.NextRoot != "" && filetree.Exists(filepath.Join(dir, r.NextRoot)) {
 		return r, nil, false
 	}
 	contents := map[string][]byte{}

@@ -35,8 +35,8 @@ func (f *folder) atHand(which role, holder Holder) (signers []crypto.Signer, err
 	case len(signers) >= max(holder.Threshold, 1):
 		return signers, nil
 	case f.team != nil && holder.Threshold > 1:
-		return signers, problem.Refuse("to sign: it takes %d of the team's %s keys, and one of those %w", holder.Threshold, which, ErrNoKey).
-			Hint("name each with --key")
+		return signers, problem.Refuse("to sign: it takes %d of the team's %s keys, and one of those %w",
+			holder.Threshold, which, ErrNoKey).Hint("name each with --key")
 	case f.team != nil:
 		return signers, problem.Refuse("to sign: the team's %s key %w", which, ErrNoKey).
 			Hint("ask somebody who has one; provgate trust status shows your keys")
