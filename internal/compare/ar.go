@@ -11,7 +11,8 @@ import (
 const arMagic = "!<arch>\n"
 
 func (w *walker) ar(r *io.SectionReader) error {
-	for at, position := int64(len(arMagic)), 1; at < r.Size(); position++ {
+	at := int64(len(arMagic))
+	for position := 1; at < r.Size(); position++ {
 		header := string(readAt(r, at, 60))
 		size, err := strconv.ParseInt(strings.TrimSpace(header[48:58]), 10, 64)
 		if err != nil || header[58:] != "`\n" || size < 0 || at+60+size > r.Size() {

@@ -25,6 +25,10 @@ var suspects = sync.OnceValue(func() []suspect {
 		month = `(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*`
 		clock = `\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?(?:Z|[A-Z]{2,4}\b|[+-]\d\d:?\d\d))?`
 		year  = `(?:19|20)\d\d`
+
+		versions = `^(?:Generator|Created-By|Build-Jdk(?:-Spec)?): .*|\bgo1\.\d+(?:\.\d+)?|GCC: \(.*|(?:rustc|clang) version \S+`
+		paths    = `(?:\B/(?:home|Users|tmp|var|private|builds?|work|workspace|root|src|opt|mnt|app|github|__w)|\b[A-Z]:)` +
+			`[/\\][\w./\\@+~-]+`
 	)
 	dates := []string{
 		year + `[-/.][01]\d[-/.][0-3]\d(?:[T _]` + clock + `)?`,
@@ -36,10 +40,8 @@ var suspects = sync.OnceValue(func() []suspect {
 		`\b[12]\d{9}(?:\d{3}|\.\d+)?\b`,
 	}
 	return []suspect{
-		{toolVersion,
-			regexp.MustCompile(`^(?:Generator|Created-By|Build-Jdk(?:-Spec)?): .*|\bgo1\.\d+(?:\.\d+)?|GCC: \(.*|(?:rustc|clang) version \S+`)},
-		{buildPath,
-			regexp.MustCompile(`(?:\B/(?:home|Users|tmp|var|private|builds?|work|workspace|root|src|opt|mnt|app|github|__w)|\b[A-Z]:)[/\\][\w./\\@+~-]+`)},
+		{toolVersion, regexp.MustCompile(versions)},
+		{buildPath, regexp.MustCompile(paths)},
 		{buildTime, regexp.MustCompile(strings.Join(dates, "|"))},
 	}
 })

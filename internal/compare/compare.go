@@ -1,18 +1,24 @@
 // Package compare tells how a published artifact, which is untrusted, differs from one rebuilt from source.
+//
+// [Files] gives the verdict: identical, equivalent (only metadata such as times differs), or different, with diffs and
+// their likely causes.
+//
+// Nothing is unpacked to disk, and every byte of an archive is accounted for. Whatever two unpackers might read
+// differently counts as a difference, since that is where a publisher could hide code.
 package compare
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/text"
+
+	"github.com/provgate/provgate/internal/provenance"
 )
 
 // The verdicts.
@@ -81,20 +87,9 @@ func Files(published, rebuilt string, limits policy.Limits) (Result, error) {
 }
 
 func sameBytes(a, b string) (bool, error) {
-	sumA, errA := digest(a)
-	sumB, errB := digest(b)
+	sumA, errA := provenance.DigestFile(a)
+	sumB, errB := provenance.DigestFile(b)
 	return slices.Equal(sumA, sumB), errors.Join(errA, errB)
-}
-
-func digest(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, f)
-	return sum.Sum(nil), err
 }
 
 // ReadMember returns the first member whose name matches a path.Match pattern (at most 1 MiB), or nil.

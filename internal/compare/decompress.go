@@ -83,7 +83,7 @@ func frameEnd(r *io.SectionReader, header zstd.Header) int64 {
 		if block>>1&3 == 1 { // one repeated byte
 			size = 1
 		}
-		end = end + 3 + size
+		end += 3 + size
 		last = block&1 == 1
 	}
 	if header.HasCheckSum {

@@ -61,17 +61,18 @@ func printable(data []byte) []string {
 
 // hunks looks only a little way ahead: a minimal diff of hostile input takes quadratic time.
 func hunks(a, b []string) (all []hunk) {
-	for i, j := 0, 0; ; {
+	var i, j int
+	for {
 		n := common(a[i:], b[j:])
-		i = i + n
-		j = j + n
+		i += n
+		j += n
 		if i == len(a) && j == len(b) {
 			return all
 		}
 		di, dj := rejoin(a[i:], b[j:])
 		all = append(all, hunk{i, j, a[i : i+di], b[j : j+dj]})
-		i = i + di
-		j = j + dj
+		i += di
+		j += dj
 	}
 }
 

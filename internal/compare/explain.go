@@ -28,9 +28,8 @@ func explain(found []finding, published, rebuilt string, limits policy.Limits) e
 	pub := map[int]*excerpt{}
 	reb := map[int]*excerpt{}
 	for _, f := range found {
-		p := f.published
-		r := f.rebuilt
-		if p != nil {
+		if p := f.published; p != nil {
+			r := f.rebuilt
 			offset := max(int64(common(p.chunks, r.chunks))*chunk-margin, 0)
 			pub[p.index] = &excerpt{offset: offset, size: p.size}
 			reb[r.index] = &excerpt{offset: offset, size: r.size}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 // A checksum for each chunk locates a difference without holding the file.
@@ -70,7 +72,7 @@ func (e *entry) hash(content io.Reader, buffer []byte) error {
 		if err != nil {
 			return err
 		}
-		e.size = e.size + n
+		e.size += n
 		e.chunks = append(e.chunks, part.Sum32())
 		if n < chunk {
 			break
@@ -117,7 +119,7 @@ func (l *listing) index() {
 }
 
 func escapes(name string) bool {
-	return name == "" || name[0] == '/' || strings.ContainsAny(name, "\\\x00") || slices.Contains(strings.Split(name, "/"), "..")
+	return name == "" || name[0] == '/' || strings.ContainsAny(name, "\\\x00") || filetree.Climbs(name)
 }
 
 // key keeps an inner archive apart from its own root folder.

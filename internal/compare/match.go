@@ -33,7 +33,8 @@ func match(pub, reb *listing) ([]finding, []string) {
 	}
 	if pub.format != reb.format {
 		diff := []string{"-" + reb.format, "+" + pub.format}
-		return append(flaws, finding{Difference: Difference{Kind: changed, Diff: diff, Cause: "their formats differ, or one is malformed"}}), nil
+		formats := Difference{Kind: changed, Diff: diff, Cause: "their formats differ, or one is malformed"}
+		return append(flaws, finding{Difference: formats}), nil
 	}
 	metadata := aspects{}
 	previous := -1
@@ -65,7 +66,8 @@ func match(pub, reb *listing) ([]finding, []string) {
 		}
 	}
 	if pub.folded && (metadata[order] || pub.shuffled) {
-		flaws = append(flaws, finding{Difference: Difference{Kind: changed, Cause: "names differ only by case, so the order of entries matters"}})
+		const cause = "names differ only by case, so the order of entries matters"
+		flaws = append(flaws, finding{Difference: Difference{Kind: changed, Cause: cause}})
 	}
 	return slices.Concat(extra, flaws, rest), slices.Sorted(maps.Keys(metadata))
 }

@@ -141,7 +141,7 @@ func ambiguity(h *tar.Header, e *entry, raw []byte, padding int) string {
 		if kind == "x" && bytes.Count(raw[block:end], []byte("\n")) != len(h.PAXRecords)+attributeLines(h) {
 			return "its extended header repeats a record, or has one that spans lines"
 		}
-		extensions = extensions + kind
+		extensions += kind
 		raw = raw[end:]
 	}
 	name, _, _ := strings.Cut(string(raw[:100]), "\x00")

@@ -70,7 +70,8 @@ func zipEntry(f *zip.File) *entry {
 		time:    fmt.Sprint(f.Modified.Unix()),
 		packing: fmt.Sprint(f.Method, f.CompressedSize64),
 	}
-	switch kind, named := mode&0o170000, strings.HasSuffix(f.Name, "/"); {
+	kind := mode & 0o170000
+	switch named := strings.HasSuffix(f.Name, "/"); {
 	case named && (kind == 0 || kind == 0o040000 || kind == 0o100000):
 		e.kind = folder
 	case kind == 0o120000 && f.Mode().Type() == fs.ModeSymlink:
@@ -132,8 +133,9 @@ func checkLocal(r io.ReaderAt, at, start int64, f *zip.File, e *entry) string {
 		size = le.Uint64(large)
 		compressed = le.Uint64(large[8:])
 	}
-	if string(rest[:name]) != f.Name || le.Uint16(h[6:]) != f.Flags || le.Uint16(h[8:]) != f.Method ||
-		!agrees(uint64(le.Uint32(h[14:])), uint64(f.CRC32)) || !agrees(compressed, f.CompressedSize64) || !agrees(size, f.UncompressedSize64) {
+	sameEntry := string(rest[:name]) == f.Name && le.Uint16(h[6:]) == f.Flags && le.Uint16(h[8:]) == f.Method
+	sameSizes := agrees(compressed, f.CompressedSize64) && agrees(size, f.UncompressedSize64)
+	if !sameEntry || !sameSizes || !agrees(uint64(le.Uint32(h[14:])), uint64(f.CRC32)) {
 		return "its local header disagrees with the directory"
 	}
 	return ""
@@ -204,8 +206,10 @@ func checkDirectory(r *io.SectionReader, start int64, entries int) error {
 	size := uint64(at - start)
 	count := uint64(entries)
 	h := readAt(r, at, 76)
+	// A large archive has a zip64 end record here, and then a locator that points back at that.
+	hasLocator := string(h[56:60]) == "PK\x06\x07" && le.Uint64(h[64:]) == uint64(at)
 	large := string(h[:4]) == "PK\x06\x06" && le.Uint64(h[4:]) == 44 && le.Uint64(h[24:]) == count && le.Uint64(h[32:]) == count &&
-		le.Uint64(h[40:]) == size && le.Uint64(h[48:]) == uint64(start) && string(h[56:60]) == "PK\x06\x07" && le.Uint64(h[64:]) == uint64(at)
+		le.Uint64(h[40:]) == size && le.Uint64(h[48:]) == uint64(start) && hasLocator
 	if large {
 		at += 76
 	}

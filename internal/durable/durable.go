@@ -1,5 +1,8 @@
-// Package durable holds the file operations that state relies on to survive a
-// crash or a concurrent run.
+// Package durable holds the file operations that state relies on to survive a crash or a concurrent run.
+//
+// Use [WriteFile] for what must not be lost, [Remember] for what can be worked out again, [Stage] for work in progress,
+// and [Format] to mark a folder's version. [Lock] uses flock, which the kernel releases when a process dies, so no lock
+// goes stale.
 package durable
 
 import (

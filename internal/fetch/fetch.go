@@ -1,5 +1,8 @@
-// Package fetch brings one artifact into the store and unpacks it. Approval and
-// materialization share it, so both hold bytes to the same checks.
+// Package fetch brings one artifact into the store and unpacks it.
+//
+// Ask [Sources] for the [Fetcher] of a kind of artifact, and call [Fetcher.Open] for the bytes or [Fetcher.Unpack] for
+// the files. Both download only what the store lacks. Approval and materialization share this package, so both hold
+// bytes to the same checks.
 package fetch
 
 import (

@@ -24,10 +24,11 @@ func (f *Fetcher) UnpackPlugin(ctx context.Context, artifact manifest.Package) (
 		// Zip files often have no modes, so a program is known by its first bytes.
 		addFile := func(name string, mode fs.FileMode, content io.Reader) error {
 			buffered := bufio.NewReader(content)
+			stored := fs.FileMode(0o644)
 			if head, _ := buffered.Peek(4); mode&0o111 != 0 || isProgram(head) {
-				return add(path.Clean("/" + name)[1:], 0o755, buffered)
+				stored = 0o755
 			}
-			return add(path.Clean("/" + name)[1:], 0o644, buffered)
+			return add(path.Clean("/" + name)[1:], stored, buffered)
 		}
 		head := make([]byte, 262)
 		_, _ = packed.ReadAt(head, 0) // a short file leaves zeros

@@ -58,7 +58,8 @@ func (s *scan) dockerfile(start place, data []byte, b build) error {
 	parsed, err := parser.Parse(bytes.NewReader(data))
 	if err != nil {
 		line := 1
-		if located := (*parser.LocationError)(nil); errors.As(err, &located) && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
+		located, ok := errors.AsType[*parser.LocationError](err)
+		if ok && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
 			line = located.Locations[0][0].Start.Line
 		}
 		return at(line).fail("%s", text.Line(err.Error()))

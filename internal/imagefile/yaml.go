@@ -156,7 +156,9 @@ func (r resolver) resolve(raw *yaml.Node, depth int, aliased bool) (*node, error
 func (n *node) pairUp() error {
 	var merged []*node
 	for pair := range slices.Chunk(n.items, 2) {
-		switch key, value := pair[0], pair[1]; {
+		key := pair[0]
+		value := pair[1]
+		switch {
 		case key.kind != yaml.ScalarNode: // which is how {{ x }} parses
 			return unrendered(key.place)
 		case key.tag == "!!merge":

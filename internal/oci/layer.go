@@ -19,6 +19,8 @@ import (
 	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 // An unpacked layer holds each regular file under its entry's number, and all the entries in listingFile.
@@ -78,9 +80,8 @@ func unpackLayer(packed io.Reader, budget *archive.Budget, add archive.AddFile) 
 }
 
 func checkHeader(header *tar.Header) error {
-	climbs := func(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
 	switch {
-	case climbs(header.Name) || (header.Typeflag == tar.TypeLink && climbs(header.Linkname)):
+	case filetree.Climbs(header.Name) || (header.Typeflag == tar.TypeLink && filetree.Climbs(header.Linkname)):
 		return problem.Refuse("the layer: its entry %q leaves the image's root", header.Name)
 	case max(len(header.Name), len(header.Linkname)) >= maxPath ||
 		slices.ContainsFunc(strings.Split(header.Name, "/"), func(part string) bool { return len(part) > maxName }):

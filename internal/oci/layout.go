@@ -50,7 +50,7 @@ func OpenLayout(ctx context.Context, given string, locate func(string) string) (
 	})
 	if pinned {
 		r.Digest, err = manifest.ParseDigest("sha" + digest)
-	} else if images = slices.CompactFunc(images, func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }); len(images) != 1 {
+	} else if images = slices.CompactFunc(images, sameDigest); len(images) != 1 {
 		return nil, r, problem.Fail("%s matches %d images", given, len(images)).Hint("choose one with :TAG or @DIGEST")
 	} else {
 		r.Digest = digestOf(images[0])

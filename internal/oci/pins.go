@@ -58,7 +58,8 @@ func (v *Verified) Package() manifest.Package {
 func pin(image Reference, source Source, kind string, digest manifest.Digest) manifest.Package {
 	url := address(cmp.Or(source.repository(), image.Repository), kind, string(digest))
 	return manifest.Package{
-		PURL: ecosystem.PURL(Name, path.Base(image.Repository), string(image.Digest), "file", string(digest), "repository_url", image.Repository),
+		PURL: ecosystem.PURL(Name, path.Base(image.Repository), string(image.Digest),
+			"file", string(digest), "repository_url", image.Repository),
 		Name: image.Repository, Version: string(image.Digest), File: string(digest), Metadata: true,
 		Source: ecosystem.Origin(url), URL: url, Digest: digest,
 	}
@@ -67,7 +68,10 @@ func pin(image Reference, source Source, kind string, digest manifest.Digest) ma
 // Pins reads every platform's manifest, and no layer.
 func (v *Verified) Pins(ctx context.Context) (*Pins, error) {
 	p := &Pins{
-		Plan: Plan{Image: v.image.digest, Signed: v.signed.digest, Signatures: map[string]manifest.Digest{}, Files: map[manifest.Digest]File{}},
+		Plan: Plan{
+			Image: v.image.digest, Signed: v.signed.digest,
+			Signatures: map[string]manifest.Digest{}, Files: map[manifest.Digest]File{},
+		},
 		Read: map[manifest.Digest][]byte{},
 	}
 	add := func(source Source, d *document, files ...v1.Descriptor) {

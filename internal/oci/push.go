@@ -2,6 +2,7 @@ package oci
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/sha256"
@@ -21,7 +22,6 @@ import (
 
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/upstream"
-	"github.com/provgate/provgate/manifest"
 )
 
 // An Attestation is a predicate with its type.
@@ -32,7 +32,8 @@ type Attestation struct {
 
 // Push sends an image of one layer, which has no date, and then its signature and attestations as referrers.
 func Push(
-	ctx context.Context, client *upstream.Client, to Reference, writeTar func(io.Writer) error, key crypto.Signer, attestations []Attestation,
+	ctx context.Context, client *upstream.Client, to Reference, writeTar func(io.Writer) error,
+	key crypto.Signer, attestations []Attestation,
 ) (Reference, error) {
 	tag, err := name.NewTag(to.String())
 	if err != nil {
@@ -84,8 +85,9 @@ func push(ctx context.Context, client *upstream.Client, tag name.Tag, m v1.Manif
 	m.MediaType = types.OCIManifestSchema1
 	m.Config = *configEntry
 	m.Layers = []v1.Descriptor{*layerEntry}
-	raw, _ := json.Marshal(m) // plain values
-	pushed := v1.Descriptor{MediaType: m.MediaType, Size: int64(len(raw)), Digest: v1.Hash{Algorithm: "sha256", Hex: manifest.Sum(raw).Hex()}}
+	raw, _ := json.Marshal(m)                          // plain values
+	digest, size, _ := v1.SHA256(bytes.NewReader(raw)) // it reads from memory
+	pushed := v1.Descriptor{MediaType: m.MediaType, Size: size, Digest: digest}
 	to := name.Reference(tag)
 	if m.Subject != nil {
 		to = tag.Context().Digest(pushed.Digest.String())

@@ -32,7 +32,8 @@ type Reference struct {
 // ParseReference fills in what Docker would: its default registry, and the tag "latest".
 func ParseReference(given string) (r Reference, err error) {
 	bad := func(cause error) error {
-		return problem.Fail("%q is no image reference: %w", given, cause).Hint("write it like oci.acme.test/acme/app:1.4, or with @sha256:HEX")
+		return problem.Fail("%q is no image reference: %w", given, cause).
+			Hint("write it like oci.acme.test/acme/app:1.4, or with @sha256:HEX")
 	}
 	base, digest, pinned := strings.Cut(strings.TrimPrefix(strings.TrimSpace(given), RegistryPrefix), "@")
 	if pinned {

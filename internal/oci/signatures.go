@@ -61,8 +61,8 @@ func findHolders(ctx context.Context, source Source, image manifest.Digest) ([]h
 		referrers = append(referrers, fallback.Manifests...)
 	}
 	slices.SortFunc(referrers, func(a, b v1.Descriptor) int { return strings.Compare(a.Digest.Hex, b.Digest.Hex) })
-	if referrers = slices.CompactFunc(referrers,
-		func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }); len(referrers) > maxManifests {
+	referrers = slices.CompactFunc(referrers, sameDigest)
+	if len(referrers) > maxManifests {
 		return nil, problem.Refuse("%s: it has more than %d referrers, which is the limit", image.Short(), maxManifests)
 	}
 	found = append(found[:2], make([]holder, len(referrers))...)
@@ -102,7 +102,8 @@ func readSignatures(ctx context.Context, holders []holder, limit int64) (all []*
 				continue
 			}
 			if limit -= min(max(layer.Size, 0), limit+1); limit < 0 || len(all) == maxManifests {
-				return nil, problem.Refuse("its signatures: there are more than %d, or they are over the limit for a document", maxManifests)
+				return nil, problem.Refuse("its signatures: there are more than %d, or they are over the limit for a document",
+					maxManifests)
 			}
 			all = append(all, &signature{provenance.Layer{MediaType: string(layer.MediaType), Annotations: layer.Annotations}, h, layer})
 		}

@@ -56,6 +56,8 @@ type document struct {
 
 func digestOf(d v1.Descriptor) manifest.Digest { return manifest.Digest(d.Digest.String()) }
 
+func sameDigest(a, b v1.Descriptor) bool { return a.Digest == b.Digest }
+
 // Hash refuses content that differs from its digest.
 func Hash(content io.Reader, want manifest.Digest) error {
 	h := want.NewHash()

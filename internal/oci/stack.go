@@ -3,7 +3,6 @@ package oci
 import (
 	"archive/tar"
 	"io"
-	"io/fs"
 	"path"
 	"strconv"
 	"strings"
@@ -77,10 +76,10 @@ func (root *node) stack(layer *treestore.Unit) error {
 	replaced := map[string]bool{}
 	for _, e := range entries {
 		dir, base := path.Split(string(e.Name))
-		if e.Kind == tar.TypeDir && !strings.HasPrefix(base, whiteout) {
-			replaced[string(e.Name)] = true
-		}
 		if !strings.HasPrefix(base, whiteout) {
+			if e.Kind == tar.TypeDir {
+				replaced[string(e.Name)] = true
+			}
 			continue
 		}
 		if root.isNew(dir, replaced) {
@@ -106,7 +105,7 @@ func (root *node) stack(layer *treestore.Unit) error {
 func (root *node) isNew(dir string, folders map[string]bool) bool {
 	way := ""
 	for part := range strings.FieldsFuncSeq(dir, func(r rune) bool { return r == '/' }) {
-		way = way + "/" + part
+		way += "/" + part
 		root = root.child(part)
 		if root != nil && root.children == nil {
 			return folders[way]
@@ -176,7 +175,7 @@ func (n *node) describe(draft *treestore.Draft, name string) error {
 	case n.layer != nil:
 		draft.Link(name, n.layer, n.name)
 	case n.children == nil:
-		draft.Write(name, fs.FileMode(0o644), n.content)
+		draft.Write(name, 0o644, n.content)
 	default:
 		draft.Folder(name)
 	}

@@ -13,7 +13,8 @@ import (
 // account returns the fields of the line in /etc/passwd or /etc/group that has a name or number. A number needs none.
 func account(file []byte, wanted string) (fields []string, id uint32, err error) {
 	for line := range strings.Lines(string(file)) {
-		if candidate := strings.Split(strings.TrimSpace(line), ":"); len(candidate) >= 4 && (candidate[0] == wanted || candidate[2] == wanted) {
+		candidate := strings.Split(strings.TrimSpace(line), ":")
+		if len(candidate) >= 4 && (candidate[0] == wanted || candidate[2] == wanted) {
 			fields = candidate
 			wanted = candidate[2]
 			break

@@ -1,4 +1,7 @@
 // Package osv reads OSV records of malicious packages.
+//
+// [Read] turns a file, folder or zip of records into purl patterns, ready to be revoked. Records of ordinary
+// vulnerabilities are only counted: a revocation stops every run that uses the package, which is too blunt for those.
 package osv
 
 import (

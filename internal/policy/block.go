@@ -200,10 +200,7 @@ func (b *block) blocks(kind string, labels []string, read func(*block)) {
 			continue
 		}
 		if len(nested.Labels) != len(labels) {
-			form := kind
-			for _, label := range labels {
-				form += " " + strconv.Quote(label)
-			}
+			form := append(blockName{kind}, labels...)
 			b.fail(nested.DefRange(), problem.Fail("a %s block takes %d labels", kind, len(labels)).Hint("write %s { ... }", form))
 			continue
 		}

@@ -13,6 +13,8 @@ import (
 	"github.com/elastic/go-seccomp-bpf/arch"
 
 	"github.com/provgate/provgate/internal/problem"
+
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 // The kinds of capability.
@@ -189,7 +191,7 @@ func parsePath(s string) (string, error) {
 	if s == "" || (first != "" && first != projectVariable && first != homeVariable) {
 		return "", problem.Fail("%q is a relative path", s).Hint("start it with /, ~/ or ${project}/")
 	}
-	if slices.Contains(strings.Split(s, "/"), "..") {
+	if filetree.Climbs(s) {
 		return "", problem.Fail("the path %q has .. in it", s).Hint("name the folder itself")
 	}
 	return path.Clean(s), nil

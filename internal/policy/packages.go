@@ -72,7 +72,8 @@ func (p *Policy) Judge(pkg manifest.Package, now time.Time) error {
 	id := Identify(pkg.PURL)
 	owner, pattern, owned := p.Owner(id.Ecosystem, id.Name)
 	// A default source ("*") says where registry packages come from, and leaves commits and URLs alone.
-	if owned && pkg.Source != owner.URL && (pkg.Source != "" || (pattern != "*" && !strings.HasPrefix(pkg.URL, "file:"))) {
+	claimed := pkg.Source != "" || (pattern != "*" && !strings.HasPrefix(pkg.URL, "file:"))
+	if owned && claimed && pkg.Source != owner.URL {
 		return problem.Refuse("%s: source %q (%s) owns %s, but this one comes from %s", pkg, owner.Name, owner.URL, pattern, pkg.URL).
 			Hint("lock it from its owner, then: provgate approve")
 	}

@@ -125,7 +125,7 @@ func (t *terminal) attach() bool {
 		t.copyInput(wake)
 	}()
 	t.release = func() {
-		_, _ = unix.Write(wake, []byte{1, 0, 0, 0, 0, 0, 0, 0})
+		wakeUp(wake)
 		_ = t.master.SetWriteDeadline(time.Now())
 		<-done
 		_ = unix.Close(wake)

@@ -65,7 +65,7 @@ func watch(s *Sandbox) (stop func(), err error) {
 	})
 	return func() {
 		close(done)
-		_, _ = unix.Write(wake, []byte{1, 0, 0, 0, 0, 0, 0, 0})
+		wakeUp(wake)
 		watchers.Wait()
 		_ = unix.Close(wake)
 		_ = unix.Close(mounts)
@@ -81,6 +81,9 @@ func waitFor(fd int, events int16, wake int) bool {
 		}
 	}
 }
+
+// wakeUp adds to an eventfd, which ends each waitFor on it.
+func wakeUp(wake int) { _, _ = unix.Write(wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }
 
 // checkGuarded notices a mount point that the host removed or replaced, which detaches the mount.
 func checkGuarded(s *Sandbox) {

@@ -1,4 +1,7 @@
 // Package statedir says where provgate keeps its state.
+//
+// Call [Find] once, and ask the [Dirs] for each folder. Nothing is created here. The folders are split by what their
+// loss would cost, so that a user knows what to back up and what may be deleted.
 package statedir
 
 import (

@@ -1,6 +1,7 @@
 package treestore
 
 import (
+	"cmp"
 	"crypto/sha512"
 	"fmt"
 	"hash"
@@ -45,11 +46,7 @@ func (s *Store) Put(r io.Reader, want manifest.Digest) (manifest.Digest, error) 
 	if err != nil {
 		return "", err
 	}
-	err = copyHashed(staged, r, h)
-	closeErr := staged.Close()
-	if err == nil {
-		err = closeErr
-	}
+	err = cmp.Or(copyHashed(staged, r, h), staged.Close())
 	got := manifest.Digest(fmt.Sprintf("%s:%x", algorithm, h.Sum(nil)))
 	if err == nil && want != "" && got != want {
 		err = &MismatchError{want, got}
@@ -71,13 +68,11 @@ func (s *Store) Blob(m *manifest.Verified, d manifest.Digest) (*os.File, error) 
 		return nil, problem.Refuse("%s: the manifest does not pin it", d.Short())
 	}
 	_ = os.Chtimes(s.blobPath(d), time.Now(), time.Now()) // a recorded command's blobs have no snapshot to keep them
-	return s.openBlob(d)
+	return s.Examine(d)
 }
 
 // Examine opens an artifact for the checks that come before its approval. It is otherwise like Blob.
-func (s *Store) Examine(d manifest.Digest) (*os.File, error) { return s.openBlob(d) }
-
-func (s *Store) openBlob(d manifest.Digest) (*os.File, error) {
+func (s *Store) Examine(d manifest.Digest) (*os.File, error) {
 	h := d.NewHash()
 	if h == nil {
 		return nil, fmt.Errorf("%q is not a digest", d)

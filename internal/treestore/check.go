@@ -54,7 +54,7 @@ func (s *Store) Rehash(snapshot *Snapshot, damaged func(what string)) (*Snapshot
 func (s *Store) check(since time.Time) (report CheckReport, err error) {
 	report.Damage = []string{}
 	checkBlob := func(path string) error {
-		f, err := s.openBlob(digestOf(filepath.Base(path)))
+		f, err := s.Examine(digestOf(filepath.Base(path)))
 		if err != nil {
 			return errors.New("its bytes differ from its name")
 		}

@@ -2,6 +2,7 @@ package treestore
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -46,11 +47,8 @@ func (d *Draft) add(n node) {
 	d.nodes[n.path] = n
 }
 
-func (d *Draft) fail(err error) {
-	if d.err == nil {
-		d.err = err
-	}
-}
+// fail keeps the first mistake, for Compose to report.
+func (d *Draft) fail(err error) { d.err = cmp.Or(d.err, err) }
 
 // Link adds the unit's file of the given name at path.
 func (d *Draft) Link(path string, unit *Unit, name string) {
@@ -94,9 +92,7 @@ func (d *Draft) Amend(path string, mode fs.FileMode, edit func(head []byte) []by
 		n.sum = hex.EncodeToString(h.Sum(nil))
 		d.nodes[path] = n
 	}
-	if err != nil {
-		d.fail(err)
-	}
+	d.fail(err)
 	return true
 }
 
@@ -132,7 +128,7 @@ func (d *Draft) sorted() ([]node, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	for _, child := range slices.Collect(maps.Keys(d.nodes)) {
+	for _, child := range d.Paths() {
 		for dir := path.Dir(child); dir != "."; dir = path.Dir(dir) {
 			if parent, exists := d.nodes[dir]; exists {
 				if parent.kind != kindDir {

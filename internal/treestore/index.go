@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/provgate/provgate/manifest"
 )
 
 // An index is this header and one NUL-terminated record per entry:
@@ -43,10 +45,7 @@ func dirEntry(path string) entry { return entry{kindDir, 0o755, "-", path} }
 
 func linkEntry(path, target string) entry { return entry{kindLink, 0o777, sumOf([]byte(target)), path} }
 
-func sumOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func sumOf(data []byte) string { return manifest.Sum(data).Hex() }
 
 func byPath(a, b entry) int { return strings.Compare(a.path, b.path) }
 

@@ -43,7 +43,7 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 		return nil, err
 	}
 	defer hold.Close()
-	blob, err := s.openBlob(d)
+	blob, err := s.Examine(d)
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ type byAddressKey struct{}
 func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
 	lists := []map[string]string{a.Logins, a.Credentials}
 	if r.Context().Value(byAddressKey{}) == true {
-		// Nor may a project have a credential sent in the clear.
+		// A project chose this address, so it gets no login, and a credential only over https or to this machine.
 		lists = lists[1:]
 		if r.URL.Scheme != "https" && !net.ParseIP(r.URL.Hostname()).IsLoopback() {
 			lists = nil

@@ -1,5 +1,10 @@
-// Package upstream is the only client of registries. It adds credentials,
-// follows redirects, retries, and never tries a second source.
+// Package upstream is the only client of package and image registries.
+//
+// [New] and [ForImages] return a [Client], and [Client.Get] passes a body of bounded size to its caller. The client adds
+// credentials, follows redirects and retries.
+//
+// The rules for the network are all here, so that no ecosystem can forget one: a credential goes only to its own host,
+// no link-local address is contacted, and a source that fails is never replaced by another.
 package upstream
 
 import (

@@ -84,7 +84,7 @@ func remotes(repository string) []string {
 	return []string{repository}
 }
 
-// shown leaves out the user's name too, which is often a token.
+// shown returns an address for a message, without its password or its user name, which is often a token.
 func shown(repository string) string {
 	if u, err := url.Parse(repository); err == nil && u.User != nil {
 		u.User = nil

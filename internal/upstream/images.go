@@ -37,13 +37,15 @@ func imageTransport() http.RoundTripper {
 	return discreet{Access{Proxy: *httpproxy.FromEnvironment()}.transport()}
 }
 
-// discreet stops the credentials that go-containerregistry would send in the clear to a private address, or on to another host.
+// discreet is a transport that guards credentials. Left to itself, go-containerregistry would
+// send them over plain HTTP to a private address, or on to another host after a redirect.
 type discreet struct{ next http.RoundTripper }
 
 func (d discreet) RoundTrip(r *http.Request) (*http.Response, error) {
 	host := r.URL.Hostname()
-	if r.URL.Scheme != "https" && (r.Header.Get("Authorization") != "" || r.Method == http.MethodPost) && host != "localhost" &&
-		!net.ParseIP(host).IsLoopback() {
+	mayHoldLogin := r.Header.Get("Authorization") != "" || r.Method == http.MethodPost
+	local := host == "localhost" || net.ParseIP(host).IsLoopback()
+	if mayHoldLogin && r.URL.Scheme != "https" && !local {
 		return nil, permanent{problem.Fail("%s speaks plain HTTP, and no credentials are sent that way", r.URL.Host)}
 	}
 	// A form holds an identity token, and net/http sends a body again wherever a 307 points.
@@ -68,8 +70,7 @@ func SplitImagePath(path string) (repository, kind, reference string, ok bool) {
 // logins holds a token for each repository. go-containerregistry sends it to that registry's host alone.
 type logins struct {
 	base   http.RoundTripper
-	mu     sync.Mutex
-	byName map[string]http.RoundTripper
+	byName sync.Map // of http.RoundTripper
 }
 
 func (l *logins) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -88,11 +89,8 @@ func (l *logins) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (l *logins) login(ctx context.Context, fullName string) (http.RoundTripper, error) {
-	l.mu.Lock()
-	known := l.byName[fullName]
-	l.mu.Unlock()
-	if known != nil {
-		return known, nil
+	if known, found := l.byName.Load(fullName); found {
+		return known.(http.RoundTripper), nil
 	}
 	repository, err := name.NewRepository(fullName)
 	if err != nil {
@@ -102,17 +100,12 @@ func (l *logins) login(ctx context.Context, fullName string) (http.RoundTripper,
 	if err != nil {
 		return nil, permanent{problem.Fail("reading Docker's credentials: %w", err)}
 	}
-	if known, err = transport.NewWithContext(ctx, repository.Registry, credentials, l.base,
-		[]string{repository.Scope(transport.PullScope)}); err != nil {
-		return nil, err
+	scopes := []string{repository.Scope(transport.PullScope)}
+	loggedIn, err := transport.NewWithContext(ctx, repository.Registry, credentials, l.base, scopes)
+	if err == nil {
+		l.byName.Store(fullName, loggedIn)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.byName == nil {
-		l.byName = map[string]http.RoundTripper{}
-	}
-	l.byName[fullName] = known
-	return known, nil
+	return loggedIn, err
 }
 
 // explainRegistry words a token service's denial as the registry's own.

@@ -15,7 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 )
 
-// refuseLinkLocal keeps away from where a cloud hands a machine its credentials. No package lives there.
+// refuseLinkLocal refuses the addresses at which a cloud hands a machine its credentials. No registry has one.
 func refuseLinkLocal(address netip.Addr) error {
 	if !address.Unmap().IsLinkLocalUnicast() {
 		return nil

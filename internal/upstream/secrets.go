@@ -18,7 +18,7 @@ func firstRequest(r *http.Request) *http.Request {
 	return r
 }
 
-// A discreetError has other words than its cause.
+// A discreetError wraps an error, and replaces its message with one that holds no secret.
 type discreetError struct {
 	error
 	words string
