@@ -1,4 +1,7 @@
 // Package objects reads and writes named files in a folder, on a web server, or in S3-compatible storage.
+//
+// [Open] returns the [Store] for a location. A write can be made conditional on the [Tag] that a read returned, which
+// lets several publishers share a location without a lock. Callers must verify what they read.
 package objects
 
 import (

@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/provgate/provgate/manifest"
 )
 
 // An index is this header and one NUL-terminated record per entry:
@@ -23,7 +25,7 @@ import (
 //	KIND MODE SUM PATH
 //
 // KIND is d, f or l; MODE is octal; SUM is the hex SHA-256 of a file's bytes or
-// a link's target, and "-" for a folder. A tree's records are sorted by path,
+// a link's target, and "-" for a folder. A snapshot's records are sorted by path,
 // and its digest is the SHA-256 of its index.
 const (
 	indexHeader = "provgate index 1\x00"
@@ -43,10 +45,7 @@ func dirEntry(path string) entry { return entry{kindDir, 0o755, "-", path} }
 
 func linkEntry(path, target string) entry { return entry{kindLink, 0o777, sumOf([]byte(target)), path} }
 
-func sumOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func sumOf(data []byte) string { return manifest.Sum(data).Hex() }
 
 func byPath(a, b entry) int { return strings.Compare(a.path, b.path) }
 
@@ -83,7 +82,7 @@ func readIndex(dir string) ([]entry, error) {
 	return entries, nil
 }
 
-// scan hashes the tree under root as it is now.
+// scan hashes all that lies under root as it is now.
 func scan(root string) ([]entry, error) {
 	var entries []entry
 	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {

@@ -2,7 +2,6 @@ package trust
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"encoding/hex"
 	"encoding/json"
@@ -25,26 +24,26 @@ const approvalSuffix = ".jsonl"
 // manifestFile is the product that a link names.
 const manifestFile = "manifest.json"
 
-func approvalTarget(key string) string { return manifestsRole + "/" + key + approvalSuffix }
+func approvalTarget(key string) string { return manifestsSection + "/" + key + approvalSuffix }
 
 // Manifest returns the manifest with the given key, if it is approved and the
 // current policy and revocations accept every package in it.
 func (r *Repository) Manifest(key string) (*manifest.Verified, error) {
-	verified, err := r.verify(key, r.now)
+	verified, err := verifyApproval(r, key, r.now)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.accept(verified); err != nil {
+	if err := accept(r, verified); err != nil {
 		return nil, err
 	}
-	r.expireBy(verified.Summary().Expires)
+	r.expires.advance(verified.Summary().Expires)
 	return verified, nil
 }
 
 // Approved returns what was signed under key, whether or not it is still
 // acceptable. It is a record for reports and comparisons, and opens nothing.
 func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
-	verified, err := r.verify(key, time.Time{})
+	verified, err := verifyApproval(r, key, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +61,7 @@ func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
 
 // Approvers returns the in-toto key IDs of those who signed what Approved returns.
 func (r *Repository) Approvers(key string) ([]string, error) {
-	verified, err := r.verify(key, time.Time{})
+	verified, err := verifyApproval(r, key, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -78,14 +77,14 @@ func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 	return s.listed()
 }
 
-func (r *state) listed() (map[string]manifest.Digest, error) {
-	bins, err := r.bins()
+func (s *state) listed() (map[string]manifest.Digest, error) {
+	bins, err := s.bins()
 	if err != nil {
 		return nil, err
 	}
 	keys := map[string]manifest.Digest{}
 	for _, name := range bins.GetRoles() {
-		bin, err := r.role(name)
+		bin, err := s.section(name)
 		if err != nil {
 			return nil, err
 		}
@@ -99,18 +98,15 @@ func (r *state) listed() (map[string]manifest.Digest, error) {
 // Export returns, by file name, what in-toto-verify needs to check an approval
 // independently: the manifest, its links, the layout and the policy key.
 func (r *Repository) Export(key string) (map[string][]byte, error) {
-	encoded, links, err := r.approval(key)
+	encoded, links, err := readApproval(r, key)
 	if err != nil {
 		return nil, err
 	}
-	s, err := r.state()
+	files, err := exportLayout(r, layoutTarget)
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{manifestFile: encoded}
-	if files[layoutTarget], err = s.target(metadata.TARGETS, layoutTarget); err != nil {
-		return nil, err
-	}
+	files[manifestFile] = encoded
 	for _, link := range links {
 		var block struct{ Signatures []struct{ KeyID string } }
 		if err := json.Unmarshal(link, &block); err != nil {
@@ -120,33 +116,33 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 			files[path.Base(fmt.Sprintf("approve.%.8s.link", signature.KeyID))] = link
 		}
 	}
-	return files, s.exportLayoutKey(files)
+	return files, nil
 }
 
 // BuildLayout returns, by file name, the in-toto layout for builds and the policy key that signed it.
 func (r *Repository) BuildLayout() (map[string][]byte, error) {
+	return exportLayout(r, buildLayoutTarget)
+}
+
+// exportLayout returns one of the layouts, under the name that in-toto expects, and the key that signed it.
+func exportLayout(r *Repository, target string) (map[string][]byte, error) {
 	s, err := r.state()
 	if err != nil {
 		return nil, err
 	}
-	layout, err := s.target(metadata.TARGETS, buildLayoutTarget)
-	files := map[string][]byte{layoutTarget: layout}
-	return files, cmp.Or(err, s.exportLayoutKey(files))
-}
-
-func (r *state) exportLayoutKey(files map[string][]byte) (err error) {
+	layout, err := s.target(metadata.TARGETS, target)
 	// in-toto reads PEM from version 2 on, and before that only its own form.
-	public := r.layoutKey.(ed25519.PublicKey)
-	files["policy.pub"] = keyring.PEM(public)
-	files["policy.json"], err = json.Marshal(map[string]any{
+	public := s.layoutKey.(ed25519.PublicKey)
+	ownForm, _ := json.Marshal(map[string]any{ // plain values
 		"keytype": "ed25519", "scheme": "ed25519", "keyid_hash_algorithms": []string{"sha256", "sha512"},
 		"keyval": map[string]string{"public": hex.EncodeToString(public)},
 	})
-	return err
+	return map[string][]byte{layoutTarget: layout, "policy.pub": keyring.PEM(public), "policy.json": ownForm}, err
 }
 
-func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, error) {
-	encoded, links, err := r.approval(key)
+// verifyApproval checks the signatures on what is published under key. At the zero time nothing has expired.
+func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verified, error) {
+	encoded, links, err := readApproval(r, key)
 	if err != nil {
 		return nil, err
 	}
@@ -154,15 +150,15 @@ func (r *Repository) verify(key string, now time.Time) (*manifest.Verified, erro
 	if err != nil {
 		return nil, err
 	}
-	// The online key chooses which file stands under a key, so the approver's word decides.
+	// The online key chooses which file stands under a key, so the key inside the signed manifest must agree.
 	if signed := verified.Summary().Key; signed != key {
 		return nil, problem.Refuse("the manifest published as %s: it was approved as %s", key, signed)
 	}
 	return verified, nil
 }
 
-func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err error) {
-	raw, err := r.approvalBytes(key)
+func readApproval(r *Repository, key string) (encoded []byte, links [][]byte, err error) {
+	raw, err := approvalBytes(r, key)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -173,7 +169,8 @@ func (r *Repository) approval(key string) (encoded []byte, links [][]byte, err e
 	return lines[0], lines[1:], nil
 }
 
-func (r *Repository) approvalBytes(key string) ([]byte, error) {
+// approvalBytes returns the file that is published under key, and leaves a receipt so that the next run need not read the bins.
+func approvalBytes(r *Repository, key string) ([]byte, error) {
 	name := approvalTarget(key)
 	if paid, targets, ok := redeem(r.dir, key, r.now); ok && paid.Files[timestampFile] == r.timestamp && targets[name] != nil {
 		return targets[name], nil
@@ -194,12 +191,12 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	defer s.mu.Unlock()
 	s.readMu.Lock()
 	defer s.readMu.Unlock()
-	parent := s.trusted.Targets[manifestsRole].Signed
+	parent := s.trusted.Targets[manifestsSection].Signed
 	bin := s.trusted.Targets[binName].Signed
-	paid := newReceipt(slices.MinFunc([]time.Time{parent.Expires, bin.Expires}, time.Time.Compare))
-	paid.Targets[name] = targetPath("", name, bin.Targets[name])
+	paid := newReceipt(parent.Expires, bin.Expires)
+	paid.Targets[name] = targetPath(name, bin.Targets[name])
 	for _, file := range []string{
-		timestampFile, metadataPath("", versioned(parent.Version, manifestsRole)), metadataPath("", versioned(bin.Version, binName)),
+		timestampFile, sectionFile(parent.Version, manifestsSection), sectionFile(bin.Version, binName),
 		paid.Targets[name],
 	} {
 		paid.Files[file] = s.read[file]
@@ -208,19 +205,19 @@ func (r *Repository) approvalBytes(key string) ([]byte, error) {
 	return raw, nil
 }
 
-func (r *state) bins() (*metadata.SuccinctRoles, error) {
-	role, err := r.role(manifestsRole)
+func (s *state) bins() (*metadata.SuccinctRoles, error) {
+	section, err := s.section(manifestsSection)
 	if err != nil {
 		return nil, err
 	}
-	if d := role.Signed.Delegations; d != nil && d.SuccinctRoles != nil && d.SuccinctRoles.BitLength <= maxBits {
+	if d := section.Signed.Delegations; d != nil && d.SuccinctRoles != nil && d.SuccinctRoles.BitLength <= maxBits {
 		return d.SuccinctRoles, nil
 	}
-	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsRole)
+	return nil, problem.Refuse("the trust repository: its %s role has no bins", manifestsSection)
 }
 
-func (r *state) binOf(key string) (string, error) {
-	bins, err := r.bins()
+func (s *state) binOf(key string) (string, error) {
+	bins, err := s.bins()
 	if err != nil {
 		return "", err
 	}

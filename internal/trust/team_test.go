@@ -29,16 +29,16 @@ func holding(keys ...crypto.Signer) Options {
 // A theft is a team's repository, a member who follows it, and a thief who has its online key and may write to its storage.
 type theft struct {
 	admin, member, thief *Repository
-	keys                 map[duty]crypto.Signer
+	keys                 map[role]crypto.Signer
 }
 
 func newTheft(t *testing.T) theft {
 	testenv.Slow(t)
 	dir := t.TempDir()
 	holders := Holders{}
-	keys := map[duty]crypto.Signer{}
+	keys := map[role]crypto.Signer{}
 	var all []crypto.Signer
-	for _, d := range duties {
+	for _, d := range roles {
 		public, private, _ := ed25519.GenerateKey(nil)
 		holders[string(d)] = Holder{[]crypto.PublicKey{public}, 1}
 		keys[d] = private
@@ -57,7 +57,7 @@ func newTheft(t *testing.T) theft {
 // forge publishes without the checks that an honest publisher makes afterwards.
 func (h theft) forge(t *testing.T, change func(*draft)) {
 	t.Helper()
-	current, _, err := load(h.thief.home, time.Time{}, true)
+	current, _, err := load(h.thief.folder, time.Time{}, true)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +84,7 @@ func TestTeamsOnlineKeyCannotApprove(t *testing.T) {
 
 func TestTeamsOnlineKeyCannotRemapAManifest(t *testing.T) {
 	h := newTheft(t)
-	h.file(t, "npm-01", must(h.thief.approvalBytes("npm-02")))
+	h.file(t, "npm-01", must(approvalBytes(h.thief, "npm-02")))
 	_, err := must(h.member.Update()).Manifest("npm-01")
 	wantRefusal(t, err, "it was approved as npm-02")
 }
@@ -92,11 +92,11 @@ func TestTeamsOnlineKeyCannotRemapAManifest(t *testing.T) {
 func TestTeamsOnlineKeyCannotUndoARevocation(t *testing.T) {
 	for reason, undo := range map[string]func(h theft, d *draft, before *state){
 		"not what was signed": func(h theft, d *draft, before *state) {
-			d.setTarget(revocationsRole, revocationsTarget, must(before.target(revocationsRole, revocationsTarget)))
-			d.signed[revocationsRole] = must(signWith(d.changed[revocationsRole], h.keys[onlineKey]))
+			d.setTarget(revocationsSection, revocationsTarget, must(before.target(revocationsSection, revocationsTarget)))
+			d.signed[revocationsSection] = must(signWith(d.changed[revocationsSection], h.keys[onlineKey]))
 		},
 		"rolled back": func(_ theft, d *draft, before *state) {
-			d.trusted.Snapshot.Signed.Meta[revocationsRole+".json"] = before.trusted.Snapshot.Signed.Meta[revocationsRole+".json"]
+			d.trusted.Snapshot.Signed.Meta[revocationsSection+".json"] = before.trusted.Snapshot.Signed.Meta[revocationsSection+".json"]
 		},
 	} {
 		h := newTheft(t)
@@ -141,7 +141,7 @@ func TestAnEmptyPolicyReachesMembers(t *testing.T) {
 func TestAnIncompleteRepositoryIsNotTakenForNone(t *testing.T) {
 	h := newTheft(t)
 	h.thief = h.admin // an approver's key and the online key would do
-	h.forge(t, func(d *draft) { clear(must(d.edit(revocationsRole)).Signed.Targets) })
+	h.forge(t, func(d *draft) { clear(must(d.edit(revocationsSection)).Signed.Targets) })
 	dangling := filepath.Join(t.TempDir(), "team")
 	os.Symlink(filepath.Join(t.TempDir(), "unmounted"), dangling)
 	for _, dir := range []string{h.member.dir, dangling} {
@@ -158,16 +158,16 @@ func TestOfflineMemberIsToldOnceAndWorksUntilTheTimestampExpires(t *testing.T) {
 	notices := 0
 	later := time.Now().Add(day)
 	member := must(openAt(h.member.dir, Options{Offline: true, Notice: func(string, ...any) { notices++ }}, later))
-	if must(member.refreshAt(later)) != member || notices != 1 {
+	if must(refreshAt(member, later)) != member || notices != 1 {
 		t.Fatalf("it was opened again, with %d notices", notices)
 	}
-	if _, err := member.refreshAt(later.Add(2 * day)); err == nil || errors.Is(err, manifest.ErrRefused) || !strings.Contains(err.Error(), "expired") {
+	if _, err := refreshAt(member, later.Add(2*day)); err == nil || errors.Is(err, manifest.ErrRefused) || !strings.Contains(err.Error(), "expired") {
 		t.Fatal(err)
 	}
 }
 
 // replace gives a role to a new key, which it returns.
-func replace(r *Repository, d duty) (crypto.Signer, error) {
+func replace(r *Repository, d role) (crypto.Signer, error) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	held := must(r.keys())
 	r.keys = func() ([]crypto.Signer, error) { return append(held, private), nil }
@@ -180,12 +180,12 @@ func replace(r *Repository, d duty) (crypto.Signer, error) {
 
 func TestANewOnlineKeyCannotUndoARevocation(t *testing.T) {
 	h := newTheft(t)
-	const role = revocationsRole + ".json"
-	before := must(h.admin.state()).trusted.Snapshot.Signed.Meta[role]
+	const section = revocationsSection + ".json"
+	before := must(h.admin.state()).trusted.Snapshot.Signed.Meta[section]
 	must(h.admin.Revoke(map[string]string{"manifest:npm-01": "stolen"}, nil))
 	must(h.member.Update())
 	h.thief = must(OpenWith(h.thief.dir, holding(must(replace(h.admin, onlineKey)))))
-	h.forge(t, func(d *draft) { d.trusted.Snapshot.Signed.Meta[role] = before })
+	h.forge(t, func(d *draft) { d.trusted.Snapshot.Signed.Meta[section] = before })
 	_, err := h.member.Update()
 	wantRefusal(t, err, "rolled back")
 }
@@ -207,7 +207,7 @@ func TestRevocationsCanBeProposedAfterAnInterruptedPublisher(t *testing.T) {
 		return proposalOf(t, err)
 	}
 	first := propose("manifest:npm-01")
-	taken := filepath.Join(h.admin.team.Location, "metadata", versioned(2, revocationsRole))
+	taken := filepath.Join(h.admin.team.Location, "metadata", versioned(2, revocationsSection))
 	os.WriteFile(taken, []byte("{}"), 0o644)
 	_, err := h.thief.Publish(first)
 	wantRefusal(t, err, "have changed since")
@@ -219,7 +219,7 @@ func TestRevocationsCanBeProposedAfterAnInterruptedPublisher(t *testing.T) {
 	_, err = h.thief.Publish(skipping)
 	wantRefusal(t, err, "have changed since")
 
-	os.WriteFile(filepath.Join(filepath.Dir(taken), versioned(3, revocationsRole)), []byte("{}"), 0o644)
+	os.WriteFile(filepath.Join(filepath.Dir(taken), versioned(3, revocationsSection)), []byte("{}"), 0o644)
 	must(h.thief.Publish(propose("manifest:npm-02")))
 	if revoked := must(must(h.member.Update()).Revocations()); len(revoked) != 2 {
 		t.Fatal(revoked)
@@ -237,10 +237,10 @@ func TestRevocationsOfALaterFormatAreNeitherPublishedNorIgnored(t *testing.T) {
 	}
 	must(h.member.Manifest("npm-01"))
 	d := newDraft(must(h.admin.state()))
-	d.setTarget(revocationsRole, revocationsTarget, later)
+	d.setTarget(revocationsSection, revocationsTarget, later)
 	wantUpgrade(h.thief.Publish(proposalOf(t, d.proposeRevocations(later))))
 
-	must(h.admin.publish(func(d *draft) error { return d.setTarget(revocationsRole, revocationsTarget, later) }))
+	must(h.admin.publish(func(d *draft) error { return d.setTarget(revocationsSection, revocationsTarget, later) }))
 	wantUpgrade(must(h.member.Update()).Manifest("npm-01"))
 	wantUpgrade(h.admin.Revoke(map[string]string{"pkg:npm/left": ""}, nil))
 }
@@ -254,7 +254,7 @@ func TestAnApproverCountsOnce(t *testing.T) {
 	}))
 	encoded := must(sample("npm-03").Encode())
 	link := string(must(manifest.SignLink(encoded, h.keys[approverKey])))
-	_, err := must(h.member.Update()).endorse(proposal{Manifest: string(encoded), Links: []string{link, " " + link, "{}"}}, false)
+	_, err := endorse(must(h.member.Update()), proposal{Manifest: string(encoded), Links: []string{link, " " + link, "{}"}}, false)
 	wantRefusal(t, err, "1 more approver")
 }
 
