@@ -13,6 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/trust"
 )
 
 func statusCommand(a *app) *cobra.Command {
@@ -72,7 +73,7 @@ func exportApproval(s *session.Session, lockfiles []report.LockfileStatus, dir s
 	if len(lockfiles) == 0 {
 		return s.Project.NoLockfile()
 	}
-	files, err := s.Repo.Export(lockfiles[len(lockfiles)-1].Key)
+	files, err := trust.Export(s.Repo, lockfiles[len(lockfiles)-1].Key)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o755)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
@@ -46,7 +47,7 @@ func Verify(ctx context.Context, s *session.Session, file, export string) (*Veri
 	if err != nil {
 		return nil, err
 	}
-	files, err := s.Repo.BuildLayout()
+	files, err := trust.BuildLayout(s.Repo)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
 )
 
 // A Folder is one of a snapshot's, with its path in an image.
@@ -59,7 +60,7 @@ func Push(ctx context.Context, s *session.Session, reference string, trees compo
 	for _, tree := range trees {
 		for _, m := range tree.Manifests {
 			var statement oci.Attestation
-			files, err := s.Repo.Export(m.Summary().Key)
+			files, err := trust.Export(s.Repo, m.Summary().Key)
 			if err := cmp.Or(err, json.Unmarshal(files["manifest.json"], &statement)); err != nil {
 				return "", err
 			}

@@ -29,6 +29,9 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
+// Folder is the one in [Home.Dir] that a command sees as its home.
+const Folder = "home"
+
 // A Request says whose home is wanted, and for what.
 type Request struct {
 	// Dir is the owner's folder. It need not exist.
@@ -116,11 +119,11 @@ func (h *Home) choose(r Request, now time.Time) error {
 		return err
 	}
 	if reason != "" {
-		old := filepath.Join(h.owner, n.Folder)
+		old := filepath.Join(h.owner, n.Folder, Folder)
 		n = newNote(r, rand.Text())
 		h.Notice = "starting with an empty home, /tmp and scratch folders, because " + reason
 		if h.holdsData {
-			h.Notice += fmt.Sprintf("; copy what you need from %s to %s", old, filepath.Join(h.owner, n.Folder))
+			h.Notice += fmt.Sprintf("; copy what you need from %s to %s", old, filepath.Join(h.owner, n.Folder, Folder))
 		}
 	}
 	h.folder = n.Folder

@@ -13,9 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/durable"
-	"github.com/provgate/provgate/manifest"
-
 	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/manifest"
 )
 
 const (
@@ -85,7 +84,7 @@ func readNote(r Request) *note {
 	if r.HoldsData {
 		return newNote(r, ".")
 	}
-	if filetree.Exists(filepath.Join(r.Dir, "home")) {
+	if filetree.Exists(filepath.Join(r.Dir, Folder)) {
 		return &note{lost: true}
 	}
 	return newNote(r, rand.Text())

@@ -67,7 +67,7 @@ func manifestRevocation(s *session.Session, name, reason string) (map[string]str
 	if _, err := s.Repo.Approved(name); !errors.Is(err, trust.ErrNotFound) {
 		return map[string]string{policy.ManifestPrefix + name: reason}, err
 	}
-	files, err := s.Repo.Export(approve.NameKey(name))
+	files, err := trust.Export(s.Repo, approve.NameKey(name))
 	if errors.Is(err, trust.ErrNotFound) {
 		return nil, problem.Fail("no manifest has the key or name %q", name).Hint("provgate status shows a lockfile's key")
 	}

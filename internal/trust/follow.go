@@ -17,11 +17,10 @@ import (
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
-
-	"github.com/provgate/provgate/internal/filetree"
 )
 
 const (
@@ -56,7 +55,7 @@ func Import(dir, bundle string, root manifest.Digest, keys []string, o Options) 
 		_, err = r.Keys()
 	}
 	if err == nil {
-		_, err = r.BuildLayout() // there is no location to fetch it from later
+		_, err = BuildLayout(r) // there is no location to fetch it from later
 	}
 	for _, key := range keys {
 		if err == nil {

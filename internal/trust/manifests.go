@@ -97,7 +97,7 @@ func (s *state) listed() (map[string]manifest.Digest, error) {
 
 // Export returns, by file name, what in-toto-verify needs to check an approval
 // independently: the manifest, its links, the layout and the policy key.
-func (r *Repository) Export(key string) (map[string][]byte, error) {
+func Export(r *Repository, key string) (map[string][]byte, error) {
 	encoded, links, err := readApproval(r, key)
 	if err != nil {
 		return nil, err
@@ -120,7 +120,7 @@ func (r *Repository) Export(key string) (map[string][]byte, error) {
 }
 
 // BuildLayout returns, by file name, the in-toto layout for builds and the policy key that signed it.
-func (r *Repository) BuildLayout() (map[string][]byte, error) {
+func BuildLayout(r *Repository) (map[string][]byte, error) {
 	return exportLayout(r, buildLayoutTarget)
 }
 
