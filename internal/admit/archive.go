@@ -11,6 +11,7 @@ import (
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -63,10 +64,10 @@ func OpenArchive(ctx context.Context, s *session.Session, file, work string) (*A
 	if a.Files, err = s.Sources.Downloads().UnpackPlugin(ctx, a.Pin); err != nil {
 		return nil, err
 	}
-	if strings.HasSuffix(name, ".whl") {
-		a.Plan.Ecosystem = "pypi"
-	} else if !strings.HasSuffix(name, ".zip") && slices.Contains(slices.Collect(a.Files.Names()), "package/package.json") {
-		a.Plan.Ecosystem = "npm"
+	for _, eco := range all.Ecosystems {
+		if alone := eco.Traits().Alone; alone != nil && alone.Owns(name, a.Files) {
+			a.Plan.Ecosystem = eco.Name()
+		}
 	}
 	return a, nil
 }

@@ -44,7 +44,7 @@ func Run(s *session.Session, suspect Suspect, limit time.Duration) (*runlog.Run,
 	if err != nil {
 		return nil, err
 	}
-	a := &analysis{plan: suspect.plan(), phase: installPhase}
+	a := &analysis{plan: suspect.eco.Traits().Alone.Trial(suspect.Name, suspect.Version), phase: ecosystem.InstallPhase}
 	defer a.decoys.close()
 	private := filepath.Join(w.Work, "private")
 	contents, err := a.furnish(w.StandIn, private)
@@ -89,17 +89,17 @@ func (a *analysis) furnish(standIn, private string) (view.Contents, error) {
 		{dir: filepath.Join(private, view.VarTmpFolder), shownAs: "/var/tmp"},
 	}
 	contents := view.Contents{StandIn: standIn, Locale: true}
-	contents.Mounts = []sandbox.Mount{{Kind: sandbox.File, Target: planFile, Source: string(a.plan.script())}}
-	for name, content := range a.plan.tools {
+	contents.Mounts = []sandbox.Mount{{Kind: sandbox.File, Target: planFile, Source: string(script(a.plan))}}
+	for name, content := range a.plan.Tools {
 		contents.Mounts = append(contents.Mounts, sandbox.Mount{Kind: sandbox.File, Target: name, Source: string(content)})
 	}
-	for name, content := range a.plan.project {
+	for name, content := range a.plan.Project {
 		if err := os.WriteFile(filepath.Join(standIn, name), content, 0o644); err != nil {
 			return contents, err
 		}
 	}
 	env, err := a.decoys.plant(home, standIn)
-	contents.Env = append(env, a.plan.env...)
+	contents.Env = append(env, a.plan.Env...)
 	return contents, err
 }
 

@@ -7,13 +7,14 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
 // An analysis observes a suspect from outside its sandbox, one step of the plan at a time.
 type analysis struct {
-	plan   plan
+	plan   ecosystem.Trial
 	decoys decoys
 	areas  []*area
 	log    *runlog.Recorder
@@ -32,7 +33,7 @@ type analysis struct {
 }
 
 type begunStep struct {
-	planStep
+	ecosystem.TrialStep
 	pid int
 	// program is the last that the step's process has become, and status how that ended.
 	program *runlog.Process
@@ -59,10 +60,10 @@ func (a *analysis) Started(parent, process *runlog.Process, p sandbox.Program) {
 	switch n := len(a.begun); {
 	case a.shell == nil:
 		a.shell = process
-	case parent == a.shell && n < len(a.plan.steps):
+	case parent == a.shell && n < len(a.plan.Steps):
 		a.collect()
-		a.begun = append(a.begun, begunStep{planStep: a.plan.steps[n], pid: p.PID, program: process})
-		a.phase = a.plan.steps[n].phase
+		a.begun = append(a.begun, begunStep{TrialStep: a.plan.Steps[n], pid: p.PID, program: process})
+		a.phase = a.plan.Steps[n].Phase
 	case n > 0 && a.begun[n-1].pid == p.PID && a.begun[n-1].status == nil:
 		a.begun[n-1].program = process
 	}
@@ -111,9 +112,9 @@ func (a *analysis) collect() {
 	a.collectLookups()
 	// The first comparison is with what the steps that prepare have left.
 	switch n := len(a.begun); {
-	case n > 0 && !a.begun[n-1].prepares:
-		a.collectFiles(a.begun[n-1].unpacks)
-	case n < len(a.plan.steps) && !a.plan.steps[n].prepares:
+	case n > 0 && !a.begun[n-1].Prepares:
+		a.collectFiles(a.begun[n-1].Unpacks)
+	case n < len(a.plan.Steps) && !a.plan.Steps[n].Prepares:
 		for _, area := range a.areas {
 			area.changes()
 		}
@@ -158,7 +159,7 @@ func (a *analysis) collectFiles(unpacked string) {
 
 // ranSuspect reports whether the plan got as far as a step in which the package can act.
 func (a *analysis) ranSuspect() bool {
-	return slices.ContainsFunc(a.begun, func(step begunStep) bool { return !step.prepares })
+	return slices.ContainsFunc(a.begun, func(step begunStep) bool { return !step.Prepares })
 }
 
 func (a *analysis) failed() bool {
@@ -171,16 +172,16 @@ func (a *analysis) phases(limit string) (phases []runlog.Phase) {
 	for i, step := range a.begun {
 		switch {
 		case limit != "" && i == len(a.begun)-1:
-			outcomes[step.phase] = "stopped at the " + limit
+			outcomes[step.Phase] = "stopped at the " + limit
 		case step.status == nil:
-			outcomes[step.phase] = "stopped"
+			outcomes[step.Phase] = "stopped"
 		case *step.status != 0:
-			outcomes[step.phase] = fmt.Sprintf("failed with status %d", *step.status)
+			outcomes[step.Phase] = fmt.Sprintf("failed with status %d", *step.status)
 		default:
-			outcomes[step.phase] = "finished"
+			outcomes[step.Phase] = "finished"
 		}
 	}
-	for _, name := range []string{installPhase, importPhase} {
+	for _, name := range []string{ecosystem.InstallPhase, ecosystem.ImportPhase} {
 		phases = append(phases, runlog.Phase{Name: name, Outcome: cmp.Or(outcomes[name], "not reached")})
 	}
 	return phases

@@ -3,13 +3,10 @@ package build
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/provgate/provgate/internal/chain"
@@ -108,9 +105,6 @@ func (w *workshop) counterpart(name string) (string, error) {
 	return "", problem.Refuse("%s: the source builds no such file, only %s", name, text.Few(names, 5))
 }
 
-// generators maps the names that backends give themselves in a wheel to those of their packages.
-var generators = map[string]string{"flit": "flit-core", "bdist_wheel": "wheel", "uv": "uv-build"}
-
 func readHints(file string, earlier *record, limits policy.Limits) (h hints) {
 	if earlier != nil {
 		definition := earlier.BuildDefinition
@@ -119,17 +113,8 @@ func readHints(file string, earlier *record, limits policy.Limits) (h hints) {
 			python: definition.InternalParameters.Python,
 		}
 	}
-	switch archiveEnding(file) {
-	case ".tgz":
-		var described struct{ Repository struct{ Directory string } }
-		_ = json.Unmarshal(compare.ReadMember(file, "*/package.json", limits), &described) // most name no folder
-		h.dir = described.Repository.Directory
-	case ".whl":
-		generator := regexp.MustCompile(`(?m)^Generator: ([\w-]+) \(?([\w.]+)`).FindStringSubmatch(string(compare.ReadMember(file,
-			"*.dist-info/WHEEL", limits)))
-		if generator != nil {
-			h.python = map[string]string{cmp.Or(generators[generator[1]], strings.ToLower(generator[1])): generator[2]}
-		}
+	if read := archiveRecipe(file).Hints; read != nil {
+		h.dir, h.python = read(func(pattern string) []byte { return compare.ReadMember(file, pattern, limits) })
 	}
 	return h
 }

@@ -58,17 +58,15 @@ type Document struct {
 
 // Inside describes the sandbox to one ecosystem.
 type Inside struct {
-	Home     string
-	Files    string // a place for Setup.Files
-	Cache    string // writable, and gone after the run
-	Tree     string // in Cache: where the joined tree is mounted, if there is one
-	CA       string // the run's CA alone
-	CABundle string // the host's CAs and the run's
-	CAPEM    []byte
+	Home string
+	// CAPEM is the content of CAFile.
+	CAPEM []byte
 	// Sources are those that the policy names for the ecosystem.
 	Sources []policy.Source
 	// InUse says that the gate may have packages for it, and Online that the profile grants hosts.
 	InUse, Online bool
+	// StandIn says that the project is a copy, as in a recording, a step or an analysis.
+	StandIn bool
 }
 
 // Default returns the source of the names that nobody owns.

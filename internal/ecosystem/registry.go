@@ -17,6 +17,7 @@ import (
 
 // A Remote is what a Registry works with.
 type Remote struct {
+	Defaults
 	Client   *upstream.Client
 	Config   *Config
 	Policy   *policy.Policy

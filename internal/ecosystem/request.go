@@ -213,6 +213,12 @@ func PURL(ecosystem, name, version string, qualifiers ...string) string {
 	return packageurl.NewPackageURL(ecosystem, strings.TrimSuffix(namespace, "/"), base, version, kept, "").ToString()
 }
 
+// RegistryPin returns the pin of a release, or of one of its files. qualifiers are those of PURL.
+func RegistryPin(ecosystem, name, version, file string, qualifiers ...string) *Pin {
+	purl := PURL(ecosystem, name, version, qualifiers...)
+	return &Pin{Registry: true, Package: manifest.Package{PURL: purl, Name: name, Version: version, File: file}}
+}
+
 // AddressPin returns the pin of a URL, a file: or a git+URL#COMMIT.
 func AddressPin(ecosystem, name, version, address string) *Pin {
 	qualifier := "download_url"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -36,7 +37,7 @@ type Approved struct {
 	byName    map[string][]approvedPackage
 	byAddress map[string]approvedPackage
 	sources   []string
-	recorded  bool
+	traits    *ecosystem.Traits
 	index     func() (ecosystem.Indexer, error)
 	check     func(*manifest.Verified, manifest.Package) error
 }
@@ -50,7 +51,7 @@ type approvedPackage struct {
 // each request, so that a revocation reaches a gate that is already running.
 func NewApproved(eco ecosystem.Ecosystem, approvals []Stock, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
 	a := &Approved{
-		byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, recorded: eco.Traits().Recorded,
+		byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, traits: eco.Traits(),
 	}
 	var plans [][]byte
 	for _, approval := range approvals {
@@ -117,14 +118,14 @@ func (a *Approved) Index(_ context.Context, ask ecosystem.Ask) (ecosystem.Docume
 // Artifact opens approved bytes.
 func (a *Approved) Artifact(ctx context.Context, ask ecosystem.Ask) (string, io.ReadSeekCloser, error) {
 	p, found := a.byAddress[ask.Address]
+	anyVersion := slices.Contains(a.traits.Respelled, path.Ext(ask.File))
 	for _, candidate := range a.byName[ask.Name] {
-		// A wheel's name spells its version in a way of its own.
-		if !found && candidate.File == ask.File && (candidate.Version == ask.Version || strings.HasSuffix(ask.File, ".whl")) {
+		if !found && candidate.File == ask.File && (candidate.Version == ask.Version || anyVersion) {
 			p = candidate
 			found = true
 		}
 	}
-	if !found && a.recorded {
+	if !found && a.traits.Recorded {
 		if _, err := a.Index(ctx, ask); errors.Is(err, upstream.ErrNotFound) {
 			return "", nil, ErrAbsent
 		}

@@ -1,3 +1,7 @@
+// Package gc frees the disk space that no run has used for a while.
+//
+// Call [Collect]. It removes only what can be fetched or made again, and spares whatever a run has locked, so it is
+// safe beside running commands.
 package gc
 
 import (
@@ -8,6 +12,7 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/treestore"
 )
@@ -29,9 +34,13 @@ func Collect(s *session.Session, unusedFor time.Duration) (c Collected, err erro
 	if _, err = removeIdle(s, s.Dirs.Throwaway(), 0); err != nil {
 		return c, err
 	}
-	// Not Go's, which is the checksum log's newest head and guards against a rollback.
-	if _, err = removeIdle(s, s.Dirs.Indexes("deb"), unusedFor); err != nil {
-		return c, err
+	for _, eco := range all.Ecosystems {
+		if !eco.Traits().Disposable {
+			continue
+		}
+		if _, err = removeIdle(s, s.Dirs.Indexes(eco.Name()), unusedFor); err != nil {
+			return c, err
+		}
 	}
 	_, err = removeIdle(s, s.Dirs.Lookups(), unusedFor)
 	return c, err
@@ -50,8 +59,8 @@ func removeIdle(s *session.Session, dir string, unusedFor time.Duration) (remove
 			continue
 		}
 		// Tools trust their caches, so a crash must not leave half a home. Only a disk too full for this is emptied in place.
-		if retired := filepath.Join(s.Dirs.Throwaway(), rand.Text()); entry.IsDir() && os.MkdirAll(s.Dirs.Throwaway(), 0o700) == nil &&
-			os.Rename(path, retired) == nil {
+		retired := filepath.Join(s.Dirs.Throwaway(), rand.Text())
+		if entry.IsDir() && os.MkdirAll(s.Dirs.Throwaway(), 0o700) == nil && os.Rename(path, retired) == nil {
 			path = retired
 		}
 		if err := errors.Join(durable.RemoveAll(path), lock.Close()); err != nil {

@@ -1,25 +1,21 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/cargo"
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
 )
-
-// routes maps the start of a path to its ecosystem.
-var routes = []struct{ prefix, ecosystem string }{
-	{"/npm", "npm"}, {"/pypi/simple", "pypi"}, {"/go", "golang"}, {"/cargo", "cargo"}, {"/maven", "maven"}, {"/deb", "deb"},
-}
 
 // A client that takes less than this is cut off.
 const slowestBytesPerSecond = 16 << 10
@@ -50,9 +46,8 @@ func (e *exchange) WriteHeader(status int) {
 }
 
 func (e *exchange) allow(size int64) {
-	// HTTP/1.1 supports it.
-	_ = http.NewResponseController(e.ResponseWriter).SetWriteDeadline(time.Now().Add(time.Minute +
-		time.Duration(size/slowestBytesPerSecond)*time.Second))
+	allowed := time.Minute + time.Duration(size/slowestBytesPerSecond)*time.Second
+	_ = http.NewResponseController(e.ResponseWriter).SetWriteDeadline(time.Now().Add(allowed)) // HTTP/1.1 supports it
 }
 
 func (e *exchange) Write(p []byte) (int, error) {
@@ -76,7 +71,7 @@ func (e *exchange) ReadFrom(r io.Reader) (int64, error) {
 	return n, err
 }
 
-// Remedy cannot know the client's project.
+// Remedy names no command to repeat, since a mirror does not know the client's project.
 func (e *exchange) Remedy(ecosystem.Ecosystem, ecosystem.Ask) string {
 	if reason := e.section.withdrawn[e.name]; reason != nil {
 		if e.client == "" && e.section.secretive[e.name] {
@@ -146,7 +141,7 @@ func demandToken(w http.ResponseWriter) {
 	http.Error(w, "provgate: this takes a token", http.StatusUnauthorized)
 }
 
-// admitted answers for itself where a private package is asked for without a token.
+// admitted reports whether the client may have the package. If it lacks a token for a private one, the 401 has been sent.
 func (e *exchange) admitted() bool {
 	if e.private && e.client == "" {
 		demandToken(e)
@@ -169,60 +164,36 @@ func (m *server) baseOf(r *http.Request) string {
 }
 
 func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
-	for _, route := range routes {
-		rest, below := strings.CutPrefix(r.URL.Path, route.prefix)
-		if !below || !strings.HasPrefix(rest, "/") {
+	for name, section := range current.sections {
+		prefix := section.Ecosystem.Traits().Mirror.Path
+		rest, below := strings.CutPrefix(r.URL.Path, prefix+"/")
+		if !below || prefix == "" {
 			continue
 		}
-		e.ecosystem = route.ecosystem
-		e.section = current.sections[route.ecosystem]
-		ask := e.section.route(m.baseOf(r)+route.prefix, rest, r)
-		if ask.Kind == ecosystem.Fixed {
-			ask.Reply = cargo.IndexConfig(ask.Base, e.client != "")
-		}
+		e.ecosystem = name
+		e.section = section
+		ask := section.route(m.baseOf(r)+prefix, "/"+rest, r.UserAgent(), e.client != "")
 		e.name = ask.Name
-		e.private = e.section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && e.section.isPrivateSource(ask.Base))
+		e.private = section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && section.isPrivateSource(ask.Base))
 		if e.admitted() {
-			e.section.Deliver(e, r, unavailable{e.section.catalog, e}, ask, e)
+			section.Deliver(e, r, unavailable{section.catalog, e}, ask, e)
 		}
 		return
 	}
 	http.NotFound(e, r)
 }
 
-func (s *section) route(base, path string, r *http.Request) ecosystem.Ask {
-	if s.Ecosystem.Name() == "deb" {
-		// Each of apt's repositories lies at its own host and path.
-		for _, source := range s.config.Also {
-			if rest, below := strings.CutPrefix(path, source[strings.Index(source, "//")+1:]+"/"); below {
-				ask := s.Ecosystem.Route(source, "/"+rest)
-				ask.Base = source
-				return ask
-			}
-		}
-		return ecosystem.Ask{}
-	}
-	if s.Ecosystem.Name() == "npm" {
-		path = withoutRegistry(path)
-	}
+func (s *section) route(base, path, userAgent string, hasToken bool) ecosystem.Ask {
+	mirror := s.Ecosystem.Traits().Mirror
 	ask := s.Ecosystem.Route(base, path)
-	// npm moves the public registry's addresses to its own, and so keeps this mirror out of its lockfile.
-	ask.Base = base
-	ask.Relocate = !strings.HasPrefix(r.UserAgent(), "npm/") || s.usual != s.config.Public || s.private[ask.Name]
+	if mirror.Route != nil {
+		ask = mirror.Route(s.config, base, path, hasToken)
+	}
+	ask.Base = cmp.Or(ask.Base, base)
+	// A tool that relocates the public registry's addresses by itself is given those, which keeps this mirror out of its lockfile.
+	tool, _, _ := strings.Cut(userAgent, "/")
+	ask.Relocate = !slices.Contains(mirror.Relocating, tool) || s.usual != s.config.Public || s.private[ask.Name]
 	return ask
-}
-
-// withoutRegistry drops what comes before a tarball's package. npm replaces only the host of a locked address, not its registry's path.
-func withoutRegistry(path string) string {
-	before, _, isTarball := strings.Cut(path, "/-/")
-	start := strings.LastIndex(before, "/")
-	if !isTarball || start < 0 {
-		return path
-	}
-	if scope := strings.LastIndex(before[:start], "/"); strings.HasPrefix(before[scope+1:], "@") {
-		start = scope
-	}
-	return path[start:]
 }
 
 // unavailable tells "could not fetch" from a refusal, so that a client tries again and a balancer tries another replica.

@@ -1,10 +1,8 @@
 package mirror
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 
@@ -34,10 +32,7 @@ func (g *gallery) add(verified *manifest.Verified, entry shelved, blobs *blobs) 
 		g.withdrawn[entry.Name] = entry.Refusal
 		return
 	}
-	g.approvals = append(g.approvals,
-		gate.Stock{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
-			return blobs.open(ctx, g.fetcher, m, p)
-		}})
+	g.approvals = append(g.approvals, blobs.stock(verified, g.fetcher))
 }
 
 func (g *gallery) isPrivate(repository string) bool {

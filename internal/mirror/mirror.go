@@ -1,4 +1,7 @@
 // Package mirror is the gate at an explicit URL, for sandboxes that provgate does not start.
+//
+// It is provgate serve, and [ClientConfig] points a tool at it. All that is served under one state of the trust
+// repository is one shelf, which is replaced whole, so that no request sees half of a change.
 package mirror
 
 import (

@@ -53,15 +53,15 @@ func (m *server) page(e *exchange, current *shelf) {
 			}
 			seen[p.Release()] = true
 			provenance, _ := p.Find(manifest.Attested)
-			if private := e.client == "" && entry.Ecosystem != oci.Name && current.sections[entry.Ecosystem].private[p.Name]; private ||
-				rows >= maxRows {
+			private := e.client == "" && entry.Ecosystem != oci.Name && current.sections[entry.Ecosystem].private[p.Name]
+			if private || rows >= maxRows {
 				shown.Hidden++
 				if private && shown.Refusal != nil {
 					shown.Refusal = errHidden
 				}
 				continue
 			}
-			rows = rows + 1
+			rows++
 			shown.Rows = append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(p), ", "), provenance.Repository})
 		}
 		if rows < maxRows || len(shown.Rows) > 0 {

@@ -181,10 +181,7 @@ func (s *shelf) add(key string, blobs *blobs) error {
 	if refusal != nil {
 		return nil //nolint:nilerr // a refused manifest holds no other up
 	}
-	section.approvals = append(section.approvals,
-		gate.Stock{Manifest: verified, Open: func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
-			return blobs.open(ctx, section.fetcher, m, p)
-		}})
+	section.approvals = append(section.approvals, blobs.stock(verified, section.fetcher))
 	return nil
 }
 
@@ -193,8 +190,7 @@ func (s *section) isPrivate(p manifest.Package) bool {
 	if p.Source == s.config.Public && p.Source != "" {
 		return false
 	}
-	// Every one of apt's repositories is a default source.
-	usual := p.Source == s.usual || (s.Ecosystem.Name() == "deb" && slices.Contains(s.config.Also, p.Source))
+	usual := p.Source == s.usual || (s.Ecosystem.Traits().Mirror.AlsoDefault && slices.Contains(s.config.Also, p.Source))
 	return !usual || p.Source == "" || p.Source == upstream.Direct || s.isPrivateSource(p.Source)
 }
 
@@ -208,4 +204,12 @@ func (s *section) isPrivateSource(source string) bool {
 		}
 	}
 	return false
+}
+
+// stock has a manifest's artifacts opened through b.
+func (b *blobs) stock(verified *manifest.Verified, fetcher *fetch.Fetcher) gate.Stock {
+	open := func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+		return b.open(ctx, fetcher, m, p)
+	}
+	return gate.Stock{Manifest: verified, Open: open}
 }

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"io/fs"
 	"maps"
@@ -13,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
@@ -45,20 +43,19 @@ func (p *prepared) entry(args []string) (e entry, err error) {
 	program := p.locate(command[0])
 	e = entry{args: slices.Concat([]string{program}, command[1:], args), programs: []string{program}}
 	head := p.Read(program, 256)
-	switch interpreter := interpreterIn(head); {
-	case p.inEcosystem("pypi") && strings.HasPrefix(string(head), "#!/bin/sh\n'''exec' "):
-		// The launcher is Python too, and so needs no shell.
-		e.args = append([]string{pluginPython}, e.args...)
-		e.programs = []string{p.python()}
-	case p.inEcosystem("pypi") && (program == "python" || program == "python3"):
-		e.args[0] = pluginPython
-		e.programs = []string{p.python()}
-	case len(interpreter) > 0:
+	interpreter := interpreterIn(head)
+	var launcher []string
+	if p.Packages != nil {
+		launcher = p.Packages.Ecosystem.Traits().Alone.Launcher(program, string(head), len(interpreter) > 0)
+	}
+	if launcher != nil {
+		e.args = append(launcher, e.args[1:]...)
+		// A launcher in the tree is a link to the host's interpreter, and that is what starts.
+		use := p.Packages.Ecosystem.Use(ecosystem.PluginDir, p.trees[0].Composed.Dir())
+		e.programs = []string{cmp.Or(use.Interpreter, launcher[0])}
+	} else if len(interpreter) > 0 {
 		e.programs = append(e.programs, interpreter[0])
 		e.interpreter = interpreter
-	case p.inEcosystem("npm") && len(head) > 0 && !strings.HasPrefix(string(head), "\x7fELF"):
-		e.args = append([]string{"node"}, e.args...)
-		e.programs = []string{"node"}
 	}
 	// These names are the plugin's own choice, and must not be read as patterns.
 	for _, name := range e.programs {
@@ -71,17 +68,6 @@ func (p *prepared) entry(args []string) (e entry, err error) {
 }
 
 const chooseCommand = `name one in its block, with provgate policy edit: command = ["PROGRAM"]`
-
-const pluginPython = ecosystem.PluginDir + "/.venv/bin/python"
-
-// python returns the host's program that pluginPython links to.
-func (p *prepared) python() string {
-	return p.Packages.Ecosystem.Use(ecosystem.PluginDir, p.trees[0].Composed.Dir()).Interpreter
-}
-
-func (p *prepared) inEcosystem(name string) bool {
-	return p.Packages != nil && p.Packages.Ecosystem.Name() == name
-}
 
 // interpreterIn looks through env, as the sandbox does.
 func interpreterIn(head []byte) []string {
@@ -145,32 +131,9 @@ func (p *prepared) programs() map[string]string {
 	const most = 16 << 20
 	programs := map[string]string{}
 	switch {
-	case p.inEcosystem("npm"):
-		dir := path.Join(ecosystem.PluginDir, "node_modules", p.Package)
-		var described struct{ Bin json.RawMessage }
-		var only string
-		_ = json.Unmarshal(p.Read(dir+"/package.json", most), &described) // then it has none
-		if json.Unmarshal(described.Bin, &only) == nil && only != "" {
-			programs[path.Base(p.Package)] = only
-		} else if json.Unmarshal(described.Bin, &programs) != nil {
-			return nil
-		}
-		for name, file := range programs {
-			programs[name] = dir + path.Clean("/"+file)
-		}
-	case p.inEcosystem("pypi"):
-		infos, _ := fs.Glob(os.DirFS(p.trees[0].Dir()), ".venv/lib/*/site-packages/*.dist-info")
-		for _, info := range infos {
-			if name, _, _ := strings.Cut(path.Base(info), "-"); policy.Hyphenate(name) != p.Package {
-				continue
-			}
-			for line := range strings.Lines(string(p.Read(path.Join(ecosystem.PluginDir, info, "RECORD"), most))) {
-				file, _, _ := strings.Cut(line, ",")
-				if name, isProgram := strings.CutPrefix(file, "../../../bin/"); isProgram && !strings.Contains(name, "/") {
-					programs[name] = ecosystem.PluginDir + "/.venv/bin/" + name
-				}
-			}
-		}
+	case p.Packages != nil:
+		read := func(name string) []byte { return p.Read(name, most) }
+		return p.Packages.Ecosystem.Traits().Alone.Programs(p.Package, p.trees[0].Dir(), read)
 	case p.archive != nil:
 		_ = fs.WalkDir(os.DirFS(p.onHost(ecosystem.PluginDir)), ".", func(name string, file fs.DirEntry, err error) error {
 			if err != nil {

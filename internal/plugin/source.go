@@ -1,4 +1,7 @@
 // Package plugin admits plugins: it ties an artifact to a signed block when it is added, and again at every run.
+//
+// [ParseSource] reads what a user asks to add: a release, an archive or an image. What a plugin asks for grants
+// nothing, since a stranger wrote it: only its block in the signed policy does.
 package plugin
 
 import (

@@ -1,4 +1,7 @@
 // Package project finds the project that a folder belongs to. All that it reads is untrusted.
+//
+// A [Project] knows its root, its lockfiles, and the files in it that the host would execute later. A sandboxed
+// command may have written any of these, so searches are bounded and nothing found is run.
 package project
 
 import (

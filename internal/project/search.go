@@ -23,16 +23,16 @@ const (
 )
 
 // The lockfiles in these folders belong to something other than the project. They count once a command is given there.
-var passedOver = strings.Fields(`node_modules vendor third_party testdata fixtures __fixtures__ __tests__ test tests e2e example examples
-	sample samples template templates bench benches benchmark benchmarks fuzz doc docs build dist target`)
+var passedOver = slices.Concat(all.GeneratedNames, all.Output, strings.Fields(`third_party testdata fixtures __fixtures__ __tests__
+	test tests e2e example examples sample samples template templates bench benches benchmark benchmarks fuzz doc docs dist`))
 
 // A folder that has one of these holds a tool's output.
-var generatedMarks = []string{"CACHEDIR.TAG", "pyvenv.cfg"}
+var generatedMarks = append(all.Collect(func(t *ecosystem.Traits) []string { return t.GeneratedMarks }), "CACHEDIR.TAG")
 
 // Generated reports whether a folder holds installed packages or a tool's output.
 func Generated(dir string) bool {
 	has := func(mark string) bool { return filetree.Exists(dir + "/" + mark) }
-	return filepath.Base(dir) == "node_modules" || slices.ContainsFunc(generatedMarks, has)
+	return slices.Contains(all.GeneratedNames, filepath.Base(dir)) || slices.ContainsFunc(generatedMarks, has)
 }
 
 // Search returns the folders below the root that have lockfiles. It walks the
@@ -56,7 +56,7 @@ func (p Project) Search(cacheDir string, walk bool) []string {
 	return found
 }
 
-// stamp does not go by the root's time, which every run's mount points change.
+// stamp changes with git's index and the root's folders. The root's own time is of no use: every run's mount points change it.
 func (p Project) stamp() string {
 	entries, _ := os.ReadDir(p.Root)
 	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !searched(entry) })
@@ -77,10 +77,10 @@ func (p Project) walk() (found []string) {
 		has := func(names ...string) bool {
 			return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return slices.Contains(names, entry.Name()) })
 		}
-		if i > 0 && has(".git", "CACHEDIR.TAG", "pyvenv.cfg") {
+		if i > 0 && (has(".git") || has(generatedMarks...)) {
 			continue
 		}
-		if i > 0 && slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return has(eco.Traits().Lockfiles...) }) {
+		if i > 0 && has(all.Lockfiles...) {
 			found = append(found, dir)
 		}
 		for _, entry := range entries {

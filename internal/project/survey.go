@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/sandbox"
 )
@@ -89,7 +90,7 @@ func (s *survey) passesOver(dir, rules string, l *listing) bool {
 		return s.project.HoldsHome(dir)
 	}
 	name := filepath.Base(dir)
-	generated := name == "node_modules" || slices.ContainsFunc(generatedMarks, l.has)
+	generated := slices.Contains(all.GeneratedNames, name) || slices.ContainsFunc(generatedMarks, l.has)
 	if s.repository.workTree == "" {
 		return generated
 	}

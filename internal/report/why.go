@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -38,7 +39,7 @@ func Why(s *session.Session, query, name string) (found []Explanation, err error
 		purl := query
 		if !strings.HasPrefix(query, "pkg:") {
 			purl = "pkg:" + inventory.Ecosystem + "/" + query
-			if namespaced := inventory.Ecosystem == "deb" || inventory.Ecosystem == "maven"; namespaced && !strings.ContainsAny(query, "/:") {
+			if eco, err := all.Named(inventory.Ecosystem); err == nil && eco.Traits().Namespaced && !strings.ContainsAny(query, "/:") {
 				purl = "pkg:" + inventory.Ecosystem + "/*/" + query
 			}
 		}

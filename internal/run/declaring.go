@@ -28,6 +28,14 @@ func declares(file string) bool {
 	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool { return eco.Traits().Declares(file) })
 }
 
+// isLockfile reports whether a tool writes the file. The build script that stands for a lockfile in a recorded ecosystem is none.
+func isLockfile(file string) bool {
+	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
+		t := eco.Traits()
+		return (slices.Contains(t.Lockfiles, file) && !t.Recorded) || slices.Contains(t.LockEndings, path.Ext(file))
+	})
+}
+
 func readDeclaring(dir string, limit int64) (declaring, error) {
 	files := declaring{}
 	return files, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -58,7 +66,7 @@ func (d declaring) dropOutput(before declaring) {
 	maps.DeleteFunc(d, func(name string, _ []byte) bool {
 		_, existed := before[name]
 		return !existed && slices.ContainsFunc(strings.Split(path.Dir(name), "/"), func(folder string) bool {
-			return slices.Contains([]string{"target", "build", "vendor", ".gradle"}, folder)
+			return slices.Contains(all.Output, folder)
 		})
 	})
 }
@@ -76,9 +84,7 @@ func (d declaring) describeChanges(before declaring) (notes []string) {
 		return trimmed
 	}
 	for _, name := range d.changed(before) {
-		if slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
-			return slices.Contains(eco.Traits().Lockfiles, path.Base(name)) && !eco.Traits().Recorded
-		}) || slices.Contains([]string{".lockfile", ".sum"}, path.Ext(name)) {
+		if isLockfile(path.Base(name)) {
 			continue
 		}
 		old := map[string]bool{}

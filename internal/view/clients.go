@@ -19,10 +19,6 @@ func (p *planner) addClients() error {
 	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"} {
 		p.variables[name] = ecosystem.CABundle
 	}
-	// With this set, every start of Node parses all its root certificates, which takes longer than provgate's own start.
-	if len(p.Profile.Endpoints()) > 0 || p.StandIn != "" {
-		p.variables["NODE_EXTRA_CA_CERTS"] = ecosystem.CAFile
-	}
 	for _, eco := range all.Ecosystems {
 		if err := p.addClient(eco); err != nil {
 			return err
@@ -38,8 +34,7 @@ func (p *planner) addClient(eco ecosystem.Ecosystem) error {
 		return err
 	}
 	inside := ecosystem.Inside{
-		Home: p.Home, Files: ecosystem.FilesDir, Cache: ecosystem.CacheDir, Tree: ecosystem.JoinedDir(eco.Name()), CA: ecosystem.CAFile,
-		CABundle: ecosystem.CABundle, CAPEM: p.CA,
+		Home: p.Home, CAPEM: p.CA, StandIn: p.StandIn != "",
 		Sources: p.Policy.SourcesOf(eco.Name()), InUse: slices.Contains(p.InUse, eco), Online: len(p.Profile.Endpoints()) > 0,
 	}
 	setup := eco.Client(config, inside)

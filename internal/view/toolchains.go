@@ -2,28 +2,26 @@ package view
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
 // Beside bin, one of these marks a folder that was installed as a whole. Any
 // other bin is shown alone: its parent may be a home, a cache or someone's project.
-var prefixMarks = []string{
-	"include/node", "lib/node_modules", "pkg/tool", "conda-meta", "pyvenv.cfg", "lib/jvm.cfg", "Cellar", "lib/rustlib",
-	"bin/yarn.js", "bin/m2.conf", "lib/agents", // yarn 1, Maven and Gradle
-}
+var prefixMarks = append(all.Collect(func(t *ecosystem.Traits) []string { return t.PrefixMarks }), "Cellar")
 
 // Version managers keep their toolchains beside their shims. Each finds them by a variable.
-var managerVariables = []string{
-	"PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", "VOLTA_HOME", "RUSTUP_HOME",
-	"RUSTUP_TOOLCHAIN", "GOROOT", "JAVA_HOME",
-}
+var managerVariables = append(all.Collect(func(t *ecosystem.Traits) []string { return t.Variables }),
+	"RBENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR")
 
 // addToolchains shows the programs on the user's PATH, read-only, and builds the PATH inside.
 func (p *planner) addToolchains() error {
@@ -79,7 +77,7 @@ func (t *table) bridgeLinks(link string) {
 
 // linkedPrograms names the command, and the tools of the ecosystems in use.
 func (p *planner) linkedPrograms() []string {
-	programs := []string{"node", p.Program}
+	programs := append(all.Collect(func(t *ecosystem.Traits) []string { return t.Runtimes }), p.Program)
 	for _, eco := range p.InUse {
 		programs = append(programs, eco.Traits().Tools...)
 	}
@@ -119,7 +117,7 @@ fi
 `
 )
 
-// stopRehash goes by the shim, since pyenv's own files may lie elsewhere.
+// stopRehash adds that hook. It recognises pyenv by its shim for pip, since pyenv's own files may lie elsewhere.
 func (t *table) stopRehash(manager string) {
 	if filetree.Exists(manager+"/shims/pip") && !t.has(pyenvHookFile) {
 		t.addFile(pyenvHookFile, []byte(pyenvHook))
@@ -128,9 +126,10 @@ func (t *table) stopRehash(manager string) {
 
 // showPrefix shows the installation that a folder of programs belongs to, if there is one.
 func (t *table) showPrefix(dir string) bool {
-	// Globally installed npm packages lie in lib/node_modules.
-	if before, _, found := strings.Cut(dir, "/lib/node_modules/"); found {
-		return t.showReadOnly(before + "/lib/node_modules")
+	for _, global := range all.Collect(func(t *ecosystem.Traits) []string { return t.GlobalFolders }) {
+		if before, _, found := strings.Cut(dir, global+"/"); found {
+			return t.showReadOnly(before + global)
+		}
 	}
 	parent := filepath.Dir(dir)
 	if filepath.Base(dir) != "bin" || sandbox.IsSystem(dir) {
@@ -140,7 +139,9 @@ func (t *table) showPrefix(dir string) bool {
 		t.showReadOnly(parent + "/lib")
 		return false
 	}
-	python, _ := filepath.Glob(parent + "/lib/python3*/os.py")
-	return (len(python) > 0 || slices.ContainsFunc(prefixMarks, func(mark string) bool { return filetree.Exists(parent + "/" + mark) })) &&
-		t.showReadOnly(parent)
+	hasMark := func(pattern string) bool {
+		found, _ := fs.Glob(os.DirFS(parent), pattern) // the patterns are constants
+		return len(found) > 0
+	}
+	return slices.ContainsFunc(prefixMarks, hasMark) && t.showReadOnly(parent)
 }

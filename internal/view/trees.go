@@ -73,7 +73,7 @@ func (t *table) unverified() (folders []string) {
 	if folder, err := os.Open(t.project.Dir); err == nil {
 		entries, _ := folder.ReadDir(most)
 		for _, entry := range entries {
-			if entry.IsDir() && entry.Name()[0] != '.' && entry.Name() != "node_modules" {
+			if entry.IsDir() && entry.Name()[0] != '.' && !slices.Contains(all.GeneratedNames, entry.Name()) {
 				dirs = append(dirs, filepath.Join(t.project.Dir, entry.Name()))
 			}
 		}

@@ -1,4 +1,7 @@
 // Package all lists the ecosystems.
+//
+// Range over [Ecosystems], or look one up with [Named]. This is the only package that imports an ecosystem, so
+// that a new one takes one line here. Its tests are the contract that each must meet.
 package all
 
 import (
@@ -32,3 +35,18 @@ func Named(name string) (ecosystem.Ecosystem, error) {
 	}
 	return nil, fmt.Errorf("this provgate does not know the ecosystem %q", name)
 }
+
+// Collect joins one list of every ecosystem's traits.
+func Collect[T any](list func(*ecosystem.Traits) []T) (joined []T) {
+	for _, e := range Ecosystems {
+		joined = append(joined, list(e.Traits())...)
+	}
+	return joined
+}
+
+// The lists of [ecosystem.Traits] that several packages need of every ecosystem.
+var (
+	Lockfiles      = Collect(func(t *ecosystem.Traits) []string { return t.Lockfiles })
+	Output         = Collect(func(t *ecosystem.Traits) []string { return t.Output })
+	GeneratedNames = Collect(func(t *ecosystem.Traits) []string { return t.GeneratedNames })
+)

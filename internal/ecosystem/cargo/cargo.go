@@ -1,5 +1,8 @@
 // Package cargo is the Rust ecosystem: Cargo.lock, the sparse index, and the
 // directory sources that stand in for registries and git repositories.
+//
+// Other packages reach it through package all. The trees of all a project's lockfiles are joined, because cargo
+// reads one configuration.
 package cargo
 
 import (
@@ -14,7 +17,6 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/manifest"
 )
 
 // Ecosystem implements ecosystem.Ecosystem.
@@ -29,6 +31,23 @@ var traits = ecosystem.Traits{
 	Tools:     []string{"cargo"},
 	InHome:    []string{".cargo/bin", ".cargo/registry", ".cargo/git"},
 	Refusals:  ecosystem.PlainText,
+
+	Output:      []string{"target", "vendor"},
+	PrefixMarks: []string{"lib/rustlib"},
+	Variables:   []string{"RUSTUP_HOME", "RUSTUP_TOOLCHAIN"},
+	Recipes: []ecosystem.Recipe{
+		{Marker: "Cargo.toml", Script: `cargo install --locked --offline --no-track --path . --root "$OUT"`, Outputs: "bin/*"},
+	},
+	Mirror: ecosystem.Mirror{Path: "/cargo", Route: routeMirror, Clients: map[string]ecosystem.Settings{"cargo": {
+		Text: `# .cargo/config.toml
+[source.crates-io]
+replace-with = "provgate"
+
+[registries.provgate]
+index = "sparse+{url}/cargo/"
+`,
+		Token: "credential-provider = \"cargo:token\" # which reads $CARGO_REGISTRIES_PROVGATE_TOKEN\n",
+	}}},
 }
 
 // Traits implements ecosystem.Ecosystem.
@@ -46,10 +65,7 @@ func validVersion(version string) bool {
 
 // newPin folds case, as the index does.
 func newPin(name, version string) *ecosystem.Pin {
-	return &ecosystem.Pin{
-		Registry: true,
-		Package:  manifest.Package{PURL: ecosystem.PURL("cargo", strings.ToLower(name), version), Name: strings.ToLower(name), Version: version},
-	}
+	return ecosystem.RegistryPin("cargo", strings.ToLower(name), version, "")
 }
 
 type settings struct {
@@ -100,8 +116,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		}
 	}
 	mirror := merged.Source["crates-io"].ReplaceWith
-	if address, sparse := strings.CutPrefix(cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")]),
-		"sparse+"); sparse {
+	replacement := cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")])
+	if address, sparse := strings.CutPrefix(replacement, "sparse+"); sparse {
 		config.User[ecosystem.EveryName] = config.Source(where, address)
 	} else if mirror != "" {
 		config.Fail(where, problem.Fail("it replaces the public registry with %q, which is no sparse one", mirror).
@@ -114,8 +130,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 
 // Client gives cargo a home that lasts for the run, whose configuration is the tree's.
 func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
-	home := inside.Tree + "/home"
-	setup := ecosystem.Setup{Env: []string{"CARGO_HOME=" + home, "CARGO_HTTP_CAINFO=" + inside.CABundle, "RUSTUP_AUTO_INSTALL=0"}}
+	home := ecosystem.JoinedDir("cargo") + "/home"
+	setup := ecosystem.Setup{Env: []string{"CARGO_HOME=" + home, "CARGO_HTTP_CAINFO=" + ecosystem.CABundle, "RUSTUP_AUTO_INSTALL=0"}}
 	for name, value := range config.Settings {
 		setup.Env = append(setup.Env, name+"="+value)
 	}

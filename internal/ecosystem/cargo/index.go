@@ -22,11 +22,17 @@ const downloads = ".crates"
 
 // Route reads the sparse index's paths, and those of its downloads.
 func (Ecosystem) Route(base, requestPath string) ecosystem.Ask {
+	return routeMirror(nil, base, requestPath, false)
+}
+
+func routeMirror(_ *ecosystem.Config, base, requestPath string, hasToken bool) ecosystem.Ask {
 	parts := strings.Split(requestPath[1:], "/")
 	name := path.Base(requestPath)
 	switch {
 	case requestPath == "/config.json":
-		return ecosystem.Ask{Kind: ecosystem.Fixed, Reply: IndexConfig(base, false)}
+		// cargo sends its token only if the index says that it needs one.
+		body, _ := json.Marshal(map[string]any{"dl": base + "/" + downloads, "auth-required": hasToken}) // plain values
+		return ecosystem.Ask{Kind: ecosystem.Fixed, Reply: &ecosystem.Document{ContentType: upstream.JSON, Body: body}}
 	case len(parts) == 4 && parts[0] == downloads && validName(parts[1]) && validVersion(parts[2]):
 		return ecosystem.Ask{Kind: ecosystem.Artifact, Name: strings.ToLower(parts[1]), Version: parts[2]}
 	case validName(name) && requestPath == "/"+prefixOf(name)+"/"+name:
@@ -38,12 +44,6 @@ func (Ecosystem) Route(base, requestPath string) ecosystem.Ask {
 // Path implements ecosystem.Ecosystem.
 func (Ecosystem) Path(p manifest.Package) string {
 	return "/" + downloads + "/" + p.Name + "/" + p.Version + "/download"
-}
-
-// IndexConfig returns an index's config.json. Only with needsToken does cargo send one.
-func IndexConfig(base string, needsToken bool) *ecosystem.Document {
-	body, _ := json.Marshal(map[string]any{"dl": base + "/" + downloads, "auth-required": needsToken}) // plain values
-	return &ecosystem.Document{ContentType: upstream.JSON, Body: body}
 }
 
 func prefixOf(name string) string {
@@ -151,19 +151,13 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		}
 		l := lines[at]
 		pin.Listed = &ecosystem.Listing{Package: l.facts()}
-		pin.Listed.URL = strings.NewReplacer("{crate}", l.Name, "{version}", l.Version, "{prefix}", prefixOf(l.Name), "{lowerprefix}",
-			prefixOf(pin.Name),
-			"{sha256-checksum}", l.Checksum).Replace(template)
+		pin.Listed.URL = strings.NewReplacer("{crate}", l.Name, "{version}", l.Version, "{sha256-checksum}", l.Checksum,
+			"{prefix}", prefixOf(l.Name), "{lowerprefix}", prefixOf(pin.Name)).Replace(template)
 		if l.Yanked {
 			pin.Remarks = append(pin.Remarks, "has been yanked by its owners")
 		}
 	}
 	return nil
-}
-
-// Attest finds nothing: registries publish no signatures.
-func (*registry) Attest(context.Context, *ecosystem.Pin) ([]manifest.Evidence, error) {
-	return nil, nil
 }
 
 func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
@@ -180,8 +174,4 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 		}
 	}
 	return offer, err
-}
-
-func (*registry) Recorded(_ []*ecosystem.Pin, transcript ecosystem.Transcript) ([]byte, error) {
-	return ecosystem.EncodePlan(transcript)
 }

@@ -3,16 +3,14 @@
 package deb
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
-	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/manifest"
 )
@@ -23,7 +21,20 @@ type Ecosystem struct{ ecosystem.Defaults }
 // Name returns the purl type.
 func (Ecosystem) Name() string { return "deb" }
 
-var traits = ecosystem.Traits{Tools: []string{"apt-get", "apt"}, Recorded: true, Refusals: ecosystem.PlainText}
+var traits = ecosystem.Traits{
+	Tools:    []string{"apt-get", "apt"},
+	Recorded: true,
+	Refusals: ecosystem.PlainText,
+
+	Namespaced: true,
+	Disposable: true,
+	Mirror: ecosystem.Mirror{
+		Path: "/deb", Sources: sourcesList, Route: routeMirror, AlsoDefault: true,
+		Clients: map[string]ecosystem.Settings{
+			"apt": {Text: "# sources.list\n{sources}", Token: "# and in auth.conf: machine {url} login token password TOKEN\n"},
+		},
+	},
+}
 
 // Traits implements ecosystem.Ecosystem.
 func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
@@ -32,16 +43,6 @@ func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
 func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 	return &ecosystem.Request{Name: string(lock.Data) + " (apt)", Key: ecosystem.Key("deb", lock.Data)}, nil
 }
-
-var errNoTree = errors.New("a .deb is only handed out, and is never part of a tree")
-
-// Unpack implements ecosystem.Ecosystem.
-func (Ecosystem) Unpack(manifest.Package, *io.SectionReader, *archive.Budget, archive.AddFile) error {
-	return errNoTree
-}
-
-// Placement implements ecosystem.Ecosystem.
-func (Ecosystem) Placement([]byte, string) (ecosystem.Placement, error) { return nil, errNoTree }
 
 // vendor is the namespace of a purl.
 var vendor = sync.OnceValue(func() string {
@@ -71,27 +72,21 @@ func (Ecosystem) Path(p manifest.Package) string {
 	return "/" + p.File
 }
 
-// Index knows of no file that is absent.
-func (Ecosystem) Index([][]byte) (ecosystem.Indexer, error) {
-	return func(ecosystem.Ask, []manifest.Package) (ecosystem.Document, error) {
-		return ecosystem.Document{}, ecosystem.ErrUnknownName
-	}, nil
-}
-
 // The lists persist with /var/tmp: they are signed indexes, not packages.
-const configInside = `Dir::Etc::sourcelist "%[1]s/sources.list"; Dir::Etc::sourceparts "-"; Dir::Etc::parts "%[2]s"; Dir::Etc::preferencesparts "%[2]s";
+const configInside = `Dir::Etc::sourcelist "%[1]s/sources.list"; Dir::Etc::sourceparts "-";
+Dir::Etc::parts "%[2]s"; Dir::Etc::preferencesparts "%[2]s";
 Dir::State "/var/tmp"; Dir::State::lists "apt-lists/"; Dir::State::status "/dev/null"; Dir::Cache "%[2]s"; Dir::Cache::archives "%[2]s";
 APT::Sandbox::User ""; Acquire::https::CaInfo "%[3]s"; Acquire::Languages "none"; Acquire::PDiffs "false";
 `
 
 // Client gives apt the host's sources and keys, without credentials. It checks the signatures again.
-func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
+func (Ecosystem) Client(config *ecosystem.Config, _ ecosystem.Inside) ecosystem.Setup {
 	entries := entriesOf(config)
 	if len(entries) == 0 {
 		return ecosystem.Setup{}
 	}
-	dir := inside.Files + "/apt"
-	files := map[string][]byte{dir + "/apt.conf": fmt.Appendf(nil, configInside, dir, inside.Cache, inside.CABundle)}
+	dir := ecosystem.FilesDir + "/apt"
+	files := map[string][]byte{dir + "/apt.conf": fmt.Appendf(nil, configInside, dir, ecosystem.CacheDir, ecosystem.CABundle)}
 	for i, e := range entries {
 		var keyrings []string
 		for n, keyring := range e.keyrings {
@@ -114,8 +109,8 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	return ecosystem.Setup{Env: []string{"APT_CONFIG=" + dir + "/apt.conf"}, Files: files}
 }
 
-// Sources writes the host's sources as a sources.list whose repositories lie below a mirror, each at its host and path.
-func Sources(config *ecosystem.Config, mirror string) (list string) {
+// sourcesList writes the host's sources as a sources.list whose repositories lie below a mirror, each at its host and path.
+func sourcesList(config *ecosystem.Config, mirror string) (list string) {
 	for _, e := range entriesOf(config) {
 		options := ""
 		if len(e.keyrings) > 0 && !isArmored([]byte(e.keyrings[0])) {
@@ -129,7 +124,7 @@ func Sources(config *ecosystem.Config, mirror string) (list string) {
 
 // Activity implements ecosystem.Ecosystem.
 func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
-	if program := path.Base(args[0]); program != "apt-get" && program != "apt" {
+	if !slices.Contains(traits.Tools, path.Base(args[0])) {
 		return ecosystem.Bystander, nil
 	}
 	return ecosystem.Fetcher, ecosystem.Typed(args)
@@ -138,4 +133,16 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 // Remedy updates the lists first, since a recording starts without any.
 func (Ecosystem) Remedy(want ecosystem.Want) string {
 	return ecosystem.Record("sh", "-c", "apt-get update && apt-get download "+path.Base(want.Name))
+}
+
+// routeMirror finds each of apt's repositories at its own host and path.
+func routeMirror(config *ecosystem.Config, _, requestPath string, _ bool) (ask ecosystem.Ask) {
+	for _, source := range config.Also {
+		if rest, below := strings.CutPrefix(requestPath, source[strings.Index(source, "//")+1:]+"/"); below {
+			ask = Ecosystem{}.Route(source, "/"+rest)
+			ask.Base = source
+			break
+		}
+	}
+	return ask
 }

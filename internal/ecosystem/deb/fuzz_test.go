@@ -65,7 +65,7 @@ func FuzzSources(f *testing.F) {
 		for i := range entries {
 			entries[i].keyrings = nil // they would be read from this machine
 		}
-		list := Ecosystem{}.Client(config, ecosystem.Inside{}).Files["/apt/sources.list"]
+		list := Ecosystem{}.Client(config, ecosystem.Inside{}).Files[ecosystem.FilesDir+"/apt/sources.list"]
 		inside, err := parseSources(list, false)
 		if err != nil || !slices.EqualFunc(entries, inside, func(a, b entry) bool {
 			return a.address("") == b.address("") && slices.Equal(a.components, b.components)

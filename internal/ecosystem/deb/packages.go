@@ -46,9 +46,8 @@ type listedPackage struct {
 
 func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
 	architecture := strings.TrimSuffix(ask.File[strings.LastIndex(ask.File, "_")+1:], ".deb")
-	pin := &ecosystem.Pin{Registry: true, Foreign: true, Package: manifest.Package{
-		PURL: ecosystem.PURL("deb", ask.Name, ask.Version, "arch", architecture), Name: ask.Name, Version: ask.Version, File: ask.File,
-	}}
+	pin := ecosystem.RegistryPin("deb", ask.Name, ask.Version, ask.File, "arch", architecture)
+	pin.Foreign = true
 	for _, e := range entriesOf(r.Config) {
 		if e.base == ask.Base {
 			pin.Index = e.source
@@ -157,11 +156,6 @@ func (r *registry) readIndex(ctx context.Context, e *entry, signed *release, nam
 func (*registry) Attest(_ context.Context, pin *ecosystem.Pin) ([]manifest.Evidence, error) {
 	signer, _ := pin.Listed.Claims.(string)
 	return []manifest.Evidence{{Kind: manifest.Registry, Signer: signer}}, nil
-}
-
-// Offer has nothing: every index is relayed.
-func (*registry) Offer(context.Context, string, ecosystem.Ask, ecosystem.Judge) (*ecosystem.Offer, error) {
-	return nil, upstream.ErrNotFound
 }
 
 func (*registry) Recorded(_ []*ecosystem.Pin, transcript ecosystem.Transcript) ([]byte, error) {

@@ -1,5 +1,8 @@
 // Package gomod is the Go ecosystem: go.mod, go.sum and go.work, the module
 // proxy protocol, the checksum database, and a read-only module cache.
+//
+// Other packages reach it through package all. The trees of all a project's modules are joined, because go
+// reads one cache.
 package gomod
 
 import (
@@ -10,7 +13,6 @@ import (
 	"golang.org/x/mod/module"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/manifest"
 )
 
 // Ecosystem implements ecosystem.Ecosystem.
@@ -25,6 +27,15 @@ var traits = ecosystem.Traits{
 	Tools:     []string{"go"},
 	InHome:    []string{"go/bin", "go/pkg/mod", "go/src"},
 	Refusals:  ecosystem.PlainText,
+
+	LockEndings: []string{".sum"},
+	Output:      []string{"vendor"},
+	PrefixMarks: []string{"pkg/tool"},
+	Variables:   []string{"GOROOT"},
+	Recipes:     []ecosystem.Recipe{{Marker: modFile, Script: `CGO_ENABLED=0 go build -trimpath -o "$OUT/" ./...`, Outputs: "*"}},
+	Mirror: ecosystem.Mirror{Path: "/go", Clients: map[string]ecosystem.Settings{
+		"go": {Text: "# shell. go sends a token only over https\nexport GOPROXY=\"{login}/go\" GONOPROXY=none GOSUMDB=off GOTOOLCHAIN=local\n"},
+	}},
 }
 
 // Traits implements ecosystem.Ecosystem.
@@ -34,9 +45,9 @@ func (Ecosystem) Traits() *ecosystem.Traits { return &traits }
 const modFile = "go.mod"
 
 func newPin(name, version, file string) *ecosystem.Pin {
-	return &ecosystem.Pin{Registry: true, Package: manifest.Package{
-		PURL: ecosystem.PURL("golang", name, version, "file_name", file), Name: name, Version: version, File: file, Metadata: file == modFile,
-	}}
+	pin := ecosystem.RegistryPin("golang", name, version, file, "file_name", file)
+	pin.Metadata = file == modFile
+	return pin
 }
 
 // escaped spells a module as proxies and the cache do. Both parts were checked when they were read.
@@ -53,7 +64,7 @@ func proxyPath(name, version, ending string) string {
 
 // Client leaves the checksum database to the gate, which has asked it about all that it serves.
 func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
-	env := []string{"GOMODCACHE=" + inside.Tree + "/" + cacheDir, "GOSUMDB=off", "GOTOOLCHAIN=local", "GOVCS=*:off"}
+	env := []string{"GOMODCACHE=" + ecosystem.JoinedDir("golang") + "/" + cacheDir, "GOSUMDB=off", "GOTOOLCHAIN=local", "GOVCS=*:off"}
 	for _, proxy := range []string{config.Public, inside.Default(config)} {
 		if strings.HasPrefix(proxy, "http") {
 			env = append(env, "GOPROXY="+proxy)

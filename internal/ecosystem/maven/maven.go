@@ -1,5 +1,8 @@
 // Package maven is the ecosystem of Maven and Gradle. Their plugins fetch what
 // no file lists, so a manifest comes from recording a build.
+//
+// Other packages reach it through package all. The gate later repeats what that build was told, so the
+// same build finds the same files, and no others.
 package maven
 
 import (
@@ -41,6 +44,13 @@ var traits = ecosystem.Traits{
 		".m2", ".ivy2", ".gradle/caches/modules-2", ".gradle/init.d", ".gradle/init.gradle", ".gradle/init.gradle.kts",
 		".groovy/lib", ".groovy/grapes", ".ant/lib",
 	},
+
+	Namespaced:  true,
+	LockEndings: []string{".lockfile"},
+	Output:      []string{"target", "build", ".gradle"},
+	PrefixMarks: []string{"lib/jvm.cfg", "bin/m2.conf", "lib/agents"}, // a JDK, Maven and Gradle
+	Variables:   []string{"JAVA_HOME"},
+	Mirror:      ecosystem.Mirror{Path: "/maven", Clients: mirrorClients},
 }
 
 // Traits implements ecosystem.Ecosystem.
@@ -59,13 +69,13 @@ func escapeXML(text string) string {
 
 // Client gives the run's CA to the two tools alone unless hosts are granted: JAVA_TOOL_OPTIONS makes every JVM print a line.
 func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
-	store := inside.Files + "/ca.p12"
+	store := ecosystem.FilesDir + "/ca.p12"
 	trust := "-Djavax.net.ssl.trustStore=" + store
 	setup := ecosystem.Setup{
 		Files: map[string][]byte{store: trustStore(inside.CAPEM)},
 		Env: []string{
 			"MAVEN_OPTS=" + trust,
-			"GRADLE_OPTS=" + trust + " -Dorg.gradle.daemon.registry.base=" + inside.Cache + "/gradle -Dorg.gradle.welcome=never",
+			"GRADLE_OPTS=" + trust + " -Dorg.gradle.daemon.registry.base=" + ecosystem.CacheDir + "/gradle -Dorg.gradle.welcome=never",
 		},
 	}
 	if inside.Online {
@@ -73,7 +83,7 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	}
 	if inside.InUse {
 		setup.Fleeting = []string{inside.Home + "/.m2", inside.Home + "/.gradle/caches/modules-2"}
-		setup.Files[inside.Home+"/.m2/settings.xml"] = fmt.Appendf(nil, settingsInside, escapeXML(inside.Tree+"/"+repositoryDir),
+		setup.Files[inside.Home+"/.m2/settings.xml"] = fmt.Appendf(nil, settingsInside, escapeXML(ecosystem.JoinedDir("maven")+"/"+repositoryDir),
 			escapeXML(inside.Default(config)))
 	}
 	return setup
@@ -107,4 +117,25 @@ func (Ecosystem) Remedy(want ecosystem.Want) string {
 		return ecosystem.Record("mvn", "verify")
 	}
 	return ecosystem.Record("gradle", "build")
+}
+
+var mirrorClients = map[string]ecosystem.Settings{
+	"maven": {
+		Text: `<!-- settings.xml -->
+<settings>
+  <mirrors><mirror><id>provgate</id><mirrorOf>*</mirrorOf><url>{url}/maven</url></mirror></mirrors>
+{token}</settings>
+`,
+		Token: "  <servers><server><id>provgate</id><username>token</username><password>${env.PROVGATE_TOKEN}</password></server></servers>\n",
+	},
+	"gradle": {Text: `// ~/.gradle/init.d/provgate.gradle
+def redirect = { repository ->
+  if (repository instanceof MavenArtifactRepository && repository.url.scheme != "file") {
+    repository.url = "{url}/maven"
+    repository.allowInsecureProtocol = true
+{token}  }
+}
+beforeSettings { it.pluginManagement.repositories.all(redirect); it.dependencyResolutionManagement.repositories.all(redirect) }
+allprojects { repositories.all(redirect); buildscript.repositories.all(redirect) }
+`, Token: "    repository.credentials { username = \"token\"; password = System.getenv(\"PROVGATE_TOKEN\") }\n"},
 }

@@ -39,8 +39,8 @@ func (Ecosystem) Registry(remote ecosystem.Remote) ecosystem.Registry {
 }
 
 func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
-	pin := &ecosystem.Pin{Registry: true, Foreign: true, Package: manifest.Package{Name: ask.Name, Version: ask.Version, File: ask.File}}
-	pin.PURL = ecosystem.PURL("maven", ask.Name, ask.Version, "file_name", ask.File)
+	pin := ecosystem.RegistryPin("maven", ask.Name, ask.Version, ask.File, "file_name", ask.File)
+	pin.Foreign = true
 	if rest, regular := strings.CutPrefix(ask.File, path.Base(ask.Name)+"-"+ask.Version); regular {
 		classifier, kind, _ := strings.Cut(rest, ".")
 		pin.PURL = ecosystem.PURL("maven", ask.Name, ask.Version, "classifier", strings.TrimPrefix(classifier, "-"), "type", kind)

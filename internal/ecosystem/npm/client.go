@@ -31,17 +31,21 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		file = fmt.Appendf(file, "%s=%q\n", key, settings[key])
 	}
-	env := managerVariables(owners[ecosystem.EveryName], inside)
+	env := managerVariables(owners[ecosystem.EveryName])
 	if !inside.Online {
 		env = append(env, noTelemetry...)
 	}
+	// With this set, every start of Node parses all its root certificates, which takes longer than provgate's own start.
+	if inside.Online || inside.StandIn {
+		env = append(env, "NODE_EXTRA_CA_CERTS="+ecosystem.CAFile)
+	}
 	return ecosystem.Setup{
-		Files: map[string][]byte{inside.Files + "/npmrc": file, "/etc/yarnrc": []byte(quietYarn)},
+		Files: map[string][]byte{ecosystem.FilesDir + "/npmrc": file, "/etc/yarnrc": []byte(quietYarn)},
 		// In the environment, these outrank a project's .npmrc.
 		Env: append(env,
-			"npm_config_userconfig="+inside.Files+"/npmrc",
-			"npm_config_cache="+inside.Cache+"/npm",
-			"npm_config_cafile="+inside.CA,
+			"npm_config_userconfig="+ecosystem.FilesDir+"/npmrc",
+			"npm_config_cache="+ecosystem.CacheDir+"/npm",
+			"npm_config_cafile="+ecosystem.CAFile,
 			"npm_config_noproxy=*",
 			"npm_config_audit=false",
 			"npm_config_update_notifier=false",
@@ -58,8 +62,9 @@ var noTelemetry = []string{
 
 var activities = map[string]ecosystem.Activities{
 	"npm": {
-		ecosystem.Installer: `install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic install-clean isntall-clean install-test it
-			install-ci-test cit clean-install-test sit uninstall un unlink remove rm r update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`,
+		ecosystem.Installer: `install i in ins inst insta instal isnt isnta isntal isntall add ci clean-install ic install-clean
+			isntall-clean install-test it install-ci-test cit clean-install-test sit uninstall un unlink remove rm r
+			update up upgrade udpate dedupe ddp prune rebuild rb link ln fix`,
 		ecosystem.Fetcher: "exec x init create innit",
 		ecosystem.Manager: "run run-script rum urn test t tst start stop restart view info show v ls list explain why config get set pkg pack " +
 			"publish help version outdated",

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"cmp"
 	"path"
 	"strings"
 
@@ -105,12 +106,7 @@ func (e *entry) installedAs() string {
 }
 
 // packageName differs from installedAs for an alias.
-func (e *entry) packageName() string {
-	if e.Name != "" {
-		return e.Name
-	}
-	return e.installedAs()
-}
+func (e *entry) packageName() string { return cmp.Or(e.Name, e.installedAs()) }
 
 func (e *entry) isFolder() bool { return e.installedAs() == "" }
 

@@ -71,21 +71,21 @@ var flavours = map[string]flavour{
 }
 
 // managerVariables holds for every run. Berry stops at a YARN_ setting that it does not know, so these suit all its releases.
-func managerVariables(registry string, inside ecosystem.Inside) []string {
+func managerVariables(registry string) []string {
 	return []string{
-		"pnpm_config_store_dir=" + inside.Cache + "/pnpm/store",
-		"pnpm_config_cache_dir=" + inside.Cache + "/pnpm/cache",
+		"pnpm_config_store_dir=" + ecosystem.CacheDir + "/pnpm/store",
+		"pnpm_config_cache_dir=" + ecosystem.CacheDir + "/pnpm/cache",
 		"pnpm_config_registry=" + registry + "/",
 		"pnpm_config_update_notifier=false",
 		"pnpm_config_verify_deps_before_run=false",
-		"YARN_CACHE_FOLDER=" + inside.Cache + "/yarn",
-		"YARN_GLOBAL_FOLDER=" + inside.Cache + "/yarn-global",
+		"YARN_CACHE_FOLDER=" + ecosystem.CacheDir + "/yarn",
+		"YARN_GLOBAL_FOLDER=" + ecosystem.CacheDir + "/yarn-global",
 		"YARN_NPM_REGISTRY_SERVER=" + registry,
 		"YARN_UNSAFE_HTTP_WHITELIST=*", // the gate is all there is at the other end
 		"YARN_ENABLE_TELEMETRY=false",
 		"YARN_ENABLE_SCRIPTS=false",     // berry runs them in a shell of its own, where the supervisor cannot skip them
 		"YARN_NODE_LINKER=node-modules", // Plug'n'Play writes files that cannot be mounted
-		"BUN_INSTALL_CACHE_DIR=" + inside.Cache + "/bun",
+		"BUN_INSTALL_CACHE_DIR=" + ecosystem.CacheDir + "/bun",
 		"BUN_CONFIG_REGISTRY=" + registry + "/",
 	}
 }

@@ -150,8 +150,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r.Limited = map[string]managedPackage{}
 	r.Folders = sorted(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces)))
 	r.Inputs = sorted(lock.inputs)
-	if outside := slices.IndexFunc(slices.Concat(r.Folders, r.Inputs), func(name string) bool { return !fs.ValidPath(name) }); outside >= 0 {
-		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", slices.Concat(r.Folders, r.Inputs)[outside]).
+	paths := slices.Concat(r.Folders, r.Inputs)
+	if outside := slices.IndexFunc(paths, func(name string) bool { return !fs.ValidPath(name) }); outside >= 0 {
+		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", paths[outside]).
 			Hint("make it a workspace of a lockfile above both"))
 	}
 	request := &ecosystem.Request{Name: project.root.Name, Notes: lock.notes, Plan: r.plan}

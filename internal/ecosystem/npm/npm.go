@@ -1,5 +1,8 @@
 // Package npm is the npm ecosystem: the lockfiles of npm, pnpm, yarn and bun,
 // the registry protocol, and npm's hoisted node_modules.
+//
+// Other packages reach it through package all. npm's own tree is composed from the lockfile alone. The other
+// managers lay theirs out in ways of their own, so each runs as a sealed step.
 package npm
 
 import (
@@ -34,7 +37,15 @@ var traits = ecosystem.Traits{
 	Scratch:  []string{".cache", ".tmp", ".vite", ".vite-temp"},
 	Redirect: redirectCaches,
 	Refusals: ecosystem.ErrorJSON,
-	Alone:    &ecosystem.Alone{Separator: "@", Archive: "plugin.tgz", Resolve: resolveAlone, Files: filesAlone, Lockfile: "package-lock.json"},
+	Alone:    &alone,
+
+	GeneratedNames: []string{modules},
+	PrefixMarks:    []string{"include/node", "lib/node_modules", "bin/yarn.js"},
+	GlobalFolders:  []string{"/lib/node_modules"},
+	Variables:      []string{"NODENV_ROOT", "VOLTA_HOME"},
+	Runtimes:       []string{"node"},
+	Mirror:         ecosystem.Mirror{Path: "/npm", Clients: mirrorClients, Route: routeMirror, Relocating: []string{"npm"}},
+	Recipes:        []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
 }
 
 // Traits implements ecosystem.Ecosystem.

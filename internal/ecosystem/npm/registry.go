@@ -16,7 +16,6 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/upstream"
-	"github.com/provgate/provgate/manifest"
 )
 
 // A registry implements ecosystem.Registry.
@@ -28,7 +27,7 @@ func (Ecosystem) Registry(remote ecosystem.Remote) ecosystem.Registry { return r
 func (registry) Pin(ask ecosystem.Ask) *ecosystem.Pin { return registryPin(ask.Name, ask.Version) }
 
 func registryPin(name, version string) *ecosystem.Pin {
-	return &ecosystem.Pin{Package: manifest.Package{PURL: purlOf(name, version), Name: name, Version: version}, Registry: true}
+	return ecosystem.RegistryPin("npm", name, version, "")
 }
 
 // A release is one version in a packument.

@@ -35,7 +35,7 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 
 // Path implements ecosystem.Ecosystem.
 func (Ecosystem) Path(p manifest.Package) string {
-	return "/" + p.Name + "/-/" + path.Base(p.Name) + "-" + p.Version + ".tgz"
+	return tarballURL("", p.Name, p.Version)
 }
 
 // placement lists the keys of a lockfile entry that describe its place, not the package.
@@ -122,4 +122,28 @@ func (p packument) newest() string {
 		}
 	}
 	return cmp.Or(strings.TrimPrefix(best, "v"), p.versions[len(p.versions)-1].name)
+}
+
+const mirrorToken = "//{place}/npm/:_authToken=${PROVGATE_TOKEN}\n"
+
+var mirrorClients = map[string]ecosystem.Settings{
+	"npm":  {Text: "# .npmrc\nregistry={url}/npm/\nreplace-registry-host=always\naudit=false\nupdate-notifier=false\n", Token: mirrorToken},
+	"pnpm": {Text: "# .npmrc\nregistry={url}/npm/\nupdate-notifier=false\n", Token: mirrorToken},
+	"bun":  {Text: "# .npmrc\nregistry={url}/npm/\n", Token: mirrorToken},
+	"yarn": {
+		Text:  "# .yarnrc.yml\nnpmRegistryServer: {url}/npm\nunsafeHttpWhitelist: [\"{hostname}\"]\n",
+		Token: "npmAlwaysAuth: true\nnpmAuthToken: ${PROVGATE_TOKEN}\n",
+	},
+}
+
+// routeMirror drops what comes before a tarball's package. npm replaces only the host of a locked address, not its registry's path.
+func routeMirror(_ *ecosystem.Config, base, requestPath string, _ bool) ecosystem.Ask {
+	before, _, isTarball := strings.Cut(requestPath, "/-/")
+	if start := strings.LastIndex(before, "/"); isTarball && start >= 0 {
+		if scope := strings.LastIndex(before[:start], "/"); strings.HasPrefix(before[scope+1:], "@") {
+			start = scope
+		}
+		requestPath = requestPath[start:]
+	}
+	return Ecosystem{}.Route(base, requestPath)
 }

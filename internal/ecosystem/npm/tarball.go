@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -76,4 +77,29 @@ func (p *packageJSON) installScripts(hasGyp bool) (scripts []string) {
 		}
 	}
 	return scripts
+}
+
+const packScript = `npm run --if-present build && npm pack --loglevel=warn --pack-destination "$OUT"`
+
+func buildHints(member func(string) []byte) (string, map[string]string) {
+	var described struct{ Repository struct{ Directory string } }
+	_ = json.Unmarshal(member("*/package.json"), &described) // most name no folder
+	return described.Repository.Directory, nil
+}
+
+func programsAlone(name, _ string, read func(string) []byte) map[string]string {
+	dir := path.Join(ecosystem.PluginDir, modules, name)
+	var described struct{ Bin json.RawMessage }
+	var only string
+	programs := map[string]string{}
+	_ = json.Unmarshal(read(dir+"/package.json"), &described) // then it has none
+	if json.Unmarshal(described.Bin, &only) == nil && only != "" {
+		programs[path.Base(name)] = only
+	} else if json.Unmarshal(described.Bin, &programs) != nil {
+		return nil
+	}
+	for program, file := range programs {
+		programs[program] = dir + path.Clean("/"+file)
+	}
+	return programs
 }

@@ -13,10 +13,13 @@ import (
 func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
 	index := inside.Default(config)
 	env := []string{
-		"PIP_CONFIG_FILE=/dev/null", "PIP_INDEX_URL=" + index, "PIP_CERT=" + inside.CABundle, "PIP_NO_CACHE_DIR=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore",
-		"UV_CACHE_DIR=" + inside.Cache + "/uv", "UV_TOOL_DIR=" + inside.Cache + "/uv-tools", "UV_PYTHON_DOWNLOADS=never", "UV_LINK_MODE=copy",
-		"POETRY_CACHE_DIR=" + inside.Cache + "/poetry", "POETRY_KEYRING_ENABLED=false", "PIPENV_CACHE_DIR=" + inside.Cache + "/pipenv", "PIPENV_VERBOSITY=-1",
-		"PYTHONUSERBASE=" + inside.Cache + "/python", // or pip install --user would outlast the run
+		"PIP_CONFIG_FILE=/dev/null", "PIP_INDEX_URL=" + index, "PIP_CERT=" + ecosystem.CABundle,
+		"PIP_NO_CACHE_DIR=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore",
+		"UV_CACHE_DIR=" + ecosystem.CacheDir + "/uv", "UV_TOOL_DIR=" + ecosystem.CacheDir + "/uv-tools",
+		"UV_PYTHON_DOWNLOADS=never", "UV_LINK_MODE=copy",
+		"POETRY_CACHE_DIR=" + ecosystem.CacheDir + "/poetry", "POETRY_KEYRING_ENABLED=false",
+		"PIPENV_CACHE_DIR=" + ecosystem.CacheDir + "/pipenv", "PIPENV_VERBOSITY=-1",
+		"PYTHONUSERBASE=" + ecosystem.CacheDir + "/python", // or pip install --user would outlast the run
 	}
 	if host, plain := strings.CutPrefix(ecosystem.Origin(index), "http://"); plain {
 		env = append(env, "PIP_TRUSTED_HOST="+host)
@@ -30,8 +33,16 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 }
 
 var activities = map[string]ecosystem.Activities{
-	"pip":    {ecosystem.Installer: "install uninstall", ecosystem.Fetcher: "download wheel lock", ecosystem.Manager: "list show freeze check"},
-	"uv":     {ecosystem.Installer: "sync add remove install uninstall venv", ecosystem.Fetcher: "lock compile build export tool", ecosystem.Manager: "run"},
+	"pip": {
+		ecosystem.Installer: "install uninstall",
+		ecosystem.Fetcher:   "download wheel lock",
+		ecosystem.Manager:   "list show freeze check",
+	},
+	"uv": {
+		ecosystem.Installer: "sync add remove install uninstall venv",
+		ecosystem.Fetcher:   "lock compile build export tool",
+		ecosystem.Manager:   "run",
+	},
 	"poetry": {ecosystem.Installer: "install sync add remove update", ecosystem.Fetcher: "lock build", ecosystem.Manager: "run"},
 	"pipenv": {ecosystem.Installer: "install sync uninstall update upgrade", ecosystem.Fetcher: "lock", ecosystem.Manager: "run"},
 }
@@ -65,8 +76,9 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 func (Ecosystem) Remedy(want ecosystem.Want) string {
 	tool := map[string]string{uvLock: "uv", "": "uv", poetryLock: "poetry", pipenvLock: "pipenv"}[want.Lockfile]
 	wanted := strings.Replace(want.String(), "@", "==", 1)
+	inNoLockfile := len(want.Typed) > 1 && (want.Typed[0] == "uvx" || want.Typed[1] == "tool" || want.Typed[1] == "run" || want.Lockfile == "")
 	switch {
-	case want.Name != "" && len(want.Typed) > 1 && (want.Typed[0] == "uvx" || want.Typed[1] == "tool" || want.Typed[1] == "run" || want.Lockfile == ""):
+	case want.Name != "" && inNoLockfile:
 		return want.RecordNamed()
 	case tool != "" && want.Name == "":
 		return ecosystem.Record(tool, "lock")

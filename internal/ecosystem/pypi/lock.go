@@ -228,9 +228,11 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 	dependencies := map[string][]string{}
 	needed := map[int]bool{}
 	add := func(from string, e edge) {
-		if e.To >= 0 && e.To < len(p.Releases) && purlOf(p.Releases[e.To]) != "" &&
-			!slices.Contains(dependencies[from], purlOf(p.Releases[e.To])) {
-			dependencies[from] = append(dependencies[from], purlOf(p.Releases[e.To]))
+		if e.To < 0 || e.To >= len(p.Releases) {
+			return
+		}
+		if to := purlOf(p.Releases[e.To]); to != "" && !slices.Contains(dependencies[from], to) {
+			dependencies[from] = append(dependencies[from], to)
 		}
 	}
 	for _, r := range p.Releases {

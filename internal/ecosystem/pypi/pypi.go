@@ -1,5 +1,8 @@
 // Package pypi is the Python ecosystem: five kinds of lockfile, the simple
 // index, and a virtual environment composed from wheels.
+//
+// Other packages reach it through package all. Wheels are installed without running any of their code. A source
+// distribution must be built, which is a sealed step.
 package pypi
 
 import (
@@ -43,12 +46,22 @@ var traits = ecosystem.Traits{
 	// The user site, for a Python that is started without PYTHONUSERBASE, and the environments of pipx and pipenv.
 	InHome:   []string{".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/virtualenvs"},
 	Refusals: ecosystem.ProblemJSON,
-	Alone:    &ecosystem.Alone{Separator: "==", Files: filesAlone, Lockfile: requirementsFiles[0]},
-}
+	Alone:    &alone,
 
-// filesAlone resolves nothing: approval does that for any requirement without hashes.
-func filesAlone(wanted string, _ []byte) (map[string][]byte, error) {
-	return map[string][]byte{requirementsFiles[0]: []byte(wanted + "\n")}, nil
+	Respelled:      []string{".whl"},
+	GeneratedMarks: []string{"pyvenv.cfg"},
+	PrefixMarks:    []string{"pyvenv.cfg", "conda-meta", "lib/python3*/os.py"},
+	Variables:      []string{"PYENV_ROOT", "PYENV_VERSION"},
+	Recipes:        []ecosystem.Recipe{wheelRecipe(pyprojectFile), wheelRecipe("setup.py")},
+	Mirror: ecosystem.Mirror{Path: "/pypi/simple", Clients: map[string]ecosystem.Settings{
+		"pip": {
+			Text:     "# shell\nexport PIP_INDEX_URL=\"{login}/pypi/simple\" PIP_DISABLE_PIP_VERSION_CHECK=1{insecure}\n",
+			Insecure: " PIP_TRUSTED_HOST={host}",
+		},
+		"uv": {Text: `# shell. uv.lock names its files' hosts, so install it with: uv export --frozen | uv pip sync -
+export UV_DEFAULT_INDEX="{login}/pypi/simple"
+`},
+	}},
 }
 
 // Traits implements ecosystem.Ecosystem.

@@ -1,0 +1,95 @@
+package ecosystem
+
+import (
+	"path"
+	"slices"
+
+	"github.com/provgate/provgate/internal/treestore"
+)
+
+// Traits are the fixed facts about an ecosystem.
+type Traits struct {
+	// Lockfiles lists file names. In one folder, the first that exists counts.
+	Lockfiles []string
+	// Declaring lists patterns for the other files that say what a project depends on.
+	Declaring []string
+	// Tools are the names of its clients.
+	Tools []string
+	// Recorded means that no file lists what its tools fetch, so approval records a command.
+	Recorded bool
+	// Installed is the folder beside a lockfile at which its tree is mounted. Where
+	// it is empty, the trees of all a project's lockfiles are joined at JoinedDir.
+	Installed string
+	// Scratch names the cache folders that tools expect to write inside a tree.
+	Scratch []string
+	// InHome lists the places in a home from which its tools load packages unasked, and Upward the names that they
+	// look for in every folder above the current one. What a run leaves there is gone at the next. Build caches do not belong here.
+	InHome, Upward []string
+	// Redirect, if set, links the places where particular packages write to scratch folders. A link costs a start nothing.
+	Redirect func(tree *treestore.Draft)
+	// Refusals is the media type in which its clients show the body of a refusal.
+	Refusals string
+	// Namespaced says that each name starts with a group or a vendor, which users may leave out when they ask about it.
+	Namespaced bool
+	// Respelled lists the endings of files whose names spell a version in a way of their own. The name alone identifies these.
+	Respelled []string
+	// Disposable says that store gc may clear Remote.Cache. A cache that guards against a rollback must stay.
+	Disposable bool
+
+	// LockEndings are those of the Declaring files that tools write, and whose new lines are of no use to an approver.
+	LockEndings []string
+	// Output names the folders into which its tools build, or copy other projects.
+	Output []string
+	// A folder holds nothing but installed packages if it has one of the GeneratedNames, or a file among the GeneratedMarks.
+	GeneratedNames, GeneratedMarks []string
+
+	// PrefixMarks are patterns for what lies beside bin in a toolchain that was installed as a whole.
+	PrefixMarks []string
+	// GlobalFolders are where a toolchain keeps globally installed packages. A program in one needs all of it.
+	GlobalFolders []string
+	// Variables tell where toolchains are. A sandbox gets the host's values.
+	Variables []string
+	// Runtimes are programs that every sandbox can start, whether or not the ecosystem is in use.
+	Runtimes []string
+
+	Mirror Mirror
+	// Recipes say how to build a project that has no recipe of its own.
+	Recipes []Recipe
+	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.
+	Alone *Alone
+}
+
+// The media types of a refusal.
+const (
+	ErrorJSON   = "application/json"
+	ProblemJSON = "application/problem+json"
+	PlainText   = "text/plain; charset=utf-8"
+)
+
+// Declares reports whether a file of this name says what a project depends on.
+func (t *Traits) Declares(file string) bool {
+	return slices.Contains(t.Lockfiles, file) || slices.ContainsFunc(t.Declaring, func(pattern string) bool {
+		matches, _ := path.Match(pattern, file) // the patterns are constants
+		return matches
+	})
+}
+
+// ScratchWith adds a profile's scratch folders to the ecosystem's own. One that has none of its own takes none.
+func (t *Traits) ScratchWith(more []string) []string {
+	if len(t.Scratch) == 0 {
+		return nil
+	}
+	return slices.Concat(t.Scratch, more)
+}
+
+// AddScratch gives each mounted folder of a tree the folders at which scratch space is mounted.
+func (t *Traits) AddScratch(tree *treestore.Draft, more []string) {
+	if t.Redirect != nil {
+		t.Redirect(tree)
+	}
+	for _, mount := range tree.Mounts() {
+		for _, name := range t.ScratchWith(more) {
+			tree.Folder(mount + "/" + name)
+		}
+	}
+}
