@@ -68,7 +68,7 @@ type Config struct {
 	Authority *Authority
 	Services  []Service
 	// Images is called on the first request to a registry that one of the ImageBlocks covers.
-	ImageBlocks []policy.Image
+	ImageBlocks ImageBlocks
 	Images      func() (*Images, error)
 	// Grants and HostPorts are the profile's. They say where to listen; the Caller decides.
 	Grants    []policy.Endpoint
@@ -89,21 +89,22 @@ type Gate struct {
 	cancel context.CancelFunc
 	web    *handoff
 	start  func()
+	out    *outbound
 
-	mu         sync.Mutex
-	addresses  map[string]netip.Addr // that DNS has given out
-	names      map[netip.Addr]string
-	listening  map[netip.AddrPort]bool
-	transports map[transportKey]*http.Transport
+	mu        sync.Mutex
+	addresses map[string]netip.Addr // that DNS has given out
+	names     map[netip.Addr]string
+	listening map[netip.AddrPort]bool
 }
 
 // Open starts a gate. Only the name server and hosts that need no DNS are listened for at once.
 func Open(c Config) (*Gate, error) {
 	g := &Gate{
 		Config: c, web: newHandoff(), addresses: map[string]netip.Addr{}, names: map[netip.Addr]string{},
-		listening: map[netip.AddrPort]bool{}, transports: map[transportKey]*http.Transport{},
+		listening: map[netip.AddrPort]bool{},
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.out = &outbound{Outside: c.Outside, ctx: g.ctx, hosts: c.Hosts, transports: map[transportKey]*http.Transport{}}
 	g.start = sync.OnceFunc(g.serveWeb)
 	if err := g.listenAhead(); err != nil {
 		g.Close()
@@ -135,7 +136,7 @@ func (g *Gate) serveWeb() {
 
 // endpoints returns every place at which the gate has something to serve.
 func (g *Gate) endpoints() []policy.Endpoint {
-	endpoints := append(g.imageEndpoints(), g.Grants...)
+	endpoints := append(g.ImageBlocks.endpoints(), g.Grants...)
 	for _, registry := range g.Services {
 		for _, addresses := range [][]string{registry.Sources, registry.Origins} {
 			for _, address := range addresses {

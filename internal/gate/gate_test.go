@@ -134,6 +134,7 @@ func TestRawTCPReachesNoRegistryThatAPatternCovers(t *testing.T) {
 		}}
 		client, server := net.Pipe()
 		go client.Write([]byte("hello"))
+		g.out = &outbound{Outside: g.Outside, ctx: g.ctx}
 		g.receive(server, address)
 		if (len(dialled) > 0) != c.open || (len(caller.refused) == 0) != c.open {
 			t.Errorf("%s under image %q: dialled %v, refused %v", c.grant, c.pattern, dialled, caller.refused)

@@ -225,9 +225,12 @@ func sendJSON(w http.ResponseWriter, status int, mediaType string, value any) {
 	_ = json.NewEncoder(w).Encode(value) // a client that left needs no answer
 }
 
-// imageEndpoints returns the registries that the policy names.
-func (g *Gate) imageEndpoints() (endpoints []policy.Endpoint) {
-	for _, block := range g.ImageBlocks {
+// ImageBlocks are the policy's blocks for images. They say which hosts are registries.
+type ImageBlocks []policy.Image
+
+// endpoints returns the registries that the policy names.
+func (blocks ImageBlocks) endpoints() (endpoints []policy.Endpoint) {
+	for _, block := range blocks {
 		if e, err := policy.ParseEndpoint("https://" + block.Host); err == nil {
 			endpoints = append(endpoints, e)
 		}
@@ -236,19 +239,19 @@ func (g *Gate) imageEndpoints() (endpoints []policy.Endpoint) {
 }
 
 // coversRegistry reports whether an image block is for a registry at HOST[:PORT].
-func (g *Gate) coversRegistry(host string) bool {
+func (blocks ImageBlocks) coversRegistry(host string) bool {
 	registry, err := name.NewRegistry(usualHost(host))
 	return err == nil &&
-		slices.ContainsFunc(g.ImageBlocks, func(block policy.Image) bool { return policy.Glob(block.Host, registry.RegistryStr()) })
+		slices.ContainsFunc(blocks, func(block policy.Image) bool { return policy.Glob(block.Host, registry.RegistryStr()) })
 }
 
 // mayBeRegistry reports whether an image block's pattern covers a host, at the web's ports or at the one that the block names.
 // Its other ports stay open to grants, or image "*" would close every database.
-func (g *Gate) mayBeRegistry(to policy.Endpoint) bool {
-	if (to.Port == 443 || to.Port == 80) && g.coversRegistry(to.Host) {
+func (blocks ImageBlocks) mayBeRegistry(to policy.Endpoint) bool {
+	if (to.Port == 443 || to.Port == 80) && blocks.coversRegistry(to.Host) {
 		return true
 	}
-	return slices.ContainsFunc(g.ImageBlocks, func(block policy.Image) bool {
+	return slices.ContainsFunc(blocks, func(block policy.Image) bool {
 		return strings.Contains(block.Host, ":") && policy.Glob(block.Host, to.Address())
 	})
 }
@@ -258,7 +261,7 @@ func (g *Gate) serveImage(w http.ResponseWriter, r *http.Request, to policy.Endp
 	repository, kind, _, _ := upstream.SplitImagePath(path.Clean(r.URL.Path)) // as the registry may read it
 	host := strings.TrimPrefix(to.String(), to.Scheme+"://")
 	// A pattern may also cover hosts whose own API starts with /v2/.
-	if (r.URL.Path != "/v2/" && !slices.Contains(imageKinds, kind)) || !g.coversRegistry(host) {
+	if (r.URL.Path != "/v2/" && !slices.Contains(imageKinds, kind)) || !g.ImageBlocks.coversRegistry(host) {
 		return false
 	}
 	images, err := g.Images()

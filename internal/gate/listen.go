@@ -137,7 +137,7 @@ func (g *Gate) receive(conn net.Conn, at netip.AddrPort) {
 	switch {
 	case g.isSource(raw):
 	case at.Addr().IsLoopback() && slices.Contains(g.HostPorts, at.Port()):
-		g.carryToHost(conn, caller, at.Port())
+		g.out.carryToHost(conn, caller, at.Port())
 		return
 	case slices.ContainsFunc(g.Grants, func(grant policy.Endpoint) bool { return grant.Covers(raw) }):
 		g.carry(conn, caller, raw)
@@ -189,8 +189,8 @@ func (g *Gate) handshake(a *arrival, dialled string) error {
 	a.Conn = secured
 	err := secured.HandshakeContext(g.ctx)
 	// A client that does not trust the run's CA never gets to hear the refusal, but the user should.
-	if endpoint, bad := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port))); err != nil && bad == nil &&
-		!g.servesWeb(endpoint) {
+	endpoint, malformed := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port)))
+	if err != nil && malformed == nil && !g.servesWeb(endpoint) {
 		_, _ = g.admit(a.caller, endpoint)
 	}
 	return err

@@ -89,15 +89,25 @@ type transportKey struct {
 	private bool
 }
 
-func (g *Gate) transport(to policy.Endpoint, private bool) *http.Transport {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// outbound carries the connections that the gate has admitted. It refuses only a private address that no grant names.
+type outbound struct {
+	Outside
+	ctx   context.Context //nolint:containedctx // it is the gate's lifetime
+	hosts map[string]policy.Host
+
+	mu         sync.Mutex
+	transports map[transportKey]*http.Transport
+}
+
+func (o *outbound) transport(to policy.Endpoint, private bool) *http.Transport {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	key := transportKey{to, private}
-	if t := g.transports[key]; t != nil {
+	if t := o.transports[key]; t != nil {
 		return t
 	}
 	secure := &tls.Config{MinVersion: tls.VersionTLS12}
-	if ca := g.Hosts[to.Host].CA; ca != nil {
+	if ca := o.hosts[to.Host].CA; ca != nil {
 		secure.RootCAs = x509.NewCertPool()
 		secure.RootCAs.AppendCertsFromPEM(ca)
 	}
@@ -107,31 +117,31 @@ func (g *Gate) transport(to policy.Endpoint, private bool) *http.Transport {
 		Proxy: func(*http.Request) (*url.URL, error) { return proxy, proxyErr },
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			if proxy == nil {
-				return g.Outside.connect(ctx, to, private)
+				return o.connect(ctx, to, private)
 			}
 			// Behind a proxy the host may have no DNS, and then only the proxy can judge the address.
-			if _, err := g.Outside.resolve(ctx, to, private); problem.Refused(err) {
+			if _, err := o.resolve(ctx, to, private); problem.Refused(err) {
 				return nil, err
 			}
 			return dialer.DialContext(ctx, network, address)
 		},
 	}
-	g.transports[key] = t
+	o.transports[key] = t
 	return t
 }
 
 // forward carries one request to a granted host, upgrades and streams included.
-func (g *Gate) forward(w http.ResponseWriter, r *http.Request, caller Caller, to policy.Endpoint, private bool) {
+func (o *outbound) forward(w http.ResponseWriter, r *http.Request, caller Caller, to policy.Endpoint, private bool) {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1.1 supports it
 	proxy := &httputil.ReverseProxy{
-		Transport: g.transport(to, private), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: o.transport(to, private), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			_, p.Out.Host, _ = strings.Cut(to.String(), "://")
 			p.Out.URL.Scheme = to.Scheme
 			p.Out.URL.Host = p.Out.Host
 			p.Out.URL.RawQuery = p.In.URL.RawQuery
 			// TRACE would echo the credential back.
-			if host := g.Hosts[to.Host]; host.Header != "" && to.Scheme == "https" && r.Method != http.MethodTrace && os.Getenv(host.Env) != "" {
+			if host := o.hosts[to.Host]; host.Header != "" && to.Scheme == "https" && r.Method != http.MethodTrace && os.Getenv(host.Env) != "" {
 				p.Out.Header.Set(host.Header, host.Prefix+os.Getenv(host.Env))
 			}
 		},
@@ -159,37 +169,37 @@ func (g *Gate) forward(w http.ResponseWriter, r *http.Request, caller Caller, to
 func (g *Gate) carry(conn net.Conn, caller Caller, to policy.Endpoint) {
 	defer conn.Close()
 	if private, err := g.admit(caller, to); err == nil {
-		g.join(conn, caller, to, private)
+		g.out.join(conn, caller, to, private)
 	}
 }
 
 // carryToHost joins a connection to the same port of the host's loopback.
-func (g *Gate) carryToHost(conn net.Conn, caller Caller, port uint16) {
+func (o *outbound) carryToHost(conn net.Conn, caller Caller, port uint16) {
 	defer conn.Close()
 	if err := caller.HostPort(port); err != nil {
 		caller.RefusedConnection("localhost:"+strconv.Itoa(int(port)), err)
 		return
 	}
-	g.join(conn, caller, policy.Endpoint{Scheme: "tcp", Host: "localhost", Port: port}, true)
+	o.join(conn, caller, policy.Endpoint{Scheme: "tcp", Host: "localhost", Port: port}, true)
 }
 
-func (g *Gate) join(conn net.Conn, caller Caller, to policy.Endpoint, private bool) {
-	far, err := g.Outside.connect(g.ctx, to, private)
+func (o *outbound) join(conn net.Conn, caller Caller, to policy.Endpoint, private bool) {
+	far, err := o.connect(o.ctx, to, private)
 	if problem.Refused(err) {
 		caller.RefusedConnection(to.String(), err)
 	}
 	if err == nil {
 		caller.Connected(to.String())
-		g.splice(conn, far)
+		o.splice(conn, far)
 	}
 }
 
 // splice copies both ways, passing on each side's end of input, and closes both.
-func (g *Gate) splice(a, b net.Conn) {
+func (o *outbound) splice(a, b net.Conn) {
 	var copies sync.WaitGroup
 	for _, pair := range [][2]net.Conn{{a, b}, {b, a}} {
 		defer pair[0].Close()
-		defer g.closeWithGate(pair[0])()
+		defer context.AfterFunc(o.ctx, func() { _ = pair[0].Close() })()
 		copies.Go(func() {
 			_, err := io.Copy(pair[0], pair[1])
 			if half, ok := pair[0].(*net.TCPConn); ok && err == nil {
@@ -223,7 +233,7 @@ func (g *Gate) Publish(port uint16, dialInside func(netip.AddrPort) (net.Conn, e
 				_ = conn.Close()
 				return
 			}
-			g.splice(conn, near)
+			g.out.splice(conn, near)
 		})
 	}
 	return nil

@@ -70,12 +70,18 @@ func (g *Gate) route(r *http.Request, to policy.Endpoint) (best *delivery, err e
 			}
 			ask := registry.Ecosystem.Route(base, "/"+rest)
 			ask.Base = base
-			if best == nil || len(base) > len(best.ask.Base) || (base == best.ask.Base && best.ask.Kind == ecosystem.Nothing) {
+			if best == nil || moreSpecific(ask, best.ask) {
 				best = &delivery{Service: registry, catalog: catalog, ask: ask}
 			}
 		}
 	}
 	return best, nil
+}
+
+// moreSpecific reports whether a should answer in b's place. The longest base
+// wins; of two ecosystems that share a base, one that knows the path wins.
+func moreSpecific(a, b ecosystem.Ask) bool {
+	return len(a.Base) > len(b.Base) || (a.Base == b.Base && b.Kind == ecosystem.Nothing)
 }
 
 func (d *delivery) send(w http.ResponseWriter, r *http.Request) error {
@@ -131,8 +137,8 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 		w.Header().Set("Etag", tagged.ETag())
 	}
 	// ServeContent would copy it in pieces.
-	if held, inMemory := content.(interface{ Bytes() []byte }); inMemory && r.Method == http.MethodGet && r.Header["Range"] == nil &&
-		r.Header["If-None-Match"] == nil {
+	wantsWhole := r.Method == http.MethodGet && r.Header["Range"] == nil && r.Header["If-None-Match"] == nil
+	if held, inMemory := content.(interface{ Bytes() []byte }); inMemory && wantsWhole {
 		w.Header().Set("Content-Length", strconv.Itoa(len(held.Bytes())))
 		w.Header().Set("Accept-Ranges", "bytes")
 		_, _ = w.Write(held.Bytes()) // a client that left needs no answer

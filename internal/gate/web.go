@@ -54,7 +54,7 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, err)
 		return
 	}
-	g.forward(w, r, from.caller, to, private)
+	g.out.forward(w, r, from.caller, to, private)
 }
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
@@ -74,10 +74,10 @@ func isLocal(e policy.Endpoint) bool {
 // isSource goes by the host alone, except on loopback, where each port is another service.
 // A host that only an image block's pattern covers is one for raw TCP, in which serveImage would see no request.
 func (g *Gate) isSource(to policy.Endpoint) bool {
-	if to.Scheme == "tcp" && g.mayBeRegistry(to) {
+	if to.Scheme == "tcp" && g.ImageBlocks.mayBeRegistry(to) {
 		return true
 	}
-	endpoints := g.imageEndpoints()
+	endpoints := g.ImageBlocks.endpoints()
 	for _, registry := range g.Services {
 		sources := registry.Sources
 		if catalog, err := registry.Catalog(); err == nil {
