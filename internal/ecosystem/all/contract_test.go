@@ -1,20 +1,25 @@
-package all
+package all_test
 
 import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"go/scanner"
+	"go/token"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
 
 	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	reg "github.com/provgate/provgate/internal/testregistry"
@@ -31,6 +36,7 @@ var (
 type sample struct{ ecosystem, file, text, unknown string }
 
 var samples = []sample{
+	{"tiny", "tiny.lock", "tiny 1\nleft 1.2.3 " + sum256 + "\n", "tiny 2"},
 	{"npm", "package-lock.json", `{"lockfileVersion": 3,` + "\n" + `"packages": {"node_modules/left": {"version": "1.2.3", "integrity": "` + sri + `"}}}`, `{"lockfileVersion": 9}`},
 	{"npm", "pnpm-lock.yaml", "lockfileVersion: '6.0'\ndependencies:\n  left: {specifier: ^1, version: 1.2.3}\npackages:\n  /left@1.2.3(peer@1.0.0):\n    resolution: {integrity: " + sri + "}\n", "lockfileVersion: 5.4"},
 	{"npm", "pnpm-lock.yaml", "lockfileVersion: '9.0'\nimporters:\n  .: {}\npackages:\n  left@1.2.3:\n    resolution: {integrity: " + sri + "}\n    libc: glibc\n", "lockfileVersion: '12.0'"},
@@ -49,7 +55,7 @@ var samples = []sample{
 }
 
 func (s sample) read(dir, text string) (*ecosystem.Request, error) {
-	eco, _ := Named(s.ecosystem)
+	eco, _ := all.Named(s.ecosystem)
 	os.WriteFile(filepath.Join(dir, s.file), []byte(text), 0o600)
 	lock := ecosystem.Lockfile{Ecosystem: eco, Root: dir, Dir: dir, File: s.file, Limit: 1 << 20}
 	lock.Data, _ = lock.ReadFile(s.file)
@@ -72,7 +78,7 @@ func eachSample(t *testing.T, test func(t *testing.T, s sample, clean *ecosystem
 }
 
 func TestEveryEcosystemWithLockfilesHasASample(t *testing.T) {
-	for _, eco := range Ecosystems {
+	for _, eco := range all.Ecosystems {
 		sampled := len(eco.Traits().Lockfiles) == 0
 		for _, s := range samples {
 			sampled = sampled || s.ecosystem == eco.Name()
@@ -144,7 +150,7 @@ func TestDamagedLockfilesGiveSafePinsOrAnError(t *testing.T) {
 
 func TestRoutesGiveOnlySafeNames(t *testing.T) {
 	parts := []string{"/", "/", "left", "le", "ft", "..", ".", "-", "@v", "1.2.3", "v1.2.3", ".zip", ".tgz", "left-1.2.3", ".tar.gz", ".crates", "download", "_1_all.deb", "?", "maven-metadata.xml", "lib.test"}
-	for _, eco := range Ecosystems {
+	for _, eco := range all.Ecosystems {
 		rapid.Check(t, func(t *rapid.T) {
 			ask := eco.Route("https://source.test", "/"+strings.Join(rapid.SliceOfN(rapid.SampledFrom(parts), 0, 9).Draw(t, "path"), ""))
 			if (ask.Kind == ecosystem.Index || ask.Kind == ecosystem.Artifact) && (!fs.ValidPath(ask.Name) || strings.ContainsAny(ask.Key(), "?#")) {
@@ -162,8 +168,8 @@ func TestArchivesCannotLeaveTheirFolderOrTheirBudget(t *testing.T) {
 	for _, c := range []struct {
 		ecosystem, file string
 		pack            func(string) []byte
-	}{{"npm", "", tarball}, {"cargo", "", tarball}, {"pypi", "a-1.tar.gz", tarball}, {"pypi", "a-1-py3-none-any.whl", zipped}, {"golang", "", zipped}} {
-		eco, _ := Named(c.ecosystem)
+	}{{"tiny", "", tarball}, {"npm", "", tarball}, {"cargo", "", tarball}, {"pypi", "a-1.tar.gz", tarball}, {"pypi", "a-1-py3-none-any.whl", zipped}, {"golang", "", zipped}} {
+		eco, _ := all.Named(c.ecosystem)
 		for name, limit := range map[string]int64{"top/../../file": 1 << 20, "top/file": 5} {
 			packed := c.pack(name)
 			limits := policy.DefaultLimits
@@ -172,6 +178,83 @@ func TestArchivesCannotLeaveTheirFolderOrTheirBudget(t *testing.T) {
 				func(string, fs.FileMode, io.Reader) error { return nil })
 			if !problem.Refused(err) {
 				t.Errorf("%s %s %s: %v", c.ecosystem, c.file, name, err)
+			}
+		}
+	}
+}
+
+func TestRouteGivesBackWhatPathWasGiven(t *testing.T) {
+	// The others take a plain name and version.
+	particular := map[string][]manifest.Package{
+		"npm":    {{Name: "left", Version: "1.2.3"}, {Name: "@acme/left", Version: "1.2.3-rc.1"}},
+		"pypi":   {{Name: "left", Version: "1.2.3", File: "left-1.2.3-py3-none-any.whl"}},
+		"golang": {{Name: "lib.test/Left", Version: "v1.2.3"}, {Name: "lib.test/left", Version: "v1.2.3", File: "go.mod"}},
+		"maven":  {{Name: "org.left/left", Version: "1.2.3", File: "left-1.2.3.jar"}},
+		"deb":    {{Name: "*/left", Version: "1.2-3", File: "left_1.2-3_all.deb"}}, // the vendor is the host's
+	}
+	for _, eco := range all.Ecosystems {
+		packages := particular[eco.Name()]
+		if packages == nil {
+			packages = []manifest.Package{{Name: "left", Version: "1.2.3"}}
+		}
+		for _, p := range packages {
+			ask := eco.Route("https://source.test", eco.Path(p))
+			if ask.Kind != ecosystem.Artifact || !policy.Glob(p.Name, ask.Name) || ask.Version != p.Version || ask.File != p.File {
+				t.Errorf("%s: %s gives %#v", eco.Name(), eco.Path(p), ask)
+			}
+		}
+	}
+}
+
+func TestTraitsAreWholeAndClashWithNoOthers(t *testing.T) {
+	owners := map[string]string{}
+	for _, eco := range all.Ecosystems {
+		traits := eco.Traits()
+		claims := append([]string{"name " + eco.Name()}, traits.Lockfiles...)
+		for client := range traits.Mirror.Clients {
+			claims = append(claims, "client "+client)
+		}
+		if traits.Mirror.Path != "" { // by its first folder, so that none lies below another
+			claims = append(claims, "path "+strings.Split(traits.Mirror.Path, "/")[1])
+		}
+		for _, claim := range claims {
+			if owners[claim] != "" {
+				t.Errorf("%s and %s both have %s", owners[claim], eco.Name(), claim)
+			}
+			owners[claim] = eco.Name()
+		}
+		if a := traits.Alone; a != nil && (a.Files == nil || a.Owns == nil || a.Programs == nil || a.Launcher == nil || a.Trial == nil) {
+			t.Errorf("%s: of Alone's functions, only Resolve may be left out", eco.Name())
+		}
+	}
+}
+
+// mayName holds the files that may spell an ecosystem's name, with the reason.
+var mayName = map[string]string{
+	"internal/policy/versions.go": "it lies below the ecosystems, and has rules for names and versions that fit any other",
+	"internal/policy/pattern.go":  "likewise: Debian's versions take no range",
+	"internal/osv/osv.go":         "it translates the names that advisories use",
+	"internal/approve/roots.go":   "one public registry serves its signing keys",
+	"internal/admit/plugin.go":    "it spells a plugin's name as the registry does",
+}
+
+func TestNoOtherPackageNamesAnEcosystem(t *testing.T) {
+	repository := os.DirFS("../../..")
+	files := must(doublestar.Glob(repository, "{cmd,internal,manifest,materialize,snapshots,tufrepo}/**/*.go"))
+	if len(files) == 0 {
+		t.Fatal("no source")
+	}
+	for _, file := range files {
+		exempt := func(pattern string) bool { return policy.Glob(pattern, file) }
+		if mayName[file] != "" || slices.ContainsFunc([]string{"*_test.go", "internal/test*", "internal/ecosystem/*"}, exempt) {
+			continue
+		}
+		source := must(fs.ReadFile(repository, file))
+		var s scanner.Scanner
+		s.Init(token.NewFileSet().AddFile(file, -1, len(source)), source, nil, 0)
+		for _, kind, literal := s.Scan(); kind != token.EOF; _, kind, literal = s.Scan() {
+			if _, err := all.Named(strings.Trim(literal, "\"`")); kind == token.STRING && err == nil {
+				t.Errorf("%s has %s; ask the ecosystem's Traits instead", file, literal)
 			}
 		}
 	}
