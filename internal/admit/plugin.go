@@ -150,15 +150,16 @@ func ParseRelease(purl string) (policy.Pattern, error) {
 	if err != nil {
 		return release, err
 	}
+	eco, err := all.Named(release.Ecosystem)
+	installable := err == nil && eco.Traits().Alone != nil
 	parts := []string{release.Name}
-	if scoped, isScoped := strings.CutPrefix(release.Name, "@"); isScoped && release.Ecosystem == "npm" {
+	if scoped, isScoped := strings.CutPrefix(release.Name, "@"); isScoped && installable && eco.Traits().Alone.Scoped {
 		parts = strings.SplitN(scoped, "/", 2)
 	}
 	odd := func(part string) bool {
 		return part == "" || !ecosystem.Only(part, "-_.") || strings.ContainsAny(part[:1], "-.")
 	}
-	eco, err := all.Named(release.Ecosystem)
-	if err != nil || eco.Traits().Alone == nil || slices.ContainsFunc(parts, odd) || strings.Contains(purl, "?") ||
+	if !installable || slices.ContainsFunc(parts, odd) || strings.Contains(purl, "?") ||
 		(release.Version != "" && !ecosystem.Only(release.Version, "-_.+!")) {
 		return release, problem.Fail("%q is not one package of npm or PyPI", purl).
 			Hint("write it like pkg:npm/@acme/scanner@1.4.0 or pkg:pypi/scanner")

@@ -12,6 +12,7 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/home"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -81,9 +82,9 @@ func Run(s *session.Session, suspect Suspect, limit time.Duration) (*runlog.Run,
 
 // furnish puts the plan and the decoys in place.
 func (a *analysis) furnish(standIn, private string) (view.Contents, error) {
-	home := filepath.Join(private, view.HomeFolder)
+	homeDir := filepath.Join(private, home.Folder)
 	a.areas = []*area{
-		{dir: home, shownAs: "~"},
+		{dir: homeDir, shownAs: "~"},
 		{dir: standIn, shownAs: "."},
 		{dir: filepath.Join(private, view.TmpFolder), shownAs: "/tmp"},
 		{dir: filepath.Join(private, view.VarTmpFolder), shownAs: "/var/tmp"},
@@ -98,7 +99,7 @@ func (a *analysis) furnish(standIn, private string) (view.Contents, error) {
 			return contents, err
 		}
 	}
-	env, err := a.decoys.plant(home, standIn)
+	env, err := a.decoys.plant(homeDir, standIn)
 	contents.Env = append(env, a.plan.Env...)
 	return contents, err
 }

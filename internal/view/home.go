@@ -14,7 +14,6 @@ import (
 
 // The subfolders of Spec.Private.
 const (
-	HomeFolder   = "home"
 	TmpFolder    = "tmp"
 	VarTmpFolder = "var-tmp"
 )
@@ -23,7 +22,7 @@ const (
 // /tmp lies beside it, because compilers and test runners keep their caches there.
 func (p *planner) addHome() error {
 	p.table.add(sandbox.Mount{Kind: sandbox.Memory, Target: ecosystem.CacheDir, Writable: true})
-	return errors.Join(p.addPrivate(TmpFolder, "/tmp"), p.addPrivate(VarTmpFolder, "/var/tmp"), p.addPrivate(HomeFolder, p.Home))
+	return errors.Join(p.addPrivate(TmpFolder, "/tmp"), p.addPrivate(VarTmpFolder, "/var/tmp"), p.addPrivate(home.Folder, p.Home))
 }
 
 func (p *planner) addPrivate(name, target string) error {

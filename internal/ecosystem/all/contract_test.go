@@ -235,7 +235,6 @@ var mayName = map[string]string{
 	"internal/policy/pattern.go":  "likewise: Debian's versions take no range",
 	"internal/osv/osv.go":         "it translates the names that advisories use",
 	"internal/approve/roots.go":   "one public registry serves its signing keys",
-	"internal/admit/plugin.go":    "it spells a plugin's name as the registry does",
 }
 
 func TestNoOtherPackageNamesAnEcosystem(t *testing.T) {
