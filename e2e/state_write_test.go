@@ -33,7 +33,7 @@ func TestStateWrittenNowOpens(t *testing.T) {
 
 	// Left out are shortcuts that hold this machine's paths, and the link beside the artifact, so that the kept one is needed.
 	w.host("sh", "-ec", `cd "$1"; mkdir kept; cp -a home/app kept/project; cp -a state kept/state; cd kept
-		rm -rf project/.git project/dist/*.link state/homes state/lookups state/throwaway state/mountpoints state/history/last state/store/unsynced/*
+		rm -rf project/.git project/dist/*.link state/homes state/written state/lookups state/throwaway state/mountpoints state/history/last state/store/unsynced/*
 		sed -i "s|$1|$2|g" state/logs/*
 		find project state -printf '%y %m %p\n' | LC_ALL=C sort -k3 > modes`, "sh", w.root, keptRoot).ok()
 	kept := w.root + "/kept"
