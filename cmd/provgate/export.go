@@ -94,10 +94,10 @@ func selectionFlags(command *cobra.Command, everything *bool, names *[]string) {
 
 func (a *app) pushSnapshot(ctx context.Context, s *session.Session, reference string) error {
 	trees, err := run.Installed(ctx, s, true)
-	defer trees.Close()
 	if err != nil {
 		return err
 	}
+	defer trees.Close()
 	pinned, err := bundle.Push(ctx, s, reference, trees)
 	if err != nil {
 		return err
@@ -110,10 +110,10 @@ func (a *app) pushSnapshot(ctx context.Context, s *session.Session, reference st
 
 func exportSnapshot(ctx context.Context, s *session.Session, format, file string, w io.Writer) error {
 	trees, err := run.Installed(ctx, s, true)
-	defer trees.Close()
 	if err != nil {
 		return err
 	}
+	defer trees.Close()
 	folders, err := bundle.Folders(s, trees)
 	if err != nil {
 		return err

@@ -33,10 +33,10 @@ func storePath(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
 			trees, err := run.Installed(cmd.Context(), s, false)
-			defer trees.Close()
 			if err != nil {
 				return err
 			}
+			defer trees.Close()
 			var entries []mountReport
 			for _, tree := range trees {
 				for _, mount := range tree.Mounts() {

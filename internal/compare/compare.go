@@ -16,13 +16,16 @@ import (
 	"slices"
 
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/text"
-
 	"github.com/provgate/provgate/internal/provenance"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // The verdicts.
-const Identical, Equivalent, Different = "identical", "equivalent", "different"
+const (
+	Identical  = "identical"
+	Equivalent = "equivalent"
+	Different  = "different"
+)
 
 const added, missing, changed = "added", "missing", "changed"
 

@@ -116,8 +116,8 @@ func Open(c Config) (*Gate, error) {
 // Close drops every connection.
 func (g *Gate) Close() { g.cancel() }
 
-func (g *Gate) closeWithGate(c io.Closer) (cancel func() bool) {
-	return context.AfterFunc(g.ctx, func() { _ = c.Close() })
+func (g *Gate) closeWithGate(c io.Closer) {
+	context.AfterFunc(g.ctx, func() { _ = c.Close() })
 }
 
 func (g *Gate) serveWeb() {

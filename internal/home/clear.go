@@ -82,7 +82,7 @@ func fewNames(root *os.Root, folder string) []string {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(few)
-	if (err != nil && err != io.EOF) || len(names) == few {
+	if (err != nil && !errors.Is(err, io.EOF)) || len(names) == few {
 		return nil
 	}
 	return append([]string{}, names...) // not nil, even for an empty folder

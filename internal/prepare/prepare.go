@@ -41,7 +41,7 @@ func newPreparation(s *session.Session, o Options) preparation {
 	return preparation{o, s, compose.Composer{Sources: s.Sources, Scratch: o.Profile.Scratch, Rehash: o.Rehash, Damage: damaged}}
 }
 
-// Trees returns the snapshots that a run of the approvals mounts. They must be closed even after an error.
+// Trees returns the snapshots that a run of the approvals mounts. The caller closes them.
 func Trees(ctx context.Context, s *session.Session, approvals []session.Approval, o Options) (trees compose.Trees, err error) {
 	p := newPreparation(s, o)
 	for _, a := range approvals {
@@ -51,7 +51,8 @@ func Trees(ctx context.Context, s *session.Session, approvals []session.Approval
 			if s.LeaveOut(a.Lockfile, err) {
 				continue
 			}
-			return trees, err
+			trees.Close()
+			return nil, err
 		}
 		i := slices.IndexFunc(trees, func(other *compose.Tree) bool { return other.Lock.Ecosystem == a.Ecosystem })
 		if i >= 0 && t.Joined() {
@@ -63,7 +64,8 @@ func Trees(ctx context.Context, s *session.Session, approvals []session.Approval
 	}
 	for _, t := range trees {
 		if err := errors.Join(p.join(t), p.overlay(t)); err != nil {
-			return trees, err
+			trees.Close()
+			return nil, err
 		}
 	}
 	return trees, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
-// Installed returns the snapshots that a run would mount, for use outside a sandbox. They must be closed even after an error.
+// Installed returns the snapshots that a run would mount, for use outside a sandbox. The caller closes them.
 func Installed(ctx context.Context, s *session.Session, rehash bool) (compose.Trees, error) {
 	profile, err := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
 	if err != nil {
@@ -32,10 +32,10 @@ func Installed(ctx context.Context, s *session.Session, rehash bool) (compose.Tr
 // Materialize copies those snapshots into the project, and returns the folders that it wrote.
 func Materialize(ctx context.Context, s *session.Session, forEditor bool) (written []string, err error) {
 	trees, err := Installed(ctx, s, true)
-	defer trees.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer trees.Close()
 	for _, tree := range trees {
 		if tree.Joined() {
 			s.UI.Notice("the %s packages belong in no project folder; provgate store path says where they are", tree.Lock.Ecosystem.Name())

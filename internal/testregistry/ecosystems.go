@@ -94,7 +94,8 @@ func (r *Registry) POM(p Release, packaging string) *Release {
 	p.Version = cmp.Or(p.Version, "1.0")
 	group, artifact, _ := strings.Cut(p.Name, "/")
 	stem := Maven + "/" + strings.ReplaceAll(group, ".", "/") + "/" + artifact + "/" + p.Version + "/" + artifact + "-" + p.Version
-	pom := fmt.Sprintf("<project><modelVersion>4.0.0</modelVersion><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><packaging>%s</packaging></project>",
+	pom := fmt.Sprintf("<project><modelVersion>4.0.0</modelVersion><groupId>%s</groupId>"+
+		"<artifactId>%s</artifactId><version>%s</version><packaging>%s</packaging></project>",
 		group, artifact, p.Version, packaging)
 	for _, f := range []struct {
 		ending  string

@@ -145,7 +145,7 @@ func (quietClient) Remedy(eco ecosystem.Ecosystem, ask ecosystem.Ask) string {
 
 func TestANewEcosystemGoesFromALockfileToASnapshotAndTheGate(t *testing.T) {
 	entry := testregistry.Entry{Content: "hello"}
-	entry.Header.Name = "top/greeting"
+	entry.Name = "top/greeting"
 	tarball := testregistry.Pack(entry)
 	files := map[string][]byte{"/left/1.2.3": tarball, "/left/1.2.3.sum": []byte(manifest.Sum(tarball))}
 	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.Write(files[r.URL.Path]) }))

@@ -24,7 +24,7 @@ type layout struct {
 	needed    map[string]bool
 }
 
-// Layout picks the entries that this platform installs.
+// Placement picks the entries that this platform installs.
 func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	p, err := parsePlan(raw)
 	if err != nil {

@@ -14,7 +14,7 @@ const Marker = "PROVGATE_SANDBOX_INIT"
 // GuestMarker tells it to act as the first process inside gVisor.
 const GuestMarker = "PROVGATE_SANDBOX_GUEST"
 
-// The guest connects here twice, for requests and then for events.
+// GuestAddress is where the guest connects twice, for requests and then for events.
 var GuestAddress = [4]byte{127, 255, 255, 254}
 
 // GuestPort goes with GuestAddress.
