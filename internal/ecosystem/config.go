@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -62,10 +63,7 @@ func NewConfig(public string) *Config {
 
 // Bases returns every base URL that the user's tools might ask.
 func (c *Config) Bases() []string {
-	bases := slices.Concat([]string{c.Public}, c.Named, c.Pooled, c.Also)
-	for _, base := range c.User {
-		bases = append(bases, base)
-	}
+	bases := slices.Concat([]string{c.Public}, c.Named, c.Pooled, c.Also, slices.Collect(maps.Values(c.User)))
 	return slices.DeleteFunc(bases, func(base string) bool { return base == "" })
 }
 
@@ -83,6 +81,15 @@ func (c *Config) ReadFile(file string) []byte {
 		c.Fail(file, err)
 	}
 	return text.TrimBOM(data)
+}
+
+// ReadGuarded is ReadFile for a file that holds credentials if it has the mark. A sandbox then sees nothing of it.
+func (c *Config) ReadGuarded(file, mark string) []byte {
+	data := c.ReadFile(file)
+	if strings.Contains(string(data), mark) {
+		c.Secrets[file] = nil
+	}
+	return data
 }
 
 // Source returns the base URL of an address, and keeps any credentials in it.

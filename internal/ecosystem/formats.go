@@ -53,10 +53,20 @@ func DecodeTOML(data []byte, into any) error {
 	if cause := CheckText(data); cause != nil {
 		return cause
 	}
-	var syntax *toml.DecodeError
-	if errors.As(err, &syntax) {
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
 		return fmt.Errorf("line %d is not valid: %s", line, strings.TrimPrefix(syntax.Error(), "toml: "))
 	}
 	return err
+}
+
+// ReadVariables reads lines of NAME=VALUE or NAME='VALUE'.
+func ReadVariables(data []byte) map[string]string {
+	variables := map[string]string{}
+	for line := range strings.Lines(string(data)) {
+		if name, value, found := strings.Cut(strings.TrimSpace(line), "="); found {
+			variables[name] = strings.Trim(value, "'")
+		}
+	}
+	return variables
 }

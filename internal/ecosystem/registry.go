@@ -121,8 +121,8 @@ func EncodePlan(plan any) ([]byte, error) {
 	return json.Marshal(plan, json.Deterministic(true), Lenient)
 }
 
-// Consulted answers for a name of which no version is approved.
-func Consulted(plans [][]byte) (func(name string) error, error) {
+// IndexApproved returns an Indexer that answers for a name of which no version is approved, and leaves the others to write.
+func IndexApproved(plans [][]byte, write Indexer) (Indexer, error) {
 	var consulted []string
 	for _, raw := range plans {
 		transcript, err := DecodePlan[Transcript](raw)
@@ -131,11 +131,14 @@ func Consulted(plans [][]byte) (func(name string) error, error) {
 		}
 		consulted = append(consulted, transcript.Consulted...)
 	}
-	return func(name string) error {
-		if slices.Contains(consulted, name) {
-			return upstream.ErrNotFound
+	return func(ask Ask, approved []manifest.Package) (Document, error) {
+		if len(approved) > 0 {
+			return write(ask, approved)
 		}
-		return ErrUnknownName
+		if slices.Contains(consulted, ask.Name) {
+			return Document{}, upstream.ErrNotFound
+		}
+		return Document{}, ErrUnknownName
 	}, nil
 }
 

@@ -104,9 +104,9 @@ func (l *Lockfile) Fingerprint() string {
 	h := sha256.New()
 	_, _ = fmt.Fprintf(h, "%s %q %d\n", l.Ecosystem.Platform(l.Dir), l.File, len(l.Data))
 	_, _ = h.Write(l.Data)
-	for _, name := range slices.Sorted(maps.Keys(l.Others)) {
-		_, _ = fmt.Fprintf(h, "%q %d\n", name, len(l.Others[name]))
-		_, _ = h.Write(l.Others[name])
+	for name, data := range InOrder(l.Others) {
+		_, _ = fmt.Fprintf(h, "%q %d\n", name, len(data))
+		_, _ = h.Write(data)
 	}
 	return fmt.Sprintf("%s-%x", l.Ecosystem.Name(), h.Sum(nil))
 }
@@ -144,6 +144,15 @@ type Request struct {
 	Rounds []Round
 	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
 	Plan func() ([]byte, error)
+}
+
+// Keep adds a pin, unless byPURL shows that the request has that artifact, and returns the one that it has.
+func (r *Request) Keep(byPURL map[string]*Pin, pin *Pin) *Pin {
+	if byPURL[pin.PURL] == nil {
+		byPURL[pin.PURL] = pin
+		r.Pins = append(r.Pins, pin)
+	}
+	return byPURL[pin.PURL]
 }
 
 // A Round returns the steps that a request needs next. Its caller records each.

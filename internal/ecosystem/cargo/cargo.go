@@ -7,10 +7,8 @@ package cargo
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/git-pkgs/purl"
@@ -88,11 +86,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 	var merged settings
 	variables := map[string]string{}
 	for _, name := range []string{"config.toml", "config", "credentials.toml", "credentials"} {
-		data := config.ReadFile(home + "/" + name)
+		data := config.ReadGuarded(home+"/"+name, "token")
 		config.Fail(home+"/"+name, ecosystem.DecodeTOML(data, &merged))
-		if strings.Contains(string(data), "token") {
-			config.Secrets[home+"/"+name] = nil
-		}
 		for registry, values := range merged.Registries {
 			variables[variableFor(registry, "INDEX")] = cmp.Or(values.Index, variables[variableFor(registry, "INDEX")])
 			variables[variableFor(registry, "TOKEN")] = cmp.Or(values.Token, variables[variableFor(registry, "TOKEN")])
@@ -104,9 +99,9 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		}
 	}
 	const where = "your cargo configuration"
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
+	for name, value := range ecosystem.InOrder(variables) {
 		registry, isIndex := strings.CutSuffix(name, "INDEX")
-		if address, sparse := strings.CutPrefix(variables[name], "sparse+"); isIndex && sparse {
+		if address, sparse := strings.CutPrefix(value, "sparse+"); isIndex && sparse {
 			index := config.Source(where, address)
 			config.Named = append(config.Named, index)
 			config.Settings[name] = "sparse+" + index + "/"

@@ -58,17 +58,13 @@ func prefixOf(name string) string {
 
 // Index repeats the lines that the source had at approval.
 func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
-	unknown, err := ecosystem.Consulted(plans)
-	return func(ask ecosystem.Ask, approved []manifest.Package) (ecosystem.Document, error) {
-		if len(approved) == 0 {
-			return ecosystem.Document{}, unknown(ask.Name)
-		}
+	return ecosystem.IndexApproved(plans, func(_ ecosystem.Ask, approved []manifest.Package) (ecosystem.Document, error) {
 		document := ecosystem.Document{ContentType: ecosystem.PlainText}
 		for _, p := range approved {
 			document.Body = fmt.Appendln(document.Body, p.Listing)
 		}
 		return document, nil
-	}, err
+	})
 }
 
 // A registry implements ecosystem.Registry.

@@ -148,8 +148,8 @@ func (p *plan) link(packages []locked, purls []string) {
 	for i, entry := range packages {
 		for _, reference := range entry.Dependencies {
 			reference, _, _ = strings.Cut(reference, " (")
-			if to := byReference[reference]; to != "" && to != purls[i] && !slices.Contains(p.Dependencies[purls[i]], to) {
-				p.Dependencies[purls[i]] = append(p.Dependencies[purls[i]], to)
+			if to := byReference[reference]; to != "" && to != purls[i] {
+				p.Dependencies[purls[i]] = ecosystem.AppendNew(p.Dependencies[purls[i]], to)
 			}
 		}
 	}
@@ -189,7 +189,7 @@ func checkManifests(lock ecosystem.Lockfile, packages []locked, request *ecosyst
 			return lock.Unusable(name, problem.Fail("%w", err).Hint("correct that file"))
 		}
 		if i == 0 {
-			request.Name = cmp.Or(described.Package.Name, request.Name)
+			request.Name = described.Package.Name
 			for _, pattern := range described.Workspace.Members {
 				members, _ := fs.Glob(os.DirFS(lock.Dir), path.Join(pattern, "Cargo.toml")) // cargo reports a pattern that is wrong
 				for _, member := range members {
@@ -210,8 +210,8 @@ func (c cargoToml) check(packages []locked, request *ecosystem.Request) error {
 		tables = append(tables, t.Dependencies, t.Dev, t.Build)
 	}
 	for i, table := range tables {
-		for _, key := range slices.Sorted(maps.Keys(table)) {
-			details, _ := table[key].(map[string]any)
+		for key, value := range ecosystem.InOrder(table) {
+			details, _ := value.(map[string]any)
 			renamed, _ := details["package"].(string)
 			registry, _ := details["registry"].(string)
 			name := cmp.Or(renamed, key)

@@ -1,7 +1,6 @@
 package cargo
 
 import (
-	"fmt"
 	"io"
 	"io/fs"
 	"net/url"
@@ -200,5 +199,5 @@ func describeSource(source string) (name string, definition map[string]string, b
 			definition[kind], _ = url.QueryUnescape(reference)
 		}
 	}
-	return fmt.Sprint("git+", address), definition, cratesDir
+	return "git+" + address, definition, cratesDir
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -81,10 +82,7 @@ func askApt(places map[string]string) error {
 		args = append(args, key, "Dir::Etc::"+key+"/f")
 	}
 	output, err := exec.CommandContext(context.Background(), "apt-config", args...).Output()
-	for line := range strings.Lines(string(output)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		places[key] = strings.Trim(value, "'")
-	}
+	maps.Copy(places, ecosystem.ReadVariables(output))
 	return err
 }
 

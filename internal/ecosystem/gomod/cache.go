@@ -3,7 +3,6 @@ package gomod
 import (
 	"io"
 	"io/fs"
-	"slices"
 	"strings"
 	"time"
 
@@ -59,8 +58,7 @@ func planOf(pins []*ecosystem.Pin, consulted []string) plan {
 			p.Cached[pin.PURL] = entry
 		}
 	}
-	slices.Sort(p.Modules)
-	p.Modules = slices.Compact(p.Modules)
+	p.Modules = ecosystem.Union(p.Modules)
 	return p
 }
 
@@ -105,10 +103,11 @@ func (p plan) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) e
 		tree.Link(download+".zip", files, wholeFile)
 		tree.Write(download+".ziphash", 0o644, []byte(entry.Checksum))
 		name, version := escaped(entry.Name, entry.Version)
-		tree.Folder(cacheDir + "/" + name + "@" + version)
+		folder := cacheDir + "/" + name + "@" + version
+		tree.Folder(folder)
 		for file := range files.Names() {
 			if rest, inside := strings.CutPrefix(file, entry.Name+"@"+entry.Version+"/"); inside {
-				tree.Link(cacheDir+"/"+name+"@"+version+"/"+rest, files, file)
+				tree.Link(folder+"/"+rest, files, file)
 			}
 		}
 	}

@@ -14,16 +14,6 @@ import (
 	"github.com/provgate/provgate/internal/upstream"
 )
 
-func readVariables(data []byte) map[string]string {
-	variables := map[string]string{}
-	for line := range strings.Lines(string(data)) {
-		if name, value, found := strings.Cut(strings.TrimSpace(line), "="); found {
-			variables[name] = strings.Trim(value, "'")
-		}
-	}
-	return variables
-}
-
 // defaults are the toolchain's own. They are read from its go.env where that can be found, since starting go takes as long as a run.
 func defaults(dir string) map[string]string {
 	program := ecosystem.Program("go")
@@ -34,7 +24,7 @@ func defaults(dir string) map[string]string {
 		cmd.Env = append(os.Environ(), "GOENV=off", "GOPROXY=", "GOSUMDB=", "GOTOOLCHAIN=local")
 		data, _ = cmd.Output() // without defaults, approval asks for a source
 	}
-	return readVariables(data)
+	return ecosystem.ReadVariables(data)
 }
 
 func proxiesOf(config *ecosystem.Config, list string) (proxies []string) {
@@ -58,11 +48,7 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	if file == "off" {
 		file = os.DevNull // or a project's file of that name would choose the proxy
 	}
-	data := config.ReadFile(file)
-	if strings.Contains(string(data), "@") {
-		config.Secrets[file] = nil
-	}
-	own := readVariables(data)
+	own := ecosystem.ReadVariables(config.ReadGuarded(file, "@"))
 	setting := func(name string) string { return cmp.Or(os.Getenv(name), own[name], stock[name]) }
 	config.Public = append(proxiesOf(config, stock["GOPROXY"]), "")[0]
 	config.User[ecosystem.EveryName] = config.Public

@@ -86,7 +86,7 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if len(words) > 2 && words[0] == "-C" {
 		words = words[2:]
 	}
-	versioned := slices.ContainsFunc(words, func(word string) bool { return word[0:min(len(word), 1)] != "-" && strings.Contains(word, "@") })
+	versioned := slices.ContainsFunc(words, func(word string) bool { return !strings.HasPrefix(word, "-") && strings.Contains(word, "@") })
 	switch command := strings.Join(words[:min(len(words), 2)], " ") + " "; {
 	case strings.HasPrefix(command, "get ") || command == "mod tidy " || command == "work sync " ||
 		(command == "mod download " && len(words) > 2):

@@ -10,7 +10,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/module"
@@ -61,8 +60,7 @@ func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 
 // Path implements ecosystem.Ecosystem.
 func (Ecosystem) Path(p manifest.Package) string {
-	name, version := escaped(p.Name, p.Version)
-	return "/" + name + "/@v/" + version + cmp.Or(path.Ext(p.File), ".zip")
+	return "/" + proxyPath(p.Name, p.Version, cmp.Or(path.Ext(p.File), ".zip"))
 }
 
 // Index answers "not found" for the paths above and below an approved module. To find a
@@ -122,9 +120,7 @@ func plainText(body string) ecosystem.Document {
 // A registry implements ecosystem.Registry.
 type registry struct {
 	ecosystem.Remote
-	openDatabase sync.Once
-	database     *database
-	databaseErr  error
+	databases ecosystem.Memo[*database] // just one, which the first pin's source decides
 }
 
 // Registry implements ecosystem.Ecosystem.
@@ -204,12 +200,6 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 // offer dates only the newest versions, down to the first that is acceptable: each takes a request.
 func (r *registry) offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
 	name, _ := escaped(ask.Name, "")
-	verdict := func(found info) error {
-		pin := newPin(ask.Name, found.Version, "")
-		pin.Source = source
-		pin.Published = found.Time
-		return judge(pin.Package)
-	}
 	if ask.File != listFile {
 		address := source + "/" + name + "/@latest"
 		if ask.File == infoFile {
@@ -229,15 +219,17 @@ func (r *registry) offer(ctx context.Context, source string, ask ecosystem.Ask, 
 	dating := source != upstream.Direct
 	var kept []string
 	for _, version := range slices.Backward(versions) {
-		found := info{Version: version}
+		var found info
 		offer.Latest = cmp.Or(offer.Latest, version)
 		if dating {
 			if found, _, err = r.info(ctx, source+"/"+proxyPath(ask.Name, version, ".info")); ecosystem.IgnoreMissing(err) != nil {
 				return nil, err
 			}
-			found.Version = version
 		}
-		if err := verdict(found); err != nil {
+		pin := newPin(ask.Name, version, "")
+		pin.Source = source
+		pin.Published = found.Time
+		if err := judge(pin.Package); err != nil {
 			offer.Withheld[version] = err
 			continue
 		}

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"go/version"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -52,13 +51,13 @@ type request struct {
 func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r := &request{pins: map[string]*ecosystem.Pin{}}
 	files := lock.Files()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	for name, data := range ecosystem.InOrder(files) {
 		read := map[string]func(string, []byte) error{
 			"go.mod": r.readMod, "go.work": r.readWork, "go.sum": r.readSums, "go.work.sum": r.readSums,
 		}[path.Base(name)]
-		if err := read(name, files[name]); err != nil {
-			if len(files[name]) > 0 && !problem.Refused(err) {
-				err = cmp.Or(ecosystem.CheckText(files[name]), err)
+		if err := read(name, data); err != nil {
+			if len(data) > 0 && !problem.Refused(err) {
+				err = cmp.Or(ecosystem.CheckText(data), err)
 			}
 			return nil, lock.Unusable(name, err)
 		}
@@ -140,15 +139,12 @@ func (r *request) readSums(name string, data []byte) error {
 		pin := newPin(fields[0], version, file)
 		pin.Checksum = fields[2]
 		pin.Foreign = !pin.Metadata
-		if r.pins[pin.PURL] == nil {
-			r.pins[pin.PURL] = pin
-			r.Pins = append(r.Pins, pin)
-		}
-		if r.pins[pin.PURL].Checksum != pin.Checksum {
+		kept := r.Keep(r.pins, pin)
+		if kept.Checksum != pin.Checksum {
 			return problem.Refuse("%s: %s gives it a second, different hash", pin, name).Hint("find out who changed that file")
 		}
 		if name == "go.work.sum" { // it has just what the workspace needs beyond its modules
-			r.pins[pin.PURL].Foreign = false
+			kept.Foreign = false
 		}
 	}
 	return nil
@@ -176,7 +172,6 @@ func (r *request) plan() ([]byte, error) {
 			}
 		}
 	}
-	slices.Sort(p.Mentioned)
-	p.Mentioned = slices.Compact(p.Mentioned)
+	p.Mentioned = ecosystem.Union(p.Mentioned)
 	return ecosystem.EncodePlan(p)
 }

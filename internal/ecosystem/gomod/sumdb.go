@@ -33,23 +33,23 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) ([]manifest.E
 		module.MatchPrefixPatterns(r.Config.Settings["GONOSUMDB"], pin.Name) {
 		return nil, nil
 	}
-	r.openDatabase.Do(func() { r.database, r.databaseErr = r.open(context.WithoutCancel(ctx), pin.Source) })
-	if r.database == nil {
-		return nil, r.databaseErr
+	db, err := r.databases.Do("", func() (*database, error) { return r.open(context.WithoutCancel(ctx), pin.Source) })
+	if db == nil {
+		return nil, err
 	}
 	version := strings.TrimSuffix(pin.Version+"/"+pin.File, "/")
-	lines, err := r.database.Lookup(pin.Name, version)
+	lines, err := db.Lookup(pin.Name, version)
 	switch {
 	case err != nil && strings.Contains(err.Error(), sumdb.ErrSecurity.Error()):
-		return nil, problem.Refuse("the checksum database %s: it has shown two histories that cannot both be true", r.database.name)
+		return nil, problem.Refuse("the checksum database %s: it has shown two histories that cannot both be true", db.name)
 	case err != nil:
-		return nil, problem.Fail("the checksum database %s gave no proof: %w", r.database.name, err).
+		return nil, problem.Fail("the checksum database %s gave no proof: %w", db.name, err).
 			Hint("if the module is private, add it to GONOSUMDB")
 	case !slices.Contains(lines, pin.Name+" "+version+" "+pin.Checksum):
-		return nil, problem.Refuse("its hash %s: the checksum database %s has %q", pin.Checksum, r.database.name, lines).
+		return nil, problem.Refuse("its hash %s: the checksum database %s has %q", pin.Checksum, db.name, lines).
 			Hint("its source, %s, gives you other bytes than everybody else gets", pin.Source)
 	}
-	return []manifest.Evidence{{Kind: manifest.Registry, Signer: r.database.name}}, nil
+	return []manifest.Evidence{{Kind: manifest.Registry, Signer: db.name}}, nil
 }
 
 // A database is the client of a checksum database, and its sumdb.ClientOps.

@@ -58,16 +58,14 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		}
 		return base
 	}
-	var searched []repository
 	for _, profile := range own.Profiles {
-		searched = append(searched, profile.forReleases()...)
-	}
-	for _, r := range searched {
-		base := source(r)
-		if r.ID == "central" {
-			config.User[ecosystem.EveryName] = base
-		} else {
-			config.Pooled = append(config.Pooled, base)
+		for _, r := range profile.forReleases() {
+			base := source(r)
+			if r.ID == "central" {
+				config.User[ecosystem.EveryName] = base
+			} else {
+				config.Pooled = append(config.Pooled, base)
+			}
 		}
 	}
 	for _, mirror := range slices.Backward(own.Mirrors) {

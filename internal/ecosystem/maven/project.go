@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -177,18 +176,17 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 				return nil, lock.Unusable(name, err)
 			}
 		}
-		request.Name = cmp.Or(strings.TrimSpace(parsed[pomFile].Artifact), request.Name)
+		request.Name = strings.TrimSpace(parsed[pomFile].Artifact)
 		request.Key = ecosystem.Key("maven", essence)
 		return request, nil
 	}
-	files := lock.Files()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	for name, data := range ecosystem.InOrder(lock.Files()) {
 		var err error
-		essence[name] = essenceOfScript(files[name])
+		essence[name] = essenceOfScript(data)
 		if strings.HasSuffix(name, ".lockfile") {
-			essence[name], err = parseGradleLock(files[name])
+			essence[name], err = parseGradleLock(data)
 		} else if name == verificationFile {
-			_, err = parseVerification(files[name])
+			_, err = parseVerification(data)
 		}
 		if err != nil {
 			return nil, lock.Unusable(name, err)

@@ -36,14 +36,13 @@ func parseBun(data []byte, lock *managedLock) error {
 	}
 	lock.flavour = "bun"
 	lock.entries = len(file.Packages)
-	lock.rootNeeds = map[string]bool{}
 	lock.inputs = slices.Collect(maps.Values(file.Patches))
 	for folder := range file.Workspaces {
 		lock.folders = append(lock.folders, cmp.Or(folder, "."))
 	}
-	for _, key := range slices.Sorted(maps.Keys(file.Packages)) {
+	for key, fields := range ecosystem.InOrder(file.Packages) {
 		lock.rootNeeds[key] = true
-		if err := lock.addBun(key, file.Packages[key]); err != nil {
+		if err := lock.addBun(key, fields); err != nil {
 			return fmt.Errorf("the entry %s: %w", key, err)
 		}
 	}

@@ -41,12 +41,9 @@ func redirectCaches(tree *treestore.Draft) {
 	}
 	for _, file := range paths {
 		dir, isPackage := strings.CutSuffix(file, "/package.json")
-		at := strings.LastIndex("/"+dir, "/"+modules+"/")
-		if !isPackage || at < 0 {
-			continue
-		}
-		c, known := caches[dir[at+len(modules)+1:]]
-		if !known {
+		_, installedAs := split(dir)
+		c, known := caches[installedAs]
+		if !isPackage || !known {
 			continue
 		}
 		for _, mount := range tree.Mounts() {

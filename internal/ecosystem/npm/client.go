@@ -28,8 +28,8 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		}
 	}
 	var file []byte
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		file = fmt.Appendf(file, "%s=%q\n", key, settings[key])
+	for key, value := range ecosystem.InOrder(settings) {
+		file = fmt.Appendf(file, "%s=%q\n", key, value)
 	}
 	env := managerVariables(owners[ecosystem.EveryName])
 	if !inside.Online {

@@ -3,7 +3,8 @@ package npm
 import (
 	"cmp"
 	"path"
-	"slices"
+
+	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 // Dependencies reads the plan's graph. A workspace is a package at a file: address, which the project needs.
@@ -35,8 +36,8 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 			dependencies[""] = append(dependencies[""], from)
 		}
 		for _, edge := range g.edges(e) {
-			if to := identify(edge.to); to != "" && to != from && !slices.Contains(dependencies[from], to) {
-				dependencies[from] = append(dependencies[from], to)
+			if to := identify(edge.to); to != "" && to != from {
+				dependencies[from] = ecosystem.AppendNew(dependencies[from], to)
 			}
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 // A graph is a tree of entries with the dependencies between them.
@@ -82,9 +84,9 @@ func (g *graph) edges(e *entry) (edges []edge) {
 	for name := range e.OptionalDependencies {
 		optional[name] = true
 	}
-	for _, name := range slices.Sorted(maps.Keys(optional)) {
+	for name, isOptional := range ecosystem.InOrder(optional) {
 		if to := g.resolve(e.Path, name); to != nil {
-			edges = append(edges, edge{to, optional[name]})
+			edges = append(edges, edge{to, isOptional})
 		}
 	}
 	return edges

@@ -122,7 +122,7 @@ func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 
 // Build has the lockfile's own tool install it, from the files that decide the result and no others.
 func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, error) {
-	manager := managerOf(lock)
+	manager := managers[lock.File]
 	if manager == nil {
 		return nil, nil
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -108,8 +107,7 @@ func (l *lockfile) addLegacy(parent string, tree map[string]legacyEntry, depth i
 	if depth > maxNesting {
 		return fmt.Errorf("dependencies are nested more than %d deep", maxNesting)
 	}
-	for _, name := range slices.Sorted(maps.Keys(tree)) {
-		old := tree[name]
+	for name, old := range ecosystem.InOrder(tree) {
 		var modern struct {
 			Name      string `json:"name,omitzero"`
 			Version   string `json:"version,omitzero"`

@@ -27,7 +27,7 @@ type managedLock struct {
 	aliases map[string][]string
 	// folders are the workspaces, and inputs the other paths that an installation reads.
 	folders, inputs []string
-	// rootNeeds, if not nil, has the names that the root's entry locks.
+	// rootNeeds has the names that the root's entry locks.
 	rootNeeds map[string]bool
 	notes     []string
 }
@@ -44,14 +44,8 @@ type managedPackage struct {
 
 func (l *managedLock) alias(installedAs, name string) {
 	if installedAs != name {
-		l.aliases[name] = sorted(l.aliases[name], []string{installedAs})
+		l.aliases[name] = ecosystem.Union(l.aliases[name], []string{installedAs})
 	}
-}
-
-// unpinnable is the error for a dependency that the tool would fetch with git.
-func unpinnable(name, address string) error {
-	return problem.Fail("%s comes from %s, which cannot be pinned for this package manager", name, ecosystem.WithoutCredentials(address)).
-		Hint("depend on a tarball of that commit by its URL, or on a published version")
 }
 
 // addByAddress takes a dependency that is no registry's: a URL, a tarball or folder of the project, or one that cannot be pinned.
@@ -90,26 +84,18 @@ var managers = map[string]*manager{
 	}},
 }
 
-func managerOf(lock ecosystem.Lockfile) *manager { return managers[lock.File] }
-
 func (m *manager) parseLock(data []byte) (*managedLock, error) {
-	lock := &managedLock{aliases: map[string][]string{}}
-	if err := m.parse(data, lock); err != nil {
-		return nil, cmp.Or(hinted(err), ecosystem.CheckText(data), err)
+	lock := &managedLock{aliases: map[string][]string{}, rootNeeds: map[string]bool{}}
+	err := m.parse(data, lock)
+	if err != nil && len(problem.Hints(err)) == 0 {
+		err = cmp.Or(ecosystem.CheckText(data), err)
 	}
-	return lock, nil
+	return lock, err
 }
 
 // explainYAML puts the library's message on one line.
 func explainYAML(err error) error {
 	return errors.New(strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
-}
-
-func hinted(err error) error {
-	if len(problem.Hints(err)) > 0 {
-		return err
-	}
-	return nil
 }
 
 func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
@@ -126,7 +112,9 @@ func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
 		}
 	case strings.HasSuffix(address, ".git") || strings.Contains(address, ".git#") ||
 		(!ecosystem.IsWeb(address) && !strings.HasPrefix(address, "file:")):
-		return nil, unpinnable(p.name, address)
+		// The tool would fetch it with git.
+		return nil, problem.Fail("%s comes from %s, which cannot be pinned for this package manager", p.name, address).
+			Hint("depend on a tarball of that commit by its URL, or on a published version")
 	default:
 		pin = ecosystem.AddressPin("npm", p.name, p.version, address)
 	}
@@ -148,8 +136,8 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r := &managedRequest{managedLock: lock, file: file, pins: map[string]*ecosystem.Pin{}}
 	r.Flavour = lock.flavour
 	r.Limited = map[string]managedPackage{}
-	r.Folders = sorted(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces)))
-	r.Inputs = sorted(lock.inputs)
+	r.Folders = ecosystem.Union(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces)))
+	r.Inputs = ecosystem.Union(lock.inputs)
 	paths := slices.Concat(r.Folders, r.Inputs)
 	if outside := slices.IndexFunc(paths, func(name string) bool { return !fs.ValidPath(name) }); outside >= 0 {
 		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", paths[outside]).
@@ -164,21 +152,18 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		if err := file.PinFile(pin); err != nil {
 			return nil, err
 		}
-		if r.pins[pin.PURL] == nil {
-			r.pins[pin.PURL] = pin
-			request.Pins = append(request.Pins, pin)
-		}
-		if err := merge(r.pins[pin.PURL], pin); err != nil {
+		kept := request.Keep(r.pins, pin)
+		if err := merge(kept, pin); err != nil {
 			return nil, err
 		}
 		if len(p.OS)+len(p.CPU)+len(p.Libc) > 0 {
 			r.Limited[pin.PURL] = p
-			r.pins[pin.PURL].Foreign = !p.runsHere()
+			kept.Foreign = !p.runsHere()
 		}
 	}
 	for _, list := range []specs{project.root.Dependencies, project.root.DevDependencies} {
-		for _, name := range slices.Sorted(maps.Keys(list)) {
-			if lock.rootNeeds != nil && !lock.rootNeeds[name] && !slices.Contains(project.workspaceNames(), name) {
+		for name := range ecosystem.InOrder(list) {
+			if !lock.rootNeeds[name] && !slices.Contains(project.workspaceNames(), name) {
 				request.Unlocked = append(request.Unlocked,
 					"package.json needs "+name+", which the lockfile lacks; to lock it: "+ecosystem.Record(m.tool, "install"))
 			}
@@ -186,10 +171,6 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	request.Key = ecosystem.Key("npm", r.managed, lock.aliases, ecosystem.Pinned(request.Pins))
 	return request, nil
-}
-
-func sorted(lists ...[]string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
 func (p managedPackage) runsHere() bool {
@@ -240,8 +221,7 @@ func (r *managedRequest) checkDeclared(declared string) error {
 		refusals = append(refusals, problem.Refuse(format, args...).
 			Hint("find out who changed the lockfile; to write it anew: %s", Ecosystem{}.Remedy(ecosystem.Want{Lockfile: r.file.File})))
 	}
-	for _, purl := range slices.Sorted(maps.Keys(r.pins)) {
-		pin := r.pins[purl]
+	for _, pin := range ecosystem.InOrder(r.pins) {
 		if !pin.Registry && !strings.Contains(declared, addressMark(pin.URL)) {
 			refuse("%s: the lockfile takes it from %s, and no package.json declares that", pin.Name, pin.URL)
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -226,9 +225,9 @@ func (rc npmrc) credentials() map[string]string {
 	}
 	// In rising order of precedence.
 	for _, kind := range []string{"registry", "_password", "_auth", "_authToken"} {
-		for _, key := range slices.Sorted(maps.Keys(rc)) {
+		for key, value := range ecosystem.InOrder(rc) {
 			address, ok := strings.CutSuffix(key, ":"+kind)
-			switch value := rc[key]; {
+			switch {
 			case kind == "registry":
 				if u, err := url.Parse(value); err == nil && u.User != nil && strings.HasSuffix(key, kind) {
 					password, _ := u.User.Password()

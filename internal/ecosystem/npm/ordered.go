@@ -3,8 +3,8 @@ package npm
 import (
 	"bytes"
 	"errors"
+	"slices"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -66,13 +66,11 @@ func amend(object jsontext.Value, changes map[string]any) (jsontext.Value, error
 	if err != nil {
 		return nil, err
 	}
-	var kept []member
-	for _, m := range members {
-		if _, changed := changes[m.name]; !changed {
-			kept = append(kept, m)
-		}
-	}
-	added, err := json.Marshal(changes, json.Deterministic(true), ecosystem.Lenient)
+	kept := slices.DeleteFunc(members, func(m member) bool {
+		_, changed := changes[m.name]
+		return changed
+	})
+	added, err := ecosystem.EncodePlan(changes)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -112,8 +113,7 @@ func (r *request) complete() error {
 			folders = append(folders, e.Resolved)
 		}
 	}
-	slices.Sort(folders)
-	for _, folder := range slices.Compact(folders) {
+	for _, folder := range ecosystem.Union(folders) {
 		r.entries = append(r.entries, &entry{Path: folder, Raw: jsontext.Value("{}")})
 	}
 	r.graph = newGraph(r.entries)
@@ -148,10 +148,7 @@ func (r *request) actual(e *entry) (*packageJSON, error) {
 	if e.isFolder() {
 		return r.project.read(e.Path)
 	}
-	holder := e
-	if bundler := r.bundler(e); bundler != nil {
-		holder = bundler
-	}
+	holder := cmp.Or(r.bundler(e), e)
 	pin := r.pins[holder.PURL]
 	if pin == nil {
 		return nil, nil
@@ -188,10 +185,8 @@ func (r *request) checkDeclared(e *entry) error {
 		if err != nil {
 			return err
 		}
-		if actual != nil {
-			if spec, _ := actual.spec(name); asksFor(spec) {
-				return nil
-			}
+		if actual != nil && asksFor(actual.spec(name)) {
+			return nil
 		}
 	}
 	refusal := problem.Refuse("%s: the lockfile installs it as %s, and no package.json declares that alias", pin, name)

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -45,7 +43,6 @@ type pnpmPackage struct {
 // parsePnpm reads versions 6 and 9. Where the file has two documents, the first is about pnpm itself.
 func parsePnpm(data []byte, lock *managedLock) error {
 	lock.flavour = "pnpm"
-	lock.rootNeeds = map[string]bool{}
 	var documents []pnpmDocument
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document pnpmDocument
@@ -65,8 +62,8 @@ func parsePnpm(data []byte, lock *managedLock) error {
 	}
 	for _, document := range documents {
 		lock.entries += len(document.Packages)
-		for _, key := range slices.Sorted(maps.Keys(document.Packages)) {
-			if err := lock.addPnpm(key, document.Packages[key]); err != nil {
+		for key, entry := range ecosystem.InOrder(document.Packages) {
+			if err := lock.addPnpm(key, entry); err != nil {
 				return err
 			}
 		}

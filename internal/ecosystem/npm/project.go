@@ -33,12 +33,6 @@ type packageJSON struct {
 	raw jsontext.Value
 }
 
-func parsePackageJSON(data []byte) (parsed *packageJSON, err error) {
-	parsed = &packageJSON{}
-	parsed.raw, err = decodePackageJSON(data, parsed)
-	return parsed, err
-}
-
 func decodePackageJSON(data []byte, fields any) (jsontext.Value, error) {
 	raw := text.TrimBOM(data)
 	if err := json.Unmarshal(raw, fields, ecosystem.Lenient); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -27,7 +26,7 @@ type request struct {
 
 // Read turns a lockfile into pins.
 func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
-	if manager := managerOf(file); manager != nil {
+	if manager := managers[file.File]; manager != nil {
 		return manager.read(file)
 	}
 	broken := func(err error) error { return file.Unusable(file.File, err) }
@@ -40,9 +39,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, err
 	}
 	r := &request{graph: newGraph(lock.entries), sparse: lock.sparse, project: project, pins: map[string]*ecosystem.Pin{}}
-	result := &ecosystem.Request{
-		Name: cmp.Or(project.root.Name, lock.name), Plan: r.plan,
-	}
+	result := &ecosystem.Request{Name: cmp.Or(project.root.Name, lock.name), Plan: r.plan}
 	r.result = result
 	skipped := r.skipped(thisPlatform())
 	for _, e := range r.entries {
@@ -59,28 +56,22 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		if err != nil {
 			return nil, broken(fmt.Errorf("%s: %w", e.Path, err))
 		}
-		if r.pins[pin.PURL] == nil {
-			r.pins[pin.PURL] = pin
-			pin.Foreign = true
-			result.Pins = append(result.Pins, pin)
-		}
-		if err := merge(r.pins[pin.PURL], pin); err != nil {
+		pin.Foreign = true // until this platform installs one of its entries
+		kept := result.Keep(r.pins, pin)
+		if err := merge(kept, pin); err != nil {
 			return nil, err
 		}
 		e.PURL = pin.PURL
-		r.pins[pin.PURL].Foreign = r.pins[pin.PURL].Foreign && skipped[e]
+		kept.Foreign = kept.Foreign && skipped[e]
 	}
 	for _, e := range r.entries {
 		if bundler := r.bundler(e); bundler != nil && r.pins[bundler.PURL] != nil {
 			pin := r.pins[bundler.PURL]
-			purl := purlOf(e.packageName(), e.Version)
-			if !slices.Contains(pin.Bundles, purl) {
-				pin.Bundles = append(pin.Bundles, purl)
-			}
+			pin.Bundles = ecosystem.AppendNew(pin.Bundles, purlOf(e.packageName(), e.Version))
 		}
 	}
-	for _, folder := range slices.Sorted(maps.Keys(project.workspaces)) {
-		if scripts := project.workspaces[folder].installScripts(false); len(scripts) > 0 {
+	for folder, workspace := range ecosystem.InOrder(project.workspaces) {
+		if scripts := workspace.installScripts(false); len(scripts) > 0 {
 			result.Notes = append(result.Notes,
 				fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
 		}
@@ -133,8 +124,7 @@ func (r *request) wantedByURL(e *entry) bool {
 	name := e.installedAs()
 	return r.project.overrides(func(spec string) bool { return spec == e.Resolved }) ||
 		slices.ContainsFunc(r.mayNeed(e), func(from *entry) bool {
-			spec, declared := from.spec(name)
-			return declared && strings.HasPrefix(spec, "http") && r.resolve(from.Path, name) == e
+			return strings.HasPrefix(from.spec(name), "http") && r.resolve(from.Path, name) == e
 		})
 }
 
@@ -156,13 +146,13 @@ func namesPackage(address, name, version string) bool {
 	})
 }
 
-func (n needs) spec(name string) (string, bool) {
+func (n needs) spec(name string) string {
 	for _, list := range []specs{n.OptionalDependencies, n.Dependencies, n.DevDependencies, n.PeerDependencies} {
 		if spec, ok := list[name]; ok {
-			return spec, true
+			return spec
 		}
 	}
-	return "", false
+	return ""
 }
 
 // merge adds what another entry says about the same package.
@@ -174,9 +164,7 @@ func merge(pin, other *ecosystem.Pin) error {
 	pin.Digest = cmp.Or(pin.Digest, other.Digest)
 	pin.SHA1 = cmp.Or(pin.SHA1, other.SHA1)
 	for _, alias := range other.Aliases {
-		if !slices.Contains(pin.Aliases, alias) {
-			pin.Aliases = append(pin.Aliases, alias)
-		}
+		pin.Aliases = ecosystem.AppendNew(pin.Aliases, alias)
 	}
 	return nil
 }

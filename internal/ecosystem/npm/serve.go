@@ -45,7 +45,6 @@ var placement = []string{"resolved", "integrity", "dev", "optional", "devOptiona
 // needs no registry, and npm writes back what the lockfile already says.
 func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 	described := map[string]jsontext.Value{}
-	var consulted []string
 	for _, raw := range plans {
 		p, err := parsePlan(raw)
 		if err != nil {
@@ -55,16 +54,9 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 			described[e.PURL] = e.Raw
 		}
 		maps.Copy(described, p.Described)
-		consulted = append(consulted, p.Consulted...)
 	}
-	return func(ask ecosystem.Ask, versions []manifest.Package) (ecosystem.Document, error) {
+	return ecosystem.IndexApproved(plans, func(ask ecosystem.Ask, versions []manifest.Package) (ecosystem.Document, error) {
 		name := ask.Name
-		if len(versions) == 0 && slices.Contains(consulted, name) {
-			return ecosystem.Document{}, upstream.ErrNotFound
-		}
-		if len(versions) == 0 {
-			return ecosystem.Document{}, ecosystem.ErrUnknownName
-		}
 		p := packument{times: map[string]time.Time{}}
 		for _, pkg := range versions {
 			if ask.Relocate {
@@ -89,7 +81,7 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 			p.times[pkg.Version] = pkg.Published
 		}
 		return p.document(name)
-	}, nil
+	})
 }
 
 // document writes a packument. Tags of versions that it lacks are dropped, and "latest" always has a version.

@@ -40,7 +40,9 @@ func readPackageJSON(files *treestore.Unit, name string) (*packageJSON, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parsePackageJSON(data)
+	parsed := &packageJSON{}
+	parsed.raw, err = decodePackageJSON(data, parsed)
+	return parsed, err
 }
 
 var installSteps = []string{"preinstall", "install", "postinstall"}

@@ -5,16 +5,16 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"net/url"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/provgate/provgate/internal/problem"
+
+	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 // newestBerry is the highest lockfile version that is known to read like the others.
@@ -25,7 +25,6 @@ func isBerry(data []byte) bool {
 }
 
 func parseYarn(data []byte, lock *managedLock) error {
-	lock.rootNeeds = map[string]bool{}
 	if isBerry(data) {
 		return parseBerry(data, lock)
 	}
@@ -136,8 +135,7 @@ func parseBerry(data []byte, lock *managedLock) error {
 	}
 	delete(entries, "__metadata")
 	lock.entries = len(entries)
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		entry := entries[key]
+	for key, entry := range ecosystem.InOrder(entries) {
 		name, reference := splitDescriptor(entry.Resolution)
 		reference, parameters, _ := strings.Cut(reference, "::")
 		protocol, rest, _ := strings.Cut(reference, ":")

@@ -40,12 +40,9 @@ func configurePip(config *ecosystem.Config) (index string) {
 	}
 	settings := map[string]string{}
 	for _, file := range files {
-		data := config.ReadFile(file)
+		data := config.ReadGuarded(file, "@")
 		if len(data) == 0 {
 			continue
-		}
-		if strings.Contains(string(data), "@") {
-			config.Secrets[file] = nil
 		}
 		parsed, err := ini.LoadSources(ini.LoadOptions{AllowPythonMultilineValues: true, InsensitiveKeys: true, IgnoreInlineComment: true}, data)
 		if err != nil {
@@ -106,11 +103,7 @@ func configureUV(config *ecosystem.Config) (index string) {
 			URL   string   `toml:"index-url"`
 			Extra []string `toml:"extra-index-url"`
 		}
-		data := config.ReadFile(file)
-		config.Fail(file, ecosystem.DecodeTOML(data, &settings))
-		if strings.Contains(string(data), "@") {
-			config.Secrets[file] = nil
-		}
+		config.Fail(file, ecosystem.DecodeTOML(config.ReadGuarded(file, "@"), &settings))
 		indexes = append(append(indexes, settings.Index...), uvIndex{URL: settings.URL, Default: true})
 		for _, address := range settings.Extra {
 			indexes = append(indexes, uvIndex{URL: address})

@@ -177,20 +177,6 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	return nil
 }
 
-// otherFiles returns the rest of the release that a pin stood for.
-func otherFiles(pin *ecosystem.Pin) (others []*ecosystem.Pin) {
-	if pin.Listed == nil {
-		return nil
-	}
-	found, _ := pin.Listed.Claims.(claims)
-	for _, file := range found.others {
-		other := filePin(pin.Name, pin.Version, file.Name, file.digest())
-		other.Index = pin.Index
-		others = append(others, other)
-	}
-	return others
-}
-
 func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, judge ecosystem.Judge) (*ecosystem.Offer, error) {
 	files, err := r.files(ctx, source, ask.Name)
 	if err != nil {
@@ -224,8 +210,4 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 	}
 	offer.Document, err = document(ask, kept)
 	return offer, err
-}
-
-func (*registry) Recorded(_ []*ecosystem.Pin, transcript ecosystem.Transcript) ([]byte, error) {
-	return ecosystem.EncodePlan(transcript)
 }

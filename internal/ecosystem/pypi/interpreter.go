@@ -48,8 +48,8 @@ var installed = sync.OnceValue(func() (found []string) {
 		if _, err := os.Lstat(file); err != nil {
 			return
 		}
-		if real, err := filepath.EvalSymlinks(file); err == nil && !slices.Contains(found, real) {
-			found = append(found, real)
+		if real, err := filepath.EvalSymlinks(file); err == nil {
+			found = ecosystem.AppendNew(found, real)
 		}
 	}
 	addManaged := func(versions, preferred string) {

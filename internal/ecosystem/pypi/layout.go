@@ -7,7 +7,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -86,8 +85,7 @@ func (l *layout) Compose(tree *treestore.Draft, units map[string]*treestore.Unit
 	note := environmentNote{Python: &python, Site: l.site, Folders: foldersOf(l.selected)}
 	tree.Mount(venv)
 	tree.Folder(l.site)
-	for _, purl := range slices.Sorted(maps.Keys(l.chosen)) {
-		r := l.chosen[purl]
+	for purl, r := range ecosystem.InOrder(l.chosen) {
 		files := units[purl]
 		note.Installed = append(note.Installed, r.Name)
 		if files == nil {

@@ -126,6 +126,7 @@ func (r *release) addAddress(address, hash string) (err error) {
 		hash = cmp.Or(hash, "sha256:"+options.Get("sha256"))
 	}
 	r.Subdirectory = cmp.Or(r.Subdirectory, options.Get("subdirectory"))
+	local := strings.TrimPrefix(address, "file:")
 	switch {
 	case strings.HasPrefix(address, "git+"):
 		at := strings.LastIndex(address, "@")
@@ -135,13 +136,13 @@ func (r *release) addAddress(address, hash string) (err error) {
 		}
 		address = address[:at] + "#" + address[at+1:]
 	case ecosystem.IsWeb(address):
-	case strings.Contains(strings.TrimPrefix(address, "file:"), ":") || path.IsAbs(strings.TrimPrefix(address, "file:")):
+	case strings.Contains(local, ":") || path.IsAbs(local):
 		return problem.Fail("%s comes from %s, which cannot be pinned", r.Name, address).Hint("use a relative path, an https URL or a git commit")
 	case !isWheel(address) && !isSource(address):
-		r.Folder = path.Clean(strings.TrimPrefix(address, "file:"))
+		r.Folder = path.Clean(local)
 		return nil
 	default:
-		address = "file:" + path.Clean(strings.TrimPrefix(address, "file:"))
+		address = "file:" + path.Clean(local)
 	}
 	if isWheel(baseOf(address)) {
 		r.Version = cmp.Or(r.Version, versionOf(r.Name, baseOf(address)))
@@ -231,8 +232,8 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 		if e.To < 0 || e.To >= len(p.Releases) {
 			return
 		}
-		if to := purlOf(p.Releases[e.To]); to != "" && !slices.Contains(dependencies[from], to) {
-			dependencies[from] = append(dependencies[from], to)
+		if to := purlOf(p.Releases[e.To]); to != "" {
+			dependencies[from] = ecosystem.AppendNew(dependencies[from], to)
 		}
 	}
 	for _, r := range p.Releases {

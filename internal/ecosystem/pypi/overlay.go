@@ -3,7 +3,6 @@ package pypi
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -43,10 +42,10 @@ func describeProject(files map[string]ecosystem.File, site string, p *pyproject,
 	info := strings.ReplaceAll(normalize(p.name()), "-", "_") + "-" + version + ".dist-info/"
 	points := p.entryPoints()
 	var listed, record []byte
-	for _, group := range slices.Sorted(maps.Keys(points)) {
+	for group, targets := range ecosystem.InOrder(points) {
 		listed = fmt.Appendf(listed, "[%s]\n", group)
-		for _, name := range slices.Sorted(maps.Keys(points[group])) {
-			listed = fmt.Appendf(listed, "%s = %s\n", name, points[group][name])
+		for name, target := range ecosystem.InOrder(targets) {
+			listed = fmt.Appendf(listed, "%s = %s\n", name, target)
 		}
 	}
 	for name, script := range points.commands() {

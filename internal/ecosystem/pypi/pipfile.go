@@ -3,7 +3,6 @@ package pypi
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -52,7 +51,7 @@ func (l *lock) readPipenv() error {
 	if python := file.Meta.Requires.Python; python != "" {
 		l.Python = "==" + python + ".*"
 	}
-	for _, category := range slices.Sorted(maps.Keys(file.Others)) {
+	for category := range ecosystem.InOrder(file.Others) {
 		l.notes = append(l.notes, "the category "+category+" is not approved: only default and develop are installed")
 	}
 	indexes := map[string]string{}
@@ -65,8 +64,7 @@ func (l *lock) readPipenv() error {
 		indexes[""] = index // a package that names none comes from the first
 	}
 	for i, category := range []map[string]pipenvPackage{file.Default, file.Develop} {
-		for _, name := range slices.Sorted(maps.Keys(category)) {
-			p := category[name]
+		for name, p := range ecosystem.InOrder(category) {
 			first, shared := file.Default[name]
 			l.entries++
 			if i > 0 && shared && (first.Version != p.Version || first.Markers == p.Markers) {

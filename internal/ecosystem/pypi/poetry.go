@@ -2,7 +2,6 @@ package pypi
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -52,16 +51,17 @@ func (l *lock) readPoetry() error {
 	}
 	byName := map[string][]int{}
 	for i, p := range file.Packages {
+		name := normalize(p.Name)
 		// Version 1 lists the files of all a name's versions together.
-		for _, f := range listed[normalize(p.Name)] {
-			if named := versionOf(normalize(p.Name), f.File); sameVersion(named, p.Version) || strings.HasPrefix(named, p.Version+".win") {
+		for _, f := range listed[name] {
+			if named := versionOf(name, f.File); sameVersion(named, p.Version) || strings.HasPrefix(named, p.Version+".win") {
 				p.Files = append(p.Files, f)
 			}
 		}
 		if err := l.addPoetry(p); err != nil {
 			return err
 		}
-		byName[normalize(p.Name)] = append(byName[normalize(p.Name)], i)
+		byName[name] = append(byName[name], i)
 	}
 	needed := map[int]bool{}
 	for i, p := range file.Packages {
@@ -80,7 +80,7 @@ func (l *lock) readPoetry() error {
 		l.Roots = slices.DeleteFunc(l.Roots, func(e edge) bool { return file.Packages[e.To].Optional })
 	}
 	for i, p := range file.Packages {
-		if !p.Optional && (l.Flat || !needed[i] || l.project.standardlyDeclares(l.Releases[i].Name)) {
+		if !p.Optional && (l.Flat || !needed[i] || slices.Contains(l.project.declared(), l.Releases[i].Name)) {
 			l.Roots = append(l.Roots, edge{To: i, Marker: p.marker()})
 		}
 	}
@@ -121,21 +121,21 @@ func (l *lock) addPoetry(p poetryPackage) error {
 		return r.addAddress(p.Source.URL, append(p.Files, poetryFile{})[0].Hash)
 	}
 	index, err := indexURL(p.Source.URL)
+	if len(p.Files) == 0 {
+		p.Files = []poetryFile{{}} // which stands for all that the release has
+	}
 	for _, file := range p.Files {
 		err = cmp.Or(err, r.addFile(cmp.Or(index, publicIndex()), file.File, file.Hash, ""))
-	}
-	if len(p.Files) == 0 {
-		err = cmp.Or(err, r.addFile(cmp.Or(index, publicIndex()), "", "", ""))
 	}
 	return err
 }
 
 // poetryEdges reads a table whose values are a constraint, a table, or a list of tables.
 func (l *lock) poetryEdges(dependencies map[string]any, byName map[string][]int) (edges []edge) {
-	for _, name := range slices.Sorted(maps.Keys(dependencies)) {
-		alternatives, several := dependencies[name].([]any)
+	for name, declared := range ecosystem.InOrder(dependencies) {
+		alternatives, several := declared.([]any)
 		if !several {
-			alternatives = []any{dependencies[name]}
+			alternatives = []any{declared}
 		}
 		for _, alternative := range alternatives {
 			constraint, _ := alternative.(string)

@@ -106,8 +106,8 @@ func (p *pyproject) installsGroup(name string) bool {
 func (p *pyproject) poetryGroups() []map[string]any {
 	poetry := p.Tool.Poetry
 	groups := []map[string]any{poetry.Dependencies, poetry.DevDependencies}
-	for _, name := range slices.Sorted(maps.Keys(poetry.Group)) {
-		groups = append(groups, poetry.Group[name].Dependencies)
+	for _, group := range ecosystem.InOrder(poetry.Group) {
+		groups = append(groups, group.Dependencies)
 	}
 	return groups
 }
@@ -121,8 +121,6 @@ func (p *pyproject) declared() (names []string) {
 	}
 	return names
 }
-
-func (p *pyproject) standardlyDeclares(name string) bool { return slices.Contains(p.declared(), name) }
 
 // buildRequirements are what installing a folder takes, as far as that is known without running it.
 func (p *pyproject) buildRequirements() []string {

@@ -71,7 +71,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			if err := file.PinFile(pin); err != nil {
 				return nil, err
 			}
-			if release.pins[i] = r.keep(pin); release.pins[i].Digest != pin.Digest {
+			if release.pins[i] = r.Keep(r.byPURL, pin); release.pins[i].Digest != pin.Digest {
 				return nil, problem.Refuse("%s: the lockfile pins %s to two different digests", pin, fileOf(pin.Package)).
 					Hint("find out who changed the lockfile")
 			}
@@ -107,15 +107,6 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	return r.Request, nil
 }
 
-// keep adds a pin to the request, unless it has that artifact, and returns the one that it has.
-func (r *request) keep(pin *ecosystem.Pin) *ecosystem.Pin {
-	if r.byPURL[pin.PURL] == nil {
-		r.byPURL[pin.PURL] = pin
-		r.Pins = append(r.Pins, pin)
-	}
-	return r.byPURL[pin.PURL]
-}
-
 // readFolders collects the build requirements of the repository's projects, and returns what they say they depend on.
 func (r *request) readFolders() (declarations []any, err error) {
 	for _, folder := range foldersOf(r.Releases) {
@@ -133,15 +124,15 @@ func (r *request) readFolders() (declarations []any, err error) {
 				r.file.Others[path.Join(folder, "setup.py")], r.file.Others[path.Join(folder, "setup.cfg")])
 		}
 	}
-	r.builds = slices.Compact(slices.Sorted(slices.Values(r.builds)))
+	r.builds = ecosystem.Union(r.builds)
 	return declarations, nil
 }
 
 func foldersOf(releases []*release) []string {
 	folders := []string{"."}
 	for _, r := range releases {
-		if r.Folder != "" && !slices.Contains(folders, r.Folder) {
-			folders = append(folders, r.Folder)
+		if r.Folder != "" {
+			folders = ecosystem.AppendNew(folders, r.Folder)
 		}
 	}
 	return folders

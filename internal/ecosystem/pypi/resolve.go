@@ -27,8 +27,14 @@ func (r *request) addOtherFiles() {
 	}
 	for _, release := range r.Releases {
 		for _, pin := range release.pins {
-			for _, other := range otherFiles(pin) {
-				release.pins = append(release.pins, r.keep(other))
+			if pin.Listed == nil {
+				continue
+			}
+			found, _ := pin.Listed.Claims.(claims)
+			for _, file := range found.others { // the rest of the release that the pin stood for
+				other := filePin(pin.Name, pin.Version, file.Name, file.digest())
+				other.Index = pin.Index
+				release.pins = append(release.pins, r.Keep(r.byPURL, other))
 			}
 		}
 	}
@@ -83,13 +89,7 @@ func (r *request) resolveOpen() ([]ecosystem.Resolution, error) {
 		wantedFile:      ecosystem.Plain([]byte(strings.Join(lines, "\n"))),
 		constraintsFile: ecosystem.Plain([]byte(strings.Join(r.open.constraints, "\n"))),
 	}
-	take := func(report []byte, _ []*ecosystem.Pin, failure error) error {
-		if failure != nil {
-			return failure
-		}
-		return r.addReported(report)
-	}
-	return []ecosystem.Resolution{{Step: step, Take: take}}, nil
+	return []ecosystem.Resolution{{Step: step, Take: r.addReported}}, nil
 }
 
 // linesFor says a requirement as the resolver can take it. That reaches no address, so it gets what the artifact there needs.
@@ -162,7 +162,10 @@ func readReport(report []byte) ([]reported, error) {
 	return slices.DeleteFunc(file.Install, func(r reported) bool { return r.Direct }), nil
 }
 
-func (r *request) addReported(report []byte) error {
+func (r *request) addReported(report []byte, _ []*ecosystem.Pin, failure error) error {
+	if failure != nil {
+		return failure
+	}
 	resolved, err := readReport(report)
 	for _, item := range resolved {
 		if slices.ContainsFunc(r.Releases, func(r *release) bool { return r.Name == normalize(item.Metadata.Name) && len(r.pins) > 0 }) {
@@ -175,7 +178,7 @@ func (r *request) addReported(report []byte) error {
 		if err != nil {
 			return err
 		}
-		release.pins[0] = r.keep(release.pins[0])
+		release.pins[0] = r.Keep(r.byPURL, release.pins[0])
 	}
 	return err
 }
@@ -239,14 +242,14 @@ func (r *request) addBuild(report []byte, fetched []*ecosystem.Pin, failure erro
 	// Where an index has metadata apart, pip reports files that it has not fetched.
 	resolved, err := readReport(report)
 	for _, pin := range fetched {
-		r.keep(pin)
+		r.Keep(r.byPURL, pin)
 	}
 	for _, item := range resolved {
 		name := normalize(item.Metadata.Name)
 		file := baseOf(item.Download.URL)
 		if !slices.ContainsFunc(r.Pins, func(pin *ecosystem.Pin) bool { return pin.File == file }) && validName(name) &&
 			validVersion(item.Metadata.Version) {
-			r.keep(filePin(name, item.Metadata.Version, file, ""))
+			r.Keep(r.byPURL, filePin(name, item.Metadata.Version, file, ""))
 		}
 	}
 	return err

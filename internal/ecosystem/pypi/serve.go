@@ -2,7 +2,6 @@ package pypi
 
 import (
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -18,14 +17,15 @@ const releaseDocument = "json"
 // Route reads /NAME/, and /NAME/VERSION/json. Files lie at the addresses that a page gives, and any other is unapproved.
 func (Ecosystem) Route(_, requestPath string) ecosystem.Ask {
 	parts := strings.Split(strings.Trim(requestPath, "/"), "/")
+	name := normalize(parts[0])
 	switch file := parts[len(parts)-1]; {
 	case !validName(parts[0]):
 	case len(parts) == 1:
-		return ecosystem.Ask{Kind: ecosystem.Index, Name: normalize(parts[0])}
+		return ecosystem.Ask{Kind: ecosystem.Index, Name: name}
 	case len(parts) == 3 && file == releaseDocument && validVersion(parts[1]):
-		return ecosystem.Ask{Kind: ecosystem.Index, Name: normalize(parts[0]), Version: parts[1], File: releaseDocument}
-	case versionOf(normalize(parts[0]), file) != "" && ecosystem.Only(file, "-_.+!"):
-		return ecosystem.Ask{Kind: ecosystem.Artifact, Name: normalize(parts[0]), Version: versionOf(normalize(parts[0]), file), File: file}
+		return ecosystem.Ask{Kind: ecosystem.Index, Name: name, Version: parts[1], File: releaseDocument}
+	case versionOf(name, file) != "" && ecosystem.Only(file, "-_.+!"):
+		return ecosystem.Ask{Kind: ecosystem.Artifact, Name: name, Version: versionOf(name, file), File: file}
 	}
 	return ecosystem.Ask{}
 }
@@ -37,11 +37,7 @@ func (Ecosystem) Path(p manifest.Package) string {
 
 // Index lists the approved files.
 func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
-	unknown, err := ecosystem.Consulted(plans)
-	return func(ask ecosystem.Ask, approved []manifest.Package) (ecosystem.Document, error) {
-		if len(approved) == 0 {
-			return ecosystem.Document{}, unknown(ask.Name)
-		}
+	return ecosystem.IndexApproved(plans, func(ask ecosystem.Ask, approved []manifest.Package) (ecosystem.Document, error) {
 		files := make([]listedFile, len(approved))
 		for i, p := range approved {
 			if err := json.Unmarshal([]byte(p.Listing), &files[i]); err != nil {
@@ -55,7 +51,7 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 			files[i].Hashes = map[string]string{p.Digest.Algorithm(): p.Digest.Hex()}
 		}
 		return document(ask, files)
-	}, err
+	})
 }
 
 func document(ask ecosystem.Ask, files []listedFile) (ecosystem.Document, error) {
@@ -66,9 +62,7 @@ func document(ask ecosystem.Ask, files []listedFile) (ecosystem.Document, error)
 	p.Meta.Version = "1.0"
 	var versions []string
 	for _, file := range files {
-		if version := versionOf(ask.Name, file.Name); !slices.Contains(versions, version) {
-			versions = append(versions, version)
-		}
+		versions = ecosystem.AppendNew(versions, versionOf(ask.Name, file.Name))
 	}
 	body, err := json.Marshal(struct {
 		page     `json:",inline"`

@@ -3,7 +3,6 @@ package pypi
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,8 +92,7 @@ func (r *release) choose(i *interpreter, ranks map[string]int) (string, error) {
 	chosen := ""
 	best := len(ranks)
 	newest := 0
-	for _, purl := range slices.Sorted(maps.Keys(r.Files)) {
-		file := r.Files[purl]
+	for purl, file := range ecosystem.InOrder(r.Files) {
 		if isSource(file) {
 			chosen = cmp.Or(chosen, purl)
 		}

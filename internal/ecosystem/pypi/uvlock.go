@@ -3,7 +3,6 @@ package pypi
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -73,9 +72,9 @@ func (l *lock) readUV() error {
 		return edges
 	}
 	groups := func(groups map[string][]uvDependency) (chosen []edge) {
-		for _, name := range slices.Sorted(maps.Keys(groups)) {
+		for name, needs := range ecosystem.InOrder(groups) {
 			if l.project.installsGroup(name) {
-				chosen = append(chosen, edges(groups[name], "")...)
+				chosen = append(chosen, edges(needs, "")...)
 			}
 		}
 		return chosen
@@ -84,8 +83,8 @@ func (l *lock) readUV() error {
 	for i, p := range file.Packages {
 		r := l.Releases[i]
 		r.Needs = edges(p.Dependencies, "")
-		for _, extra := range slices.Sorted(maps.Keys(p.Optional)) {
-			r.Needs = append(r.Needs, edges(p.Optional[extra], extra)...)
+		for extra, needs := range ecosystem.InOrder(p.Optional) {
+			r.Needs = append(r.Needs, edges(needs, extra)...)
 		}
 		if r.Folder == "." || slices.Contains(file.Manifest.Members, p.Name) {
 			l.Roots = append(append(l.Roots, edge{To: i}), groups(p.Groups)...)
