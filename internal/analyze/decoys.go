@@ -78,9 +78,6 @@ func (d *decoys) plant(home, project string) (env []string, err error) {
 	return env, nil
 }
 
-// read returns the files that were read since the last call.
-func (d *decoys) read() ([]string, error) { return d.reads.drain() }
-
 // foundIn names the decoys whose values are in text.
 func (d *decoys) foundIn(text string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.values)), func(name string) bool { return !strings.Contains(text, d.values[name]) })

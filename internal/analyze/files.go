@@ -33,6 +33,8 @@ type area struct {
 	known        map[string]areaEntry
 	// partial says that the last comparison did not see everything.
 	partial bool
+	// left is how many more entries a scan may look at.
+	left int
 }
 
 type areaEntry struct {
@@ -47,10 +49,11 @@ func (a *area) changes() (changes []fileChange) {
 	before := a.known
 	a.scan()
 	for _, name := range slices.Sorted(maps.Keys(a.known)) {
+		now := a.known[name]
 		if was, existed := before[name]; !existed {
-			changes = append(changes, fileChange{name, "created", a.known[name].detail})
-		} else if was != a.known[name] {
-			changes = append(changes, fileChange{name, "changed", a.known[name].detail})
+			changes = append(changes, fileChange{name, "created", now.detail})
+		} else if was != now {
+			changes = append(changes, fileChange{name, "changed", now.detail})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(before)) {
@@ -63,19 +66,18 @@ func (a *area) changes() (changes []fileChange) {
 
 func (a *area) scan() {
 	a.known = map[string]areaEntry{}
-	a.partial = false
 	root, err := os.OpenRoot(a.dir)
-	if err != nil {
-		a.partial = true
+	a.partial = err != nil
+	if a.partial {
 		return
 	}
 	defer root.Close()
-	left := mostCompared
-	a.scanFolder(root, "", &left)
+	a.left = mostCompared
+	a.scanFolder(root, "")
 }
 
 // scanFolder reads a few entries at a time, and takes names that are not UTF-8, neither of which fs.WalkDir does.
-func (a *area) scanFolder(root *os.Root, prefix string, left *int) {
+func (a *area) scanFolder(root *os.Root, prefix string) {
 	folder, err := root.OpenFile(prefix+".", os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		a.partial = true
@@ -85,12 +87,12 @@ func (a *area) scanFolder(root *os.Root, prefix string, left *int) {
 	for {
 		names, err := folder.Readdirnames(256)
 		for _, name := range names {
-			*left--
-			if *left < 0 {
+			a.left--
+			if a.left < 0 {
 				a.partial = true
 				return
 			}
-			a.scanEntry(root, prefix+name, left)
+			a.scanEntry(root, prefix+name)
 		}
 		if err != nil {
 			a.partial = a.partial || err != io.EOF
@@ -99,13 +101,13 @@ func (a *area) scanFolder(root *os.Root, prefix string, left *int) {
 	}
 }
 
-func (a *area) scanEntry(root *os.Root, name string, left *int) {
+func (a *area) scanEntry(root *os.Root, name string) {
 	info, err := root.Lstat(name)
 	switch {
 	case err != nil || len(name) > longestPath:
 		a.partial = true
 	case info.IsDir():
-		a.scanFolder(root, name+"/", left)
+		a.scanFolder(root, name+"/")
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, _ := root.Readlink(name) // the link is reported either way
 		a.known[name] = areaEntry{stateOf(info), "-> " + target[:min(len(target), longestPath)]}

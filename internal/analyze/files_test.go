@@ -46,10 +46,10 @@ func TestAreaSaysWhenItDidNotSeeEverything(t *testing.T) {
 	}
 	defer root.Close()
 	a.partial = false
-	left := 3
-	a.scanFolder(root, "", &left)
-	if !a.partial || left < -1 {
-		t.Errorf("with %d entries left, partial is %t", left, a.partial)
+	a.left = 3
+	a.scanFolder(root, "")
+	if !a.partial || a.left < -1 {
+		t.Errorf("with %d entries left, partial is %t", a.left, a.partial)
 	}
 }
 
@@ -65,7 +65,7 @@ func TestDecoysAreWatchedAgainAfterEachStepAndUnderAnyName(t *testing.T) {
 		for range reads {
 			os.ReadFile(home + "/moved")
 		}
-		if names, err := d.read(); err != nil || strings.Join(names, " ") != strings.Repeat("~/.netrc", min(reads, 1)) {
+		if names, err := d.reads.drain(); err != nil || strings.Join(names, " ") != strings.Repeat("~/.netrc", min(reads, 1)) {
 			t.Fatalf("after %d reads: %q, %v", reads, names, err)
 		}
 	}

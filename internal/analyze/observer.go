@@ -83,8 +83,7 @@ func (a *analysis) Exited(process *runlog.Process, status int) {
 func (a *analysis) Tried(host string, process *runlog.Process) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	id := a.log.ID(process)
-	a.report.Hosts.Add(runlog.Finding{Phase: a.phase, Act: "dialled", Subject: host, Process: id})
+	a.report.Hosts.Add(runlog.Finding{Phase: a.phase, Act: "dialled", Subject: host, Process: a.log.ID(process)})
 	a.noteCopies(host, "into a host name", 0)
 }
 
@@ -102,7 +101,7 @@ func (a *analysis) noteGap(gap string) {
 
 // collect reports what has happened since the last step began.
 func (a *analysis) collect() {
-	read, err := a.decoys.read()
+	read, err := a.decoys.reads.drain()
 	if err != nil {
 		a.noteGap("some reads of decoys may be missing: " + err.Error())
 	}

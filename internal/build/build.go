@@ -104,13 +104,16 @@ func (w *workshop) prepare(ctx context.Context) (err error) {
 	if w.plan, err = readPlan(w.in(), h.name, w.session.Policy.Limits.Document); err != nil {
 		return err
 	}
-	if len(w.plan.Requires) > 0 {
-		w.plan.Requires = pinned(w.plan.Requires, h.python)
+	w.plan.Requires = pinned(w.plan.Requires, h.python)
+	if err := w.addInputs(); err != nil {
+		return err
 	}
-	for _, step := range []func() error{w.addInputs, w.clearOutputs, func() error { return w.approve(ctx) }} {
-		if err := step(); err != nil {
-			return err
-		}
+	// An artifact that was committed must not pass for one that was built.
+	if err := w.eachOutput(func(_, path string) error { return os.Remove(path) }); err != nil {
+		return err
+	}
+	if err := w.approve(ctx); err != nil {
+		return err
 	}
 	return errors.Join(os.Mkdir(filepath.Join(w.root, "out"), 0o755), level(w.root, w.source.time))
 }
@@ -153,16 +156,15 @@ func (w *workshop) run(ctx context.Context) (err error) {
 	var image *manifest.Verified
 	if w.plan.Image != "" {
 		// Pinned first, so that the provenance names the digest that ran.
-		approval, err := admit.ApprovedImage(ctx, w.session, w.plan.Image, w.Consent)
+		image, err = admit.ApprovedImage(ctx, w.session, w.plan.Image, w.Consent)
 		if err != nil {
 			return err
 		}
-		packages, err := approval.Packages()
+		packages, err := image.Packages()
 		if err != nil {
 			return err
 		}
 		w.image = oci.Reference{Repository: packages[0].Name, Digest: packages[0].Digest}
-		image = approval
 	}
 	c := command{
 		Root: w.root, Dir: w.in(), Args: w.plan.Command, Approvals: w.approvals, Image: image,

@@ -17,11 +17,10 @@ import (
 // addInputs brings in the declared files that are not committed.
 func (w *workshop) addInputs() error {
 	for _, name := range w.plan.Inputs {
-		from := filepath.Join(w.source.origin.Root, w.source.Directory, name)
 		to := w.in(name)
 		// A submodule's folder is empty.
 		if entries, err := os.ReadDir(to); !filetree.Exists(to) || (err == nil && len(entries) == 0 && isPlain(to)) {
-			if err := w.copyInput(name, from, to); err != nil {
+			if err := w.copyInput(name, to); err != nil {
 				return err
 			}
 		}
@@ -37,7 +36,9 @@ func (w *workshop) addInputs() error {
 	return nil
 }
 
-func (w *workshop) copyInput(name, from, to string) error {
+func (w *workshop) copyInput(name, to string) error {
+	origin := filepath.Join(w.source.origin.Root, w.source.Directory)
+	from := filepath.Join(origin, name)
 	switch {
 	case w.source.origin.Root == "":
 		return problem.Refuse("the input %s: it is not committed, and a remote source gets none of your files", name).
@@ -45,7 +46,7 @@ func (w *workshop) copyInput(name, from, to string) error {
 	case sandbox.Within(w.hints.file, from):
 		return problem.Refuse("the input %s: it holds the artifact, which would then match itself", name)
 	case !filetree.Exists(from):
-		return problem.Fail("the input %s is neither committed nor in %s", name, filepath.Join(w.source.origin.Root, w.source.Directory))
+		return problem.Fail("the input %s is neither committed nor in %s", name, origin)
 	}
 	secret := w.session.Secrets()
 	for above := from; above != w.source.origin.Root; above = filepath.Dir(above) {
@@ -90,11 +91,6 @@ func (w *workshop) eachOutput(visit func(pattern, path string) error) error {
 	return nil
 }
 
-// clearOutputs keeps an artifact that was committed from passing for one that was built.
-func (w *workshop) clearOutputs() error {
-	return w.eachOutput(func(_, path string) error { return os.Remove(path) })
-}
-
 func (w *workshop) collect() error {
 	matched := map[string]bool{}
 	w.outputs = map[string]string{}
@@ -109,8 +105,9 @@ func (w *workshop) collect() error {
 		if project.HostExecutes(name) {
 			return problem.Refuse("the output %s: the host might execute a file of that name", name)
 		}
-		if info, err := os.Stat(path); err != nil || info.Size() > w.session.Policy.Limits.Artifact {
-			return problem.Refuse("the output %s: it is over the limit of %d bytes for an artifact", name, w.session.Policy.Limits.Artifact)
+		limit := w.session.Policy.Limits.Artifact
+		if info, err := os.Stat(path); err != nil || info.Size() > limit {
+			return problem.Refuse("the output %s: it is over the limit of %d bytes for an artifact", name, limit)
 		}
 		w.outputs[name] = path
 		matched[pattern] = true

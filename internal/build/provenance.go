@@ -1,6 +1,7 @@
 package build
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -80,7 +81,9 @@ func (w *workshop) record() (*record, error) {
 	definition.InternalParameters.SourceDateEpoch = w.source.time.Unix()
 	definition.InternalParameters.Platform = runtime.GOOS + "/" + runtime.GOARCH
 	source := newResource("source", w.source.Tree)
-	source.URI = w.source.URI()
+	if w.source.Repository != "" {
+		source.URI = fmt.Sprintf("git+%s@%s", w.source.Repository, w.source.Commit)
+	}
 	if w.source.Commit != "" {
 		source.Digest["gitCommit"] = w.source.Commit
 	}
@@ -146,13 +149,13 @@ func (w *workshop) toolchain() (programs []resource) {
 
 // readRecord returns the first provenance of provgate's in a file of bundles, with its subject's name. It verifies nothing.
 func readRecord(file []byte) (r *record, subject string) {
-	for line := range strings.Lines(string(text.Unix(file))) {
+	for line := range bytes.Lines(text.Unix(file)) {
 		var bundle struct{ DSSEEnvelope struct{ Payload []byte } }
 		var statement struct {
 			Subject   []struct{ Name string }
 			Predicate record
 		}
-		if json.Unmarshal([]byte(line), &bundle) == nil && json.Unmarshal(bundle.DSSEEnvelope.Payload, &statement) == nil &&
+		if json.Unmarshal(line, &bundle) == nil && json.Unmarshal(bundle.DSSEEnvelope.Payload, &statement) == nil &&
 			statement.Predicate.BuildDefinition.BuildType == buildType && len(statement.Subject) == 1 {
 			return &statement.Predicate, statement.Subject[0].Name
 		}

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -157,12 +156,4 @@ func (source *Source) noticeUncommitted(ui session.UI) error {
 		ui.Notice("submodules are no part of the commit; declare those that the build needs as inputs")
 	}
 	return err
-}
-
-// URI is the source as SLSA names it.
-func (source *Source) URI() string {
-	if source.Repository == "" {
-		return ""
-	}
-	return fmt.Sprintf("git+%s@%s", source.Repository, source.Commit)
 }

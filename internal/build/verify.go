@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,15 +102,14 @@ func provenanceOf(ctx context.Context, s *session.Session, file string, digests 
 	}
 	evidence, err := verify.Evidence(ctx, s, file, demand.Checks(), demand)
 	built, found := manifest.Package{Evidence: evidence}.Find(manifest.Attested)
-	switch {
-	case err != nil || found:
+	if err != nil || found {
 		return built, err
-	case !filetree.Exists(s.Project.Locate(file) + provenanceEnding):
-		err = errors.New("there is no provenance beside it")
-	default:
-		err = errors.New("its provenance is about other bytes, or no artifact key signed it")
 	}
-	return built, problem.Refuse("%s: %w", file, err).
+	cause := "its provenance is about other bytes, or no artifact key signed it"
+	if !filetree.Exists(s.Project.Locate(file) + provenanceEnding) {
+		cause = "there is no provenance beside it"
+	}
+	return built, problem.Refuse("%s: %s", file, cause).
 		Hint("for somebody else's artifact, say who should have signed: --key, or --issuer with --identity or --repository")
 }
 
@@ -150,10 +148,11 @@ func VerifyLayout(ctx context.Context, s *session.Session, file, layout string, 
 		}
 		keys = append(keys, text.Unix(key))
 	}
-	if _, err := os.Stat(s.Project.Locate(layout)); err != nil {
+	layout = s.Project.Locate(layout)
+	if _, err := os.Stat(layout); err != nil {
 		return nil, err
 	}
-	steps, err := chain.VerifySteps(s.Project.Locate(layout), keys, filepath.Dir(s.Project.Locate(layout)))
+	steps, err := chain.VerifySteps(layout, keys, filepath.Dir(layout))
 	if err != nil {
 		return nil, err
 	}

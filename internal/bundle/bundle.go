@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -52,8 +51,6 @@ func add(archive *tar.Writer, name string, size int64, content io.Reader) error 
 	_, err := io.Copy(archive, content)
 	return err
 }
-
-func blobName(d manifest.Digest) string { return path.Join("blobs", d.Algorithm(), d.Hex()) }
 
 type artifact struct {
 	manifest.Package
@@ -138,5 +135,5 @@ func (a artifact) addTo(ctx context.Context, archive *tar.Writer) error {
 	if err != nil {
 		return err
 	}
-	return add(archive, blobName(a.Digest), info.Size(), blob)
+	return add(archive, oci.BlobPath(a.Digest), info.Size(), blob)
 }

@@ -93,16 +93,17 @@ func addEntry(archive *tar.Writer, file, name string, entry fs.DirEntry) error {
 	if err != nil {
 		return err
 	}
-	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: time.Unix(0, 0), Typeflag: tar.TypeReg, Size: info.Size()}
+	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: time.Unix(0, 0)}
 	switch {
 	case entry.IsDir():
 		header.Typeflag = tar.TypeDir
 		header.Name = name + "/"
-		header.Size = 0
 	case entry.Type() == fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink
-		header.Size = 0
 		header.Linkname, err = os.Readlink(file)
+	default:
+		header.Typeflag = tar.TypeReg
+		header.Size = info.Size()
 	}
 	if err = errors.Join(err, archive.WriteHeader(header)); err != nil || header.Size == 0 {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -63,7 +64,7 @@ func Import(s *session.Session, r io.Reader, root manifest.Digest) (report Repor
 	if report, err = takeArtifacts(s, repo, h, archive, entry); err != nil {
 		return report, err
 	}
-	return report, importTrust(s, unpacked, root, h.Manifests)
+	return report, s.Adopt(trust.Import(s.Dirs.Team(), unpacked, root, h.Manifests, s.Trust))
 }
 
 // next returns nil at the end.
@@ -144,7 +145,7 @@ func pins(s *session.Session, repo *trust.Repository, keys []string, report *Rep
 			s.UI.Notice("left out the artifacts of one manifest: %v", err)
 			if was, err := repo.Approved(key); err == nil {
 				for _, p := range was.Packages {
-					if name := blobName(p.Digest); pinned[name] == nil {
+					if name := oci.BlobPath(p.Digest); pinned[name] == nil {
 						pinned[name] = nil
 					}
 				}
@@ -158,7 +159,7 @@ func pins(s *session.Session, repo *trust.Repository, keys []string, report *Rep
 			return nil, err
 		}
 		for _, p := range packages {
-			pinned[blobName(p.Digest)] = &p
+			pinned[oci.BlobPath(p.Digest)] = &p
 		}
 		report.Manifests++
 	}
@@ -203,9 +204,4 @@ func take(store *treestore.Store, content io.Reader, size, limit int64, p *manif
 		return cutShort(err)
 	}
 	return err
-}
-
-// importTrust brings in the trust files of a bundle that is unpacked in dir.
-func importTrust(s *session.Session, dir string, root manifest.Digest, keys []string) error {
-	return s.Adopt(trust.Import(s.Dirs.Team(), dir, root, keys, s.Trust))
 }

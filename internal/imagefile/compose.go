@@ -131,16 +131,18 @@ func (s *scan) project(model *node, from *origin, trail []string) (*node, error)
 		}
 		all = overlay(all, included)
 	}
-	if model.get("services") == nil {
+	services := model.get("services")
+	if services == nil {
 		return all, nil
 	}
-	for _, name := range model.get("services").keys {
-		service, err := s.extended(model, model.get("services").fields[name], name, nil)
+	for _, name := range services.keys {
+		service, err := s.extended(model, services.fields[name], name, nil)
 		if err != nil {
 			return nil, err
 		}
 		service = overlay(all.get(name), service)
-		if service.get("build").is(yaml.MappingNode) && service.get("build").get("context") == nil {
+		build := service.get("build")
+		if build.is(yaml.MappingNode) && build.get("context") == nil {
 			service = withContext(service, from)
 		}
 		all.set(name, service)
@@ -215,10 +217,11 @@ func (s *scan) extended(model, service *node, name string, trail []string) (*nod
 	if len(trail) > maxDepth {
 		return nil, extends.fail("more than %d services extend one another", maxDepth)
 	}
-	if extends.get("service") == nil {
+	named := extends.get("service")
+	if named == nil {
 		return nil, extends.fail("extends names no service")
 	}
-	baseName, err := extends.get("service").value()
+	baseName, err := named.value()
 	if err != nil {
 		return nil, err
 	}

@@ -26,11 +26,9 @@ type build struct {
 	howToSet string
 }
 
-func standaloneBuild() build {
-	return build{
-		given: nothing, fallback: environment,
-		howToSet: "give it a default in an ARG before the first FROM, or declare it there and set it in the environment",
-	}
+var standaloneBuild = build{
+	given: nothing, fallback: environment,
+	howToSet: "give it a default in an ARG before the first FROM, or declare it there and set it in the environment",
 }
 
 type dockerfile struct {

@@ -20,16 +20,15 @@ func parseDotenv(name string, data []byte, outer lookup, into map[string]variabl
 		}
 		key := line
 		raw := ""
-		assigned := false
-		if end := strings.IndexAny(line, "=:"); end >= 0 {
-			key = line[:end]
-			raw = strings.TrimLeft(line[end+1:], " \t")
-			assigned = true
+		separator := strings.IndexAny(line, "=:")
+		if separator >= 0 {
+			key = line[:separator]
+			raw = strings.TrimLeft(line[separator+1:], " \t")
 		}
 		if key = strings.TrimSpace(key); key == "" || !ecosystem.Only(key, "_.-[]") || strings.Contains(raw, "\r") {
 			return at.fail("the line is not NAME=VALUE")
 		}
-		if !assigned {
+		if separator < 0 {
 			continue // a bare name takes the environment's value
 		}
 		quote := raw[:min(len(raw), 1)]

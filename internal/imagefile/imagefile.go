@@ -34,7 +34,7 @@ func Read(name string, data []byte, limit int64) ([]Use, error) {
 	}
 	s := &scan{owner: owner, limit: limit, seen: map[Use]bool{}}
 	if isDockerfile(name, data) {
-		err = s.dockerfile(place{name, 1}, data, standaloneBuild())
+		err = s.dockerfile(place{name, 1}, data, standaloneBuild)
 	} else {
 		err = s.yaml(name, data)
 	}

@@ -18,13 +18,13 @@ func (s *scan) kubernetes(object *node) error {
 	case isKustomization(object):
 		return object.fail("it is a kustomization, whose images are known only once it is rendered").
 			Hint("pipe the rendered output in: kubectl kustomize DIR | provgate image verify -f -")
-	case object.textOf("kind") == "" && (object.get("apiVersion") != nil || object.get("spec") != nil):
+	case object.textOf("kind") != "":
+		return s.walk(object, true)
+	case object.get("apiVersion") != nil || object.get("spec") != nil:
 		return object.fail("the Kubernetes object has no kind")
-	case object.textOf("kind") == "":
-		return object.fail("it is not a Dockerfile, a Compose file or a Kubernetes object").
-			Hint("it should start with FROM, or have services or a kind; for a chart, " + renderHelm)
 	}
-	return s.walk(object, true)
+	return object.fail("it is not a Dockerfile, a Compose file or a Kubernetes object").
+		Hint("it should start with FROM, or have services or a kind; for a chart, " + renderHelm)
 }
 
 // isKustomization leaves out Flux's resource of the same kind, which rendered output may hold.
@@ -51,9 +51,10 @@ func (s *scan) walk(n *node, isObject bool) error {
 		case "image":
 			err = s.imageField(n.fields[key])
 		case "data", "stringData", "binaryData":
-			if !isObject { // deeper down, it may be a database's data nodes
-				err = s.walk(n.fields[key], false)
+			if isObject { // deeper down, it may be a database's data nodes
+				continue
 			}
+			fallthrough
 		default:
 			err = s.walk(n.fields[key], false)
 		}

@@ -39,7 +39,14 @@ func (s *scan) service(name string, service *node) error {
 		images = append(images, hook.get("image"))
 	}
 	for _, image := range images {
-		if err := s.addValue(image); err != nil {
+		if image == nil {
+			continue
+		}
+		reference, err := image.value()
+		if err != nil {
+			return err
+		}
+		if err := s.add(image.place, reference); err != nil {
 			return err
 		}
 	}
@@ -47,17 +54,6 @@ func (s *scan) service(name string, service *node) error {
 		return nil
 	}
 	return s.serviceBuild(section)
-}
-
-func (s *scan) addValue(image *node) error {
-	if image == nil {
-		return nil
-	}
-	reference, err := image.value()
-	if err != nil {
-		return err
-	}
-	return s.add(image.place, reference)
 }
 
 func (s *scan) serviceBuild(section *node) (err error) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/objects"
+	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 )
@@ -60,10 +61,6 @@ func stateOf(file *os.File) fileState {
 	var stat unix.Stat_t
 	_ = unix.Fstat(int(file.Fd()), &stat) // the zero state matches no file
 	return fileState{stat.Ino, stat.Ctim}
-}
-
-func newBlobs(local *treestore.Store, stats *stats) *blobs {
-	return &blobs{local: local, stats: stats, known: map[manifest.Digest]*verified{}, inShared: map[manifest.Digest]bool{}}
 }
 
 type inMemory struct {
@@ -161,15 +158,13 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 	return v, nil
 }
 
-func objectName(d manifest.Digest) string { return "blobs/" + d.Algorithm() + "/" + d.Hex() }
-
 // fromShared reports whether the shared store had the right bytes.
 // It is not trusted: others are dropped, and then replaced from the source.
 func (b *blobs) fromShared(ctx context.Context, p manifest.Package, limit int64) bool {
 	if b.shared == nil {
 		return false
 	}
-	body, _, err := b.shared.Get(ctx, objectName(p.Digest))
+	body, _, err := b.shared.Get(ctx, oci.BlobPath(p.Digest))
 	if err == nil {
 		defer body.Close()
 		_, err = b.local.Put(io.LimitReader(body, limit), p.Digest)
@@ -192,7 +187,7 @@ func (b *blobs) share(ctx context.Context, d manifest.Digest, content *io.Sectio
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
-	err := b.shared.Put(ctx, objectName(d), content, objects.Any)
+	err := b.shared.Put(ctx, oci.BlobPath(d), content, objects.Any)
 	if err != nil {
 		b.stats.count("provgate_store_errors_total", "kind", "write")
 	}
@@ -217,5 +212,5 @@ func (b *blobs) remember(d manifest.Digest, v *verified, shared bool) {
 		}
 	}
 	b.known[d] = v
-	b.held = b.held + len(v.content)
+	b.held += len(v.content)
 }

@@ -20,7 +20,9 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/manifest"
 )
 
 // Options are the arguments of provgate serve.
@@ -64,8 +66,8 @@ type server struct {
 
 // Serve answers until ctx ends, and then finishes what it has begun.
 func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
-	m := &server{Options: o, session: s, stats: newStats(), log: newAccessLog(o.AccessLog)}
-	m.blobs = newBlobs(s.Store, m.stats)
+	m := &server{Options: o, session: s, stats: &stats{counters: map[series]int64{}}, log: newAccessLog(o.AccessLog)}
+	m.blobs = &blobs{local: s.Store, stats: m.stats, known: map[manifest.Digest]*verified{}, inShared: map[manifest.Digest]bool{}}
 	if o.Store != "" && !s.Offline {
 		if m.blobs.shared, err = objects.Open(s.Project.Locate(o.Store)); err != nil {
 			return err
@@ -102,7 +104,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return m.certificate.Load(), nil },
 		})
 	}
-	s.UI.Notice("serving %s at %s://%s", m.shelf.Load().summary(), scheme, listener.Addr())
+	s.UI.Notice("serving %s at %s://%s", text.Count(m.shelf.Load().served, "manifest"), scheme, listener.Addr())
 	return m.run(ctx, listener)
 }
 
@@ -151,11 +153,11 @@ func (m *server) watch(ctx context.Context) {
 		if err != nil {
 			m.shelf.Store(&shelf{repo: current.repo, broken: err})
 		}
-		if err = errors.Join(err, m.readSecrets()); err != nil && err.Error() != reported {
+		err = errors.Join(err, m.readSecrets())
+		if err == nil {
+			reported = ""
+		} else if err.Error() != reported {
 			m.session.UI.Notice("error: %v", err)
-		}
-		reported = ""
-		if err != nil {
 			reported = err.Error()
 		}
 	}

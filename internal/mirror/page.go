@@ -39,7 +39,7 @@ func (m *server) page(e *exchange, current *shelf) {
 		Manifests []pageManifest
 		Refusals  []refusal
 	}
-	data.Summary = current.summary()
+	data.Summary = text.Count(current.served, "manifest")
 	rows := 0
 	for _, entry := range current.manifests {
 		if entry.Ecosystem == oci.Name && e.client == "" && current.gallery.isPrivate(entry.Packages[0].Name) {

@@ -20,7 +20,6 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
@@ -37,6 +36,8 @@ type shelf struct {
 	sections  map[string]*section // by ecosystem
 	gallery   gallery
 	manifests []shelved
+	// served counts the manifests that are not refused.
+	served int
 }
 
 type shelved struct {
@@ -58,10 +59,6 @@ type section struct {
 	withdrawn map[string]error
 	// secretive holds the names for which that reason may speak of a private package.
 	secretive map[string]bool
-}
-
-func (s *shelf) summary() string {
-	return text.Count(len(slices.DeleteFunc(slices.Clone(s.manifests), func(m shelved) bool { return m.Refusal != nil })), "manifest")
 }
 
 func (m *server) restock(repo *trust.Repository) error {
@@ -160,16 +157,19 @@ func (s *shelf) add(key string, blobs *blobs) error {
 		entry.Ecosystem = was.Ecosystem
 		entry.Packages = was.Packages
 	}
-	if entry.Ecosystem == oci.Name && len(entry.Packages) > 0 {
-		s.manifests = append(s.manifests, entry)
-		s.gallery.add(verified, entry, blobs)
-		return nil
-	}
+	isImage := entry.Ecosystem == oci.Name && len(entry.Packages) > 0
 	section := s.sections[entry.Ecosystem]
-	if section == nil {
+	if !isImage && section == nil {
 		return nil // an install script's download, or one that nobody vouches for
 	}
 	s.manifests = append(s.manifests, entry)
+	if refusal == nil {
+		s.served++
+	}
+	if isImage {
+		s.gallery.add(verified, entry, blobs)
+		return nil
+	}
 	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)
 	for _, p := range entry.Packages {
 		section.private[p.Name] = section.private[p.Name] || section.isPrivate(p)
@@ -178,10 +178,9 @@ func (s *shelf) add(key string, blobs *blobs) error {
 			section.secretive[p.Name] = secretive
 		}
 	}
-	if refusal != nil {
-		return nil //nolint:nilerr // a refused manifest holds no other up
+	if refusal == nil { // a refused manifest holds no other up
+		section.approvals = append(section.approvals, blobs.stock(verified, section.fetcher))
 	}
-	section.approvals = append(section.approvals, blobs.stock(verified, section.fetcher))
 	return nil
 }
 

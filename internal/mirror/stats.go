@@ -37,8 +37,6 @@ type stats struct {
 	inFlight atomic.Int64
 }
 
-func newStats() *stats { return &stats{counters: map[series]int64{}} }
-
 func (s *stats) count(name, label, value string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,11 +72,8 @@ func (s *stats) write(w http.ResponseWriter, current *shelf) {
 		}
 		out = fmt.Appendf(out, "%s{%s} %d\n", key[0], labels, counters[key])
 	}
-	gauges := map[string]int64{"provgate_ready": 0, "provgate_manifests": 0, "provgate_requests_in_flight": s.inFlight.Load()}
-	for _, m := range current.manifests {
-		if m.Refusal == nil {
-			gauges["provgate_manifests"]++
-		}
+	gauges := map[string]int64{
+		"provgate_ready": 0, "provgate_manifests": int64(current.served), "provgate_requests_in_flight": s.inFlight.Load(),
 	}
 	if status, err := current.repo.Status(); err == nil && current.broken == nil {
 		gauges["provgate_ready"] = 1
@@ -100,14 +95,16 @@ type accessLog struct {
 
 func newAccessLog(w io.Writer) *accessLog {
 	l := &accessLog{out: bufio.NewWriterSize(w, 64<<10)}
-	l.handler = slog.NewJSONHandler(escaping{l}, nil)
+	l.handler = slog.NewJSONHandler(l, nil)
 	return l
 }
 
-func (l *accessLog) Write(p []byte) (int, error) {
+// Write keeps what a client sent from steering the terminal that shows the log. slog writes whole records.
+func (l *accessLog) Write(record []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.out.Write(p)
+	_, err := l.out.Write(text.JSON(record))
+	return len(record), err
 }
 
 func (l *accessLog) flush() {
@@ -128,12 +125,4 @@ func (l *accessLog) write(r *http.Request, e *exchange, started time.Time) {
 		record.AddAttrs(slog.String("reason", strings.ToValidUTF8(e.refusal.Error(), "?")))
 	}
 	_ = l.handler.Handle(context.Background(), record)
-}
-
-// escaping keeps what a client sent from steering the terminal that shows the log. slog writes whole records.
-type escaping struct{ io.Writer }
-
-func (e escaping) Write(record []byte) (int, error) {
-	_, err := e.Writer.Write(text.JSON(record))
-	return len(record), err
 }

@@ -28,8 +28,7 @@ func readTokens(file string) (tokens, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines := string(text.Unix(content))
-	for i, line := range strings.Split(lines, "\n") {
+	for i, line := range strings.Split(string(text.Unix(content)), "\n") {
 		fields := strings.Fields(line)
 		// Within a token, # starts no comment: that would admit the token's beginning.
 		if comment := slices.IndexFunc(fields, func(field string) bool { return field[0] == '#' }); comment >= 0 {
@@ -52,9 +51,6 @@ func readTokens(file string) (tokens, error) {
 // client names the sender. Tools send a token as a bearer's, as a password, or bare.
 func (t tokens) client(r *http.Request) string {
 	token := r.Header.Get("Authorization")
-	if token == "" {
-		return ""
-	}
 	if user, password, basic := r.BasicAuth(); basic {
 		token = cmp.Or(password, user)
 	}

@@ -77,7 +77,8 @@ func (l *Layout) holdsSignatures(ctx context.Context, entry v1.Descriptor) bool 
 
 func (*Layout) repository() string { return "" }
 
-func blobPath(digest manifest.Digest) string {
+// BlobPath returns where a file lies in a layout. Bundles and shared stores use the same names.
+func BlobPath(digest manifest.Digest) string {
 	return path.Join(blobs, digest.Algorithm(), digest.Hex())
 }
 
@@ -90,7 +91,7 @@ func (l *Layout) get(_ context.Context, _, reference string, limit int64) ([]byt
 	if err != nil {
 		return nil, upstream.ErrNotFound
 	}
-	file, size, err := ecosystem.OpenProjectFile(l.dir, blobPath(digest))
+	file, size, err := ecosystem.OpenProjectFile(l.dir, BlobPath(digest))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s in the layout: %w", digest.Short(), upstream.ErrNotFound)
 	} else if err != nil {
@@ -121,17 +122,12 @@ func (l *Layout) attached(ctx context.Context, image manifest.Digest) (found []v
 }
 
 // Entries returns the digests of all that the layout lists.
-func (l *Layout) Entries() (digests []manifest.Digest) {
-	for _, entry := range l.entries {
-		digests = append(digests, digestOf(entry))
-	}
-	return digests
-}
+func (l *Layout) Entries() []manifest.Digest { return digestsOf(l.entries) }
 
 // Each passes those of the pinned files that the layout has to consume, which must check their digests.
 func (l *Layout) Each(pins []manifest.Package, consume func(io.Reader, manifest.Digest) error) error {
 	for _, pin := range pins {
-		file, _, err := ecosystem.OpenProjectFile(l.dir, blobPath(pin.Digest))
+		file, _, err := ecosystem.OpenProjectFile(l.dir, BlobPath(pin.Digest))
 		if errors.Is(err, os.ErrNotExist) {
 			continue
 		}

@@ -65,13 +65,14 @@ func (r *Root) Folder() string { return filepath.Join(r.Dir(), rootFolder) }
 type puller struct {
 	*fetch.Fetcher
 	approval *manifest.Verified
+	name     string // the approval's, for messages
 	files    map[manifest.Digest]manifest.Package
 }
 
 func (p puller) pinned(digest manifest.Digest) (manifest.Package, error) {
 	pkg, pinned := p.files[digest]
 	if !pinned {
-		return pkg, problem.Refuse("%s: the approval of %s does not pin it", digest.Short(), p.approval.Summary().Name)
+		return pkg, problem.Refuse("%s: the approval of %s does not pin it", digest.Short(), p.name)
 	}
 	return pkg, nil
 }
@@ -103,7 +104,7 @@ func (p puller) forThisMachine(ctx context.Context, digest manifest.Digest) (*do
 		return child.Platform == nil || (child.Platform.OS == "linux" && child.Platform.Architecture == runtime.GOARCH)
 	})
 	if at < 0 {
-		return nil, problem.Fail("%s has no image for linux/%s", p.approval.Summary().Name, runtime.GOARCH)
+		return nil, problem.Fail("%s has no image for linux/%s", p.name, runtime.GOARCH)
 	}
 	return p.forThisMachine(ctx, digestOf(d.Manifests[at]))
 }
@@ -126,7 +127,7 @@ func ComposeRoot(
 	if err != nil {
 		return err
 	}
-	p := puller{fetcher, m, files}
+	p := puller{fetcher, m, m.Summary().Name, files}
 	image, err := p.forThisMachine(ctx, plan.Image)
 	if err != nil {
 		return err
@@ -137,22 +138,24 @@ func ComposeRoot(
 	}
 	var config v1.ConfigFile
 	if err := json.Unmarshal(raw, &config); err != nil {
-		return problem.Refuse("%s: its configuration is malformed (%.200v)", m.Summary().Name, err)
+		return problem.Refuse("%s: its configuration is malformed (%.200v)", p.name, err)
 	}
 	if config.Architecture != "" && (config.OS != "linux" || config.Architecture != runtime.GOARCH) {
-		return problem.Fail("%s is for %s/%s, not linux/%s", m.Summary().Name, config.OS, config.Architecture, runtime.GOARCH)
+		return problem.Fail("%s is for %s/%s, not linux/%s", p.name, config.OS, config.Architecture, runtime.GOARCH)
 	}
 	root, err := p.stack(ctx, image.Layers, progress)
 	if err != nil {
 		return err
 	}
-	settings := Runtime{Image: plan.Image, Env: config.Config.Env, Command: slices.Concat(config.Config.Entrypoint, config.Config.Cmd)}
-	settings.Entrypoint = config.Config.Entrypoint
-	settings.WorkingDir = config.Config.WorkingDir
-	if strings.Contains(strings.Join(slices.Concat(settings.Env, settings.Command), "")+settings.WorkingDir, "\x00") {
-		return problem.Refuse("%s: its environment or command has a NUL byte in it", m.Summary().Name)
+	wanted := config.Config
+	settings := Runtime{
+		Image: plan.Image, Env: wanted.Env, Command: slices.Concat(wanted.Entrypoint, wanted.Cmd),
+		Entrypoint: wanted.Entrypoint, WorkingDir: wanted.WorkingDir,
 	}
-	passwd, err := settings.become(root, config.Config.User)
+	if strings.Contains(strings.Join(slices.Concat(settings.Env, settings.Command), "")+settings.WorkingDir, "\x00") {
+		return problem.Refuse("%s: its environment or command has a NUL byte in it", p.name)
+	}
+	passwd, err := settings.become(root, wanted.User)
 	if err != nil {
 		return err
 	}
@@ -178,7 +181,7 @@ func (p puller) stack(ctx context.Context, layers []v1.Descriptor, progress func
 	root := newFolder()
 	for _, unit := range units {
 		if err := root.stack(unit); err != nil {
-			return nil, fmt.Errorf("%s: %w", p.approval.Summary().Name, err)
+			return nil, fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
 	return root, nil

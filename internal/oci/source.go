@@ -56,6 +56,13 @@ type document struct {
 
 func digestOf(d v1.Descriptor) manifest.Digest { return manifest.Digest(d.Digest.String()) }
 
+func digestsOf(listed []v1.Descriptor) (digests []manifest.Digest) {
+	for _, d := range listed {
+		digests = append(digests, digestOf(d))
+	}
+	return digests
+}
+
 func sameDigest(a, b v1.Descriptor) bool { return a.Digest == b.Digest }
 
 // Hash refuses content that differs from its digest.

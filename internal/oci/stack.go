@@ -104,7 +104,7 @@ func (root *node) stack(layer *treestore.Unit) error {
 // isNew reports whether a folder on the way replaces a link, which must not lead its whiteouts elsewhere.
 func (root *node) isNew(dir string, folders map[string]bool) bool {
 	way := ""
-	for part := range strings.FieldsFuncSeq(dir, func(r rune) bool { return r == '/' }) {
+	for part := range strings.SplitSeq(strings.Trim(dir, "/"), "/") {
 		way += "/" + part
 		root = root.child(part)
 		if root != nil && root.children == nil {
@@ -133,10 +133,11 @@ func (root *node) add(e entry, layer *treestore.Unit, number string) error {
 	case e.Kind == tar.TypeLink:
 		dir, name := path.Split(path.Clean("/" + string(e.Target)))
 		folder, err := root.find(dir, false, layer)
-		if original := folder.child(name); err != nil || original == nil || original.children != nil {
+		original := folder.child(name)
+		if err != nil || original == nil || original.children != nil {
 			return problem.Refuse("the layer: its entry %q is a hard link to %q, which is no file of the image", e.Name, e.Target)
 		}
-		parent.children[base] = folder.child(name)
+		parent.children[base] = original
 	default: // a device or a pipe
 		delete(parent.children, base)
 	}

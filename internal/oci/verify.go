@@ -60,7 +60,7 @@ func (c Check) Verify(ctx context.Context, r Reference) (*Verified, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", r, err)
 		}
-		if index != nil && slices.ContainsFunc(index.Manifests, func(child v1.Descriptor) bool { return digestOf(child) == r.Digest }) {
+		if index != nil && slices.Contains(digestsOf(index.Manifests), r.Digest) {
 			if verdict = c.weigh(ctx, v, index); verdict == nil {
 				break
 			}
@@ -140,9 +140,5 @@ func (v *Verified) Through() manifest.Digest {
 
 // Digests returns those of the image, of all that it lists, and of the index that covers it.
 func (v *Verified) Digests() []manifest.Digest {
-	digests := []manifest.Digest{v.image.digest, v.signed.digest}
-	for _, listed := range slices.Concat(v.image.Manifests, v.image.files()) {
-		digests = append(digests, digestOf(listed))
-	}
-	return digests
+	return slices.Concat([]manifest.Digest{v.image.digest, v.signed.digest}, digestsOf(v.image.Manifests), digestsOf(v.image.files()))
 }

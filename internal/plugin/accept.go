@@ -28,11 +28,7 @@ func Run(ctx context.Context, s *session.Session, name string, args []string) (*
 	if err != nil {
 		return nil, err
 	}
-	admitted, err := accept(s, name, r.Source)
-	if err != nil {
-		return nil, err
-	}
-	prepared, err := restore(ctx, s, admitted, keptArchive(s, name, manifest.Digest(r.Source)))
+	prepared, err := restore(ctx, s, name, r.Source, keptArchive(s, name, manifest.Digest(r.Source)))
 	if err != nil {
 		return nil, err
 	}
@@ -134,9 +130,13 @@ func judge(s *session.Session, block policy.Plugin, artifact manifest.Package) e
 	return block.Judge(artifact)
 }
 
-// restore is unpack, but first gives the store back the archive, if it has been collected.
+// restore accepts and unpacks a plugin. It first gives the store back the archive, if it has been collected.
 // The store must not be held: a repair waits for that.
-func restore(ctx context.Context, s *session.Session, p accepted, archive string) (*prepared, error) {
+func restore(ctx context.Context, s *session.Session, name, source, archive string) (*prepared, error) {
+	p, err := accept(s, name, source)
+	if err != nil {
+		return nil, err
+	}
 	if p.Archive == nil {
 		return unpack(ctx, s, p)
 	}
@@ -151,7 +151,7 @@ func restore(ctx context.Context, s *session.Session, p accepted, archive string
 	for _, pkg := range packages {
 		if strings.HasPrefix(pkg.URL, "file:") {
 			if err := s.Store.PutFile(archive, pkg.Digest); err != nil {
-				return nil, problem.Fail("the archive of plugin %q: %w", p.Block.Name, err).Hint("%s", addAgain(p.Block.Name))
+				return nil, problem.Fail("the archive of plugin %q: %w", name, err).Hint("%s", addAgain(name))
 			}
 		}
 	}

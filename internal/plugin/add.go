@@ -127,16 +127,12 @@ func (a *addition) decide() (err error) {
 
 // install goes the way of a run, so that what is added is known to be ready.
 func (a *addition) install(ctx context.Context) error {
-	admitted, err := accept(a.session, a.name, a.Source)
-	if err != nil {
-		return err
-	}
-	prepared, err := restore(ctx, a.session, admitted, a.staged)
+	prepared, err := restore(ctx, a.session, a.name, a.Source, a.staged)
 	if err != nil {
 		return err
 	}
 	defer prepared.Close()
-	if err := prepared.Check(); err != nil {
+	if _, err := prepared.entry(nil); err != nil { // it may have no program to start
 		return err
 	}
 	return writeRecord(a.session, a.name, a.record, a.staged)

@@ -2,14 +2,11 @@ package plugin
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
 	"github.com/provgate/provgate/internal/admit"
-	"github.com/provgate/provgate/manifest"
 )
 
 func (a *addition) examineArchive(ctx context.Context, file string) error {
@@ -59,17 +56,20 @@ func (a *addition) weighArchive(ctx context.Context, archive *admit.Archive) err
 	return nil
 }
 
-func copyFile(to, from string) (manifest.Digest, error) {
+// keep replaces a file with a copy of another, whole or not at all.
+func keep(to, from string) error {
 	original, err := os.Open(from)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer original.Close()
-	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	copied, err := os.OpenFile(to+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
-		return "", err
+		return err
 	}
-	sum := sha256.New()
-	_, err = io.Copy(io.MultiWriter(copied, sum), original)
-	return manifest.Digest(fmt.Sprintf("sha256:%x", sum.Sum(nil))), errors.Join(err, copied.Sync(), copied.Close())
+	_, err = io.Copy(copied, original)
+	if err := errors.Join(err, copied.Sync(), copied.Close()); err != nil {
+		return err
+	}
+	return os.Rename(copied.Name(), to)
 }

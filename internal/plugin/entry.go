@@ -27,12 +27,6 @@ type entry struct {
 	interpreter []string
 }
 
-// Check reports a plugin that has no program to start.
-func (p *prepared) Check() error {
-	_, err := p.entry(nil)
-	return err
-}
-
 func (p *prepared) entry(args []string) (e entry, err error) {
 	command := p.Block.Command
 	if len(command) == 0 {
@@ -61,7 +55,7 @@ func (p *prepared) entry(args []string) (e entry, err error) {
 	for _, name := range e.programs {
 		if strings.ContainsAny(name, `*?[$\`) {
 			return e, problem.Refuse("plugin %q: it names %q as its program, which would stand for others too", p.Block.Name, name).
-				Hint("%s", chooseCommand)
+				Hint(chooseCommand)
 		}
 	}
 	return e, nil
@@ -73,9 +67,10 @@ const chooseCommand = `name one in its block, with provgate policy edit: command
 func interpreterIn(head []byte) []string {
 	line, _, _ := strings.Cut(string(head), "\n")
 	line, isScript := strings.CutPrefix(line, "#!")
-	for i, word := range strings.Fields(line) {
+	words := strings.Fields(line)
+	for i, word := range words {
 		if isScript && (i > 0 || path.Base(word) != "env") && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
-			return strings.Fields(line)[i:]
+			return words[i:]
 		}
 	}
 	return nil
@@ -100,9 +95,9 @@ func (p *prepared) ownCommand(hasArguments bool) ([]string, error) {
 		}
 	}
 	if len(names) == 0 {
-		return nil, problem.Fail("plugin %q has no program to start", p.Block.Name).Hint("%s", chooseCommand)
+		return nil, problem.Fail("plugin %q has no program to start", p.Block.Name).Hint(chooseCommand)
 	}
-	return nil, problem.Fail("plugin %q has several programs: %s", p.Block.Name, text.Few(names, 5)).Hint("%s", chooseCommand)
+	return nil, problem.Fail("plugin %q has several programs: %s", p.Block.Name, text.Few(names, 5)).Hint(chooseCommand)
 }
 
 // locate returns a program's path in the sandbox, or a bare name that is left to PATH.
@@ -158,9 +153,6 @@ func (p *prepared) Read(name string, most int64) []byte {
 	content, _ := io.ReadAll(io.LimitReader(file, most))
 	return content
 }
-
-// ImageDir returns the folder that an image starts in.
-func (p *prepared) ImageDir() string { return cmp.Or(p.image.WorkingDir, "/") }
 
 // onHost finds a path of the sandbox in the plugin's snapshot, or returns "". No link leads out of that.
 func (p *prepared) onHost(name string) string {

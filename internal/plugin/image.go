@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"path"
 
@@ -26,7 +27,7 @@ func (a *addition) examineImage(ctx context.Context, reference string) error {
 		return err
 	}
 	defer prepared.Close()
-	for _, dir := range []string{"/", prepared.ImageDir()} {
+	for _, dir := range []string{"/", cmp.Or(prepared.image.WorkingDir, "/")} {
 		if text := prepared.Read(path.Join(dir, wishFile), policy.MaxSize+1); len(text) > 0 {
 			a.Wishes = policy.Wishes(text)
 		}

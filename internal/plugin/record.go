@@ -29,15 +29,18 @@ type record struct {
 	Wishes  []string `json:"wishes"`
 }
 
-func addedDir(s *session.Session) string { return filepath.Join(s.Dirs.Plugins(), "added") }
+// addedDir returns a plugin's folder or, for no name, the one that holds them all.
+func addedDir(s *session.Session, name string) string {
+	return filepath.Join(s.Dirs.Plugins(), "added", name)
+}
 
 // keptArchive outlives the store, which is a cache and could not fetch the file again.
 func keptArchive(s *session.Session, name string, digest manifest.Digest) string {
-	return filepath.Join(addedDir(s), name, digest.Hex())
+	return filepath.Join(addedDir(s, name), digest.Hex())
 }
 
 func readRecord(s *session.Session, name string) (r record, err error) {
-	raw, err := os.ReadFile(filepath.Join(addedDir(s), name, recordFile))
+	raw, err := os.ReadFile(filepath.Join(addedDir(s, name), recordFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, notAdded(name)
 	}
@@ -60,7 +63,7 @@ func addAgain(name string) string {
 
 // writeRecord takes over the staged archive, if there is one. The record changes last, so a crash leaves the earlier plugin whole.
 func writeRecord(s *session.Session, name string, r record, staged string) error {
-	dir := filepath.Join(addedDir(s), name)
+	dir := addedDir(s, name)
 	lock, err := durable.LockDir(dir, durable.Exclusive)
 	if err != nil {
 		return err
@@ -69,10 +72,7 @@ func writeRecord(s *session.Session, name string, r record, staged string) error
 	kept := ""
 	if staged != "" {
 		kept = keptArchive(s, name, manifest.Digest(r.Source))
-		if _, err := copyFile(kept+".new", staged); err != nil {
-			return err
-		}
-		if err := os.Rename(kept+".new", kept); err != nil {
+		if err := keep(kept, staged); err != nil {
 			return err
 		}
 	}
@@ -91,7 +91,7 @@ func writeRecord(s *session.Session, name string, r record, staged string) error
 
 // Remove forgets a plugin and deletes its private home. Its block and its approvals stay.
 func Remove(s *session.Session, name string) error {
-	dir := filepath.Join(addedDir(s), name)
+	dir := addedDir(s, name)
 	if _, err := os.Stat(dir); err != nil {
 		return notAdded(name)
 	}
@@ -125,7 +125,7 @@ type Listed struct {
 
 // List returns the plugins that have been added, by name.
 func List(s *session.Session) (plugins []Listed) {
-	records, _ := fs.Glob(os.DirFS(addedDir(s)), "*/"+recordFile) // there may be none yet
+	records, _ := fs.Glob(os.DirFS(addedDir(s, "")), "*/"+recordFile) // there may be none yet
 	for _, file := range records {
 		plugins = append(plugins, describe(s, filepath.Dir(file)))
 	}

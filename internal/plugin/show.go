@@ -54,32 +54,33 @@ func (a *addition) showPlugin() {
 	}
 }
 
+// marked returns the items that are not among the others, each after a mark.
+func marked(mark string, items, others []string) (lines []string) {
+	kept := map[string]bool{}
+	for _, item := range others {
+		kept[item] = true
+	}
+	for _, item := range items {
+		if !kept[item] {
+			lines = append(lines, mark+item)
+		}
+	}
+	return lines
+}
+
 // showList shows an upgrade only what differs.
 func (a *addition) showList(title string, upgrade bool, before, now []string) {
 	const most = 20
-	var lines []string
-	for _, side := range []struct {
-		mark        string
-		items, kept []string
-	}{{"+ ", now, before}, {"- ", before, now}} {
-		kept := make(map[string]bool, len(side.kept))
-		for _, item := range side.kept {
-			kept[item] = true
-		}
-		for _, item := range side.items {
-			if !kept[item] {
-				lines = append(lines, side.mark+item)
-			}
-		}
-	}
+	lines := append(marked("+ ", now, before), marked("- ", before, now)...)
 	switch {
 	case len(lines) > 0:
-		a.session.UI.Notice("%s:", title)
+		title += ":"
 	case upgrade && len(now) > 0:
-		a.session.UI.Notice("%s: as before", title)
+		title += ": as before"
 	default:
-		a.session.UI.Notice("%s: none", title)
+		title += ": none"
 	}
+	a.session.UI.Notice("%s", title)
 	for _, line := range lines[:min(len(lines), most)] {
 		a.session.UI.Notice("  %.300s", line)
 	}

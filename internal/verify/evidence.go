@@ -27,11 +27,12 @@ func Evidence(
 	ctx context.Context, s *session.Session, file string, keys []crypto.PublicKey, demand policy.Demand,
 ) ([]manifest.Evidence, error) {
 	var evidence []manifest.Evidence
-	digests, err := provenance.DigestFile(s.Project.Locate(file))
+	path := s.Project.Locate(file)
+	digests, err := provenance.DigestFile(path)
 	if err != nil {
 		return nil, err
 	}
-	content, err := os.Open(s.Project.Locate(file))
+	content, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

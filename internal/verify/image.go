@@ -130,8 +130,8 @@ func imageBlock(s *session.Session, repository string, o Options) (block policy.
 
 // imageRevoked looks at the image, its children, and the index that vouches for it.
 func imageRevoked(s *session.Session, image Image) (err error) {
+	pkg := image.Package()
 	for _, digest := range image.Digests() {
-		pkg := image.Package()
 		if s.Repo != nil && err == nil {
 			pkg.Digest = digest
 			err = s.Repo.Revoked(pkg)
