@@ -13,6 +13,15 @@ func NewChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string) (*
 	return newChecker(s, lock, filesDir, false)
 }
 
+// Preview compares a lockfile's request with its last approval, and contacts nobody.
+func Preview(s *session.Session, lock ecosystem.Lockfile, request *ecosystem.Request) (approve.Change, error) {
+	checker, err := NewChecker(s, lock, lock.Dir)
+	if err != nil {
+		return approve.Change{}, err
+	}
+	return checker.Preview(request)
+}
+
 // SuspectChecker returns the checks for an analysis. They know the project, so that its private names stay private.
 func SuspectChecker(s *session.Session, eco ecosystem.Ecosystem) (*approve.Checker, error) {
 	return newChecker(s, ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, s.Project.Dir, true)

@@ -61,8 +61,10 @@ func (c *Candidate) compare(ctx context.Context, signed *policy.Policy, proposed
 			return explain(field, claimed)
 		}
 	}
+	found.Created = proposed.Created
+	found.Expires = proposed.Expires
 	if !sameButForDates(found, proposed) {
-		return differs("its " + cmp.Or(firstDifference(withDatesOf(found, proposed), *proposed), "form"))
+		return differs("its " + cmp.Or(firstDifference(found, *proposed), "form"))
 	}
 	return nil
 }
@@ -138,14 +140,9 @@ func encoded(value any) string {
 	return string(raw)
 }
 
-func withDatesOf(m manifest.Manifest, other *manifest.Manifest) manifest.Manifest {
+func sameButForDates(m manifest.Manifest, other *manifest.Manifest) bool {
 	m.Created = other.Created
 	m.Expires = other.Expires
-	return m
-}
-
-func sameButForDates(m manifest.Manifest, other *manifest.Manifest) bool {
-	m = withDatesOf(m, other)
 	own, ownErr := m.Encode()
 	claimed, claimedErr := other.Encode()
 	return ownErr == nil && claimedErr == nil && bytes.Equal(own, claimed)

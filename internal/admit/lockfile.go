@@ -26,13 +26,12 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 		return nil, err
 	}
 	request.Notes = append(request.Notes, l.Notes...)
-	checker := l.Checker
-	if checker == nil {
-		if checker, err = a.checker(l.Lockfile, l.Dir); err != nil {
+	if l.Checker == nil {
+		if l.Checker, err = a.checker(l.Lockfile, l.Dir); err != nil {
 			return nil, err
 		}
 	}
-	return a.review(ctx, checker, request)
+	return a.review(ctx, l.Checker, request)
 }
 
 // checker lets a signer's resolver choose only among the releases that the proposer's could.
@@ -139,11 +138,7 @@ func preview(s *session.Session, lock ecosystem.Lockfile) error {
 	if err != nil {
 		return err
 	}
-	checker, err := NewChecker(s, lock, lock.Dir)
-	if err != nil {
-		return err
-	}
-	change, err := checker.Preview(request)
+	change, err := Preview(s, lock, request)
 	if err == nil && (change.Packages > 0 || request.Rounds == nil) {
 		s.UI.ShowChange(change)
 	}

@@ -97,7 +97,10 @@ func New(o Options) (*Checker, error) {
 	}
 	usualSource := sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) })
 	owners := &owners{basis: shared, private: private, usualSource: usualSource}
-	return &Checker{basis: shared, owners: owners, inspector: &inspector{basis: shared, owners: owners}}, nil
+	return &Checker{
+		basis: shared, owners: owners, inspector: &inspector{basis: shared, owners: owners},
+		told: told{documents: map[string]string{}},
+	}, nil
 }
 
 // Preview compares a request with its last approval. It contacts nobody, but

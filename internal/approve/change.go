@@ -132,7 +132,7 @@ func CountEvidence(packages []manifest.Package) map[string]int {
 	for _, p := range packages {
 		for _, kind := range policy.EvidenceKinds(p) {
 			if key := [2]string{kind, p.Release()}; !p.Metadata && !counted[key] {
-				counts[kind] = counts[kind] + 1
+				counts[kind]++
 				counted[key] = true
 			}
 		}
@@ -209,16 +209,13 @@ func lookalike(name string, known map[string]string) string {
 		}
 		a := variants(name)[0]
 		b := variants(twin)[0]
-		if distance := levenshtein.Distance(a, b, nil); distance <= 1 || sameLetters(a, b) {
+		// This tells two swapped letters from two changed ones.
+		sameLetters := slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
+		if levenshtein.Distance(a, b, nil) <= 1 || sameLetters {
 			return twin
 		}
 	}
 	return ""
-}
-
-// sameLetters tells two swapped letters from two changed ones.
-func sameLetters(a, b string) bool {
-	return slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
 }
 
 // squatterLife is the age past which a release with a similar name is far more likely a neighbour than an impostor.

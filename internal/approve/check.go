@@ -45,16 +45,15 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 			})
 		}
 		workers.Go(func() error {
-			for _, err := range i.checkGroup(workCtx, group) {
+			problems := i.checkGroup(workCtx, group)
+			for _, err := range problems {
 				if !problem.Refused(err) {
 					return err
 				}
-				mu.Lock()
-				refusals = append(refusals, err)
-				mu.Unlock()
 			}
 			mu.Lock()
 			defer mu.Unlock()
+			refusals = append(refusals, problems...)
 			done += len(group)
 			progress(done, len(pins))
 			return nil
@@ -73,8 +72,7 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 	}
 	unknown := slices.DeleteFunc(slices.Clone(group), i.recall)
 	if len(unknown) > 0 && unknown[0].Registry {
-		err := ecosystem.IgnoreMissing(i.registry.Resolve(ctx, unknown))
-		if err != nil {
+		if err := ecosystem.IgnoreMissing(i.registry.Resolve(ctx, unknown)); err != nil {
 			return []error{fetch.About(unknown[0].Package, err)}
 		}
 	}

@@ -28,9 +28,9 @@ func (i *inspector) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err 
 }
 
 func (i *inspector) continuity(pkg manifest.Package) error {
-	past, found := predecessor(i.history.versions(i.Ecosystem.Name(), pkg.Name), pkg)
+	past := predecessor(i.history.versions(i.Ecosystem.Name(), pkg.Name), pkg)
 	before, wasAttested := past.Find(manifest.Attested)
-	if !found || !wasAttested || i.Policy.AllowsDowngrade(pkg.PURL) {
+	if !wasAttested || i.Policy.AllowsDowngrade(pkg.PURL) {
 		return nil
 	}
 	grant := "downgrade:" + policy.Identify(pkg.PURL).String()
@@ -46,8 +46,8 @@ func (i *inspector) continuity(pkg manifest.Package) error {
 
 // predecessor returns the approved release that a version follows: the highest
 // that is not above it, else the lowest of its own major line. An old line is
-// thus never held to what a newer one has.
-func predecessor(approved []pastPackage, pkg manifest.Package) (found pastPackage, ok bool) {
+// thus never held to what a newer one has. With none, the result is zero and has no evidence.
+func predecessor(approved []pastPackage, pkg manifest.Package) (found pastPackage) {
 	compare := func(a pastPackage, version string) int {
 		return policy.CompareVersions(a.Ecosystem, a.Version, version)
 	}
@@ -57,10 +57,9 @@ func predecessor(approved []pastPackage, pkg manifest.Package) (found pastPackag
 	approved = slices.DeleteFunc(slices.Clone(approved), func(p pastPackage) bool { return path.Ext(p.File) != path.Ext(pkg.File) })
 	slices.SortFunc(approved, func(a, b pastPackage) int { return cmp.Or(compare(a, b.Version), strings.Compare(a.File, b.File)) })
 	for _, past := range approved {
-		if compare(past, pkg.Version) <= 0 || (sameLine(past) && (!ok || !sameLine(found))) {
+		if compare(past, pkg.Version) <= 0 || (sameLine(past) && (found.PURL == "" || !sameLine(found))) {
 			found = past
-			ok = true
 		}
 	}
-	return found, ok
+	return found
 }

@@ -3,7 +3,6 @@ package approve
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -101,9 +100,9 @@ func loadHistory(dir string, repo *trust.Repository) (*history, error) {
 		}
 	}
 	h.byName = map[string][]pastPackage{}
-	for p := range maps.Values(h.Packages) {
+	for _, p := range h.Packages {
 		if p.Source != "" {
-			h.byName[p.Ecosystem+"/"+p.Name] = append(h.byName[p.Ecosystem+"/"+p.Name], p)
+			h.byName[p.Ecosystem+"/"+p.Name] = append(h.versions(p.Ecosystem, p.Name), p)
 		}
 	}
 	return h, nil

@@ -44,7 +44,7 @@ func newVerifier(repo *trust.Repository, signed *policy.Policy, client *upstream
 			mirror.Root = []byte(s.TUFRoot)
 			name = manifest.Sum(mirror.Root).Hex()[:16] + "-" + name
 		}
-		stored := []byte(nil)
+		var stored []byte
 		err := trust.ErrNotFound
 		if repo != nil {
 			stored, err = repo.EvidenceRoot(name)

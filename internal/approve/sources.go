@@ -135,12 +135,9 @@ func (o *owners) unchanged(name, source, pattern string, owned bool) (_ string, 
 		if usual && owned {
 			return source, false, nil
 		}
-		changed := everyName
-		if !usual || pattern != everyName {
+		changed := pattern
+		if !usual && pattern == everyName {
 			changed = name
-			if pattern != everyName {
-				changed = pattern
-			}
 		}
 		return "", false, problem.Refuse("%s: it was approved from %s, and would now come from %s", changed, before, source).
 			Hint("if your configuration lost a line, restore it").Allow(o.sourceGrant(changed, source))

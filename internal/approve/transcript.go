@@ -31,9 +31,6 @@ func (t *told) absent(eco ecosystem.Ecosystem, ask ecosystem.Ask) {
 func (t *told) document(eco ecosystem.Ecosystem, ask ecosystem.Ask, body []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.documents == nil {
-		t.documents = map[string]string{}
-	}
 	if eco.Traits().Recorded {
 		t.documents[ask.Key()] = string(body)
 	}

@@ -87,10 +87,14 @@ func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *mani
 	}
 
 	var mu sync.Mutex
-	units := make(map[string]*treestore.Unit, len(packages))
+	units := map[string]*treestore.Unit{}
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(upstream.Parallel)
+	var scripted []string
 	for _, pkg := range packages {
+		if len(pkg.Scripts) > 0 {
+			scripted = append(scripted, pkg.PURL)
+		}
 		workers.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
@@ -107,12 +111,6 @@ func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *mani
 	}
 	if err := workers.Wait(); err != nil {
 		return err
-	}
-	var scripted []string
-	for _, pkg := range packages {
-		if len(pkg.Scripts) > 0 {
-			scripted = append(scripted, pkg.PURL)
-		}
 	}
 	tree.Write(scriptedFile, 0o644, []byte(strings.Join(scripted, "\n")))
 	err = layout.Compose(tree, units)

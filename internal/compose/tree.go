@@ -64,6 +64,11 @@ func (t *Tree) Advance(next *treestore.Snapshot, err error) error {
 // Trees are those of one run, the nearest last.
 type Trees []*Tree
 
+// Scripted reports whether install scripts have shaped any of them.
+func (trees Trees) Scripted() bool {
+	return slices.ContainsFunc(trees, func(t *Tree) bool { return t.Scripted })
+}
+
 // Close releases their snapshots.
 func (trees Trees) Close() {
 	for _, t := range trees {

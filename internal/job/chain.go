@@ -144,15 +144,15 @@ func (c *chain) Reach(to policy.Endpoint) (private bool, err error) {
 		return false, err
 	}
 	denial, private := c.rights.Reach(to)
-	if denial != nil && c.registries != "" {
-		return false, problem.Fail("%w", c.job.denied(to.String(), denial, policy.Net+":"+to.String())).
-			Hint("if it is a registry, give it its names instead: %s",
-				problem.Command("allow", "source:"+c.registries+":NAMES*="+to.String()+"/PATH"))
+	if denial == nil {
+		return private, nil
 	}
-	if denial != nil {
-		return false, c.job.denied(to.String(), denial, policy.Net+":"+to.String())
+	err = c.job.denied(to.String(), denial, policy.Net+":"+to.String())
+	if c.registries == "" {
+		return false, err
 	}
-	return private, nil
+	return false, problem.Fail("%w", err).Hint("if it is a registry, give it its names instead: %s",
+		problem.Command("allow", "source:"+c.registries+":NAMES*="+to.String()+"/PATH"))
 }
 
 // HostPort implements gate.Caller.

@@ -2,11 +2,9 @@ package job
 
 import (
 	"net"
-	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/gate"
@@ -29,8 +27,7 @@ func (j *job) openGate(authority *gate.Authority, root *chain) (err error) {
 		},
 	}
 	// A script that was sealed into a tree runs again under a real installer.
-	scripted := slices.ContainsFunc(j.Sees.Trees, func(t *compose.Tree) bool { return t.Scripted })
-	if j.Gate.Serves != NoPackages && (j.Gate.Downloads || scripted) {
+	if j.Gate.Serves != NoPackages && (j.Gate.Downloads || j.Sees.Trees.Scripted()) {
 		config.Download = j.supply.download
 	}
 	for _, value := range j.Profile.Values(policy.HostPort) {

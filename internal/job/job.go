@@ -134,7 +134,9 @@ func (j *job) execute(private string, authority *gate.Authority) (_ *Outcome, er
 	if j.Observer != nil {
 		j.Observer.End()
 	}
-	noteChanges(j.log, before)
+	if before != nil {
+		j.noteChanges(before)
+	}
 	return j.conclude(&Outcome{Result: result, NewSkips: j.noteSkips(private), Downloads: j.supply.downloaded()}, runErr)
 }
 

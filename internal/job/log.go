@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/project"
@@ -40,7 +39,13 @@ func (j *job) header() runlog.Run {
 	}
 	if j.Runsc != nil {
 		header.Runtime = policy.RuntimeRunsc + " " + j.Runsc.Digest
-		header.Gaps = j.runscGaps()
+		header.Gaps = []string{
+			"runsc: no process tree, denied calls are not named, and the gate hands out no packages",
+			"runsc: no Landlock on files, which the mounts alone guard",
+		}
+		if j.Sees.Trees.Scripted() {
+			header.Gaps = append(header.Gaps, "runsc: a snapshot was built by an installer in the ordinary sandbox")
+		}
 	} else if j.Untraced {
 		header.Gaps = append(header.Gaps, "untraced: no process tree, and the gate hands out no packages")
 	}
@@ -61,28 +66,14 @@ func (j *job) header() runlog.Run {
 	return header
 }
 
-func noteChanges(log *runlog.Recorder, watch *project.Watch) {
-	if watch == nil {
-		return
-	}
+func (j *job) noteChanges(watch *project.Watch) {
 	changed, unseen := watch.Changes()
 	for _, name := range changed {
-		log.Note(runlog.Change, nil, name, nil)
+		j.log.Note(runlog.Change, nil, name, nil)
 	}
 	for _, name := range unseen {
-		log.Note(runlog.Unseen, nil, name, nil)
+		j.log.Note(runlog.Unseen, nil, name, nil)
 	}
-}
-
-func (j *job) runscGaps() []string {
-	gaps := []string{
-		"runsc: no process tree, denied calls are not named, and the gate hands out no packages",
-		"runsc: no Landlock on files, which the mounts alone guard",
-	}
-	if slices.ContainsFunc(j.Sees.Trees, func(t *compose.Tree) bool { return t.Scripted }) {
-		gaps = append(gaps, "runsc: a snapshot was built by an installer in the ordinary sandbox")
-	}
-	return gaps
 }
 
 func logged(m *manifest.Verified) runlog.Manifest {

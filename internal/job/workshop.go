@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -91,7 +90,7 @@ func (w *Workshop) ShowOutput() {
 	output := w.streams[len(w.streams)-1]
 	size, _ := output.Seek(0, io.SeekEnd)
 	tail, _ := io.ReadAll(io.NewSectionReader(output, max(size-window, 0), window)) // the failure is reported either way
-	lines := strings.Split(string(bytes.TrimSpace(tail)), "\n")
+	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
 	for _, line := range lines[max(len(lines)-most, 0):] {
 		w.session.UI.Notice("| %s", line)
 	}

@@ -1,7 +1,6 @@
 package project
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -36,7 +35,7 @@ func (p Project) Lockfiles(
 			break
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b ecosystem.Lockfile) int { return cmp.Compare(len(a.Dir), len(b.Dir)) })
+	slices.SortStableFunc(candidates, func(a, b ecosystem.Lockfile) int { return len(a.Dir) - len(b.Dir) })
 	var aside []ecosystem.Lockfile
 	gathered := map[string]bool{}
 	for _, lock := range candidates {

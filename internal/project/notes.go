@@ -1,6 +1,7 @@
 package project
 
 import (
+	"fmt"
 	"hash/crc32"
 	"os"
 	"strconv"
@@ -57,5 +58,5 @@ func readNote(file string) []string {
 }
 
 func checksum(body string) string {
-	return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(body))), 16)
+	return fmt.Sprintf("%x", crc32.ChecksumIEEE([]byte(body)))
 }

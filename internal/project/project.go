@@ -5,6 +5,7 @@
 package project
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -41,9 +42,7 @@ func Find(dir string) (p Project, err error) {
 			p.Root = dir
 		}
 	}
-	if p.Root == "" {
-		p.Root = p.Dir
-	}
+	p.Root = cmp.Or(p.Root, p.Dir)
 	return p, nil
 }
 

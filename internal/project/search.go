@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
@@ -47,12 +46,11 @@ func (p Project) Search(cacheDir string, walk bool) []string {
 	}
 	note := filepath.Join(cacheDir, "search-"+statedir.Name(p.Root))
 	stamp := p.stamp()
-	noted, _ := os.ReadFile(note)
-	if fields := strings.Split(string(noted), "\x00"); !walk && fields[0] == stamp {
+	if fields := readNote(note); !walk && len(fields) > 0 && fields[0] == stamp {
 		return fields[1:]
 	}
 	found := p.walk()
-	durable.Remember(note, []byte(strings.Join(append([]string{stamp}, found...), "\x00")))
+	writeNote(note, append([]string{stamp}, found...))
 	return found
 }
 

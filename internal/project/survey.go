@@ -47,7 +47,7 @@ func (w *Watch) survey(known listings) *survey {
 	}
 	// rules has the stamps of the .gitignore files above a folder.
 	type pending struct{ dir, rules string }
-	queue := append(make([]pending, 0, len(known)+1), pending{w.project.Root, "."})
+	queue := []pending{{w.project.Root, "."}}
 	for i := 0; i < len(queue); i++ {
 		dir := queue[i].dir
 		rules := queue[i].rules
@@ -68,16 +68,13 @@ func (w *Watch) survey(known listings) *survey {
 		}
 		for _, name := range names(l.folders) {
 			below := dir + "/" + name
-			if !w.sealed[below] && (!passOver || sandbox.Within(w.project.Dir, below)) && !isGitData(dir, name) {
+			gitData := strings.HasSuffix(dir, "/.git") && (name == "objects" || name == "refs" || name == "logs")
+			if !w.sealed[below] && (!passOver || sandbox.Within(w.project.Dir, below)) && !gitData {
 				queue = append(queue, pending{below, rules})
 			}
 		}
 	}
 	return s
-}
-
-func isGitData(dir, name string) bool {
-	return strings.HasSuffix(dir, "/.git") && (name == "objects" || name == "refs" || name == "logs")
 }
 
 // Folders that are often large and ignored, so that it pays to ask git.

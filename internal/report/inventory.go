@@ -48,9 +48,6 @@ func Inventories(s *session.Session, name string) (inventories []Inventory, err 
 			return nil, err
 		}
 		inventory.Packages = slices.DeleteFunc(inventory.Packages, func(p manifest.Package) bool { return p.Metadata })
-		if inventory.Dependencies == nil {
-			inventory.Dependencies = map[string][]string{}
-		}
 		inventories = append(inventories, inventory)
 	}
 	return inventories, nil

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"maps"
 	"slices"
@@ -32,9 +33,7 @@ func WriteSBOM(w io.Writer, inventories []Inventory, release string) error {
 		}
 		unpinned = append(unpinned, inventory.Dependencies[""]...)
 		for from, to := range inventory.Dependencies {
-			if from == "" {
-				from = projectRef
-			}
+			from = cmp.Or(from, projectRef)
 			needs[from] = append(needs[from], to...)
 		}
 	}

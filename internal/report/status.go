@@ -124,21 +124,12 @@ func describeUnapproved(s *session.Session, status *LockfileStatus, lock ecosyst
 		status.Problem = problem.Refuse("%s: the team had not approved it when it was last asked", status.Path).
 			Hint(trust.RefreshHint).Hint("to review it: provgate approve")
 	}
-	err = preview(s, status, lock, request)
-	if errors.Is(err, trust.ErrUnreachable) {
-		return nil // a comparison takes all the team's approvals, and the verdict stands without one
-	}
-	return err
-}
-
-func preview(s *session.Session, status *LockfileStatus, lock ecosystem.Lockfile, request *ecosystem.Request) error {
-	checker, err := admit.NewChecker(s, lock, lock.Dir)
-	if err != nil {
-		return err
-	}
-	change, err := checker.Preview(request)
+	change, err := admit.Preview(s, lock, request)
 	if err == nil {
 		status.Change = &change
+	}
+	if errors.Is(err, trust.ErrUnreachable) {
+		return nil // a comparison takes all the team's approvals, and the verdict stands without one
 	}
 	return err
 }

@@ -46,11 +46,13 @@ func (s *Session) Selected(everything bool, names []string) (keys []string, err 
 		keys = append(keys, name)
 	}
 	for i, key := range keys {
-		if _, err := s.Accepted(key); errors.Is(err, trust.ErrNotFound) && len(names) > 0 {
-			return nil, problem.Refuse("the manifest %q: none is approved under that name or key", names[i])
-		} else if errors.Is(err, trust.ErrNotFound) {
-			return nil, problem.Refuse("the project: it is not approved").Hint("to see what is missing: provgate status")
+		if _, err := s.Accepted(key); !errors.Is(err, trust.ErrNotFound) {
+			continue
 		}
+		if len(names) > 0 {
+			return nil, problem.Refuse("the manifest %q: none is approved under that name or key", names[i])
+		}
+		return nil, problem.Refuse("the project: it is not approved").Hint("to see what is missing: provgate status")
 	}
 	return keys, err
 }

@@ -11,26 +11,18 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
-// grantsWriting reports whether the profile names exactly this path as writable.
-func (p *planner) grantsWriting(path string) bool {
-	return slices.ContainsFunc(p.Profile.Filesystem, func(grant policy.PathGrant) bool {
-		return grant.Write && policy.Expand(grant.Path, p.Project.Root, p.Project.Home) == path
-	})
-}
-
-// grantsWritingIn reports whether the profile names this path, or one below it, as writable.
-func (p *planner) grantsWritingIn(path string) bool {
-	return slices.ContainsFunc(p.Profile.Filesystem, func(grant policy.PathGrant) bool {
-		return grant.Write && sandbox.Within(policy.Expand(grant.Path, p.Project.Root, p.Project.Home), path)
-	})
-}
-
 // protectGit keeps the command from planting hooks or configuration that the host's git would run.
 func (p *planner) protectGit() error {
-	if _, shown := p.table.shownAs(p.Project.Root); !shown {
+	if !p.table.shows(p.Project.Root) {
 		return nil
 	}
-	granted := p.grantsWriting(filepath.Join(p.Project.Root, ".git"))
+	var writable []string // as the profile names them
+	for _, grant := range p.Profile.Filesystem {
+		if grant.Write {
+			writable = append(writable, policy.Expand(grant.Path, p.Project.Root, p.Project.Home))
+		}
+	}
+	granted := slices.Contains(writable, filepath.Join(p.Project.Root, ".git"))
 	for _, path := range p.Project.SharedRepository() {
 		p.table.show(path, granted)
 	}
@@ -44,8 +36,8 @@ func (p *planner) protectGit() error {
 		if slices.ContainsFunc(settled, func(dir string) bool { return sandbox.Within(guard.Path, dir) }) {
 			continue
 		}
-		open := p.grantsWriting(guard.Path) || (guard.Repository && granted)
-		if !open && !guard.Repository && p.grantsWritingIn(guard.Path) {
+		open := slices.Contains(writable, guard.Path) || (guard.Repository && granted)
+		if !open && !guard.Repository && slices.ContainsFunc(writable, func(path string) bool { return sandbox.Within(path, guard.Path) }) {
 			continue // its other files have guards of their own
 		}
 		settled = append(settled, guard.Path)
@@ -60,7 +52,7 @@ func (p *planner) protectGit() error {
 }
 
 func (p *planner) protectGuard(guard project.Guard) error {
-	if holder, _ := p.table.shownAs(guard.Path); !holder.Writable {
+	if !p.table.shownAs(guard.Path).Writable {
 		return nil
 	}
 	// provgate makes no folders outside the project.
@@ -73,11 +65,8 @@ func (p *planner) protectGuard(guard project.Guard) error {
 			}
 		}
 	}
-	if !filetree.Exists(guard.Path) {
-		return nil
-	}
-	if p.table.pinParents(guard.Path) {
-		p.table.add(sandbox.Mount{Kind: sandbox.InPlace, Target: guard.Path, Guarded: !guard.Removable})
+	if filetree.Exists(guard.Path) {
+		p.table.protect(guard.Path, !guard.Removable)
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func (p *planner) addGrants() error {
 	for _, path := range slices.Compact(paths) {
 		p.table.show(path, writable[path])
 	}
-	if _, shown := p.table.shownAs(p.view.Dir); !shown && p.Dir == "" {
+	if !p.table.shows(p.view.Dir) && p.Dir == "" {
 		p.view.Dir = p.Home
 	}
 	var stat unix.Stat_t

@@ -32,7 +32,7 @@ func (p *planner) hideState() error {
 		// The command could point such a link at keys and a policy of its own making.
 		for link := dir; link != "/"; link = filepath.Dir(link) {
 			parent, _ := filepath.EvalSymlinks(filepath.Dir(link))
-			if holder, _ := p.table.shownAs(parent); holder.Writable && isLink(link) {
+			if p.table.shownAs(parent).Writable && isLink(link) {
 				return problem.Refuse("the state folder %s: the sandbox could replace the link %s", dir, link).Hint("set PROVGATE_HOME to %s", real)
 			}
 		}

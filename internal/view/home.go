@@ -66,7 +66,7 @@ func (p *planner) loadedUnasked() (places []home.Place) {
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
 		// A mount itself cannot be cleared, and what lies in any other is not the private folder's.
-		holder, _ := innermost(p.table.mounts, path)
+		holder := innermost(p.table.mounts, path)
 		if holder.Kind == sandbox.Bind && holder.Target != path && sandbox.Within(holder.Source, p.Private) {
 			places = append(places, home.Place{Inside: path, Stored: holder.Source[len(p.Private)+1:] + path[len(holder.Target):]})
 		}

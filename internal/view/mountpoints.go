@@ -16,10 +16,10 @@ import (
 
 // holdMountPoint makes sure that a folder of the project exists until the run ends.
 func (p *planner) holdMountPoint(target string) (present bool, err error) {
-	if _, shown := p.table.shownAs(target); !shown && p.StandIn == "" {
+	if !p.table.shows(target) && p.StandIn == "" {
 		return true, nil // the sandbox makes it in its own root
 	}
-	return p.view.points.hold(cmp.Or(p.StandIn, p.Project.Root), p.Project.Relative(target))
+	return p.view.hold(cmp.Or(p.StandIn, p.Project.Root), p.Project.Relative(target))
 }
 
 // mountPoints are the folders that a run needs on the host. Every run holds a shared lock
@@ -32,11 +32,11 @@ type mountPoints struct {
 
 func (m *mountPoints) note(path string) string { return filepath.Join(m.notes, statedir.Name(path)) }
 
-// release removes the folders that a run has made, unless another run holds them.
-func (m *mountPoints) release() {
+// Close removes the folders that a run has made, unless another run holds them.
+func (m *mountPoints) Close() {
 	for _, lock := range slices.Backward(m.held) {
 		if durable.Relock(lock, durable.Exclusive|durable.NoWait) == nil && os.Remove(m.note(lock.Name())) == nil {
-			removeMountPoint(lock.Name(), lock)
+			removeMountPoint(lock)
 		}
 		_ = lock.Close()
 	}
@@ -78,7 +78,8 @@ func (m *mountPoints) hold(base, name string) (present bool, err error) {
 }
 
 // removeMountPoint removes the folder that is held, and nothing that the command has since made its path lead to.
-func removeMountPoint(path string, held *os.File) {
+func removeMountPoint(held *os.File) {
+	path := held.Name()
 	parent, err := os.OpenRoot(filepath.Dir(path))
 	if err != nil {
 		return

@@ -35,33 +35,31 @@ func (t *table) notice(format string, args ...any) {
 // isSystem reports whether every sandbox like this one has a host path.
 func (t *table) isSystem(path string) bool { return t.hostSystem && sandbox.IsSystem(path) }
 
-// innermost returns the mount that holds a path.
-func innermost(mounts []sandbox.Mount, path string) (holder sandbox.Mount, found bool) {
+// innermost returns the mount that holds a path, or the zero Mount.
+func innermost(mounts []sandbox.Mount, path string) (holder sandbox.Mount) {
 	for _, m := range mounts {
 		if sandbox.Within(path, m.Target) && len(m.Target) >= len(holder.Target) {
 			holder = m
-			found = true
 		}
 	}
-	return holder, found
+	return holder
 }
 
 // shownAs returns the innermost mount of the user's files that holds path.
-func (t *table) shownAs(path string) (sandbox.Mount, bool) { return innermost(t.shown, path) }
+func (t *table) shownAs(path string) sandbox.Mount { return innermost(t.shown, path) }
+
+func (t *table) shows(path string) bool { return t.shownAs(path).Target != "" }
 
 // show mounts a host path. Beneath another grant it is taken from there, following
 // no links: an earlier run could have turned it into a link to anything.
 func (t *table) show(path string, writable bool) {
-	m := sandbox.Mount{Target: path, Writable: writable}
-	holder, held := t.shownAs(path)
+	held := t.shows(path)
 	real, err := filepath.EvalSymlinks(path)
 	switch {
-	case err != nil:
-		return
-	case held && holder.Writable == writable:
+	case err != nil, held && t.shownAs(path).Writable == writable:
 		return
 	case held && !writable:
-		t.protect(path)
+		t.protect(path, true)
 		return
 	case held || sandbox.Within(path, t.project.Root) || t.project.Redirects(path):
 		if real != path {
@@ -71,22 +69,22 @@ func (t *table) show(path string, writable bool) {
 	case t.isSystem(real) && !writable:
 		return
 	}
-	m.Source = real
+	m := sandbox.Mount{Source: real, Target: path, Writable: writable}
 	t.add(m)
 	t.shown = append(t.shown, m)
 }
 
 // protect makes a path beneath a writable grant read-only. The folders above it
 // are pinned, or the command could rename them and put its own in their place.
-func (t *table) protect(path string) {
+func (t *table) protect(path string, guarded bool) {
 	if t.pinParents(path) {
-		t.add(sandbox.Mount{Kind: sandbox.InPlace, Target: path, Guarded: true})
+		t.add(sandbox.Mount{Kind: sandbox.InPlace, Target: path, Guarded: guarded})
 	}
 }
 
 func (t *table) pinParents(path string) (writable bool) {
-	holder, held := t.shownAs(path)
-	if !held || !holder.Writable {
+	holder := t.shownAs(path)
+	if !holder.Writable {
 		return false
 	}
 	for dir := filepath.Dir(path); len(dir) > len(holder.Target); dir = filepath.Dir(dir) {
@@ -139,13 +137,12 @@ func (t *table) showsWritableIn(dir string) bool {
 
 // commandChooses reports whether an earlier run could have made a path lead to anywhere.
 func (t *table) commandChooses(path string) bool {
-	holder, _ := t.shownAs(path)
-	return !filepath.IsAbs(path) || holder.Writable || sandbox.Within(path, t.project.Root) || t.project.Redirects(path)
+	return !filepath.IsAbs(path) || t.shownAs(path).Writable || sandbox.Within(path, t.project.Root) || t.project.Redirects(path)
 }
 
 // showReadOnly never shows a folder that holds the home or the project, or one that everybody writes to.
 func (t *table) showReadOnly(path string) bool {
-	if _, shown := t.shownAs(path); shown {
+	if t.shows(path) {
 		return true
 	}
 	info, err := os.Stat(path)

@@ -40,8 +40,12 @@ func (p *planner) addToolchains() error {
 			p.view.Path = append(p.view.Path, dir)
 		}
 	}
+	programs := append(all.Collect(func(t *ecosystem.Traits) []string { return t.Runtimes }), p.Program)
+	for _, eco := range p.InUse {
+		programs = append(programs, eco.Traits().Tools...)
+	}
 	// A folder like ~/.local/bin holds links to programs that are installed elsewhere.
-	for _, program := range p.linkedPrograms() {
+	for _, program := range programs {
 		found, err := exec.LookPath(program)
 		if err != nil || strings.Contains(program, "/") || p.table.commandChooses(found) {
 			continue
@@ -75,15 +79,6 @@ func (t *table) bridgeLinks(link string) {
 	}
 }
 
-// linkedPrograms names the command, and the tools of the ecosystems in use.
-func (p *planner) linkedPrograms() []string {
-	programs := append(all.Collect(func(t *ecosystem.Traits) []string { return t.Runtimes }), p.Program)
-	for _, eco := range p.InUse {
-		programs = append(programs, eco.Traits().Tools...)
-	}
-	return programs
-}
-
 // showToolchain reports whether the folder of programs can be seen inside.
 func (t *table) showToolchain(dir string) bool {
 	if sandbox.IsSystem(dir) {
@@ -93,7 +88,10 @@ func (t *table) showToolchain(dir string) bool {
 	switch {
 	case filepath.Base(dir) == "shims":
 		t.showReadOnly(parent)
-		t.stopRehash(parent)
+		// pyenv is recognised by its shim for pip, since its own files may lie elsewhere.
+		if filetree.Exists(dir+"/pip") && !t.has(pyenvHookFile) {
+			t.addFile(pyenvHookFile, []byte(pyenvHook))
+		}
 		if filepath.Base(parent) == "mise" {
 			t.showReadOnly(filepath.Join(t.project.Home, ".config/mise/config.toml"))
 		}
@@ -116,13 +114,6 @@ const (
 fi
 `
 )
-
-// stopRehash adds that hook. It recognises pyenv by its shim for pip, since pyenv's own files may lie elsewhere.
-func (t *table) stopRehash(manager string) {
-	if filetree.Exists(manager+"/shims/pip") && !t.has(pyenvHookFile) {
-		t.addFile(pyenvHookFile, []byte(pyenvHook))
-	}
-}
 
 // showPrefix shows the installation that a folder of programs belongs to, if there is one.
 func (t *table) showPrefix(dir string) bool {

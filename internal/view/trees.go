@@ -22,7 +22,7 @@ func (p *planner) addTrees() error {
 			}
 		}
 	}
-	if _, shown := p.table.shownAs(p.Project.Dir); shown {
+	if p.table.shows(p.Project.Dir) {
 		p.view.Unverified = p.table.unverified()
 	}
 	p.useTrees()

@@ -38,7 +38,7 @@ func (p *planner) addVariables() error {
 			p.variables[host.Env] = placeholder
 		}
 	}
-	withheld := slices.Clone(p.view.Secrets)
+	withheld := p.view.Secrets // without those that the loop adds
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		if _, taken := p.variables[name]; taken || slices.Contains(withheld, value) {

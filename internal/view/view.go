@@ -83,7 +83,8 @@ type View struct {
 	// Notices are for the user. Unverified names packages that the host installed close by, and that no snapshot covers.
 	Notices, Unverified []string
 
-	points *mountPoints
+	// mountPoints gives the view its Close.
+	*mountPoints
 }
 
 // Mounted is one folder of a tree, on the host and inside.
@@ -91,9 +92,6 @@ type Mounted struct {
 	Ecosystem      ecosystem.Ecosystem
 	Source, Target string
 }
-
-// Close removes the mount points that were made for the run.
-func (v *View) Close() { v.points.release() }
 
 // A planner builds one view, step by step.
 type planner struct {
@@ -110,7 +108,7 @@ func Plan(spec Spec) (*View, error) {
 	spec.Home = cmp.Or(spec.Home, spec.Project.Home)
 	p := &planner{
 		Spec:      spec,
-		view:      &View{Dir: cmp.Or(spec.Dir, spec.Project.Dir), points: &mountPoints{notes: spec.Dirs.MountPoints()}},
+		view:      &View{Dir: cmp.Or(spec.Dir, spec.Project.Dir), mountPoints: &mountPoints{notes: spec.Dirs.MountPoints()}},
 		table:     &table{project: spec.Project, hostSystem: spec.Image == nil},
 		variables: map[string]string{"HOME": spec.Home, "PROVGATE": "1"},
 	}
@@ -130,8 +128,7 @@ func (p *planner) finish() (err error) {
 	p.table.add(p.Mounts...)
 	p.view.Unasked = p.loadedUnasked()
 	p.view.Notices = p.table.notices
-	root := p.Project.Root
-	if holder, _ := p.table.shownAs(root); holder.Writable || p.table.showsWritableIn(root) {
+	if p.table.shownAs(p.Project.Root).Writable || p.table.showsWritableIn(p.Project.Root) {
 		p.view.Watch = func() *project.Watch { return p.Project.Watch(p.Dirs.Lookups(), p.watched, p.table.sealed()) }
 	}
 	p.view.Mounts = p.table.mounts
