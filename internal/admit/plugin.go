@@ -164,8 +164,6 @@ func ParseRelease(purl string) (policy.Pattern, error) {
 		return release, problem.Fail("%q is not one package of npm or PyPI", purl).
 			Hint("write it like pkg:npm/@acme/scanner@1.4.0 or pkg:pypi/scanner")
 	}
-	if release.Ecosystem == "pypi" {
-		release.Name = policy.Hyphenate(release.Name)
-	}
+	release.Name = policy.Canonical(release.Ecosystem, release.Name)
 	return release, nil
 }

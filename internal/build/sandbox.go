@@ -56,10 +56,10 @@ func (c command) run(ctx context.Context, s *session.Session) (*job.Outcome, err
 		defer contents.Image.Close()
 	}
 	contents.Trees, err = prepare.Trees(ctx, s.In(c.Root, c.Dir), c.Approvals, how)
-	defer contents.Trees.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer contents.Trees.Close()
 	for _, t := range contents.Trees {
 		t.Lock.Dir = c.moved(t.Lock.Dir)
 	}

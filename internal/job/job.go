@@ -36,8 +36,8 @@ type job struct {
 	packageStatus atomic.Int32
 }
 
-// Start makes a sandbox's namespaces in the background. One for an image or another user starts without the host's system folders.
-func Start(stdio sandbox.Stdio, empty bool) *sandbox.Sandbox {
+// NewBox makes a sandbox's namespaces in the background. One for an image or another user starts without the host's system folders.
+func NewBox(stdio sandbox.Stdio, empty bool) *sandbox.Sandbox {
 	if empty {
 		return sandbox.NewEmpty(stdio)
 	}
@@ -51,7 +51,7 @@ func Run(s *session.Session, spec Spec) (outcome *Outcome, err error) {
 		j.lockfiles = append(j.lockfiles, a.Lockfile)
 	}
 	if j.Box == nil {
-		j.Box = Start(spec.Stdio, spec.Sees.Image != nil || spec.Sees.User != nil)
+		j.Box = NewBox(spec.Stdio, spec.Sees.Image != nil || spec.Sees.User != nil)
 	}
 	defer j.Box.Close()
 	if j.Runsc, err = Check(s, spec); err != nil {

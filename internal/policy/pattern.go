@@ -110,7 +110,7 @@ func (p Pattern) String() string {
 
 // Covers reports whether purl has this name and version, wherever it comes from. Restrictions and revocations use it.
 func (p Pattern) Covers(purl Pattern) bool {
-	return p.Ecosystem == purl.Ecosystem && Glob(canonical(p.Ecosystem, p.Name), canonical(p.Ecosystem, purl.Name)) &&
+	return p.Ecosystem == purl.Ecosystem && Glob(Canonical(p.Ecosystem, p.Name), Canonical(p.Ecosystem, purl.Name)) &&
 		p.coversVersion(purl.Version) && (p.Address == "" || p.Address == purl.Address)
 }
 

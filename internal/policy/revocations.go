@@ -61,7 +61,7 @@ func ParseRevocations(raw []byte) (*Revocations, error) {
 			r.exact[entry.What] = entry
 			continue
 		}
-		name := canonical(pattern.Ecosystem, pattern.Name)
+		name := Canonical(pattern.Ecosystem, pattern.Name)
 		if strings.Contains(name, "*") {
 			name = anyName
 		}
@@ -85,7 +85,7 @@ func (r *Revocations) Package(pkg manifest.Package) error {
 	}
 	for _, purl := range append([]string{pkg.PURL}, pkg.Bundles...) {
 		id := Identify(purl)
-		for _, revoked := range slices.Concat(r.byName[canonical(id.Ecosystem, id.Name)], r.byName[anyName]) {
+		for _, revoked := range slices.Concat(r.byName[Canonical(id.Ecosystem, id.Name)], r.byName[anyName]) {
 			if !revoked.Covers(id) {
 				continue
 			}

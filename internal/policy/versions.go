@@ -38,8 +38,8 @@ func sameVersion(ecosystem, a, b string) bool {
 	return (ecosystem == "pypi" || ecosystem == "golang") && isVersion(ecosystem, a) && CompareVersions(ecosystem, a, b) == 0
 }
 
-// canonical spells a name, or a pattern, in the one way that stands for all that its registry takes for the same.
-func canonical(ecosystem, name string) string {
+// Canonical spells a name, or a pattern, in the one way that stands for all that its registry takes for the same.
+func Canonical(ecosystem, name string) string {
 	switch ecosystem {
 	case "pypi", "cargo":
 		return Hyphenate(name)
@@ -55,7 +55,7 @@ func Hyphenate(name string) string {
 }
 
 // foldName ignores case, so that changing it does not take a name out of its owner's hands.
-func foldName(ecosystem, name string) string { return strings.ToLower(canonical(ecosystem, name)) }
+func foldName(ecosystem, name string) string { return strings.ToLower(Canonical(ecosystem, name)) }
 
 // MatchesName reports whether a source's pattern covers a name.
 func MatchesName(ecosystem, pattern, name string) bool {

@@ -24,6 +24,7 @@ func mentions(args []string, eco ecosystem.Ecosystem) bool {
 }
 
 // approveProject returns the project's approvals. Where only a recording shows what the command needs, it makes one first.
+// If the recorded command fails, its outcome is returned, and is that of the run.
 func approveProject(ctx context.Context, s *session.Session, o Options, profile policy.Profile) ([]session.Approval, *job.Outcome, error) {
 	approvals, unrecorded, err := admit.Project(ctx, s, o.Approve)
 	if err != nil || o.Manifest != "" {

@@ -107,10 +107,10 @@ func (r *recording) run(
 	recorded []ecosystem.Ecosystem,
 ) (_ *job.Outcome, err error) {
 	trees, err := prepare.Trees(ctx, r.session, approvals, how)
-	defer trees.Close() //nolint:staticcheck // those prepared before a failure are returned with it
 	if err != nil {
 		return nil, err
 	}
+	defer trees.Close()
 	for _, eco := range recorded {
 		nearest := ecosystem.Lockfile{Ecosystem: eco, Dir: r.session.Project.Dir}
 		for _, lock := range lockfiles {

@@ -40,7 +40,7 @@ type Options struct {
 // Run runs a command with the project's approved packages.
 func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, error) {
 	// The namespaces are made while the approvals are verified.
-	box := job.Start(job.Terminal(), o.Image != "")
+	box := job.NewBox(job.Terminal(), o.Image != "")
 	defer box.Close()
 	go purl.DefaultRegistry("") // it parses a table on first use
 	so.Hurried = true
@@ -53,6 +53,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		return nil, err
 	}
 	profile.Runtime = cmp.Or(profile.Runtime, o.Runtime)
+	// job.Run checks this too, but only after the packages have been fetched.
 	runsc, err := job.Check(s, job.Spec{Profile: profile, Ports: o.Ports, Untraced: o.Untraced})
 	if err != nil {
 		return nil, err
@@ -75,10 +76,10 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		return failed, err
 	}
 	trees, err := prepare.Trees(ctx, s, approvals, how)
-	defer trees.Close() //nolint:staticcheck // those prepared before a failure are returned with it
 	if err != nil {
 		return nil, err
 	}
+	defer trees.Close()
 	if o.Manifest != "" {
 		named, err := s.Named(o.Manifest)
 		if err != nil {
