@@ -122,7 +122,7 @@ func TestWhatCostsAHome(t *testing.T) {
 				if left := exists(filepath.Join(first.Dir, "home/file")); left != (keeps || holdsData) {
 					t.Errorf("data %t: the old home's file exists: %t", holdsData, left)
 				}
-				if holdsData && !keeps && !strings.Contains(second.Notice, first.Dir+" to "+second.Dir) {
+				if holdsData && !keeps && !strings.Contains(second.Notice, first.Dir+"/home to "+second.Dir+"/home") {
 					t.Errorf("the notice does not say where the data is: %q", second.Notice)
 				}
 			}
