@@ -49,6 +49,8 @@ type Package struct {
 	// approver first saw it.
 	Published time.Time `json:"published,omitzero"`
 	FirstSeen bool      `json:"firstSeen,omitzero"`
+	// LastModified says that the source gave no time, and that Published is the Last-Modified of the bytes that were hashed.
+	LastModified bool `json:"lastModified,omitzero"`
 	// Scripts names the steps that the package runs when it is installed.
 	Scripts []string `json:"scripts,omitempty"`
 	// Bundles lists the purls of packages that come inside this one.

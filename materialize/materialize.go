@@ -55,7 +55,7 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 	if err != nil {
 		return nil, err
 	}
-	sources := &fetch.Sources{Store: (*treestore.Store)(store), Limits: signed.Limits, Offline: o.Offline}
+	sources := &fetch.Sources{Store: (*treestore.Store)(store), Policy: signed, Offline: o.Offline}
 	composer := compose.Composer{Sources: sources, Rehash: o.Rehash}
 	composed, err := composer.Snapshot(ctx, m, o.Dir)
 	if err != nil {
@@ -78,7 +78,7 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 
 // findBuilt looks for what the ecosystem's tool has made of a composed tree.
 func findBuilt(composer compose.Composer, m *manifest.Verified, composed *treestore.Snapshot, dir string) (*treestore.Snapshot, error) {
-	locks, err := read(dir, composer.Sources.Limits)
+	locks, err := read(dir, composer.Sources.Policy.Limits)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,8 @@ With --plugin, those are for that plugin alone. This hands its block to another 
   digest:sha256:HEX
 
 Always for every project:
-  scripts:PURL  young:PURL  downgrade:PURL  source:ECOSYSTEM:PATTERN=URL  syscall:NAME`,
+  scripts:PURL  young:PURL  downgrade:PURL  syscall:NAME
+  source:ECOSYSTEM[/NAME]:PATTERN=URL  undated:URL  files:URL`,
 		Example: `  provgate allow net:https://api.acme.test
   provgate allow --plugin scanner 'read:${project}'
   provgate allow scripts:pkg:npm/better-sqlite3

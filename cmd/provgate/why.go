@@ -68,6 +68,8 @@ func explain(e report.Explanation) {
 	when := e.Published.Format("2006-01-02 15:04 UTC")
 	if e.FirstSeen {
 		field("first seen", when)
+	} else if e.LastModified {
+		field("modified", when)
 	} else if !e.Published.IsZero() {
 		field("published", when)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -55,7 +56,7 @@ const (
 )
 
 func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
-	change := Change{Name: request.Name, Notes: slices.Concat(request.Notes, request.Unlocked)}
+	change := Change{Name: request.Name, Notes: slices.Concat(request.Notes, request.Unlocked, c.Config.Notes, pinNotes(request.Pins))}
 	approved := map[manifest.Digest]bool{}
 	gone := map[string]manifest.Package{}
 	if key := c.history.baseline(c.Dir, request); key != "" {
@@ -123,6 +124,20 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 	slices.Sort(change.Removed)
 	slices.SortStableFunc(change.Attention, func(a, b Remark) int { return a.gravity - b.gravity })
 	return change, nil
+}
+
+// pinNotes says of each kind of gap which packages have it.
+func pinNotes(pins []*ecosystem.Pin) (notes []string) {
+	affected := map[string][]string{}
+	for _, pin := range pins {
+		if pin.Gap != "" {
+			affected[pin.Gap] = append(affected[pin.Gap], pin.String())
+		}
+	}
+	for _, gap := range slices.Sorted(maps.Keys(affected)) {
+		notes = append(notes, gap+": "+text.Few(affected[gap], 3))
+	}
+	return notes
 }
 
 // CountEvidence counts the releases that have each kind.

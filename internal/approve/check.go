@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -62,8 +63,11 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 	if err := workers.Wait(); err != nil {
 		return err
 	}
-	slices.SortFunc(refusals, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
-	return refusals.Err()
+	slices.SortFunc(refusals, func(a, b error) int {
+		return cmp.Or(strings.Compare(a.Error(), b.Error()), slices.Compare(problem.Hints(a), problem.Hints(b)))
+	})
+	// A refusal of a whole source reads the same for each of its packages.
+	return slices.CompactFunc(refusals, func(a, b error) bool { return a.Error() == b.Error() }).Err()
 }
 
 func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (problems []error) {
@@ -73,7 +77,7 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 	unknown := slices.DeleteFunc(slices.Clone(group), i.recall)
 	if len(unknown) > 0 && unknown[0].Registry {
 		if err := ecosystem.IgnoreMissing(i.registry.Resolve(ctx, unknown)); err != nil {
-			return []error{fetch.About(unknown[0].Package, err)}
+			return []error{fetch.About(unknown[0].Package, i.owners.explainDenial(unknown[0], err))}
 		}
 	}
 	for _, pin := range group {
@@ -139,27 +143,37 @@ func (i *inspector) establish(ctx context.Context, pin *ecosystem.Pin) (err erro
 			return err
 		}
 	}
-	if !vouched {
-		if pin.Digest, err = i.fetcher.Download(ctx, pin.Package); err != nil {
-			return err
+	var modified time.Time
+	if !vouched || i.needsDate(pin) {
+		if pin.Digest, modified, err = i.fetcher.DownloadDated(ctx, pin.Package); err != nil {
+			return explainAbsence(pin, err)
 		}
 	}
 	if err := i.examine(ctx, pin); err != nil {
 		return err
 	}
-	if pin.Registry && pin.Published.IsZero() && !pin.Metadata {
-		pin.Published = i.history.firstSeen(pin.Digest, i.now)
-		pin.FirstSeen = true
+	if isUndated(pin) {
+		i.date(pin, modified)
 	}
 	if err := i.sameBytesAsBefore(pin); err != nil {
 		return err
 	}
 	if !pin.Foreign {
 		if _, err = pin.Files(); err != nil {
-			return err
+			return explainAbsence(pin, err)
 		}
 	}
 	return i.spare(i.weighEvidence(ctx, pin))
+}
+
+// explainAbsence names the host at which a source says that a file lies, if the source itself has no copy.
+func explainAbsence(pin *ecosystem.Pin, err error) error {
+	if !errors.Is(err, upstream.ErrNotFound) || pin.Listed == nil || pin.Listed.Elsewhere == "" || pin.URL == pin.Listed.Elsewhere {
+		return err
+	}
+	host := ecosystem.Origin(pin.Listed.Elsewhere)
+	return problem.Refuse("files at %s: %s lists them on that other host, and has no copy", host, pin.Source).
+		Hint("%s is one; it would be fetched by its digest, without the source's login", pin).Allow("files:" + host)
 }
 
 func (i *inspector) examine(ctx context.Context, pin *ecosystem.Pin) error {
@@ -202,6 +216,10 @@ func (i *inspector) adoptListing(pin *ecosystem.Pin) (vouched bool, err error) {
 		pin.SHA1 = cmp.Or(pin.SHA1, listed.SHA1)
 	}
 	pin.URL = listed.URL
+	if i.Policy.Approval.AllowsFilesAt(listed.Elsewhere) && (pin.Digest != "" || pin.SHA1 != "") {
+		pin.URL = listed.Elsewhere
+		listed.Aliases = append(listed.Aliases, listed.URL)
+	}
 	pin.Published = listed.Published
 	pin.Scripts = listed.Scripts
 	pin.Listing = listed.Listing

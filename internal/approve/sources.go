@@ -1,6 +1,8 @@
 package approve
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -32,8 +34,8 @@ func (o *owners) proposed(sources map[string]string, name string) (source, patte
 }
 
 func (o *owners) onlyTheProject(pattern, index string) error {
-	return problem.Refuse("the registry %s for %s: only the project declares it, and a project cannot choose its own sources", index, pattern).
-		Allow(o.sourceGrant(pattern, index))
+	const reason = "the registry %s for %s: only the project declares it, and a project cannot choose its own sources"
+	return o.warnOfLogin(problem.Refuse(reason, index, pattern), index).Allow(o.sourceGrant(pattern, index))
 }
 
 // checkIndexes refuses the registries that a lockfile wants for all names, unless the user has chosen them too.
@@ -57,7 +59,8 @@ func (o *owners) checkPooled(indexes []string) error {
 	for _, index := range indexes {
 		owns := slices.ContainsFunc(o.Policy.SourcesOf(eco), func(s policy.Source) bool { return s.URL == index })
 		if first := o.Config.User[everyName]; !owns && index != first {
-			return problem.Refuse("to search both %s and %s: nothing states which names each owns, and no name was sent to either", first, index).
+			const reason = "to search both %s and %s: nothing states which names each owns, and no name was sent to either"
+			return o.warnOfLogin(problem.Refuse(reason, first, index), index).
 				Hint("to state it, with your names in place of NAMES: %s", problem.Command("allow", o.sourceGrant("NAMES*", index))).
 				Hint("or, if the first has all that you need: %s", problem.Command("allow", o.sourceGrant(everyName, first)))
 		}
@@ -146,7 +149,24 @@ func (o *owners) unchanged(name, source, pattern string, owned bool) (_ string, 
 }
 
 func (o *owners) sourceGrant(pattern, url string) string {
-	return "source:" + o.Ecosystem.Name() + ":" + pattern + "=" + url
+	return policy.SourceGrant(o.Ecosystem.Name(), o.Config.LoginName(url), pattern, url)
+}
+
+// warnOfLogin says so if the grant for a source would send it a login. The project chose the name, and may be lying.
+func (o *owners) warnOfLogin(e *problem.Error, source string) *problem.Error {
+	if name := o.Config.LoginName(source); name != "" {
+		return e.Hint("the project calls it %q; make sure of the address, because the grant sends it your login for that name", name)
+	}
+	return e
+}
+
+// explainDenial offers the grant that would have sent a login, if the user has one for the project's name of a source.
+func (o *owners) explainDenial(pin *ecosystem.Pin, err error) error {
+	if !errors.Is(err, upstream.ErrDenied) || o.Config.LoginName(pin.Source) == "" {
+		return err
+	}
+	_, pattern, _ := o.Policy.Owner(o.Ecosystem.Name(), pin.Name)
+	return o.warnOfLogin(problem.Fail("%w", err), pin.Source).Allow(o.sourceGrant(cmp.Or(pattern, pin.Name), pin.Source))
 }
 
 func (o *owners) lastSource(name string) string {

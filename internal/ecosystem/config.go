@@ -2,6 +2,7 @@ package ecosystem
 
 import (
 	"cmp"
+	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -34,6 +35,13 @@ type Config struct {
 	// Named are the user's further registries, from which a lockfile may take single names.
 	// Pooled are those that a tool would search for every name, which takes a stated owner.
 	Named, Pooled []string
+	// LoginByName, if set, returns the Authorization header that the user keeps for an index of some name, or "".
+	// It goes only where the policy's source of that name points.
+	LoginByName func(name string) string
+	// IndexNames has the project's name for each of its base URLs. They serve only to write hints.
+	IndexNames map[string]string
+	// Notes are told to the user when packages are approved, such as of a setting that was seen and is not used.
+	Notes []string
 	// MirrorsAll says that the default source stands in for whatever a project names.
 	MirrorsAll bool
 	// Private, if set, reports the names that come from their own repositories.
@@ -57,6 +65,8 @@ func NewConfig(public string) *Config {
 	c := &Config{Public: public, User: map[string]string{EveryName: public}, Settings: map[string]string{}, Secrets: map[string][]byte{}}
 	c.Credentials = map[string]string{}
 	c.Logins = map[string]string{}
+	c.Certificates = map[string]tls.Certificate{}
+	c.IndexNames = map[string]string{}
 	c.Proxy = *httpproxy.FromEnvironment()
 	return c
 }
@@ -110,13 +120,56 @@ func (c *Config) Authorize(base, header string) {
 	}
 }
 
+// Certify presents a client certificate to all that lies below a URL, unless it has one already. Both parts are PEM.
+func (c *Config) Certify(where, base string, certificate, key []byte) {
+	pair, err := tls.X509KeyPair(certificate, key)
+	c.Fail(where, err)
+	_, prefix, _ := strings.Cut(base, ":")
+	if _, has := c.Certificates[prefix+"/"]; err == nil && !has {
+		c.Certificates[prefix+"/"] = pair
+	}
+}
+
+// ReadSecret is ReadFile for a private key or a token, of which a sandbox sees nothing.
+func (c *Config) ReadSecret(file string) []byte {
+	data := c.ReadFile(file)
+	if len(data) > 0 {
+		c.Secrets[file] = nil
+	}
+	return data
+}
+
+// Adopt sends each login that goes by a name to the policy's source of that name.
+func (c *Config) Adopt(sources []policy.Source) {
+	for _, source := range sources {
+		if header := c.loginFor(source.Name); header != "" {
+			c.Authorize(source.URL, header)
+		}
+	}
+}
+
+// LoginName returns the project's name for a base URL, if the user has a login by that name that is not yet sent there.
+func (c *Config) LoginName(base string) string {
+	name := c.IndexNames[base]
+	if _, prefix, _ := strings.Cut(base, ":"); c.loginFor(name) == "" || c.Credentials[prefix+"/"] != "" {
+		return ""
+	}
+	return name
+}
+
+func (c *Config) loginFor(name string) string {
+	if c.LoginByName == nil || name == "" {
+		return ""
+	}
+	return c.LoginByName(name)
+}
+
 // Netrc takes the credentials of the hosts in a netrc file.
 func (c *Config) Netrc(file string) {
-	data := c.ReadFile(file)
+	data := c.ReadSecret(file)
 	if len(data) == 0 {
 		return
 	}
-	c.Secrets[file] = nil
 	parsed := parseNetrc(data)
 	if parsed == nil {
 		c.Fail(file, errors.New("it is not in netrc format"))

@@ -195,6 +195,8 @@ type Pin struct {
 	Dispensable, Dropped bool
 	// Remarks are reasons for the approver to look at it.
 	Remarks []string
+	// Gap, if set, says what could not be checked. Pins with the same gap share one note.
+	Gap string
 	// Listed is the source's word on it, if the source has this version.
 	Listed *Listing
 	// Files returns the artifact unpacked, fetching it if need be.
@@ -204,6 +206,8 @@ type Pin struct {
 // A Listing is what a source's metadata says about one artifact.
 type Listing struct {
 	manifest.Package
+	// Elsewhere is the address on another host that the source gave for the file, if URL is only where a mirror would have it.
+	Elsewhere string
 	// Claims is the ecosystem's own record of signatures, not yet verified.
 	Claims any
 	// Examine, if set, checks the bytes against what is no digest of them, and may complete the pin.

@@ -16,6 +16,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/provgate/provgate/internal/archive"
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -64,7 +65,14 @@ func (f *Fetcher) open(ctx context.Context, pkg manifest.Package, open func(mani
 
 // Download stores an artifact and returns its digest. If pkg has none yet, it
 // is that of whatever the address gives and the SHA-1 allows.
-func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest manifest.Digest, err error) {
+func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (manifest.Digest, error) {
+	digest, _, err := f.DownloadDated(ctx, pkg)
+	return digest, err
+}
+
+// DownloadDated is Download, and also returns the Last-Modified of the response that was hashed, if it had one.
+func (f *Fetcher) DownloadDated(ctx context.Context, pkg manifest.Package) (digest manifest.Digest, modified time.Time, err error) {
+	var reply upstream.Reply
 	store := func(r io.Reader) (err error) {
 		weak := sha1.New()
 		if pkg.SHA1 != "" {
@@ -81,14 +89,15 @@ func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (digest ma
 	} else if strings.HasPrefix(pkg.URL, "git+") {
 		err = f.Client.Commit(ctx, pkg.URL, f.Limits.Artifact, store)
 	} else {
-		err = f.Client.Get(ctx, upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact, ByAddress: pkg.Source == ""}, store)
+		request := upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact, ByAddress: pkg.Source == "", Source: pkg.Source, Reply: &reply}
+		err = f.Client.Get(ctx, request, store)
 	}
 	var mismatch *treestore.MismatchError
 	if errors.As(err, &mismatch) {
-		return "", problem.Refuse("%s: %v", pkg, mismatch).
+		return "", modified, problem.Refuse("%s: %v", pkg, mismatch).
 			Hint("nothing was mounted; find out why the copy at %s differs before pinning it again", pkg.URL)
 	}
-	return digest, About(pkg, err)
+	return digest, reply.Modified.UTC(), About(pkg, err)
 }
 
 func (f *Fetcher) readFile(name string, consume func(io.Reader) error) error {

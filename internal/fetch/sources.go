@@ -15,8 +15,10 @@ import (
 // Its methods may be called concurrently.
 type Sources struct {
 	Store   *treestore.Store
-	Limits  policy.Limits
+	Policy  *policy.Policy
 	Offline bool
+	// Notice, if set, tells the user of a long wait.
+	Notice func(format string, args ...any)
 	// Impersonal leaves out the user's preferences, for a job that must go the same way for everybody.
 	Impersonal bool
 	// StandIn, if set, is where a project's configuration is read, whichever folder is asked about.
@@ -30,10 +32,15 @@ type Sources struct {
 func (s *Sources) Config(eco ecosystem.Ecosystem, dir string) (*ecosystem.Config, error) {
 	return s.configs.Do(eco.Name()+" "+dir, func() (*ecosystem.Config, error) {
 		config, err := eco.Configure(cmp.Or(s.StandIn, dir))
-		if err == nil && s.Impersonal {
+		if err != nil {
+			return nil, err
+		}
+		if s.Impersonal {
 			clear(config.Settings)
 		}
-		return config, err
+		config.Notice = s.Notice
+		config.Adopt(s.Policy.SourcesOf(eco.Name()))
+		return config, nil
 	})
 }
 
@@ -43,16 +50,16 @@ func (s *Sources) Packages(eco ecosystem.Ecosystem, dir string) (*Fetcher, error
 	if err != nil {
 		return nil, err
 	}
-	return &Fetcher{Ecosystem: eco, Store: s.Store, Client: upstream.New(config.Access, s.Offline), Limits: s.Limits, Dir: dir}, nil
+	return &Fetcher{Ecosystem: eco, Store: s.Store, Client: upstream.New(config.Access, s.Offline), Limits: s.Policy.Limits, Dir: dir}, nil
 }
 
 // Downloads fetches from hosts that are no package source, and so carries no credentials.
 func (s *Sources) Downloads() *Fetcher {
-	return &Fetcher{Store: s.Store, Client: upstream.New(upstream.Access{Proxy: *httpproxy.FromEnvironment()}, s.Offline), Limits: s.Limits}
+	return &Fetcher{Store: s.Store, Client: upstream.New(upstream.Access{Proxy: *httpproxy.FromEnvironment()}, s.Offline), Limits: s.Policy.Limits}
 }
 
 // Images fetches the files of images. All share one client, which holds a token for each repository.
 func (s *Sources) Images() *Fetcher {
 	client, _ := s.images.Do("", func() (*upstream.Client, error) { return upstream.ForImages(s.Offline), nil })
-	return &Fetcher{Store: s.Store, Client: client, Limits: s.Limits}
+	return &Fetcher{Store: s.Store, Client: client, Limits: s.Policy.Limits}
 }

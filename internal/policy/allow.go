@@ -2,9 +2,7 @@ package policy
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/provgate/provgate/internal/problem"
@@ -40,7 +38,7 @@ func (p *Policy) profileOf(scope Scope) (Profile, error) {
 	return plugin.Profile, nil
 }
 
-var grantKinds = slices.Concat(capabilityKinds, []string{"read", "write", "syscall", "young", "downgrade", "source"})
+var grantKinds = slices.Concat(capabilityKinds, []string{"read", "write", "syscall", "young", "downgrade", "source", "undated", "files"})
 
 // exceptions maps each grant that is about a package to the line that it adds to a package block.
 var exceptions = map[string]string{"scripts": "scripts = true", "young": `min_age = "0s"`, "downgrade": "downgrade = true"}
@@ -87,6 +85,8 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 		return appendBlock(text, blockName{"package", pattern.String()}, exceptions[kind]), err
 	case kind == "source":
 		return addSource(text, value, p.Sources)
+	case sourceLists[kind] != "":
+		return addToApproval(text, sourceLists[kind], value)
 	case kind == "digest":
 		if _, err := manifest.ParseDigest(value); err != nil || scope.Plugin == "" {
 			return nil, problem.Fail("%q does not name a plugin's digest", grant).Hint("write it like --plugin NAME digest:sha256:HEX")
@@ -135,38 +135,4 @@ func addGrant(text []byte, scope Scope, key, item string) ([]byte, error) {
 		return edited, err
 	}
 	return appendBlock(text, name, fmt.Sprintf("%s = [%s]", key, quote(item))), nil
-}
-
-func addSource(text []byte, value string, sources []Source) ([]byte, error) {
-	ecosystem, rest, _ := strings.Cut(value, ":")
-	pattern, address, ok := strings.Cut(rest, "=")
-	if !ok || pattern == "" {
-		return nil, problem.Fail("%q does not name a source", value).Hint("write it like source:npm:@acme/*=https://npm.acme.test")
-	}
-	if err := checkEcosystem(ecosystem); err != nil {
-		return nil, err
-	}
-	address, err := SourceURL(address)
-	if err != nil {
-		return nil, err
-	}
-	u, _ := url.Parse(address) // SourceURL has parsed it
-	name := u.Host + u.Path
-	for _, source := range sources {
-		switch {
-		case source.Ecosystem != ecosystem:
-		case slices.Contains(source.Owns, pattern) && source.URL == address:
-			return text, nil
-		case slices.Contains(source.Owns, pattern):
-			return nil, problem.Fail("source %q already owns %s", source.Name, pattern).
-				Hint("a name has one source; to move it: provgate policy edit")
-		case source.URL == address:
-			name = source.Name
-		}
-	}
-	edited, found, err := addToList(text, []blockName{{"source", ecosystem, name}}, "owns", pattern)
-	if err != nil || found {
-		return edited, err
-	}
-	return appendBlock(text, blockName{"source", ecosystem, name}, "url  = "+quote(address), "owns = ["+quote(pattern)+"]"), nil
 }

@@ -119,7 +119,7 @@ func Compare(before, after *Policy) (differences []Difference) {
 func (p *Policy) facts() facts {
 	f := facts{}
 	p.describeAges(f)
-	f.period("valid_for", p.Approval.ValidFor)
+	p.Approval.describe(f)
 	f.period("the time between refreshes", p.Trust.Refresh)
 	f.period("the life of a timestamp", p.Trust.ValidFor)
 	for name, limit := range map[string]int64{
@@ -188,6 +188,19 @@ func quoteIfSpaced(dir string) string {
 		return strconv.Quote(dir)
 	}
 	return dir
+}
+
+func (a Approval) describe(f facts) {
+	f.period("valid_for", a.ValidFor)
+	if a.IgnoresLastModified {
+		f.restrict("Last-Modified gives no package an age")
+	}
+	for _, source := range a.Undated {
+		f.permit("packages that the index of %s does not date need no age", source)
+	}
+	for _, host := range a.FileHosts {
+		f.permit("sources may keep their files at %s", host)
+	}
 }
 
 func (s Source) describe(f facts) {

@@ -98,16 +98,34 @@ func (p *Policy) Judge(pkg manifest.Package, now time.Time) error {
 func (p *Policy) JudgeAge(pkg manifest.Package, now time.Time) error {
 	minAge := p.MinAge(pkg)
 	age := now.Sub(pkg.Published)
-	if pkg.Source == "" || minAge == 0 || (age >= minAge && !pkg.Published.IsZero()) {
+	oldEnough := pkg.Published.Add(minAge).UTC().Format("2006-01-02 15:04 UTC")
+	switch {
+	case pkg.Source == "" || minAge == 0:
 		return nil
+	case (pkg.FirstSeen || pkg.LastModified) && slices.Contains(p.Approval.Undated, pkg.Source):
+		return nil
+	case pkg.LastModified && p.Approval.IgnoresLastModified:
+		return problem.Refuse("%s: its age is that of a Last-Modified header, which the policy ignores", pkg).
+			Hint("to start its clock: provgate approve")
+	case age >= minAge && !pkg.Published.IsZero():
+		return nil
+	case pkg.FirstSeen:
+		// This names no package, so that it reads the same for all of a source's.
+		const reason = "packages of %s: it gives no dates, so each is as old as when it was first seen, and min_age is %s"
+		return problem.Refuse(reason, pkg.Source, brief(minAge)).Hint("%s is old enough from %s", pkg, oldEnough).Allow("undated:" + pkg.Source)
 	}
 	event := "it was published"
-	if pkg.FirstSeen {
-		event = "its source gives no publish time, and it was first seen"
+	if pkg.LastModified {
+		event = "its file was last modified"
 	}
 	return problem.Refuse("%s: %s %s ago, and min_age is %s", pkg, event, brief(max(age, 0)), brief(minAge)).
-		Hint("it is old enough from %s", pkg.Published.Add(minAge).UTC().Format("2006-01-02 15:04 UTC")).
+		Hint("it is old enough from %s", oldEnough).
 		Allow("young:" + Identify(pkg.PURL).String())
+}
+
+// AllowsFilesAt reports whether a source may keep a file at an address on another host.
+func (a Approval) AllowsFilesAt(address string) bool {
+	return slices.ContainsFunc(a.FileHosts, func(base string) bool { return strings.HasPrefix(address, base+"/") })
 }
 
 // brief writes 24h for 24h0m0s, and 7d for 168h.

@@ -88,6 +88,14 @@ func SourceURL(s string) (string, error) {
 func (a *Approval) read(b *block) {
 	b.period("min_age", &a.MinAge)
 	b.period("valid_for", &a.ValidFor)
+	a.IgnoresLastModified = b.flag("ignore_last_modified")
+	for key, into := range map[string]*[]string{"undated": &a.Undated, "file_hosts": &a.FileHosts} {
+		b.list(key, func(written string) error {
+			address, err := SourceURL(written)
+			*into = append(*into, address)
+			return err
+		})
+	}
 }
 
 func (t *Trust) read(b *block) {

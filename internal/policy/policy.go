@@ -57,6 +57,12 @@ type Source struct {
 type Approval struct {
 	MinAge   time.Duration
 	ValidFor time.Duration
+	// IgnoresLastModified says that a file's Last-Modified is no date of publication.
+	IgnoresLastModified bool
+	// Undated are the sources whose packages have no least age unless the index dates them.
+	Undated []string
+	// FileHosts are the base URLs, other than its own, at which a source may keep its files.
+	FileHosts []string
 }
 
 // Trust says how soon a follower refreshes, and how long a published timestamp lives.

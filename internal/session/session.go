@@ -88,7 +88,7 @@ func Bare(o Options) (s *Session, err error) {
 	s.Keys = keyring.NewRing(s.Dirs.Keys(), o.KeyFiles)
 	s.Trust = trust.Options{Offline: o.Offline, Notice: o.UI.Notice, Keys: s.Keys.Signers}
 	s.Store, err = treestore.Open(s.Dirs.Store())
-	s.Sources = &fetch.Sources{Store: s.Store, Offline: o.Offline}
+	s.Sources = &fetch.Sources{Store: s.Store, Offline: o.Offline, Notice: o.UI.Notice}
 	return s, err
 }
 
@@ -112,7 +112,7 @@ func (s *Session) In(root, dir string) *Session {
 	other.Project.Dir = dir
 	other.Folders = nil
 	other.Path = slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds)
-	other.Sources = &fetch.Sources{Store: s.Store, Limits: s.Policy.Limits, Offline: s.Offline}
+	other.Sources = &fetch.Sources{Store: s.Store, Policy: s.Policy, Offline: s.Offline, Notice: s.UI.Notice}
 	return &other
 }
 

@@ -18,7 +18,7 @@ func (s *Session) Adopt(repo *trust.Repository, err error) error {
 
 func (s *Session) readPolicy() (err error) {
 	if s.Policy, err = policy.Parse("sandbox.hcl", s.PolicyText()); err == nil {
-		s.Sources.Limits = s.Policy.Limits
+		s.Sources.Policy = s.Policy
 	}
 	return err
 }

@@ -3,12 +3,10 @@ package upstream
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -19,11 +17,16 @@ type Access struct {
 	// Credentials maps "//host[:port]/path/" to an Authorization header.
 	Credentials map[string]string
 	// Logins are like Credentials, but may be for any host that the user knows. They go to no address that a project gives.
+	// One whose host has no port is for every port, as in a netrc file.
 	Logins map[string]string
-	Proxy  httpproxy.Config
+	// Certificates maps the same prefixes to a client certificate.
+	Certificates map[string]tls.Certificate
+	Proxy        httpproxy.Config
 	// PEM, and files of PEM, trusted on top of the system's roots.
 	CAs     []byte
 	CAFiles []string
+	// Notice, if set, tells the user of a long wait.
+	Notice func(format string, args ...any)
 }
 
 // roots returns nil for the system's, which are then read only when a certificate is checked.
@@ -43,47 +46,16 @@ func (a Access) roots() *x509.CertPool {
 	return roots
 }
 
-func (a Access) transport() http.RoundTripper {
+func (a Access) transport(certificates ...tls.Certificate) http.RoundTripper {
 	proxy := a.Proxy.ProxyFunc()
 	return guarded{&http.Transport{
 		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
 		DialContext:         dial,
-		TLSClientConfig:     &tls.Config{RootCAs: a.roots(), MinVersion: tls.VersionTLS12},
+		TLSClientConfig:     &tls.Config{RootCAs: a.roots(), Certificates: certificates, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: 15 * time.Second,
 		ForceAttemptHTTP2:   true,
 		MaxIdleConnsPerHost: Parallel,
 		// The default of 4 MiB a stream would let parallel downloads fill memory.
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
 	}}
-}
-
-// An authorizer picks the credential anew for each hop, so none follows a redirect elsewhere.
-type authorizer struct {
-	Access
-	next http.RoundTripper
-}
-
-type byAddressKey struct{}
-
-func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
-	lists := []map[string]string{a.Logins, a.Credentials}
-	if r.Context().Value(byAddressKey{}) == true {
-		// A project chose this address, so it gets no login, and a credential only over https or to this machine.
-		lists = lists[1:]
-		if r.URL.Scheme != "https" && !net.ParseIP(r.URL.Hostname()).IsLoopback() {
-			lists = nil
-		}
-	}
-	address := "//" + strings.ToLower(r.URL.Host) + r.URL.EscapedPath()
-	longest := ""
-	for _, list := range lists {
-		for prefix, header := range list {
-			if strings.HasPrefix(address, prefix) && len(prefix) >= len(longest) {
-				r = r.Clone(r.Context())
-				longest = prefix
-				r.Header.Set("Authorization", header)
-			}
-		}
-	}
-	return a.next.RoundTrip(r)
 }

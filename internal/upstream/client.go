@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
-	"github.com/klauspost/compress/gzhttp"
 
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -33,6 +32,8 @@ const (
 	maxRedirects = 10
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 30 * time.Second
+	// busyAttempts are for a source that says it is busy, and not for how long. Their pauses add up to 81 s; npm's to 70 s.
+	busyAttempts = 10
 )
 
 // Errors that callers tell apart.
@@ -50,14 +51,17 @@ type Client struct {
 	http    func() *http.Client
 	// loginHint is the next step when access is denied.
 	loginHint string
+	notice    func(format string, args ...any)
+	// busy holds, as keys, the hosts that the user has been told are busy.
+	busy sync.Map
 }
 
 // New returns a client. It costs nothing until it is used.
 func New(access Access, offline bool) *Client {
-	return newClient(offline, "check the credentials for it in your own package manager configuration; a project's are not used",
-		func() http.RoundTripper {
-			return authorizer{access, gzhttp.Transport(access.transport(), gzhttp.TransportEnableZstd(false))}
-		})
+	const loginHint = "check the credentials for it in your own package manager configuration; a project's are not used"
+	client := newClient(offline, loginHint, func() http.RoundTripper { return newAuthorizer(access) })
+	client.notice = access.Notice
+	return client
 }
 
 func newClient(offline bool, loginHint string, transport func() http.RoundTripper) *Client {
@@ -97,6 +101,8 @@ type Request struct {
 	Accept string
 	// ByAddress says that a project chose the URL, not a source.
 	ByAddress bool
+	// Source, if set, is the source that gave the URL. Its login is good for every path on its own host.
+	Source string
 	// Head asks only whether it exists. Reply, if set, is filled in before the body is passed on.
 	Head  bool
 	Reply *Reply
@@ -148,14 +154,31 @@ func (c *Client) Get(ctx context.Context, request Request, consume func(io.Reade
 			return final.error
 		case errors.As(err, &untrusted):
 			return problem.Fail("%s: %w", u.Host, err).Hint("name its CA in your package manager's configuration or in SSL_CERT_FILE")
-		case attempt+1 == attempts:
-			return problem.Fail("%s failed %d times: %w", u.Host, attempts, err).
+		case attempt+1 >= attemptsAfter(response):
+			return problem.Fail("%s failed %d times: %w", u.Host, attempt+1, err).
 				Hint("a name has one source, so no other is tried; try again when it is back")
 		}
-		select {
-		case <-time.After(min(retryablehttp.DefaultBackoff(firstBackoff, maxBackoff, attempt, response), maxBackoff)):
-		case <-ctx.Done():
+		c.pause(ctx, u.Host, min(retryablehttp.DefaultBackoff(firstBackoff, maxBackoff, attempt, response), maxBackoff))
+	}
+}
+
+func attemptsAfter(response *http.Response) int {
+	if response != nil && response.StatusCode == http.StatusTooManyRequests && response.Header.Get("Retry-After") == "" {
+		return busyAttempts
+	}
+	return attempts
+}
+
+// pause waits before the next attempt. The user hears once of each host that keeps them waiting.
+func (c *Client) pause(ctx context.Context, host string, wait time.Duration) {
+	if wait >= time.Second && c.notice != nil {
+		if _, told := c.busy.LoadOrStore(host, true); !told {
+			c.notice("%s is busy; waiting to try again", host)
 		}
+	}
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
 	}
 }
 
@@ -180,7 +203,7 @@ func offline(place string) error {
 }
 
 func (c *Client) try(ctx context.Context, request Request, consume func(io.Reader) error) (*http.Response, error) {
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, byAddressKey{}, request.ByAddress))
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, requestKey{}, request))
 	defer cancel(nil)
 	watchdog := time.AfterFunc(c.stall, func() { cancel(fmt.Errorf("it sent nothing for %s", c.stall)) })
 	defer watchdog.Stop()

@@ -68,7 +68,7 @@ func (g guarded) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	err := checkHost(host)
 	// Behind a proxy a lookup is often slow, so it is spent only on an address that a project chose.
-	if r.Context().Value(byAddressKey{}) == true {
+	if requestOf(r).ByAddress {
 		err = checkResolved(r.Context(), host)
 	}
 	if err != nil {

@@ -157,7 +157,7 @@ func TestANewEcosystemGoesFromALockfileToASnapshotAndTheGate(t *testing.T) {
 	t.Cleanup(func() { durable.RemoveAll(state) }) // snapshots are read-only
 	repo := must(trust.Create(state + "/trust"))
 	signed := must(policy.Parse("sandbox.hcl", repo.Policy()))
-	sources := &fetch.Sources{Store: must(treestore.Open(state + "/store")), Limits: signed.Limits}
+	sources := &fetch.Sources{Store: must(treestore.Open(state + "/store")), Policy: signed}
 	check := func(sum string) (*approve.Checker, *ecosystem.Request, error) {
 		request := must(sample{ecosystem: "tiny", file: "tiny.lock"}.read(dir, "tiny 1\nleft 1.2.3 "+sum+"\n"))
 		request.Name = "project"

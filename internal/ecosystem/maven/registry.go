@@ -78,7 +78,7 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 			return errors.Join(err, besideErr)
 		}
 		listing.Published = reply.Modified.UTC()
-		if reply.Modified.IsZero() {
+		if reply.Modified.IsZero() || r.Policy.Approval.IgnoresLastModified {
 			listing.Published = r.lastUpdated(ctx, pin)
 		}
 		if fields := strings.Fields(strings.ToLower(string(sum))); len(fields) > 0 && len(fields[0]) == 40 {

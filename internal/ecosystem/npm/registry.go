@@ -137,8 +137,10 @@ func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *eco
 
 	// A mirror often repeats its upstream's addresses. Following them would leave the name's one source.
 	listing.URL = ecosystem.WithoutCredentials(r.Dist.Tarball)
-	if listing.URL == "" || (!strings.HasPrefix(listing.URL, pin.Source+"/") && namesPackage(listing.URL, pin.Name, pin.Version)) {
+	onAnotherHost := ecosystem.Origin(listing.URL) != ecosystem.Origin(pin.Source)
+	if listing.URL == "" || (onAnotherHost && namesPackage(listing.URL, pin.Name, pin.Version)) {
 		listing.Aliases = []string{listing.URL}
+		listing.Elsewhere = listing.URL
 		listing.URL = tarballURL(pin.Source, pin.Name, pin.Version)
 	}
 	if !ecosystem.IsWeb(listing.URL) {
