@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	intoto "github.com/in-toto/in-toto-golang/in_toto"
 
 	"github.com/provgate/provgate/internal/problem"
@@ -30,14 +33,14 @@ func VerifySteps(layoutFile string, keys [][]byte, linkDir string) (*Steps, erro
 		}
 		owners[key.KeyID] = key
 	}
-	signed, err := intoto.LoadMetadata(layoutFile)
+	signed, payload, err := loadLayout(layoutFile)
 	if err != nil {
 		return nil, problem.Refuse("the layout: it is malformed (%w)", err)
 	}
 	if err := intoto.VerifyLayoutSignatures(signed, owners); err != nil {
 		return nil, problem.Refuse("the layout: that key did not sign it (%w)", err)
 	}
-	layout, isLayout := signed.GetPayload().(intoto.Layout)
+	layout, isLayout := payload.(intoto.Layout)
 	// A threshold of 0 accepts anything.
 	if !isLayout || len(layout.Steps) == 0 || slices.ContainsFunc(layout.Steps, func(step intoto.Step) bool { return step.Threshold < 1 }) {
 		return nil, problem.Refuse("the layout: it must have steps, each with a threshold")
@@ -47,6 +50,32 @@ func VerifySteps(layoutFile string, keys [][]byte, linkDir string) (*Steps, erro
 		return nil, problem.Refuse("the supply chain: %w", err)
 	}
 	return &Steps{layout, links}, nil
+}
+
+// loadLayout returns what a file's signatures cover, and what it says.
+// The library would check them over its own struct, which drops fields that others sign, such as an empty "private".
+func loadLayout(file string) (signed intoto.Metadata, payload any, err error) {
+	if signed, err = intoto.LoadMetadata(file); err != nil {
+		return nil, nil, err
+	}
+	classic, isClassic := signed.(*intoto.Metablock)
+	if _, isLayout := signed.GetPayload().(intoto.Layout); !isClassic || !isLayout {
+		return signed, signed.GetPayload(), nil
+	}
+	raw, err := os.ReadFile(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	// This decoder refuses a repeated key, and matches names exactly. So it reads nothing that the signatures miss.
+	var written struct {
+		Signed jsontext.Value `json:"signed"`
+	}
+	if err := json.Unmarshal(raw, &written); err != nil {
+		return nil, nil, err
+	}
+	var layout intoto.Layout
+	err = json.Unmarshal(written.Signed, &layout)
+	return &intoto.Metablock{Signed: written.Signed, Signatures: classic.Signatures}, layout, err
 }
 
 func verifyLinks(layout intoto.Layout, dir string) (map[string]intoto.Metadata, error) {

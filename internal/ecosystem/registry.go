@@ -149,3 +149,13 @@ func IgnoreMissing(err error) error {
 	}
 	return err
 }
+
+// WithoutAttestations takes a source's refusal to hand out a pin's attestations for absent evidence, and notes the gap.
+// Many proxies copy the claim and not the attestations. The policy and the downgrade check still miss what is absent.
+func (p *Pin) WithoutAttestations(err error) error {
+	if !errors.Is(err, upstream.ErrNotFound) && !errors.Is(err, upstream.ErrDenied) && !errors.Is(err, upstream.ErrRejected) {
+		return err
+	}
+	p.Gap = "approved without the attestations that " + p.Source + " lists and does not hand out"
+	return nil
+}

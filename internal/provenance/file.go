@@ -27,8 +27,8 @@ type Attestations struct {
 }
 
 // File verifies an artifact against a file of signatures: a Sigstore bundle, a
-// DSSE envelope, several of those one after another, or npm's list of them. One
-// that holds is enough.
+// DSSE envelope, several of those one after another, npm's list of them, or a PEP 740
+// file. One that holds is enough.
 func (v *Verifier) File(ctx context.Context, file []byte, artifact Artifact, signer Signer) (*Result, error) {
 	if signer.Key == nil && (signer.Issuer == "" || (signer.Identity == "" && signer.Repository == "")) {
 		return nil, errors.New("anybody can sign, so a key is needed, or an issuer with an identity or a repository")
@@ -88,16 +88,35 @@ func split(file []byte) (candidates []candidate, err error) {
 		} else if err != nil {
 			return nil, wrong("its file is not valid JSON: %v", err)
 		}
-		var list Attestations
-		if json.Unmarshal(value, &list) != nil || list.Attestations == nil {
-			candidates = append(candidates, candidate{value, false})
+		found, err := candidatesIn(value)
+		if err != nil {
+			return nil, err
 		}
-		for _, attestation := range list.Attestations {
-			candidates = append(candidates, candidate{attestation.Bundle, true})
-		}
+		candidates = append(candidates, found...)
 	}
 	if len(candidates) == 0 {
 		return nil, wrong("its file is empty")
+	}
+	return candidates, nil
+}
+
+func candidatesIn(value []byte) (candidates []candidate, err error) {
+	var list Attestations
+	if json.Unmarshal(value, &list) == nil && list.Attestations != nil {
+		for _, attestation := range list.Attestations {
+			candidates = append(candidates, candidate{attestation.Bundle, true})
+		}
+		return candidates, nil
+	}
+	for _, attestation := range pythonAttestations(value) {
+		bundle, err := attestation.Bundle()
+		if err != nil {
+			return nil, err
+		}
+		candidates = append(candidates, candidate{bundle, false})
+	}
+	if candidates == nil {
+		return []candidate{{value, false}}, nil
 	}
 	return candidates, nil
 }

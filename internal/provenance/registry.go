@@ -2,6 +2,7 @@ package provenance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/base64"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 	"github.com/sigstore/sigstore/pkg/signature"
 
 	"github.com/provgate/provgate/internal/problem"
@@ -99,4 +101,25 @@ func (v *Verifier) Registry(
 		return verdict
 	})
 	return keyID, err
+}
+
+// Publication verifies the attestation in which an npm registry says that it has published an artifact.
+// One by an unknown key proves nothing either way, but must still be about that artifact.
+func (v *Verifier) Publication(ctx context.Context, raw []byte, artifact Artifact) (*Result, error) {
+	b, err := parseBundle(raw, true)
+	if err != nil {
+		return nil, wrong("its bundle is malformed: %.300v", err)
+	}
+	envelope := b.GetDsseEnvelope()
+	var signatures []RegistrySignature
+	for _, s := range envelope.GetSignatures() {
+		keyID := cmp.Or(s.GetKeyid(), b.GetVerificationMaterial().GetPublicKey().GetHint())
+		signatures = append(signatures, RegistrySignature{keyID, base64.StdEncoding.EncodeToString(s.GetSig())})
+	}
+	signed := dsse.PAE(envelope.GetPayloadType(), envelope.GetPayload())
+	if _, err := v.Registry(ctx, string(signed), signatures, time.Time{}); err != nil && !errors.Is(err, ErrUnknownKeys) {
+		return nil, err
+	}
+	result := &Result{}
+	return result, result.readStatement(envelope.GetPayload(), artifact)
 }

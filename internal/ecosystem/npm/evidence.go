@@ -16,8 +16,11 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// maxAttestations is some hundred times the size of a real reply.
-const maxAttestations = 4 << 20
+const (
+	publishPredicate = "https://github.com/npm/attestation/tree/main/specs/publish/v0.1"
+	// maxAttestations is some hundred times the size of a real reply.
+	maxAttestations = 4 << 20
+)
 
 // Attest verifies the registry's signature and the provenance that a release's metadata claims.
 func (r registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []manifest.Evidence, err error) {
@@ -44,27 +47,42 @@ func (r registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []ma
 	err = r.Client.Get(ctx, upstream.Request{URL: address, Limit: maxAttestations, Accept: upstream.JSON}, func(body io.Reader) error {
 		return json.NewDecoder(body).Decode(&reply)
 	})
-	if errors.Is(err, upstream.ErrNotFound) {
-		return evidence, nil // many mirrors copy the claim but not the attestations
-	}
 	if err != nil {
-		return nil, err
+		return evidence, pin.WithoutAttestations(err)
 	}
+	var built []manifest.Evidence
 	for _, attestation := range reply.Attestations {
-		if !provenance.IsProvenance(attestation.PredicateType) {
-			continue // npm's own "publish" attestation repeats its signature
-		}
-		result, err := r.Verifier.Attestation(ctx, attestation.Bundle,
-			provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
-		switch {
-		case err != nil:
+		result, err := r.verify(ctx, pin, attestation.PredicateType, attestation.Bundle)
+		if err != nil {
 			return nil, err
-		case result.PredicateType != attestation.PredicateType:
-			return nil, problem.Refuse("the provenance: what is signed is %q", result.PredicateType)
-		case !slices.ContainsFunc(result.Subjects, func(subject string) bool { return policy.Identify(subject) == policy.Identify(pin.PURL) }):
-			return nil, problem.Refuse("the provenance: it is for %s", result.Subjects[0])
 		}
-		return append(evidence, result.Evidence), result.CheckRepository()
+		if provenance.IsProvenance(attestation.PredicateType) && built == nil {
+			built = append(built, result.Evidence)
+		}
 	}
-	return evidence, nil
+	return append(evidence, built...), nil
+}
+
+// verify returns nil for a kind of attestation that provgate does not know.
+func (r registry) verify(ctx context.Context, pin *ecosystem.Pin, predicateType string, bundle []byte) (*provenance.Result, error) {
+	check := r.Verifier.Attestation
+	what := "the provenance"
+	if predicateType == publishPredicate {
+		check = r.Verifier.Publication
+		what = "the registry's publish attestation"
+	} else if !provenance.IsProvenance(predicateType) {
+		return nil, nil
+	}
+	result, err := check(ctx, bundle, provenance.Artifact{Algorithm: pin.Digest.Algorithm(), Digest: pin.Digest.Hex()})
+	switch {
+	case err != nil:
+		return nil, err
+	case result.PredicateType != predicateType:
+		return nil, problem.Refuse("%s: what is signed is %q", what, result.PredicateType)
+	case !slices.ContainsFunc(result.Subjects, func(subject string) bool { return policy.Identify(subject) == policy.Identify(pin.PURL) }):
+		return nil, problem.Refuse("%s: it is for %s", what, result.Subjects[0])
+	case predicateType == publishPredicate:
+		return result, nil
+	}
+	return result, result.CheckRepository()
 }

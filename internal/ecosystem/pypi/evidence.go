@@ -19,23 +19,6 @@ const (
 	maxProvenance = 4 << 20
 )
 
-// An attestation is PEP 740's form of a Sigstore bundle.
-type attestation struct {
-	Version  int `json:"version"`
-	Material struct {
-		Certificate string            `json:"certificate"`
-		Entries     []json.RawMessage `json:"transparency_entries"`
-	} `json:"verification_material"`
-	Envelope struct{ Statement, Signature string }
-}
-
-type provenanceObject struct {
-	Bundles []struct {
-		Publisher    struct{ Repository string }
-		Attestations []attestation
-	} `json:"attestation_bundles"`
-}
-
 // Attest verifies every attestation that the index has for a file.
 func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []manifest.Evidence, err error) {
 	found, _ := pin.Listed.Claims.(claims)
@@ -49,15 +32,15 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []m
 	}
 	body, err := r.Client.Bytes(ctx, upstream.Request{URL: address, Limit: maxProvenance, Accept: "application/vnd.pypi.integrity.v1+json"})
 	if err != nil {
-		return nil, ecosystem.IgnoreMissing(err)
+		return nil, pin.WithoutAttestations(err)
 	}
-	var object provenanceObject
+	var object provenance.PythonProvenance
 	if err := json.Unmarshal(body, &object); err != nil {
 		return nil, problem.Refuse("the provenance: it is not in PEP 740's form (%v)", err)
 	}
 	for _, bundle := range object.Bundles {
 		for _, a := range bundle.Attestations {
-			result, err := a.verify(ctx, r.Verifier, pin.Package)
+			result, err := r.verify(ctx, a, pin.Package)
 			if err != nil {
 				return nil, err
 			}
@@ -74,22 +57,12 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []m
 	return evidence, nil
 }
 
-func (a attestation) verify(ctx context.Context, verifier *provenance.Verifier, pkg manifest.Package) (*provenance.Result, error) {
-	if a.Version != 1 {
-		return nil, problem.Fail("cannot check an attestation of version %d", a.Version).Hint("upgrade provgate")
-	}
-	type object = map[string]any
-	bundle, err := json.Marshal(object{
-		"mediaType":            "application/vnd.dev.sigstore.bundle.v0.3+json",
-		"verificationMaterial": object{"certificate": object{"rawBytes": a.Material.Certificate}, "tlogEntries": a.Material.Entries},
-		"dsseEnvelope": object{
-			"payload": a.Envelope.Statement, "payloadType": "application/vnd.in-toto+json", "signatures": []object{{"sig": a.Envelope.Signature}},
-		},
-	})
+func (r *registry) verify(ctx context.Context, a provenance.PythonAttestation, pkg manifest.Package) (*provenance.Result, error) {
+	bundle, err := a.Bundle()
 	if err != nil {
 		return nil, err
 	}
-	result, err := verifier.Attestation(ctx, bundle, provenance.Artifact{Algorithm: "sha256", Digest: pkg.Digest.Hex()})
+	result, err := r.Verifier.Attestation(ctx, bundle, provenance.Artifact{Algorithm: "sha256", Digest: pkg.Digest.Hex()})
 	switch {
 	case err != nil:
 		return nil, err
