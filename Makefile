@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PREFIX ?= $(HOME)/.local
 
-.PHONY: build install demo test corpus fuzz lint bench dist
+.PHONY: build install demo test corpus latest oldest fuzz lint bench dist
 
 build:
 	go build -trimpath -ldflags='-s -w' -o bin/provgate ./cmd/provgate
@@ -24,6 +24,13 @@ test:
 corpus:
 	go test -count=1 -timeout 25m -tags corpus -run '^TestCorpus' \
 		$$(grep -rl --include='*_test.go' '^func TestCorpus' . | xargs -n1 dirname | sort -u)
+
+# The ecosystems' tests, against whatever is newest today, or against the oldest releases that are supported.
+SUITE := $(addprefix e2e/,npm_test.go managers_test.go record_test.go python_test.go golang_test.go cargo_test.go)
+latest oldest:
+	bash .ci/toolset $@
+	PROVGATE_TEST_TOOLS=$(CURDIR)/.tools/$@/bin go test -count=1 -timeout 25m ./e2e \
+		-run "^($$(sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(SUITE) | paste -sd'|'))$$"
 
 # An input that fails is saved in the package's testdata/fuzz, and is a test from then on.
 # go test -fuzz would track coverage in every library too, and minimise each new input at length: ten times fewer runs.

@@ -46,6 +46,10 @@ func TestMain(m *testing.M) {
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	status := 1
 	if build.Run() == nil && os.Chmod(binDir, 0o755) == nil {
+		// Only now, because provgate itself is built with the usual Go.
+		if tools := os.Getenv("PROVGATE_TEST_TOOLS"); tools != "" {
+			os.Setenv("PATH", tools+":"+os.Getenv("PATH"))
+		}
 		status = m.Run()
 	}
 	os.RemoveAll(binDir)

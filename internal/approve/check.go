@@ -111,9 +111,11 @@ func (i *inspector) recall(pin *ecosystem.Pin) bool {
 			known = true
 		}
 	}
-	if admitted, ok := i.admitted.Load(pin.PURL); ok {
-		past.Package = admitted.(*ecosystem.Pin).Package
-		pin.Listed = admitted.(*ecosystem.Pin).Listed
+	if stored, ok := i.admitted.Load(pin.PURL); ok {
+		admitted := stored.(*ecosystem.Pin)
+		past.Package = admitted.Package
+		pin.Listed = admitted.Listed
+		pin.Gap = admitted.Gap
 		known = true
 	}
 	if !known || past.Source != pin.Source || strings.HasPrefix(pin.URL, "file:") ||

@@ -114,6 +114,18 @@ func (b Build) SignWithKey() (envelope, publicKey []byte) {
 	return must(json.Marshal(signed)), must(cryptoutils.MarshalPublicKeyToPEM(key.Public()))
 }
 
+// Publication is the predicate type of an npm registry's word that it has published a release.
+const Publication = "https://github.com/npm/attestation/tree/main/specs/publish/v0.1"
+
+// AttestAsRegistry returns a bundle that the registry's key has signed, with no log entry.
+func (a *Authority) AttestAsRegistry(b Build) json.RawMessage {
+	envelope, _ := b.envelope(a.registryKey)
+	return must(json.Marshal(object{
+		"mediaType": "application/vnd.dev.sigstore.bundle+json;version=0.1", "dsseEnvelope": envelope,
+		"verificationMaterial": object{"publicKey": object{"hint": "SHA256:test"}},
+	}))
+}
+
 // Attest returns a Sigstore bundle.
 func (a *Authority) Attest(b Build) json.RawMessage {
 	leaf, envelope, entry := a.certify(b)

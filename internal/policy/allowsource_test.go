@@ -1,0 +1,30 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestGrantNamesASource(t *testing.T) {
+	text := []byte(BuiltIn)
+	allow := func(grant string) error {
+		edited, err := Allow(text, grant, Scope{Profile: DefaultProfile})
+		if err == nil {
+			text = edited
+		}
+		return err
+	}
+	for _, grant := range []string{"source:pypi:a=https://one.test", "source:pypi/corp:a=https://one.test", "source:pypi:b=https://one.test"} {
+		if err := allow(grant); err != nil {
+			t.Fatal(grant, err)
+		}
+	}
+	p, err := Parse("sandbox.hcl", text)
+	if err != nil || len(p.Sources) != 1 || p.Sources[0].Name != "corp" || !slices.Equal(p.Sources[0].Owns, []string{"a", "b"}) {
+		t.Fatalf("%v:\n%s", err, text)
+	}
+	if err := allow("source:pypi/corp:c=https://two.test"); err == nil || !strings.Contains(err.Error(), `"corp" is already https://one.test`) {
+		t.Fatalf("a login's name moved to another address: %v", err)
+	}
+}

@@ -1,0 +1,58 @@
+package upstream
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+)
+
+// echo answers with the login and the number of certificates that it got. /to?URL redirects.
+func echo(t *testing.T) (server *httptest.Server, prefix string) {
+	server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery != "" {
+			http.Redirect(w, r, r.URL.RawQuery, http.StatusFound)
+			return
+		}
+		fmt.Fprintf(w, "%s/%d", r.Header.Get("Authorization"), len(r.TLS.PeerCertificates))
+	}))
+	server.TLS = &tls.Config{ClientAuth: tls.RequestClientCert}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server, strings.TrimPrefix(server.URL, "https:")
+}
+
+func TestLoginsAndCertificatesGoOnlyWhereTheyBelong(t *testing.T) {
+	source, prefix := echo(t)
+	other, _ := echo(t)
+	trusted := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw})
+	own := New(Access{
+		CAs:          trusted,
+		Credentials:  map[string]string{prefix + "/index/": "token"},
+		Certificates: map[string]tls.Certificate{prefix + "/index/": source.TLS.Certificates[0]},
+	}, false)
+	netrc := New(Access{CAs: trusted, Logins: map[string]string{"//127.0.0.1/": "login"}}, false)
+	index := source.URL + "/index"
+	for name, c := range map[string]struct {
+		client  *Client
+		request Request
+		want    string
+	}{
+		"below the source":                  {own, Request{URL: index + "/a"}, "token/1"},
+		"another path that the source gave": {own, Request{URL: source.URL + "/files/a", Source: index}, "token/1"},
+		"another path that a project gave":  {own, Request{URL: source.URL + "/files/a", ByAddress: true}, "/0"},
+		"another source on the same host":   {own, Request{URL: source.URL + "/public/a", Source: source.URL + "/public"}, "/0"},
+		"another port that the source gave": {own, Request{URL: other.URL + "/index/a", Source: index}, "/0"},
+		"a redirect to another port":        {own, Request{URL: index + "/to?" + other.URL + "/index/a", Source: index}, "/0"},
+		"netrc on any port":                 {netrc, Request{URL: index + "/a"}, "login/0"},
+		"netrc and a project's address":     {netrc, Request{URL: index + "/a", ByAddress: true}, "/0"},
+	} {
+		c.request.Limit = 100
+		if got, err := c.client.Bytes(t.Context(), c.request); err != nil || string(got) != c.want {
+			t.Errorf("%s: got %q, want %q: %v", name, got, c.want, err)
+		}
+	}
+}
