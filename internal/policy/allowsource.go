@@ -61,8 +61,9 @@ func addSource(text []byte, value string, sources []Source) ([]byte, error) {
 		case slices.Contains(source.Owns, pattern):
 			return nil, problem.Fail("source %q already owns %s", source.Name, pattern).
 				Hint("a name has one source; to move it: provgate policy edit")
-		case source.Name == name:
-			return nil, problem.Fail("source %q is already %s", name, source.URL).
+		// The variables that hold such logins ignore case and punctuation.
+		case name != "" && Hyphenate(source.Name) == Hyphenate(name):
+			return nil, problem.Fail("source %q is already %s", source.Name, source.URL).
 				Hint("your login for that name goes there alone; to move it: provgate policy edit")
 		}
 	}

@@ -24,7 +24,7 @@ func TestGrantNamesASource(t *testing.T) {
 	if err != nil || len(p.Sources) != 1 || p.Sources[0].Name != "corp" || !slices.Equal(p.Sources[0].Owns, []string{"a", "b"}) {
 		t.Fatalf("%v:\n%s", err, text)
 	}
-	if err := allow("source:pypi/corp:c=https://two.test"); err == nil || !strings.Contains(err.Error(), `"corp" is already https://one.test`) {
+	if err := allow("source:pypi/Corp:c=https://two.test"); err == nil || !strings.Contains(err.Error(), `"corp" is already https://one.test`) {
 		t.Fatalf("a login's name moved to another address: %v", err)
 	}
 }
