@@ -106,6 +106,23 @@ func TestSourceWithNoDatesIsRefusedOnceWithOneGrant(t *testing.T) {
 	w.run("true").refused("it was published 1h ago")
 }
 
+// A caching proxy dates a file by its first request, which is the proposer's.
+func TestSignerAcceptsFirstSightForAProxysLastModified(t *testing.T) {
+	team := newTeam(newWorld(t), overHTTP)
+	registry := team.admin.public
+	team.admin.policy("approval {\n min_age = \"0s\"\n}\n")
+	team.member.refresh().ok()
+	registry.HideTimes()
+	left := registry.Publish(pkg{Name: "left", Dist: JSON{"integrity": nil}})
+	team.admin.lock(left)
+	proposals := team.member.pg("approve", "--yes").proposals()
+	registry.Intercept(func(rw http.ResponseWriter, _ *http.Request) bool {
+		rw.Header().Set("Last-Modified", time.Now().Add(-time.Minute).UTC().Format(http.TimeFormat))
+		return false
+	})
+	team.ada.signsOnlyAsProposed(proposals)
+}
+
 // gitLab serves @acme/lib as an instance's endpoint does, and returns a user's settings for it.
 func (w *world) gitLab() (settings []string) {
 	server := w.registry()

@@ -82,6 +82,12 @@ func explain(field string, claimed manifest.Package) error {
 
 // concede changes own where the claim differs from it only as another honest machine's would. These are all such cases.
 func (c *Candidate) concede(ctx context.Context, signed *policy.Policy, own *manifest.Package, claimed manifest.Package) error {
+	// A proxy dates a file by when it first fetched it. To the proposer, who caused that, it had no date.
+	if own.LastModified && claimed.FirstSeen && liesBetween(claimed.Published, own.Published.Add(-clockSkew), c.manifest.Created) {
+		own.Published = claimed.Published
+		own.LastModified = false
+		own.FirstSeen = true
+	}
 	if plausibleDate(signed, *own, claimed.Published, c.manifest.Created) {
 		own.Published = claimed.Published
 	}
@@ -115,12 +121,14 @@ func plausibleDate(signed *policy.Policy, own manifest.Package, claimed, now tim
 		return false
 	}
 	if !own.FirstSeen {
-		return !claimed.Before(own.Published) && claimed.Sub(own.Published) <= clockSkew
+		return liesBetween(claimed, own.Published, own.Published.Add(clockSkew))
 	}
 	// The proposer waited for it to come of age, and the signer first saw it while the proposal lasted.
 	earliest := own.Published.Add(-signed.MinAge(own) - proposalLife)
-	return !claimed.Before(earliest) && !claimed.After(now)
+	return liesBetween(claimed, earliest, now)
 }
+
+func liesBetween(t, earliest, latest time.Time) bool { return !t.Before(earliest) && !t.After(latest) }
 
 // firstDifference names a field in which two values differ, or returns "". It goes by reflection, so that no new field is forgotten.
 func firstDifference[T manifest.Manifest | manifest.Package](own, claimed T) string {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -51,44 +49,43 @@ func addSource(text []byte, value string, sources []Source) ([]byte, error) {
 		return nil, err
 	}
 	var existing Source
+	isNamed := name == ""
 	for _, source := range sources {
+		// The variables that hold such logins ignore case and punctuation.
+		hasName := name != "" && Hyphenate(source.Name) == Hyphenate(name)
 		switch {
 		case source.Ecosystem != ecosystem:
 		case source.URL == address:
-			if !slices.Contains(existing.Owns, pattern) {
+			isNamed = isNamed || hasName
+			if existing.URL == "" || slices.Contains(source.Owns, pattern) {
 				existing = source
 			}
 		case slices.Contains(source.Owns, pattern):
 			return nil, problem.Fail("source %q already owns %s", source.Name, pattern).
 				Hint("a name has one source; to move it: provgate policy edit")
-		// The variables that hold such logins ignore case and punctuation.
-		case name != "" && Hyphenate(source.Name) == Hyphenate(name):
+		case hasName:
 			return nil, problem.Fail("source %q is already %s", source.Name, source.URL).
 				Hint("your login for that name goes there alone; to move it: provgate policy edit")
 		}
 	}
-	u, _ := url.Parse(address) // SourceURL has parsed it
-	block := blockName{"source", ecosystem, cmp.Or(name, existing.Name, u.Host+u.Path)}
 	if existing.URL == "" {
-		return appendBlock(text, block, "url  = "+quote(address), "owns = ["+quote(pattern)+"]"), nil
+		u, _ := url.Parse(address) // SourceURL has parsed it
+		return appendSource(text, ecosystem, cmp.Or(name, u.Host+u.Path), address, quote(pattern)), nil
 	}
-	if text, err = renameSource(text, existing, block[2]); err != nil || slices.Contains(existing.Owns, pattern) {
-		return text, err
+	// The source keeps its own name, which may have a login too.
+	if !isNamed {
+		text = appendSource(text, ecosystem, name, address, "")
 	}
-	text, _, err = addToList(text, []blockName{block}, "owns", pattern)
-	return text, err
+	if slices.Contains(existing.Owns, pattern) {
+		return text, nil
+	}
+	edited, found, err := addToList(text, []blockName{{"source", ecosystem, existing.Name}}, "owns", pattern)
+	if err != nil || found {
+		return edited, err
+	}
+	return appendSource(text, ecosystem, existing.Name, address, quote(pattern)), nil
 }
 
-func renameSource(text []byte, source Source, name string) ([]byte, error) {
-	top, err := syntax("sandbox.hcl", text)
-	if err != nil {
-		return nil, err
-	}
-	for _, block := range top.body.Blocks {
-		if block.Type == "source" && strings.EqualFold(block.Labels[0], source.Ecosystem) && block.Labels[1] == source.Name {
-			// The ecosystem is written again too, since addToList looks for it in lower case.
-			return splice(text, hcl.RangeOver(block.LabelRanges[0], block.LabelRanges[1]), quote(source.Ecosystem)+" "+quote(name)), nil
-		}
-	}
-	return text, nil
+func appendSource(text []byte, ecosystem, name, address, owns string) []byte {
+	return appendBlock(text, blockName{"source", ecosystem, name}, "url  = "+quote(address), "owns = ["+owns+"]")
 }

@@ -21,7 +21,7 @@ func TestGrantNamesASource(t *testing.T) {
 		}
 	}
 	p, err := Parse("sandbox.hcl", text)
-	if err != nil || len(p.Sources) != 1 || p.Sources[0].Name != "corp" || !slices.Equal(p.Sources[0].Owns, []string{"a", "b"}) {
+	if err != nil || len(p.Sources) != 2 || p.Sources[1].Name != "corp" || p.Sources[1].URL != "https://one.test" || !slices.Equal(p.Sources[0].Owns, []string{"a", "b"}) {
 		t.Fatalf("%v:\n%s", err, text)
 	}
 	if err := allow("source:pypi/Corp:c=https://two.test"); err == nil || !strings.Contains(err.Error(), `"corp" is already https://one.test`) {

@@ -17,7 +17,7 @@ type Access struct {
 	// Credentials maps "//host[:port]/path/" to an Authorization header.
 	Credentials map[string]string
 	// Logins are like Credentials, but may be for any host that the user knows. They go to no address that a project gives.
-	// One whose host has no port is for every port, as in a netrc file.
+	// One whose host has no port is also for a source on any port of that host, as in a netrc file.
 	Logins map[string]string
 	// Certificates maps the same prefixes to a client certificate.
 	Certificates map[string]tls.Certificate

@@ -39,37 +39,44 @@ func newAuthorizer(access Access) authorizer {
 
 func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
 	request := requestOf(r)
-	header := a.headerFor(r.URL, request.ByAddress)
-	prefix := longestPrefix(a.transports, addressOf(r.URL))
+	source, err := url.Parse(cmp.Or(request.Source, request.URL))
+	if err != nil {
+		return nil, err
+	}
+	addresses := []string{addressOf(r.URL)}
+	atSource := source.Scheme == r.URL.Scheme && strings.EqualFold(source.Host, r.URL.Host)
 	// A source may keep its files under another path than its index, and expects the same login there.
-	source, err := url.Parse(request.Source + "/")
-	if err == nil && source.Scheme == r.URL.Scheme && strings.EqualFold(source.Host, r.URL.Host) {
-		header = cmp.Or(header, a.headerFor(source, false))
-		prefix = cmp.Or(prefix, longestPrefix(a.transports, addressOf(source)))
+	if atSource && request.Source != "" {
+		addresses = append(addresses, addressOf(source)+"/")
+	}
+	var header, certificate string
+	for _, address := range addresses {
+		header = cmp.Or(header, a.headerFor(address, request.ByAddress))
+		certificate = cmp.Or(certificate, longestPrefix(a.transports, address))
+	}
+	if atSource && !request.ByAddress {
+		anyPort := "//" + strings.ToLower(r.URL.Hostname()) + r.URL.EscapedPath()
+		header = cmp.Or(header, a.Logins[longestPrefix(a.Logins, anyPort)])
+	}
+	// Only the user can have a credential sent in the clear, by giving a source such an address.
+	inTheClear := r.URL.Scheme != "https" && !net.ParseIP(r.URL.Hostname()).IsLoopback()
+	if inTheClear && (request.ByAddress || source.Scheme == "https") {
+		header = ""
 	}
 	if header != "" {
 		r = r.Clone(r.Context())
 		r.Header.Set("Authorization", header)
 	}
-	return a.transports[prefix].RoundTrip(r)
+	return a.transports[certificate].RoundTrip(r)
 }
 
-// headerFor returns the Authorization header for an address, or "".
-func (a authorizer) headerFor(u *url.URL, byAddress bool) string {
-	// A project chose this address, so it gets no login, and a credential only over https or on this machine.
-	if byAddress && u.Scheme != "https" && !net.ParseIP(u.Hostname()).IsLoopback() {
-		return ""
-	}
-	address := addressOf(u)
+// headerFor returns the Authorization header for an address, or "". One that a project chose gets no login.
+func (a authorizer) headerFor(address string, byAddress bool) string {
 	credential := longestPrefix(a.Credentials, address)
-	if byAddress {
-		return a.Credentials[credential]
-	}
-	if login := longestPrefix(a.Logins, address); len(login) > len(credential) {
+	if login := longestPrefix(a.Logins, address); len(login) > len(credential) && !byAddress {
 		return a.Logins[login]
 	}
-	anyPort := "//" + strings.ToLower(u.Hostname()) + u.EscapedPath()
-	return cmp.Or(a.Credentials[credential], a.Logins[longestPrefix(a.Logins, anyPort)])
+	return a.Credentials[credential]
 }
 
 func addressOf(u *url.URL) string { return "//" + strings.ToLower(u.Host) + u.EscapedPath() }

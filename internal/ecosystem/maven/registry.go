@@ -77,7 +77,7 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		} else if err != nil || besideErr != nil {
 			return errors.Join(err, besideErr)
 		}
-		listing.Published = reply.Modified.UTC()
+		// A file with a Last-Modified is dated when it is downloaded.
 		if reply.Modified.IsZero() || r.Policy.Approval.IgnoresLastModified {
 			listing.Published = r.lastUpdated(ctx, pin)
 		}
