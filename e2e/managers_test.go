@@ -24,7 +24,7 @@ func eachManager(t *testing.T, test func(w *world, tool, lockfile string)) {
 				w.env[0] = strings.Replace(w.env[0], ":", ":"+filepath.Dir(real)+":", 1)
 			}
 			if program == "pnpm" {
-				w.write("pnpm-workspace.yaml", "packages:\n  - packages/*\n")
+				w.write("pnpm-workspace.yaml", "packages:\n  - packages/*\nstrictDepBuilds: false\n")
 			}
 			test(w, strings.TrimSuffix(program, "1"), lockfile)
 		})

@@ -16,6 +16,9 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 )
 
+// newestBun is the highest version known. 2 has the content of 1, and 3 adds nested overrides, which only bun has to read.
+const newestBun = 3
+
 // parseBun reads bun.lock: JSON with trailing commas, where each package is a list that starts with name@resolution.
 func parseBun(data []byte, lock *managedLock) error {
 	data, err := hujson.Standardize(append(slices.Clone(data), '\n'))
@@ -31,8 +34,8 @@ func parseBun(data []byte, lock *managedLock) error {
 	if err := json.Unmarshal(data, &file); err != nil {
 		return ecosystem.ExplainJSON(data, err)
 	}
-	if file.Version == nil || *file.Version < 0 || *file.Version > 1 {
-		return problem.Fail("its lockfileVersion is neither 0 nor 1").Hint("upgrade provgate")
+	if file.Version == nil || *file.Version < 0 || *file.Version > newestBun {
+		return problem.Fail("its lockfileVersion is not one of 0 to %d", newestBun).Hint("upgrade provgate")
 	}
 	lock.flavour = "bun"
 	lock.entries = len(file.Packages)

@@ -41,7 +41,8 @@ type locked struct {
 	Libc words `json:"libc"`
 	Bin  any   `json:"bin"`
 
-	Bundles any `json:"bundleDependencies"`
+	Bundles any          `json:"bundleDependencies"`
+	Patched *lockedPatch `json:"patched"`
 	needs
 }
 

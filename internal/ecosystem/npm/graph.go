@@ -130,6 +130,17 @@ func (p platform) runs(e *entry) bool {
 	return e.OS.admit(p.os) && e.CPU.admit(p.cpu) && e.Libc.admit(p.libc) && (len(e.Libc) == 0 || p.libc != "")
 }
 
+// isNamedIn recognises names such as tool-linux-x64-gnu.
+func (p platform) isNamedIn(name string) bool {
+	parts := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("/-_.", r) })
+	has := func(part string) bool { return slices.Contains(parts, part) }
+	otherLibc := has("musl")
+	if p.libc == "musl" {
+		otherLibc = has("gnu") || has("glibc")
+	}
+	return has(p.os) && !otherLibc && (has(p.cpu) || has(runtime.GOARCH) || (p.cpu == "x64" && has("64")))
+}
+
 // admit reports whether value matches no negated word and, if there are others, one of those.
 func (w words) admit(value string) bool {
 	if slices.Contains(w, "!"+value) {

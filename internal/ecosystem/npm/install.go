@@ -8,6 +8,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/treestore"
 )
 
@@ -77,6 +78,7 @@ func managerVariables(registry string) []string {
 		"pnpm_config_cache_dir=" + ecosystem.CacheDir + "/pnpm/cache",
 		"pnpm_config_registry=" + registry + "/",
 		"pnpm_config_update_notifier=false",
+		"pnpm_config_pm_on_fail=warn", // the pnpm on PATH stands in for the one that a project pins
 		"pnpm_config_verify_deps_before_run=false",
 		"YARN_CACHE_FOLDER=" + ecosystem.CacheDir + "/yarn",
 		"YARN_GLOBAL_FOLDER=" + ecosystem.CacheDir + "/yarn-global",
@@ -144,10 +146,12 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	if manager.tool == "yarn" && (m.Flavour == "yarn") != isClassicYarn(program) {
 		step.Hint = "this lockfile is that of " + how.writer + "; check that yarn --version agrees, and " + step.Hint
 	}
+	patterns := slices.Concat(how.inputs, m.Inputs, []string{".npmrc"})
 	if manager.tool == "pnpm" {
+		patterns = append(patterns, readPnpmSettings(lock).inputs...)
 		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
 	}
-	if step.Inputs, err = ecosystem.ReadInputs(lock.Dir, slices.Concat(how.inputs, m.Inputs, []string{".npmrc"}), lock.Limit); err != nil {
+	if step.Inputs, err = ecosystem.ReadInputs(lock.Dir, patterns, lock.Limit); err != nil {
 		return nil, err
 	}
 	step.Inputs[lock.File] = ecosystem.Plain(lock.Data)
@@ -174,7 +178,7 @@ func addWorkspace(inputs map[string]ecosystem.File, lock ecosystem.Lockfile, fol
 	if err != nil {
 		return err
 	}
-	described := &entry{Path: name, Raw: content}
+	described := &entry{Path: name, Raw: text.TrimBOM(content)}
 	if err := described.decode(); err != nil {
 		return lock.Unusable(name, err)
 	}

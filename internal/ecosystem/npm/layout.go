@@ -22,6 +22,7 @@ type layout struct {
 	*graph
 	installed []*entry
 	needed    map[string]bool
+	patches   map[string][]byte
 }
 
 // Placement picks the entries that this platform installs.
@@ -37,7 +38,7 @@ func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &layout{graph: g, needed: map[string]bool{}}
+	l := &layout{graph: g, needed: map[string]bool{}, patches: p.Patches}
 	here := thisPlatform()
 	skipped := g.skipped(here)
 	for _, e := range g.entries {
@@ -70,14 +71,8 @@ func (l *layout) Compose(tree *treestore.Draft, units map[string]*treestore.Unit
 			}
 			tree.Symlink(e.Path, target)
 		case e.PURL != "":
-			unit := units[e.PURL]
-			if unit == nil {
-				return problem.Refuse("%s: the manifest installs %s without pinning it", e.Path, e.PURL)
-			}
-			for name := range unit.Names() {
-				if l.keeps(e, name) {
-					tree.Link(e.Path+"/"+name, unit, name)
-				}
+			if err := l.place(tree, e, units[e.PURL]); err != nil {
+				return err
 			}
 		}
 	}
@@ -88,6 +83,32 @@ func (l *layout) Compose(tree *treestore.Draft, units map[string]*treestore.Unit
 	record, err := l.hiddenLockfile()
 	tree.Write(modules+"/.package-lock.json", 0o644, record)
 	return err
+}
+
+// place adds a package's files, as its patch leaves them.
+func (l *layout) place(tree *treestore.Draft, e *entry, unit *treestore.Unit) error {
+	if unit == nil {
+		return problem.Refuse("%s: the manifest installs %s without pinning it", e.Path, e.PURL)
+	}
+	patched, err := e.patchedFiles(unit, l.patches)
+	if err != nil {
+		return err
+	}
+	for name := range unit.Names() {
+		if _, changed := patched[name]; !changed && l.keeps(e, name) {
+			tree.Link(e.Path+"/"+name, unit, name)
+		}
+	}
+	for name, file := range patched {
+		switch {
+		case !l.keeps(e, name):
+		case file != nil:
+			tree.Write(e.Path+"/"+name, file.Mode, file.Content)
+		default:
+			tree.Folder(path.Dir(e.Path + "/" + name)) // npm leaves it, even empty
+		}
+	}
+	return nil
 }
 
 // keeps drops a package in a tarball's node_modules if the lockfile puts another

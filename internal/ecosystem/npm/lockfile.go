@@ -15,7 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 )
 
-// A lockfile is any version of package-lock.json, in the shape of version 3.
+// A lockfile is any version of package-lock.json, in the shape of version 3. Version 4 adds patches and extensions to that.
 type lockfile struct {
 	name    string
 	entries []*entry
@@ -41,9 +41,8 @@ func parseLockfile(data []byte) (*lockfile, error) {
 	switch version := file.LockfileVersion; {
 	case version == nil && file.Dependencies == nil && file.Packages == nil:
 		return nil, errors.New("it has no lockfileVersion and no packages")
-	case version != nil && (*version < 1 || *version > 3):
-		return nil, problem.Fail("lockfileVersion %d is not one of 1, 2 and 3", *version).
-			Hint("upgrade provgate, or run: npm install --package-lock-only --lockfile-version 3")
+	case version != nil && (*version < 1 || *version > 4):
+		return nil, problem.Fail("lockfileVersion %d is not one of 1 to 4", *version).Hint("upgrade provgate")
 	case file.Packages != nil:
 		members, err := membersOf(file.Packages)
 		if err != nil {

@@ -208,6 +208,13 @@ func (r *managedRequest) plan() ([]byte, error) {
 			declared.Write(content)
 		}
 	}
+	for _, input := range r.Inputs {
+		content, _ := r.file.ReadFile(path.Join(input, "package.json")) // only a dependency that is a folder has one
+		declared.Write(content)
+	}
+	if r.Flavour == "pnpm" {
+		declared.Write(readPnpmSettings(r.file).included)
+	}
 	if err := r.checkDeclared(declared.String()); err != nil {
 		return nil, err
 	}
@@ -234,13 +241,26 @@ func (r *managedRequest) checkDeclared(declared string) error {
 	return refusals.Err()
 }
 
-// declaresAlias looks for npm:NAME as the value of a key that has the other name: a dependency, an override or a catalog's entry.
+// declaresAlias knows npm:NAME, and the two forms of jsr:, whose @scope/name is @jsr/scope__name to npm's protocol.
 func declaresAlias(declared, installedAs, name string) bool {
-	parts := strings.Split(declared, "npm:"+name)
+	const nameEnds = "@\"'\r\n"
+	if declaresValue(declared, installedAs, "npm:"+name, nameEnds) {
+		return true
+	}
+	rest, isJSR := strings.CutPrefix(name, "@jsr/")
+	onJSR := "@" + strings.Replace(rest, "__", "/", 1)
+	return isJSR && (declaresValue(declared, installedAs, "jsr:"+onJSR, nameEnds) ||
+		(installedAs == onJSR && declaresValue(declared, installedAs, "jsr:", "")))
+}
+
+// declaresValue looks for a key that has the name installedAs: a dependency, an override or a catalog's entry.
+// Its value starts with start and then, unless that is empty, with one of next.
+func declaresValue(declared, installedAs, start, next string) bool {
+	parts := strings.Split(declared, start)
 	for i, after := range parts[1:] {
 		key := parts[i][strings.LastIndexAny(parts[i], ",{\n")+1:]
 		words := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune("\"' :>", r) })
-		if strings.IndexAny(after+"\n", "@\"'\r\n") == 0 && slices.ContainsFunc(words, func(word string) bool {
+		if (next == "" || strings.IndexAny(after+"\n", next) == 0) && slices.ContainsFunc(words, func(word string) bool {
 			return word == installedAs || strings.HasSuffix(word, "/"+installedAs) || strings.HasPrefix(word, installedAs+"@")
 		}) {
 			return true
@@ -261,8 +281,11 @@ func addressMark(address string) string {
 	return address[strings.Index(address, "//")+2:]
 }
 
-// Gather notes the workspaces of a yarn 1 project, which its lockfile does not list.
+// Gather notes npm's patches, and the workspaces of a yarn 1 project, which its lockfile does not list.
 func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
+	if managers[lock.File] == nil {
+		return gatherPatches(lock)
+	}
 	if lock.File != yarnLock || isBerry(lock.Data) {
 		return nil
 	}

@@ -17,6 +17,8 @@ import (
 // A plan is what a manifest records beside its packages.
 type plan struct {
 	Entries []*entry `json:"entries,omitempty"`
+	// Patches holds the diffs that the entries pin, by integrity.
+	Patches map[string][]byte `json:"patches,omitempty"`
 	// Managed takes their place for the lockfile of another package manager.
 	Managed *managed `json:"managed,omitzero"`
 	// A recorded command has no entries, but a description of each purl.
@@ -48,6 +50,9 @@ func (r *request) plan() ([]byte, error) {
 		if err := r.checkDeclared(e); err != nil {
 			refusals = append(refusals, err)
 		}
+		if err := r.checkPatch(e); err != nil {
+			return nil, err
+		}
 		r.notePrepare(e)
 		changes := map[string]any{}
 		if e.Path == "" {
@@ -64,7 +69,7 @@ func (r *request) plan() ([]byte, error) {
 	if err := refusals.Err(); err != nil {
 		return nil, err
 	}
-	return json.Marshal(plan{Entries: r.entries}, ecosystem.Lenient)
+	return json.Marshal(plan{Entries: r.entries, Patches: r.patches}, ecosystem.Lenient, json.Deterministic(true))
 }
 
 // notePrepare names a build step that npm would run on a git dependency, and that no grant makes provgate run.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -22,6 +23,21 @@ type pnpmDocument struct {
 	Packages  map[string]pnpmPackage `yaml:"packages"`
 	Snapshots map[string]pnpmPackage `yaml:"snapshots"`
 	Patches   map[string]any         `yaml:"patchedDependencies"`
+	// Version 13 has projects in place of importers, and no snapshots.
+	Projects map[string]pnpmImporter `yaml:"projects"`
+	Settings pnpmRecorded            `yaml:"settings"`
+}
+
+// pnpmRecorded is the settings that a lockfile was written with.
+type pnpmRecorded struct {
+	IntegrityTarget string `yaml:"integrityTarget"`
+	// Only version 13 has them here.
+	Catalogs map[string]map[string]pnpmLocked
+}
+
+func (d pnpmDocument) major() string {
+	major, _, _ := strings.Cut(d.Version, ".")
+	return major
 }
 
 type pnpmImporter struct {
@@ -30,17 +46,29 @@ type pnpmImporter struct {
 	Optional     map[string]pnpmLocked `yaml:"optionalDependencies"`
 }
 
-type pnpmLocked struct{ Version string }
+// A pnpmLocked is what a dependency resolved to. Where one string says it all, that is the Version.
+type pnpmLocked struct{ Specifier, Version string }
+
+func (p *pnpmLocked) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		p.Version = node.Value
+		return nil
+	}
+	return node.Decode((*struct{ Specifier, Version string })(p))
+}
 
 type pnpmPackage struct {
 	Name, Version string
 	Resolution    struct{ Integrity, Tarball, Type, Repo, Directory string }
+	// Integrity is where version 13 has it.
+	Integrity     string
 	OS, CPU, Libc words
-	Dependencies  map[string]string
-	Optional      map[string]string `yaml:"optionalDependencies"`
+	Dependencies  map[string]pnpmLocked
+	Optional      map[string]pnpmLocked `yaml:"optionalDependencies"`
+	Peers         map[string]pnpmLocked `yaml:"peerDependencies"`
 }
 
-// parsePnpm reads versions 6 and 9. Where the file has two documents, the first is about pnpm itself.
+// parsePnpm reads versions 6, 9 and 13. Where the file has two documents, the first is about pnpm itself.
 func parsePnpm(data []byte, lock *managedLock) error {
 	lock.flavour = "pnpm"
 	var documents []pnpmDocument
@@ -51,8 +79,8 @@ func parsePnpm(data []byte, lock *managedLock) error {
 		} else if err != nil {
 			return explainYAML(err)
 		}
-		if major, _, _ := strings.Cut(document.Version, "."); major != "6" && major != "9" {
-			return problem.Fail("lockfileVersion %q is neither 6 nor 9", document.Version).
+		if !slices.Contains([]string{"6", "9", "13"}, document.major()) {
+			return problem.Fail("lockfileVersion %q is not one of 6, 9 and 13", document.Version).
 				Hint("upgrade provgate, or have pnpm 8 or later write it: %s", ecosystem.Record("pnpm", "install"))
 		}
 		documents = append(documents, document)
@@ -63,6 +91,11 @@ func parsePnpm(data []byte, lock *managedLock) error {
 	for _, document := range documents {
 		lock.entries += len(document.Packages)
 		for key, entry := range ecosystem.InOrder(document.Packages) {
+			entry.Integrity = cmp.Or(entry.Integrity, entry.Resolution.Integrity)
+			if document.Settings.IntegrityTarget == "tar" {
+				// That is no digest of the artifact's bytes. pnpm checks it as it installs, before anything is mounted.
+				entry.Integrity = ""
+			}
 			if err := lock.addPnpm(key, entry); err != nil {
 				return err
 			}
@@ -83,11 +116,23 @@ func splitPnpm(key string) (name, version string) {
 
 func (l *managedLock) addPnpm(key string, entry pnpmPackage) error {
 	name, version := splitPnpm(key)
+	protocol, rest, _ := strings.Cut(version, ":")
+	kind := entry.Resolution.Type
+	switch {
+	case kind != "":
+	case protocol == "file" && entry.Resolution.Tarball == "" && !isTarball(rest):
+		kind = "directory" // version 13 leaves out a resolution that follows from the key
+		entry.Resolution.Directory = rest
+	case protocol == "tool" || protocol == "runtime":
+		kind = protocol
+	case protocol != "file" && validVersion(rest):
+		version = rest // the project's name for a registry, which chooses no source
+	}
 	p := managedPackage{
-		name: cmp.Or(entry.Name, name), version: cmp.Or(entry.Version, version), integrity: entry.Resolution.Integrity,
+		name: cmp.Or(entry.Name, name), version: cmp.Or(entry.Version, version), integrity: entry.Integrity,
 		address: entry.Resolution.Tarball, OS: entry.OS, CPU: entry.CPU, Libc: entry.Libc,
 	}
-	switch kind := entry.Resolution.Type; {
+	switch {
 	case kind == "directory":
 		l.inputs = append(l.inputs, entry.Resolution.Directory)
 	case kind == "git":
@@ -105,12 +150,41 @@ func (l *managedLock) addPnpm(key string, entry pnpmPackage) error {
 	return nil
 }
 
+// pnpmTarget returns the name in what a dependency resolved to, if it has one. Version 13 can keep a specifier's protocol before it.
+func pnpmTarget(locked string) string {
+	protocol, rest, found := strings.Cut(locked, ":")
+	if !found || strings.ContainsAny(protocol, "@(") {
+		name, _ := splitPnpm(locked)
+		return name
+	}
+	name, version := splitPnpm(rest)
+	switch {
+	case slices.Contains([]string{"file", "link", "workspace"}, protocol):
+		return ""
+	case name == "" && (protocol == "npm" || protocol == "jsr") && !validVersion(version) && validName(version):
+		name = version // a catalog can name a package with no range
+	}
+	if protocol == "jsr" && name != "" {
+		return "@jsr/" + strings.Replace(strings.TrimPrefix(name, "@"), "/", "__", 1)
+	}
+	return name
+}
+
 // addPnpmGraph notes the workspaces, the patches, and each dependency that resolves to another name.
 func (l *managedLock) addPnpmGraph(document pnpmDocument) {
 	note := func(installedAs, locked string) {
-		if name, _ := splitPnpm(locked); validName(name) {
+		if name := pnpmTarget(locked); validName(name) {
 			l.alias(installedAs, name)
 		}
+	}
+	for _, catalog := range document.Settings.Catalogs {
+		for name, locked := range catalog {
+			note(name, locked.Specifier)
+			note(name, locked.Version)
+		}
+	}
+	if document.Projects != nil {
+		document.Importers = document.Projects
 	}
 	if document.Importers == nil {
 		document.Importers = map[string]pnpmImporter{".": document.Root}
@@ -126,9 +200,13 @@ func (l *managedLock) addPnpmGraph(document pnpmDocument) {
 	}
 	for _, entries := range []map[string]pnpmPackage{document.Packages, document.Snapshots} {
 		for _, entry := range entries {
-			for _, list := range []map[string]string{entry.Dependencies, entry.Optional} {
+			lists := []map[string]pnpmLocked{entry.Dependencies, entry.Optional}
+			if document.major() == "13" {
+				lists = append(lists, entry.Peers) // before, these were ranges
+			}
+			for _, list := range lists {
 				for name, locked := range list {
-					note(name, locked)
+					note(name, locked.Version)
 				}
 			}
 		}

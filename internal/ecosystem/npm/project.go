@@ -28,6 +28,8 @@ type packageJSON struct {
 	Gypfile    any    `json:"gypfile"`
 	Workspaces any    `json:"workspaces"`
 	Overrides  any    `json:"overrides"`
+	Extensions any    `json:"packageExtensions"`
+	Patches    specs  `json:"patchedDependencies"`
 	needs
 
 	raw jsontext.Value
@@ -121,7 +123,7 @@ func (p *project) workspaceNames() (names []string) {
 	return names
 }
 
-// overrides reports whether the project's overrides hold a specification that matches.
+// overrides reports whether the project's overrides or package extensions hold a specification that matches.
 func (p *project) overrides(matches func(spec string) bool) bool {
 	var holds func(value any) bool
 	holds = func(value any) bool {
@@ -134,7 +136,7 @@ func (p *project) overrides(matches func(spec string) bool) bool {
 		text, ok := value.(string)
 		return ok && matches(text)
 	}
-	return holds(p.root.Overrides)
+	return holds(p.root.Overrides) || holds(p.root.Extensions)
 }
 
 // withoutModules keeps workspace globs out of installed packages.

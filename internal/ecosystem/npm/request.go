@@ -21,6 +21,7 @@ type request struct {
 	sparse  bool
 	project *project
 	pins    map[string]*ecosystem.Pin
+	patches map[string][]byte
 	result  *ecosystem.Request
 }
 
@@ -41,6 +42,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r := &request{graph: newGraph(lock.entries), sparse: lock.sparse, project: project, pins: map[string]*ecosystem.Pin{}}
 	result := &ecosystem.Request{Name: cmp.Or(project.root.Name, lock.name), Plan: r.plan}
 	r.result = result
+	r.patches = map[string][]byte{}
 	skipped := r.skipped(thisPlatform())
 	for _, e := range r.entries {
 		if e.outside() && e.isFolder() {
@@ -76,7 +78,10 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 				fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
 		}
 	}
-	result.Unlocked = r.unlocked()
+	result.Unlocked = append(r.unlocked(), r.unlockedBinaries(skipped)...)
+	if err := r.readPatches(file); err != nil {
+		return nil, err
+	}
 	result.Key = r.key()
 	return result, nil
 }
@@ -182,6 +187,21 @@ func (r *request) unlocked() (notes []string) {
 	return notes
 }
 
+// unlockedBinaries names this platform's optional packages that the lockfile lacks, as one that was written elsewhere can.
+// With no entry to say where such a package runs, its name has to.
+func (r *request) unlockedBinaries(skipped map[*entry]bool) (notes []string) {
+	here := thisPlatform()
+	for _, e := range r.entries {
+		for name := range ecosystem.InOrder(e.OptionalDependencies) {
+			if !skipped[e] && here.isNamedIn(name) && r.resolve(e.Path, name) == nil {
+				notes = append(notes, fmt.Sprintf("%s needs %s on this platform, which the lockfile lacks; to lock it, delete the lockfile and run: %s",
+					cmp.Or(e.packageName(), "package.json"), name, ecosystem.Record("npm", "install")))
+			}
+		}
+	}
+	return notes
+}
+
 // key digests what decides the tree's files, and nothing else: the project's
 // own name and version, formatting and the dev flag can change freely.
 func (r *request) key() string {
@@ -196,6 +216,9 @@ func (r *request) key() string {
 		default:
 			fields = []any{e.Path, e.bins(e.packageName()), e.packageName(), e.Version, e.Resolved, e.Integrity, e.PURL,
 				e.Link, e.InBundle, e.Optional, e.Extraneous, e.OS, e.CPU, e.Libc}
+		}
+		if e.Patched != nil {
+			fields = append(fields, e.Patched.Integrity)
 		}
 		_ = json.MarshalWrite(h, fields, json.Deterministic(true), ecosystem.Lenient) // plain values, into a hash
 	}

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"path"
@@ -39,7 +40,10 @@ func (Ecosystem) Path(p manifest.Package) string {
 }
 
 // placement lists the keys of a lockfile entry that describe its place, not the package.
-var placement = []string{"resolved", "integrity", "dev", "optional", "devOptional", "peer", "inBundle", "extraneous"}
+var placement = []string{
+	"resolved", "integrity", "dev", "optional", "devOptional", "peer", "inBundle", "extraneous",
+	"patched", "packageExtensionsApplied", "npmExtensionApplied",
+}
 
 // Index writes packuments from the approved lockfile's own entries. So the gate
 // needs no registry, and npm writes back what the lockfile already says.
@@ -51,7 +55,9 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 			return nil, err
 		}
 		for _, e := range p.Entries {
-			described[e.PURL] = e.Raw
+			if described[e.PURL], err = withoutExtension(e.Raw); err != nil {
+				return nil, err
+			}
 		}
 		maps.Copy(described, p.Described)
 	}
@@ -82,6 +88,28 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		}
 		return p.document(name)
 	})
+}
+
+// withoutExtension takes out the dependencies that the project's packageExtensions added. npm refuses to add them twice.
+func withoutExtension(raw jsontext.Value) (jsontext.Value, error) {
+	if !bytes.Contains(raw, []byte(`"packageExtensionsApplied"`)) {
+		return raw, nil
+	}
+	var e struct {
+		needs   `json:",inline"`
+		Applied map[string]words `json:"packageExtensionsApplied"`
+	}
+	if err := json.Unmarshal(raw, &e, ecosystem.Lenient); err != nil {
+		return nil, err
+	}
+	changes := map[string]any{}
+	for field, list := range map[string]specs{"dependencies": e.Dependencies, "optionalDependencies": e.OptionalDependencies} {
+		for _, name := range e.Applied[field] {
+			delete(list, name)
+			changes[field] = list
+		}
+	}
+	return amend(raw, changes)
 }
 
 // document writes a packument. Tags of versions that it lacks are dropped, and "latest" always has a version.
