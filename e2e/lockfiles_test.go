@@ -195,3 +195,79 @@ func TestLockfileFromAnotherPlatformIsNamed(t *testing.T) {
 	w.pg("approve", "--yes").ok().says("tool needs " + ours.Name + " on this platform, which the lockfile lacks").never("win32")
 	w.run("false").exits(1).says("tool needs " + ours.Name)
 }
+
+func TestLockfilesOwnPnpmRuns(t *testing.T) {
+	w := newWorld(t)
+	tools := w.useNewerTools()
+	w.publish("left")
+	// pnpm switches only to a release that its makers signed, so this one has the version of the real one, and leaves the work to that.
+	version := strings.TrimSpace(w.host("sh", "-c", "pnpm --version").ok().stdout)
+	script := "#!/bin/sh\n[ $1 = --version ] && exec echo pinned\ntouch node_modules/.pinned-ran\nexec " + tools + `/pnpm "$@"` + "\n"
+	binaries := JSON{}
+	for _, system := range []string{"darwin", "linux"} {
+		name := "@pnpm/exe." + system + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+		w.public.Publish(pkg{Name: name, Version: version, Fields: JSON{"os": []string{system}}, Files: map[string]string{"pnpm": script}})
+		binaries[name] = version
+	}
+	w.public.Publish(pkg{
+		Name: "pnpm", Version: version, Fields: JSON{"bin": JSON{"pnpm": "pnpm"}, "optionalDependencies": binaries},
+		Files: map[string]string{"pnpm": "a placeholder"},
+	})
+	w.write("package.json", `{"name":"app","packageManager":"pnpm@`+version+`","dependencies":{"left":"1"}}`)
+	w.installNatively("pnpm install")
+	w.sh("pnpm --version; cat node_modules/.pinned-ran node_modules/left/index.js").ok().prints("pinned", "left@1.0.0").says("pnpm@" + version)
+	w.run("pnpm", "--version").ok().prints("pinned")
+
+	// Before the first installation, pnpm has locked only itself.
+	w.write("package.json", `{"name":"app","packageManager":"pnpm@`+version+`"}`)
+	w.installNatively("rm pnpm-lock.yaml; pnpm list")
+	w.pg("approve", "--yes").ok()
+}
+
+func TestLockfileWithoutTheNamedPnpmRunsWithTheUsers(t *testing.T) {
+	w := newWorld(t)
+	w.useNewerTools()
+	w.write("package.json", `{"name":"app","packageManager":"pnpm@10.0.0","scripts":{"test":"pnpm exec echo nested"}}`)
+	w.installNatively("pnpm install --pm-on-fail=warn")
+	w.run("pnpm", "test").ok().prints("nested").says("names pnpm 10.0.0, which the lockfile does not pin")
+}
+
+func TestLockfileOddities(t *testing.T) {
+	t.Run("a dependency by URL with no integrity", func(t *testing.T) {
+		testenv.Need(t, "pnpm")
+		w := newWorld(t)
+		left := w.registry().Publish(pkg{Name: "left"})
+		w.write("package.json", reg.Encode(JSON{"name": "app", "dependencies": JSON{"left": left.URL}}))
+		w.installNatively("pnpm install")
+		w.write("pnpm-lock.yaml", strings.ReplaceAll(w.read("pnpm-lock.yaml"), "integrity: "+left.Integrity+", ", ""))
+		w.installNatively("pnpm install --frozen-lockfile")
+		w.node("require('left')").ok().prints("left@1.0.0")
+	})
+	t.Run("a registry that gives only a SHA-1", func(t *testing.T) {
+		w := newWorld(t)
+		w.useNewerTools()
+		w.public.Publish(pkg{Name: "left", Dist: JSON{"integrity": nil}})
+		w.write("package.json", `{"name":"app","dependencies":{"left":"1"}}`)
+		w.installNatively("pnpm install --lockfile-only; pnpm install --frozen-lockfile")
+		w.node("require('left')").ok().prints("left@1.0.0")
+	})
+	t.Run("workspaces that depend on each other by path", func(t *testing.T) {
+		testenv.Need(t, "npm")
+		w := newWorld(t)
+		w.publish("left")
+		w.write("package.json", `{"name":"app","workspaces":["a","b"]}`)
+		w.write("a/package.json", `{"name":"a","version":"1.0.0","dependencies":{"b":"file:../b"}}`)
+		w.write("b/package.json", `{"name":"b","version":"1.0.0","dependencies":{"left":"1"}}`)
+		w.installNatively("npm install")
+		w.sh("cat node_modules/b/package.json node_modules/left/index.js").ok().prints(`"name":"b"`, "left@1.0.0")
+	})
+	t.Run("a version that package.json has moved on from", func(t *testing.T) {
+		testenv.Need(t, "npm")
+		w := newWorld(t)
+		w.lock(w.publish("left"))
+		w.public.Publish(pkg{Name: "left", Version: "2.0.0"})
+		w.write("package.json", `{"name":"app","dependencies":{"left":"^2.0.0"}}`)
+		w.host("npm", "ci").exits(1).says("does not satisfy")
+		w.pg("approve", "--yes").ok().says("package.json needs left ^2.0.0, but the lockfile was written for 1.0.0")
+	})
+}

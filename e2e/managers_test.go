@@ -84,9 +84,9 @@ func TestManagersRefuseConfusion(t *testing.T) {
 func TestPnpmInAScriptFetchesNoOtherPnpm(t *testing.T) {
 	testenv.Need(t, "pnpm")
 	w := newWorld(t)
-	w.write("package.json", reg.Encode(JSON{"name": "app", "packageManager": "pnpm@9.0.0", "scripts": JSON{"test": "pnpm exec echo nested"}}))
+	w.write("package.json", reg.Encode(JSON{"name": "app", "packageManager": "pnpm@9.0.0", "scripts": JSON{"test": "pnpm exec expr 6 + 5001"}}))
 	w.write("pnpm-lock.yaml", "lockfileVersion: '9.0'\nsettings:\n  autoInstallPeers: true\n  excludeLinksFromLockfile: false\nimporters:\n  .: {}\n")
-	w.run("pnpm", "test").ok().prints("\nnested").never("refused")
+	w.run("pnpm", "test").ok().prints("5007").never("refused")
 }
 
 func TestLockfileOfAnotherYarnIsNamed(t *testing.T) {

@@ -19,6 +19,8 @@ type managed struct {
 	Inputs  []string `json:"inputs,omitempty"`
 	// Limited has the platforms of the purls that are not for all.
 	Limited map[string]managedPackage `json:"limited,omitempty"`
+	// Pnpm is the version of pnpm that installs and runs, in place of the one on PATH.
+	Pnpm string `json:"pnpm,omitempty"`
 }
 
 // A flavour is how one generation of a tool installs.
@@ -78,7 +80,6 @@ func managerVariables(registry string) []string {
 		"pnpm_config_cache_dir=" + ecosystem.CacheDir + "/pnpm/cache",
 		"pnpm_config_registry=" + registry + "/",
 		"pnpm_config_update_notifier=false",
-		"pnpm_config_pm_on_fail=warn", // the pnpm on PATH stands in for the one that a project pins
 		"pnpm_config_verify_deps_before_run=false",
 		"YARN_CACHE_FOLDER=" + ecosystem.CacheDir + "/yarn",
 		"YARN_GLOBAL_FOLDER=" + ecosystem.CacheDir + "/yarn-global",
@@ -106,18 +107,33 @@ func (m *managed) Needs(purl string) bool { return m.Limited[purl].runsHere() }
 func (*managed) NeedsBuild() bool { return true }
 
 // Compose implements ecosystem.Layout.
-func (m *managed) Compose(tree *treestore.Draft, _ map[string]*treestore.Unit) error {
+func (m *managed) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	for _, folder := range m.Folders {
 		tree.Mount(path.Join(folder, modules))
 	}
+	if err := m.composePnpm(tree, units); err != nil {
+		return err
+	}
 	return ecosystem.WriteNote(tree, managedNote, managed{Flavour: m.Flavour, Folders: m.Folders, Inputs: m.Inputs})
+}
+
+func (m *managed) env(dir, tree string) []string {
+	env := flavours[m.Flavour].env(dir)
+	if m.Flavour == "pnpm" && !hasPinnedPnpm(tree) {
+		// The one on PATH stands in for any that is named. This is not set everywhere: it also keeps pnpm from locking itself.
+		env = append(env, "pnpm_config_pm_on_fail=warn")
+	}
+	return env
 }
 
 // Use puts the packages' commands last, so that none can shadow a system program.
 func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	use := ecosystem.Use{Last: []string{dir + "/" + modules + "/.bin"}}
 	if m, err := ecosystem.ReadNote[managed](tree, managedNote); err == nil {
-		use.Env = flavours[m.Flavour].env(dir)
+		use.Env = m.env(dir, tree)
+		if hasPinnedPnpm(tree) {
+			use.First = []string{path.Join(dir, pinnedCommands)}
+		}
 	}
 	return use
 }
@@ -132,14 +148,17 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	if err != nil {
 		return nil, err
 	}
+	how := flavours[m.Flavour]
 	program := ecosystem.Program(manager.tool)
-	if program == "" {
+	if hasPinnedPnpm(tree) {
+		program = "" // the tree's digest covers it
+		how.install = append([]string{path.Join(lock.Dir, pinnedCommands, "pnpm")}, how.install[1:]...)
+	} else if program == "" {
 		return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", manager.tool).
 			Hint("install %s", manager.tool))
 	}
-	how := flavours[m.Flavour]
 	step := &ecosystem.Step{
-		What: manager.tool + " install", Args: how.install, Env: append(how.env(lock.Dir), "FORCE_COLOR=0"),
+		What: manager.tool + " install", Args: how.install, Env: append(m.env(lock.Dir, tree), "FORCE_COLOR=0"),
 		Variant: ecosystem.Identity(program) + " " + nodeBuild(),
 		Hint:    "if the lockfile is out of date: " + ecosystem.Record(manager.tool, "install"),
 	}

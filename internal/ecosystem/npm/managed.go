@@ -30,6 +30,8 @@ type managedLock struct {
 	// rootNeeds has the names that the root's entry locks.
 	rootNeeds map[string]bool
 	notes     []string
+	// lockedPnpm is the version of pnpm itself, if the lockfile pins one.
+	lockedPnpm string
 }
 
 type managedPackage struct {
@@ -170,6 +172,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 	}
 	request.Key = ecosystem.Key("npm", r.managed, lock.aliases, ecosystem.Pinned(request.Pins))
+	if r.Flavour == "pnpm" {
+		r.choosePnpm(project.root, request) // after the key, which has its pin already: earlier approvals still count
+	}
 	return request, nil
 }
 

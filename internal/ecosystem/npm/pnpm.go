@@ -43,6 +43,7 @@ func (d pnpmDocument) major() string {
 type pnpmImporter struct {
 	Dependencies map[string]pnpmLocked `yaml:"dependencies"`
 	Dev          map[string]pnpmLocked `yaml:"devDependencies"`
+	Managers     map[string]pnpmLocked `yaml:"packageManagerDependencies"`
 	Optional     map[string]pnpmLocked `yaml:"optionalDependencies"`
 }
 
@@ -73,17 +74,20 @@ func parsePnpm(data []byte, lock *managedLock) error {
 	lock.flavour = "pnpm"
 	var documents []pnpmDocument
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document pnpmDocument
+		var document *pnpmDocument
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return explainYAML(err)
 		}
+		if document == nil {
+			continue // pnpm has locked itself, and nothing else yet
+		}
 		if !slices.Contains([]string{"6", "9", "13"}, document.major()) {
 			return problem.Fail("lockfileVersion %q is not one of 6, 9 and 13", document.Version).
 				Hint("upgrade provgate, or have pnpm 8 or later write it: %s", ecosystem.Record("pnpm", "install"))
 		}
-		documents = append(documents, document)
+		documents = append(documents, *document)
 	}
 	if len(documents) == 0 {
 		return errors.New("it has no lockfileVersion")
@@ -101,6 +105,7 @@ func parsePnpm(data []byte, lock *managedLock) error {
 			}
 		}
 		lock.addPnpmGraph(document)
+		lock.lockedPnpm = cmp.Or(lock.lockedPnpm, document.Importers["."].Managers["pnpm"].Version)
 	}
 	return nil
 }

@@ -32,6 +32,9 @@ type packageJSON struct {
 	Patches    specs  `json:"patchedDependencies"`
 	needs
 
+	PackageManager any `json:"packageManager"`
+	DevEngines     any `json:"devEngines"`
+
 	raw jsontext.Value
 }
 

@@ -174,12 +174,21 @@ func merge(pin, other *ecosystem.Pin) error {
 	return nil
 }
 
-// unlocked names what package.json asks for and the lockfile lacks.
+// unlocked names what package.json asks for and the lockfile lacks, or has locked for another range.
 func (r *request) unlocked() (notes []string) {
+	var locked needs
+	if root := r.at[""]; root != nil {
+		locked = root.needs
+	}
 	for _, list := range []specs{r.project.root.Dependencies, r.project.root.DevDependencies} {
 		for name := range list {
+			was := locked.spec(name)
+			is := r.project.root.spec(name)
 			if r.resolve("", name) == nil {
 				notes = append(notes, "package.json needs "+name+", which the lockfile lacks; to lock it: provgate approve -- npm install")
+			} else if was != "" && was != is {
+				notes = append(notes, fmt.Sprintf("package.json needs %s %s, but the lockfile was written for %s; to lock it: %s",
+					name, ecosystem.WithoutCredentials(is), ecosystem.WithoutCredentials(was), ecosystem.Record("npm", "install")))
 			}
 		}
 	}
