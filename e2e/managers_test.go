@@ -24,7 +24,7 @@ func eachManager(t *testing.T, test func(w *world, tool, lockfile string)) {
 				w.env[0] = strings.Replace(w.env[0], ":", ":"+filepath.Dir(real)+":", 1)
 			}
 			if program == "pnpm" {
-				w.write("pnpm-workspace.yaml", "packages:\n  - packages/*\n")
+				w.write("pnpm-workspace.yaml", "packages:\n  - packages/*\nstrictDepBuilds: false\n")
 			}
 			test(w, strings.TrimSuffix(program, "1"), lockfile)
 		})
@@ -84,9 +84,9 @@ func TestManagersRefuseConfusion(t *testing.T) {
 func TestPnpmInAScriptFetchesNoOtherPnpm(t *testing.T) {
 	testenv.Need(t, "pnpm")
 	w := newWorld(t)
-	w.write("package.json", reg.Encode(JSON{"name": "app", "packageManager": "pnpm@9.0.0", "scripts": JSON{"test": "pnpm exec echo nested"}}))
+	w.write("package.json", reg.Encode(JSON{"name": "app", "packageManager": "pnpm@9.0.0", "scripts": JSON{"test": "pnpm exec expr 6 + 5001"}}))
 	w.write("pnpm-lock.yaml", "lockfileVersion: '9.0'\nsettings:\n  autoInstallPeers: true\n  excludeLinksFromLockfile: false\nimporters:\n  .: {}\n")
-	w.run("pnpm", "test").ok().prints("\nnested").never("refused")
+	w.run("pnpm", "test").ok().prints("5007").never("refused")
 }
 
 func TestLockfileOfAnotherYarnIsNamed(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/treestore"
 )
 
@@ -18,6 +19,8 @@ type managed struct {
 	Inputs  []string `json:"inputs,omitempty"`
 	// Limited has the platforms of the purls that are not for all.
 	Limited map[string]managedPackage `json:"limited,omitempty"`
+	// Pnpm is the version of pnpm that installs and runs, in place of the one on PATH.
+	Pnpm string `json:"pnpm,omitempty"`
 }
 
 // A flavour is how one generation of a tool installs.
@@ -104,18 +107,33 @@ func (m *managed) Needs(purl string) bool { return m.Limited[purl].runsHere() }
 func (*managed) NeedsBuild() bool { return true }
 
 // Compose implements ecosystem.Layout.
-func (m *managed) Compose(tree *treestore.Draft, _ map[string]*treestore.Unit) error {
+func (m *managed) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	for _, folder := range m.Folders {
 		tree.Mount(path.Join(folder, modules))
 	}
+	if err := m.composePnpm(tree, units); err != nil {
+		return err
+	}
 	return ecosystem.WriteNote(tree, managedNote, managed{Flavour: m.Flavour, Folders: m.Folders, Inputs: m.Inputs})
+}
+
+func (m *managed) env(dir, tree string) []string {
+	env := flavours[m.Flavour].env(dir)
+	if m.Flavour == "pnpm" && !hasPinnedPnpm(tree) {
+		// The one on PATH stands in for any that is named. This is not set everywhere: it also keeps pnpm from locking itself.
+		env = append(env, "pnpm_config_pm_on_fail=warn")
+	}
+	return env
 }
 
 // Use puts the packages' commands last, so that none can shadow a system program.
 func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	use := ecosystem.Use{Last: []string{dir + "/" + modules + "/.bin"}}
 	if m, err := ecosystem.ReadNote[managed](tree, managedNote); err == nil {
-		use.Env = flavours[m.Flavour].env(dir)
+		use.Env = m.env(dir, tree)
+		if hasPinnedPnpm(tree) {
+			use.First = []string{path.Join(dir, pinnedCommands)}
+		}
 	}
 	return use
 }
@@ -130,24 +148,29 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	if err != nil {
 		return nil, err
 	}
+	how := flavours[m.Flavour]
 	program := ecosystem.Program(manager.tool)
-	if program == "" {
+	if hasPinnedPnpm(tree) {
+		program = "" // the tree's digest covers it
+		how.install = append([]string{path.Join(lock.Dir, pinnedCommands, "pnpm")}, how.install[1:]...)
+	} else if program == "" {
 		return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", manager.tool).
 			Hint("install %s", manager.tool))
 	}
-	how := flavours[m.Flavour]
 	step := &ecosystem.Step{
-		What: manager.tool + " install", Args: how.install, Env: append(how.env(lock.Dir), "FORCE_COLOR=0"),
+		What: manager.tool + " install", Args: how.install, Env: append(m.env(lock.Dir, tree), "FORCE_COLOR=0"),
 		Variant: ecosystem.Identity(program) + " " + nodeBuild(),
 		Hint:    "if the lockfile is out of date: " + ecosystem.Record(manager.tool, "install"),
 	}
 	if manager.tool == "yarn" && (m.Flavour == "yarn") != isClassicYarn(program) {
 		step.Hint = "this lockfile is that of " + how.writer + "; check that yarn --version agrees, and " + step.Hint
 	}
+	patterns := slices.Concat(how.inputs, m.Inputs, []string{".npmrc"})
 	if manager.tool == "pnpm" {
+		patterns = append(patterns, readPnpmSettings(lock).inputs...)
 		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
 	}
-	if step.Inputs, err = ecosystem.ReadInputs(lock.Dir, slices.Concat(how.inputs, m.Inputs, []string{".npmrc"}), lock.Limit); err != nil {
+	if step.Inputs, err = ecosystem.ReadInputs(lock.Dir, patterns, lock.Limit); err != nil {
 		return nil, err
 	}
 	step.Inputs[lock.File] = ecosystem.Plain(lock.Data)
@@ -174,7 +197,7 @@ func addWorkspace(inputs map[string]ecosystem.File, lock ecosystem.Lockfile, fol
 	if err != nil {
 		return err
 	}
-	described := &entry{Path: name, Raw: content}
+	described := &entry{Path: name, Raw: text.TrimBOM(content)}
 	if err := described.decode(); err != nil {
 		return lock.Unusable(name, err)
 	}

@@ -30,6 +30,8 @@ type managedLock struct {
 	// rootNeeds has the names that the root's entry locks.
 	rootNeeds map[string]bool
 	notes     []string
+	// lockedPnpm is the version of pnpm itself, if the lockfile pins one.
+	lockedPnpm string
 }
 
 type managedPackage struct {
@@ -170,6 +172,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 	}
 	request.Key = ecosystem.Key("npm", r.managed, lock.aliases, ecosystem.Pinned(request.Pins))
+	if r.Flavour == "pnpm" {
+		r.choosePnpm(project.root, request) // after the key, which has its pin already: earlier approvals still count
+	}
 	return request, nil
 }
 
@@ -208,6 +213,13 @@ func (r *managedRequest) plan() ([]byte, error) {
 			declared.Write(content)
 		}
 	}
+	for _, input := range r.Inputs {
+		content, _ := r.file.ReadFile(path.Join(input, "package.json")) // only a dependency that is a folder has one
+		declared.Write(content)
+	}
+	if r.Flavour == "pnpm" {
+		declared.Write(readPnpmSettings(r.file).included)
+	}
 	if err := r.checkDeclared(declared.String()); err != nil {
 		return nil, err
 	}
@@ -234,13 +246,26 @@ func (r *managedRequest) checkDeclared(declared string) error {
 	return refusals.Err()
 }
 
-// declaresAlias looks for npm:NAME as the value of a key that has the other name: a dependency, an override or a catalog's entry.
+// declaresAlias knows npm:NAME, and the two forms of jsr:, whose @scope/name is @jsr/scope__name to npm's protocol.
 func declaresAlias(declared, installedAs, name string) bool {
-	parts := strings.Split(declared, "npm:"+name)
+	const nameEnds = "@\"'\r\n"
+	if declaresValue(declared, installedAs, "npm:"+name, nameEnds) {
+		return true
+	}
+	rest, isJSR := strings.CutPrefix(name, "@jsr/")
+	onJSR := "@" + strings.Replace(rest, "__", "/", 1)
+	return isJSR && (declaresValue(declared, installedAs, "jsr:"+onJSR, nameEnds) ||
+		(installedAs == onJSR && declaresValue(declared, installedAs, "jsr:", "")))
+}
+
+// declaresValue looks for a key that has the name installedAs: a dependency, an override or a catalog's entry.
+// Its value starts with start and then, unless that is empty, with one of next.
+func declaresValue(declared, installedAs, start, next string) bool {
+	parts := strings.Split(declared, start)
 	for i, after := range parts[1:] {
 		key := parts[i][strings.LastIndexAny(parts[i], ",{\n")+1:]
 		words := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune("\"' :>", r) })
-		if strings.IndexAny(after+"\n", "@\"'\r\n") == 0 && slices.ContainsFunc(words, func(word string) bool {
+		if (next == "" || strings.IndexAny(after+"\n", next) == 0) && slices.ContainsFunc(words, func(word string) bool {
 			return word == installedAs || strings.HasSuffix(word, "/"+installedAs) || strings.HasPrefix(word, installedAs+"@")
 		}) {
 			return true
@@ -261,8 +286,11 @@ func addressMark(address string) string {
 	return address[strings.Index(address, "//")+2:]
 }
 
-// Gather notes the workspaces of a yarn 1 project, which its lockfile does not list.
+// Gather notes npm's patches, and the workspaces of a yarn 1 project, which its lockfile does not list.
 func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
+	if managers[lock.File] == nil {
+		return gatherPatches(lock)
+	}
 	if lock.File != yarnLock || isBerry(lock.Data) {
 		return nil
 	}
