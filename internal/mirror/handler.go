@@ -164,23 +164,42 @@ func (m *server) baseOf(r *http.Request) string {
 }
 
 func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
-	for name, section := range current.sections {
-		prefix := section.Ecosystem.Traits().Mirror.Path
-		rest, below := strings.CutPrefix(r.URL.Path, prefix+"/")
-		if !below || prefix == "" {
-			continue
-		}
-		e.ecosystem = name
-		e.section = section
-		ask := section.route(m.baseOf(r)+prefix, "/"+rest, r.UserAgent(), e.client != "")
-		e.name = ask.Name
-		e.private = section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && section.isPrivateSource(ask.Base))
-		if e.admitted() {
-			section.Deliver(e, r, unavailable{section.catalog, e}, ask, e)
-		}
+	section, path := current.sectionFor(r)
+	if section == nil {
+		http.NotFound(e, r)
 		return
 	}
-	http.NotFound(e, r)
+	e.ecosystem = section.Ecosystem.Name()
+	e.section = section
+	ask := section.route(m.baseOf(r)+section.Ecosystem.Traits().Mirror.Path, path, r.UserAgent(), e.client != "")
+	e.name = ask.Name
+	e.private = section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && section.isPrivateSource(ask.Base))
+	if e.admitted() {
+		section.Deliver(e, r, unavailable{section.catalog, e}, ask, e)
+	}
+}
+
+// sectionFor returns the section that a request is for, if any, and the path within it.
+func (s *shelf) sectionFor(r *http.Request) (*section, string) {
+	// A tool that relocates an address may replace only its host, which leaves out the section's path.
+	// This comes first, because a package may have the name of a section.
+	for _, section := range s.sections {
+		if section.relocatedBy(r.UserAgent()) && section.route("", r.URL.Path, r.UserAgent(), false).Kind == ecosystem.Artifact {
+			return section, r.URL.Path
+		}
+	}
+	for _, section := range s.sections {
+		prefix := section.Ecosystem.Traits().Mirror.Path
+		if rest, below := strings.CutPrefix(r.URL.Path, prefix+"/"); below && prefix != "" {
+			return section, "/" + rest
+		}
+	}
+	return nil, ""
+}
+
+func (s *section) relocatedBy(userAgent string) bool {
+	tool, _, _ := strings.Cut(userAgent, "/")
+	return slices.Contains(s.Ecosystem.Traits().Mirror.Relocating, tool)
 }
 
 func (s *section) route(base, path, userAgent string, hasToken bool) ecosystem.Ask {
@@ -191,8 +210,7 @@ func (s *section) route(base, path, userAgent string, hasToken bool) ecosystem.A
 	}
 	ask.Base = cmp.Or(ask.Base, base)
 	// A tool that relocates the public registry's addresses by itself is given those, which keeps this mirror out of its lockfile.
-	tool, _, _ := strings.Cut(userAgent, "/")
-	ask.Relocate = !slices.Contains(mirror.Relocating, tool) || s.usual != s.config.Public || s.private[ask.Name]
+	ask.Relocate = !s.relocatedBy(userAgent) || s.usual != s.config.Public || s.private[ask.Name]
 	return ask
 }
 

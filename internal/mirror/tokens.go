@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"fmt"
@@ -27,6 +28,9 @@ func readTokens(file string) (tokens, error) {
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
+	}
+	if bytes.IndexByte(content, 0) >= 0 {
+		return nil, fmt.Errorf("%s is saved as UTF-16, not as UTF-8", file)
 	}
 	for i, line := range strings.Split(string(text.Unix(content)), "\n") {
 		fields := strings.Fields(line)
