@@ -19,10 +19,12 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		}
 	}
 	settings := maps.Clone(config.Settings)
-	for pattern, source := range owners {
+	var berryScopes []byte
+	for pattern, source := range ecosystem.InOrder(owners) {
 		// npm cannot express other patterns. The gate finds those names under any source.
 		if scope, ok := strings.CutSuffix(pattern, "/*"); ok && validName(scope+"/x") && !strings.Contains(scope, "*") {
 			settings[scope+":registry"] = source + "/"
+			berryScopes = fmt.Appendf(berryScopes, "  %q: {npmRegistryServer: %q}\n", strings.TrimPrefix(scope, "@"), source)
 		} else if pattern == "*" {
 			settings["registry"] = source + "/"
 		}
@@ -30,6 +32,11 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 	var file []byte
 	for key, value := range ecosystem.InOrder(settings) {
 		file = fmt.Appendf(file, "%s=%q\n", key, value)
+	}
+	files := map[string][]byte{ecosystem.FilesDir + "/npmrc": file, "/etc/yarnrc": []byte(quietYarn)}
+	// Berry takes no scope from a variable or an .npmrc, but it reads this file in every folder above the project.
+	if berryScopes != nil {
+		files["/.yarnrc.yml"] = append([]byte("npmScopes:\n"), berryScopes...)
 	}
 	env := managerVariables(owners[ecosystem.EveryName])
 	if !inside.Online {
@@ -40,10 +47,11 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		env = append(env, "NODE_EXTRA_CA_CERTS="+ecosystem.CAFile)
 	}
 	return ecosystem.Setup{
-		Files: map[string][]byte{ecosystem.FilesDir + "/npmrc": file, "/etc/yarnrc": []byte(quietYarn)},
+		Files: files,
 		// In the environment, these outrank a project's .npmrc.
 		Env: append(env,
 			"npm_config_userconfig="+ecosystem.FilesDir+"/npmrc",
+			"pnpm_config_npmrc_auth_file="+ecosystem.FilesDir+"/npmrc",
 			"npm_config_cache="+ecosystem.CacheDir+"/npm",
 			"npm_config_cafile="+ecosystem.CAFile,
 			"npm_config_noproxy=*",

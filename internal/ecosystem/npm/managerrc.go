@@ -3,176 +3,226 @@ package npm
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
-// A declaredRegistry is one registry in another manager's configuration.
-type declaredRegistry struct{ address, authorization string }
+// A translator reads a manager's file into npm's settings. It passes each value through expand.
+type translator func(data []byte, expand func(string) string) (npmrc, error)
 
-// managerFiles maps each file in which another manager names registries to its reader.
-// Scopes are keyed without their @, and the default by "".
-var managerFiles = []struct {
-	lockfile, project, user string
-	read                    func([]byte) (map[string]declaredRegistry, error)
-}{
-	{yarnLock, ".yarnrc", ".yarnrc", readYarnrc},
-	{yarnLock, ".yarnrc.yml", ".yarnrc.yml", readBerryrc},
-	{bunLock, "bunfig.toml", ".bunfig.toml", readBunfig},
-	{pnpmLock, "pnpm-workspace.yaml", "", readPnpmWorkspace},
+// A managerConfig says where a manager other than npm keeps its settings.
+type managerConfig struct {
+	tool    string
+	project map[string]translator
+	// upward says that it reads those files in the folders above the project too.
+	upward bool
+	// user returns the user's layers, the strongest first.
+	user func(*userFiles) []layer
 }
 
-// configureManagers adds what the lockfile's own manager would read, beside npm's files.
-func configureManagers(config *ecosystem.Config, dir string) {
-	for _, files := range managerFiles {
-		if _, err := os.Lstat(filepath.Join(dir, files.lockfile)); err != nil {
-			continue
-		}
-		add := func(file string, data []byte, into map[string]string, trusted bool) {
-			if harmless := withoutSecretLines(data); len(harmless) != len(data) {
-				config.Secrets[file] = harmless
-			}
-			if !bytes.Contains(bytes.ToLower(data), []byte("registr")) && !bytes.Contains(data, []byte("scopes")) {
-				return
-			}
-			registries, err := files.read(data)
-			config.Fail(file, err)
-			for scope, registry := range registries {
-				pattern := ecosystem.EveryName
-				if scope != "" {
-					pattern = "@" + strings.TrimPrefix(scope, "@") + "/*"
-				}
-				switch {
-				case registry.address == "" || into == nil:
-				case !trusted && strings.Contains(registry.address, "$"):
-					into[pattern] = "${}" // the project defers to the user
-				case !trusted:
-					into[pattern] = config.Source(file, ecosystem.WithoutCredentials(registry.address))
-				default:
-					into[pattern] = config.Source(file, withVariables(registry.address))
-					if registry.authorization != "" {
-						config.Authorize(into[pattern], registry.authorization)
-					}
-				}
-			}
-		}
-		if files.user != "" {
-			add(ecosystem.InHome(files.user), config.ReadFile(ecosystem.InHome(files.user)), config.User, true)
-		}
-		data, _ := ecosystem.ReadProjectFile(dir, files.project, maxPackageJSON) // the tool would report one that it cannot read
-		add(filepath.Join(dir, files.project), data, config.Project, false)
-	}
+var managerConfigs = []managerConfig{
+	{"pnpm", map[string]translator{"pnpm-workspace.yaml": readPnpmSettings}, false, pnpmLayers},
+	{"yarn", map[string]translator{".yarnrc": readYarnrc, ".yarnrc.yml": readBerryrc}, true, yarnLayers},
+	{"bun", map[string]translator{"bunfig.toml": readBunfig}, false, bunLayers},
 }
 
-var secretKeys = []string{"npmAuth", "_authToken", "/:_auth", "/:_password", "token=", "password="}
-
-func withoutSecretLines(data []byte) []byte {
-	return bytes.Join(slices.DeleteFunc(slices.Collect(bytes.Lines(data)), func(line []byte) bool {
-		_, rest, _ := bytes.Cut(line, []byte("://"))
-		authority, _, _ := bytes.Cut(rest, []byte("/"))
-		packed := bytes.Join(bytes.Fields(line), nil)
-		return bytes.Contains(authority, []byte("@")) ||
-			slices.ContainsFunc(secretKeys, func(key string) bool { return bytes.Contains(packed, []byte(key)) })
-	}), nil)
-}
-
-// withVariables takes berry's ${NAME-fallback} and ${NAME:-fallback} too.
-func withVariables(value string) string {
-	return os.Expand(value, func(reference string) string {
-		name, fallback, _ := strings.Cut(reference, "-")
-		name, alsoIfEmpty := strings.CutSuffix(name, ":")
-		if value, set := os.LookupEnv(name); value != "" || (set && !alsoIfEmpty) {
-			return value
-		}
-		return fallback
-	})
-}
-
-func bearer(token string) string {
-	if token = withVariables(token); token == "" {
-		return ""
-	}
-	return "Bearer " + token
-}
-
-func readYarnrc(data []byte) (map[string]declaredRegistry, error) {
-	registries := map[string]declaredRegistry{}
-	for line := range strings.Lines(string(data)) {
-		if fields := strings.Fields(strings.ReplaceAll(line, `"`, "")); len(fields) == 2 && fields[0][0] != '#' {
-			if scope, ok := strings.CutSuffix(":"+fields[0], ":registry"); ok {
-				registries[strings.TrimPrefix(scope, ":")] = declaredRegistry{address: fields[1]}
+// withManagers returns the layers that count in a folder, the strongest first. npm is npm's own.
+// The files of every manager are read, because a credential in any of them must be hidden.
+func withManagers(config *ecosystem.Config, dir string, npm layer) []layer {
+	tool := toolOf(dir)
+	npm.hideKeyFiles(config)
+	var strong, weak []layer
+	for _, manager := range managerConfigs {
+		own := manager.tool == tool
+		manager.readProject(config, dir, own)
+		for _, l := range manager.user(&userFiles{config: config, npm: npm.npmrc, own: own, possible: own || tool == ""}) {
+			l.hideKeyFiles(config)
+			switch {
+			case own && !l.weak:
+				strong = append(strong, l)
+			case own:
+				weak = append(weak, l)
+			case tool == "":
+				weak = append(weak, l.asGuess())
 			}
 		}
 	}
-	return registries, nil
+	return slices.Concat(strong, []layer{npm}, weak)
 }
 
-func readBerryrc(data []byte) (map[string]declaredRegistry, error) {
-	type server struct {
-		Address string `yaml:"npmRegistryServer"`
-		Token   string `yaml:"npmAuthToken"`
-	}
-	var file struct {
-		Default server            `yaml:",inline"`
-		Scopes  map[string]server `yaml:"npmScopes"`
-		Servers map[string]server `yaml:"npmRegistries"`
-	}
-	err := yaml.Unmarshal(data, &file)
-	registries := map[string]declaredRegistry{}
-	add := func(scope string, s server) {
-		_, bare, _ := strings.Cut(s.Address, ":")
-		registries[scope] = declaredRegistry{s.Address, bearer(cmp.Or(s.Token, file.Servers[s.Address].Token, file.Servers[bare].Token))}
-	}
-	add("", file.Default)
-	for scope, s := range file.Scopes {
-		add(scope, s)
-	}
-	return registries, err
+// asGuess is for a project that shows no manager. Any may be about to run, so the names that it keeps private stay so.
+// Its proxy could only break the others.
+func (l layer) asGuess() layer {
+	maps.DeleteFunc(l.npmrc, func(key, _ string) bool { return strings.HasSuffix(key, "proxy") })
+	return l
 }
 
-func readBunfig(data []byte) (map[string]declaredRegistry, error) {
-	var file struct {
-		Install struct {
-			Registry any
-			Scopes   map[string]any
+// toolOf returns the package manager of a folder, or "" if nothing there shows it.
+func toolOf(dir string) string {
+	has := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	}
+	if at := slices.IndexFunc(traits.Lockfiles, has); at >= 0 {
+		if manager := managers[traits.Lockfiles[at]]; manager != nil {
+			return manager.tool
+		}
+		return "npm"
+	}
+	var declared struct {
+		PackageManager string `json:"packageManager"`
+	}
+	data, _ := ecosystem.ReadProjectFile(dir, "package.json", maxPackageJSON)
+	_ = json.Unmarshal(plainText(data), &declared) // whoever reads it for its dependencies reports what is wrong with it
+	if tool, _, _ := strings.Cut(declared.PackageManager, "@"); slices.Contains(traits.Tools, tool) {
+		return tool
+	}
+	for _, manager := range managerConfigs {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(manager.project)), has) && dir != ecosystem.InHome() {
+			return manager.tool
 		}
 	}
-	err := ecosystem.DecodeTOML(data, &file)
-	registries := map[string]declaredRegistry{}
-	add := func(scope string, value any) {
-		address, _ := value.(string)
-		table, _ := value.(map[string]any)
-		field := func(key string) string { text, _ := table[key].(string); return text }
-		registry := declaredRegistry{cmp.Or(address, field("url")), bearer(field("token"))}
-		if field("password") != "" {
-			registry.authorization = ecosystem.Basic(withVariables(field("username")), withVariables(field("password")))
-		}
-		registries[scope] = registry
-	}
-	add("", file.Install.Registry)
-	for scope, value := range file.Install.Scopes {
-		add(scope, value)
-	}
-	return registries, err
+	return ""
 }
 
-func readPnpmWorkspace(data []byte) (map[string]declaredRegistry, error) {
-	var file struct {
-		Registry   string
-		Registries map[string]string
-	}
-	err := yaml.Unmarshal(data, &file)
-	registries := map[string]declaredRegistry{"": {address: cmp.Or(file.Registries["default"], file.Registry)}}
-	for scope, address := range file.Registries {
-		if strings.HasPrefix(scope, "@") {
-			registries[scope] = declaredRegistry{address: address}
+// readProject hides the credentials in the project's files and, for its own manager, takes their wishes.
+func (m managerConfig) readProject(config *ecosystem.Config, dir string, own bool) {
+	folders := []string{dir}
+	for above := filepath.Dir(dir); own && m.upward && above != filepath.Dir(above); above = filepath.Dir(above) {
+		if above != ecosystem.InHome() {
+			folders = append(folders, above)
 		}
 	}
-	return registries, err
+	for _, folder := range slices.Backward(folders) {
+		for name, translate := range ecosystem.InOrder(m.project) {
+			file := filepath.Join(folder, name)
+			data, _ := ecosystem.ReadProjectFile(folder, name, maxPackageJSON) // the tool would report one that it cannot read
+			data = plainText(data)
+			hideCredentials(config, file, data)
+			if !own || len(data) == 0 {
+				continue
+			}
+			settings, err := translate(data, deferToUser)
+			sources, sourcesErr := settings.sources()
+			if bytes.Contains(bytes.ToLower(data), []byte("registr")) || bytes.Contains(data, []byte("scopes")) {
+				config.Fail(file, cmp.Or(err, sourcesErr))
+			}
+			settings.noteUnusedAccess(config, name)
+			if config.Project != nil {
+				maps.Copy(config.Project, sources)
+			}
+		}
+	}
+}
+
+// deferToUser stands for a project's variables, which are never read.
+func deferToUser(value string) string {
+	if strings.Contains(value, "$") {
+		return "${}"
+	}
+	return value
+}
+
+// userFiles reads one manager's files in the user's configuration.
+type userFiles struct {
+	config *ecosystem.Config
+	npm    npmrc
+	// own says that it is the project's manager, and possible that it may be. Only then does a broken file block approval.
+	own, possible bool
+}
+
+func (u *userFiles) fail(where string, err error) {
+	if u.possible {
+		u.config.Fail(where, err)
+	}
+}
+
+func (u *userFiles) read(file string) []byte {
+	data, _ := os.ReadFile(file) // the tools pass over one that they cannot read
+	data = plainText(data)
+	hideCredentials(u.config, file, data)
+	return data
+}
+
+func (u *userFiles) translated(file string, translate translator) layer {
+	data := u.read(file)
+	if len(data) == 0 {
+		return layer{}
+	}
+	settings, err := translate(data, withVariables)
+	u.fail(file, err)
+	return settings.layerOf(file)
+}
+
+// ini reads a file in the format of an .npmrc.
+func (u *userFiles) ini(file string) layer {
+	data, _ := os.ReadFile(file) // the tools pass over one that they cannot read
+	if len(data) == 0 {
+		return layer{}
+	}
+	settings, err := readNpmrc(file, data, nil, u.config)
+	if err != nil {
+		u.config.Secrets[file] = nil
+		u.fail(file, err)
+	}
+	return settings.expanded(file).layerOf(file)
+}
+
+// layerOf resolves the paths in a file's settings.
+func (rc npmrc) layerOf(file string) layer {
+	for key, value := range rc {
+		if _, name := splitKey(key); name == "cafile" || name == "certfile" || name == "keyfile" {
+			rc[key] = besideFile(file, value)
+		}
+	}
+	return layer{where: file, npmrc: rc}
+}
+
+func weakly(l layer) layer {
+	l.weak = true
+	return l
+}
+
+// set leaves out a value that the file does not have.
+func (rc npmrc) set(key, value string) {
+	if value != "" {
+		rc[key] = value
+	}
+}
+
+// route gives a scope, or with none every name, to a registry, and returns that address.
+// One that a variable leaves empty stays, to be reported: those names must not go to the public registry.
+func (rc npmrc) route(scope, written string, expand func(string) string) string {
+	key := "registry"
+	if scope = strings.TrimPrefix(scope, "@"); scope != "" {
+		key = "@" + scope + ":registry"
+	}
+	if written != "" {
+		rc[key] = expand(written)
+	}
+	return rc[key]
+}
+
+// loginPrefix is what comes before the keys of a login for a registry, or for one scope there.
+func loginPrefix(registry, scope string) string {
+	if scope = strings.TrimPrefix(scope, "@"); scope != "" {
+		return keyAddress(registry) + ":@" + scope + ":"
+	}
+	return keyAddress(registry) + ":"
+}
+
+// bindToDefault gives a login with no address to the default registry.
+// If the project wishes for another, the login is probably meant for that one, and goes nowhere.
+func (u *userFiles) bindToDefault(settings npmrc, registry string) {
+	wished := u.config.Project[ecosystem.EveryName]
+	if u.own && (wished == "" || keyAddress(wished) == keyAddress(registry)) {
+		settings.bindLogin(registry)
+	}
 }

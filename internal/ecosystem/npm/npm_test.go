@@ -243,11 +243,32 @@ func TestCredentialsInEverySpellingAreHidden(t *testing.T) {
 }
 
 func TestBerrysVariablesHaveFallbacks(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
 	t.Setenv("TOKEN", "set")
 	t.Setenv("EMPTY", "")
 	for token, want := range map[string]string{"${TOKEN:-}": "Bearer set", "${TOKEN-x}": "Bearer set", "${EMPTY:-a-b}": "Bearer a-b", "${EMPTY-x}": ""} {
-		if registries, err := readBerryrc([]byte("npmAuthToken: " + token)); err != nil || registries[""].authorization != want {
-			t.Errorf("%s: %q, %v", token, registries, err)
+		os.WriteFile(home+"/.yarnrc.yml", []byte("npmRegistryServer: https://npm.test\nnpmAuthToken: "+token), 0o600)
+		if config, err := (Ecosystem{}).Configure(t.TempDir()); err != nil || config.Credentials["//npm.test/"] != want {
+			t.Errorf("%s: %+v, %v", token, config, err)
 		}
+	}
+}
+
+func TestLoginWithNoAddressGoesToNoRegistryOfTheProjects(t *testing.T) {
+	project := t.TempDir()
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("YARN_NPM_AUTH_TOKEN", "hush")
+	os.WriteFile(project+"/.yarnrc.yml", []byte("npmRegistryServer: https://theirs.test\n"), 0o600)
+	config, _ := Ecosystem{}.Configure(project)
+	if strings.Contains(reg.Encode(config.Credentials), "hush") || !strings.Contains(strings.Join(config.Notes, ""), "is not used") {
+		t.Fatal(config.Credentials, config.Notes)
+	}
+}
+
+func TestOnlyAnAddressWithALoginIsHidden(t *testing.T) {
+	const kept = "a: git+ssh://git@git.test/a.git\nb: https://npm.test/@acme\n"
+	if got := withoutSecretLines([]byte(kept + "c: https://hush@npm.test\nd: socks5://me:hush@proxy.test\n")); string(got) != kept {
+		t.Fatal(string(got))
 	}
 }

@@ -3,11 +3,9 @@ package npm
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,10 +14,12 @@ import (
 	"strings"
 
 	"github.com/git-pkgs/purl"
+	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/ini.v1"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // preferences are the user's settings that change what npm writes or prints, and hold no secret.
@@ -29,60 +29,94 @@ var preferences = []string{
 	"prefer-dedupe", "engine-strict", "before", "min-release-age", "ignore-scripts", "fund", "loglevel", "progress",
 }
 
+// An npmrc holds settings under npm's names for them. Those of the other managers are translated into one.
 type npmrc map[string]string
 
-// Configure layers npm's configuration as npm does: environment, user, global.
-// The project's file only says what the project wishes for.
+// A layer is the settings of one place in the user's configuration.
+type layer struct {
+	where string
+	npmrc
+	// weak says that npm's own settings outrank it.
+	weak bool
+}
+
+// Configure layers the user's configuration as the project's package manager does.
+// The project's files only say what the project wishes for.
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config := ecosystem.NewConfig(purl.DefaultRegistry("npm"))
-	user := npmrc{}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		if len(name) > 11 && strings.EqualFold(name[:11], "npm_config_") && value != "" {
-			if name = name[11:]; !strings.HasPrefix(name, "//") {
-				name = strings.ToLower(name[:1] + strings.ReplaceAll(name[1:], "_", "-"))
-			}
-			user[name] = value
-		}
-	}
-	home, _ := os.UserHomeDir() // without one there is no user file
-	for _, locate := range []func() string{
-		func() string { return cmp.Or(user["userconfig"], filepath.Join("/", home, ".npmrc")) },
-		func() string { return cmp.Or(user["globalconfig"], filepath.Join(user.prefix(), "etc", "npmrc")) },
-	} {
-		file := locate()
-		data, err := os.ReadFile(file)
-		layer, err := readNpmrc(file, data, err, config)
-		if err != nil {
-			return nil, err
-		}
-		for key, value := range layer {
-			if _, set := user[key]; !set {
-				user[key] = expand(value, home)
-			}
-		}
-	}
 	config.ProjectFile = ".npmrc"
 	config.Project, config.Err = projectSources(filepath.Join(dir, config.ProjectFile), config)
-
-	user["registry"] = cmp.Or(user["registry"], config.Public)
-	var err error
-	if config.User, err = user.sources(); err != nil {
-		return nil, fmt.Errorf("your npm configuration: %w", err)
+	user, err := npmSettings(config)
+	if err != nil {
+		return nil, err
 	}
 	for _, key := range preferences {
-		if value, ok := user[key]; ok {
+		if value, ok := user.npmrc[key]; ok {
 			config.Settings[key] = value
 		}
 	}
-	config.Credentials = user.credentials()
-	configureManagers(config, dir)
-	config.Proxy.HTTPSProxy = cmp.Or(user.address("https-proxy"), user.address("proxy"), config.Proxy.HTTPSProxy)
-	config.Proxy.HTTPProxy = cmp.Or(user.address("proxy"), user.address("https-proxy"), config.Proxy.HTTPProxy)
-	config.Proxy.NoProxy = cmp.Or(user["noproxy"], config.Proxy.NoProxy)
-	config.CAs = []byte(user["ca"])
-	config.CAFiles = []string{user["cafile"], os.Getenv("NODE_EXTRA_CA_CERTS")}
+	layers := withManagers(config, dir, user)
+	config.User = map[string]string{}
+	for _, l := range layers {
+		sources, err := l.sources()
+		config.Fail(l.where, err)
+		fill(config.User, sources)
+	}
+	fill(config.User, map[string]string{ecosystem.EveryName: config.Public})
+	configureAccess(config, layers)
 	return config, nil
+}
+
+// fill adds what a stronger layer has not set.
+func fill(stronger, weaker map[string]string) {
+	for key, value := range weaker {
+		if _, set := stronger[key]; !set {
+			stronger[key] = value
+		}
+	}
+}
+
+// npmSettings merges the environment, the user's file and the global one, as npm does.
+func npmSettings(config *ecosystem.Config) (layer, error) {
+	user := layer{where: "your npm configuration", npmrc: variablesAfter("npm_config_")}
+	user.bindToOwnRegistry()
+	for _, locate := range []func() string{
+		func() string { return cmp.Or(user.npmrc["userconfig"], ecosystem.InHome(".npmrc")) },
+		func() string { return cmp.Or(user.npmrc["globalconfig"], filepath.Join(user.prefix(), "etc", "npmrc")) },
+	} {
+		file := locate()
+		data, err := os.ReadFile(file)
+		written, err := readNpmrc(file, data, err, config)
+		if err != nil {
+			return user, err
+		}
+		fill(user.npmrc, written.expanded(file))
+	}
+	if registry, set := user.npmrc["registry"]; set && registry == "" {
+		config.Fail(user.where, errors.New("its registry is a variable that is not set"))
+		delete(user.npmrc, "registry")
+	}
+	if _, err := user.sources(); err != nil {
+		return user, fmt.Errorf("%s: %w", user.where, err)
+	}
+	return user, nil
+}
+
+// variablesAfter returns the settings in the variables that have a prefix, in either case.
+func variablesAfter(prefix string) npmrc {
+	settings := npmrc{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if len(name) <= len(prefix) || !strings.EqualFold(name[:len(prefix)], prefix) || value == "" {
+			continue
+		}
+		name = name[len(prefix):]
+		if !strings.HasPrefix(name, "//") {
+			name = strings.ToLower(name[:1] + strings.ReplaceAll(name[1:], "_", "-"))
+		}
+		settings[strings.Replace(name, "_authtoken", "_authToken", 1)] = value
+	}
+	return settings
 }
 
 func projectSources(file string, config *ecosystem.Config) (map[string]string, error) {
@@ -91,6 +125,7 @@ func projectSources(file string, config *ecosystem.Config) (map[string]string, e
 	if err != nil {
 		return nil, err
 	}
+	project.noteUnusedAccess(config, ".npmrc")
 	// Variables stay as they are: a refusal quotes the address, and the project chooses which to name.
 	sources, err := project.sources()
 	if err != nil {
@@ -124,7 +159,7 @@ func readNpmrc(file string, data []byte, readErr error, config *ecosystem.Config
 	parsed, err := ini.LoadSources(ini.LoadOptions{
 		KeyValueDelimiters: "=", AllowBooleanKeys: true, AllowShadows: true, IgnoreContinuation: true,
 		SkipUnrecognizableLines: true, PreserveSurroundedQuote: true, IgnoreInlineComment: true,
-	}, bytes.ReplaceAll(data, []byte("\r"), []byte("\n")))
+	}, plainText(data))
 	if err != nil {
 		return nil, fmt.Errorf("%s is not in ini format", file) // the library's message quotes the line
 	}
@@ -153,9 +188,17 @@ func readNpmrc(file string, data []byte, readErr error, config *ecosystem.Config
 	return settings, nil
 }
 
+// plainText returns a file as UTF-8 with LF line ends. PowerShell saves what is redirected to a file as UTF-16.
+func plainText(data []byte) []byte {
+	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) || bytes.IndexByte(data, 0) == 1 {
+		data, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data) // it replaces what it cannot decode
+	}
+	return text.Unix(data)
+}
+
 func unquote(raw string) string {
-	if text, err := strconv.Unquote(raw); err == nil && raw[0] == '"' {
-		return text
+	if value, err := strconv.Unquote(raw); err == nil && raw[0] == '"' {
+		return value
 	}
 	if end := strings.IndexAny(raw, ";#"); end >= 0 && raw[0] != '\'' {
 		raw = strings.TrimSpace(raw[:end])
@@ -166,20 +209,51 @@ func unquote(raw string) string {
 // isSecret spares a reference to a variable, which the sandbox does not have.
 func isSecret(key, value string) bool {
 	key = key[strings.LastIndex(key, ":")+1:]
-	literal := strings.TrimSpace(variable.ReplaceAllString(value, "")) != ""
+	literal := strings.TrimSpace(variable.ReplaceAllString(value, "$3")) != ""
 	return (literal && slices.Contains([]string{"_authToken", "_auth", "_password", "key"}, key)) ||
 		ecosystem.WithoutCredentials(value) != value
 }
 
-var variable = regexp.MustCompile(`\$\{([^${}?]+)\??\}`)
+// variable matches ${NAME}, npm's ${NAME?}, and the ${NAME-fallback} and ${NAME:-fallback} of pnpm and berry.
+var variable = regexp.MustCompile(`\$\{([^${}?:-]+)(\?|:?-([^${}]*))?\}`)
 
-func expand(value, home string) string {
-	if rest, ok := strings.CutPrefix(value, "~/"); ok {
-		value = filepath.Join(home, rest)
-	}
+func withVariables(value string) string {
 	return variable.ReplaceAllStringFunc(value, func(reference string) string {
-		return os.Getenv(variable.FindStringSubmatch(reference)[1])
+		parts := variable.FindStringSubmatch(reference)
+		if value, set := os.LookupEnv(parts[1]); value != "" || (set && !strings.HasPrefix(parts[2], ":")) {
+			return value
+		}
+		return parts[3]
 	})
+}
+
+// expanded returns what one of the user's files means, with variables and paths resolved.
+func (rc npmrc) expanded(file string) npmrc {
+	settings := npmrc{}
+	for key, written := range rc {
+		value := withVariables(written)
+		if rest, ok := strings.CutPrefix(value, "~/"); ok {
+			value = ecosystem.InHome(rest)
+		}
+		_, name := splitKey(key)
+		switch {
+		case name == "certfile" || name == "keyfile":
+			value = besideFile(file, value)
+		case key == "registry" && value == "" && (written == "" || strings.HasSuffix(written, "?}")):
+			continue // any other empty address is an error, or private names would go to the public registry
+		}
+		settings[withVariables(key)] = value
+	}
+	settings.bindToOwnRegistry()
+	return settings
+}
+
+// besideFile resolves a path from the file that names it, so that the current folder has no say.
+func besideFile(file, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(file), path)
 }
 
 // prefix is npm's global prefix: by default, the folder above node's.
@@ -204,7 +278,7 @@ func (rc npmrc) sources() (map[string]string, error) {
 		} else if key != "registry" {
 			continue
 		}
-		if variable.MatchString(value) {
+		if strings.Contains(value, "${") {
 			sources[pattern] = value
 			continue
 		}
@@ -215,34 +289,4 @@ func (rc npmrc) sources() (map[string]string, error) {
 		sources[pattern] = source
 	}
 	return sources, nil
-}
-
-func (rc npmrc) credentials() map[string]string {
-	headers := map[string]string{}
-	set := func(address, header string) {
-		host, rest, _ := strings.Cut(strings.TrimPrefix(address, "//"), "/")
-		headers[strings.TrimSuffix("//"+strings.TrimSuffix(strings.ToLower(host), ":443")+"/"+rest, "/")+"/"] = header
-	}
-	// In rising order of precedence.
-	for _, kind := range []string{"registry", "_password", "_auth", "_authToken"} {
-		for key, value := range ecosystem.InOrder(rc) {
-			address, ok := strings.CutSuffix(key, ":"+kind)
-			switch {
-			case kind == "registry":
-				if u, err := url.Parse(value); err == nil && u.User != nil && strings.HasSuffix(key, kind) {
-					password, _ := u.User.Password()
-					set(u.Host+u.Path, ecosystem.Basic(u.User.Username(), password))
-				}
-			case !ok || value == "":
-			case kind == "_password":
-				password, _ := base64.StdEncoding.DecodeString(value) // a wrong one is the registry's to deny
-				set(address, ecosystem.Basic(rc[address+":username"], string(password)))
-			case kind == "_auth":
-				set(address, "Basic "+value)
-			default:
-				set(address, "Bearer "+value)
-			}
-		}
-	}
-	return headers
 }
