@@ -160,13 +160,21 @@ func (o *owners) warnOfLogin(e *problem.Error, source string) *problem.Error {
 	return e
 }
 
-// explainDenial offers the grant that would have sent a login, if the user has one for the project's name of a source.
+// explainDenial names the settings that were not used. If the user has a login for the project's name of a source,
+// it offers the grant that would have sent it.
 func (o *owners) explainDenial(pin *ecosystem.Pin, err error) error {
-	if !errors.Is(err, upstream.ErrDenied) || o.Config.LoginName(pin.Source) == "" {
+	if !errors.Is(err, upstream.ErrDenied) {
 		return err
 	}
+	denial := problem.Fail("%w", err)
+	for _, note := range o.Config.Notes {
+		denial = denial.Hint("%s", note)
+	}
+	if o.Config.LoginName(pin.Source) == "" {
+		return denial
+	}
 	_, pattern, _ := o.Policy.Owner(o.Ecosystem.Name(), pin.Name)
-	return o.warnOfLogin(problem.Fail("%w", err), pin.Source).Allow(o.sourceGrant(cmp.Or(pattern, pin.Name), pin.Source))
+	return o.warnOfLogin(denial, pin.Source).Allow(o.sourceGrant(cmp.Or(pattern, pin.Name), pin.Source))
 }
 
 func (o *owners) lastSource(name string) string {
