@@ -2,132 +2,140 @@ package pypi
 
 import (
 	"cmp"
-	"errors"
+	"crypto/tls"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/git-pkgs/purl"
-	"gopkg.in/ini.v1"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
 )
 
 func publicIndex() string { return purl.DefaultRegistry("pypi") + "/simple" }
 
-// Configure reads pip's and uv's settings. Where they name different indexes, the lockfile's own tool decides.
+// Configure reads pip's, uv's and Poetry's settings. Where they differ, the lockfile's own tool decides.
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config := ecosystem.NewConfig(publicIndex())
 	config.Also = []string{purl.DefaultRegistry("pypi") + "/pypi"}
+	anyProxy := cmp.Or(os.Getenv("all_proxy"), os.Getenv("ALL_PROXY"))
+	config.Proxy.HTTPProxy = cmp.Or(config.Proxy.HTTPProxy, anyProxy)
+	config.Proxy.HTTPSProxy = cmp.Or(config.Proxy.HTTPSProxy, anyProxy)
+	nameIndexes(config, dir)
+
+	lockedByUV := filetree.Exists(filepath.Join(dir, uvLock))
 	pip := configurePip(config)
-	uv := configureUV(config)
-	if _, err := os.Lstat(filepath.Join(dir, uvLock)); err == nil {
-		pip, uv = uv, pip
+	uv, uvPip := configureUV(config, lockedByUV)
+	poetry := configurePoetry(config)
+	config.User[ecosystem.EveryName] = cmp.Or(pip, uvPip, uv, config.Public)
+	if lockedByUV {
+		config.User[ecosystem.EveryName] = cmp.Or(uv, pip, config.Public)
 	}
-	config.User[ecosystem.EveryName] = cmp.Or(pip, uv, config.Public)
-	config.Also = append(config.Also, pip, uv)
+	config.Also = append(config.Also, pip, uv, uvPip)
+	deferToUser(config, dir)
+
+	lockedByPoetry := !lockedByUV && filetree.Exists(filepath.Join(dir, poetryLock))
+	config.LoginByName = func(name string) string {
+		// A source that was granted with no name is called after its host, and acme.test must not get the login for acme-test.
+		if !ecosystem.Only(name, "-_") {
+			return ""
+		}
+		if lockedByPoetry {
+			return cmp.Or(poetry.login(name), uvLogin(name))
+		}
+		return cmp.Or(uvLogin(name), poetry.login(name))
+	}
 	config.Netrc(ecosystem.UserNetrc())
 	return config, nil
 }
 
-func configurePip(config *ecosystem.Config) (index string) {
-	files := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", ecosystem.InHome(".pip/pip.conf"), ecosystem.InConfigHome("pip/pip.conf")}
-	if named := os.Getenv("PIP_CONFIG_FILE"); named == os.DevNull {
-		files = nil
-	} else if named != "" {
-		files = append(files, named)
-	}
-	settings := map[string]string{}
-	for _, file := range files {
-		data := config.ReadGuarded(file, "@")
-		if len(data) == 0 {
-			continue
-		}
-		parsed, err := ini.LoadSources(ini.LoadOptions{AllowPythonMultilineValues: true, InsensitiveKeys: true, IgnoreInlineComment: true}, data)
-		if err != nil {
-			config.Fail(file, errors.New("it is not in ini format")) // the library's message quotes the line
-			continue
-		}
-		for _, section := range []string{"global", "install"} {
-			for key, value := range parsed.Section(section).KeysHash() {
-				settings[strings.ReplaceAll(key, "_", "-")] = value
-			}
-		}
-	}
-	setting := func(key string) string {
-		return cmp.Or(os.Getenv("PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))), settings[key])
-	}
-	const where = "your pip configuration"
-	for address := range strings.FieldsSeq(setting("extra-index-url")) {
-		config.Pooled = append(config.Pooled, source(config, where, address))
-	}
-	config.CAFiles = []string{setting("cert"), os.Getenv("REQUESTS_CA_BUNDLE")}
-	config.Proxy.HTTPSProxy = cmp.Or(setting("proxy"), config.Proxy.HTTPSProxy)
-	config.Proxy.HTTPProxy = cmp.Or(setting("proxy"), config.Proxy.HTTPProxy)
-	return source(config, where, setting("index-url"))
-}
-
-// source lets an index's credentials cover its host, as pip does: its files lie beside it, not below.
+// source returns the base URL of one of the user's indexes, and keeps any login in its address.
 func source(config *ecosystem.Config, where, address string) string {
 	if address == "" {
 		return ""
 	}
 	index := config.Source(where, strings.TrimSpace(address))
-	if _, prefix, _ := strings.Cut(index, ":"); config.Credentials[prefix+"/"] != "" {
-		config.Authorize(ecosystem.Origin(index), config.Credentials[prefix+"/"])
-	}
+	authorize(config, index, "")
 	return index
 }
 
-type uvIndex struct {
-	Name, URL         string
-	Default, Explicit bool
+// authorize lets an index's login cover its host, as pip does: its files lie beside it, not below.
+// Where a host has several indexes, each keeps its own login for what lies nearest. One in the address outranks header.
+func authorize(config *ecosystem.Config, index, header string) {
+	_, prefix, _ := strings.Cut(index, ":")
+	header = cmp.Or(config.Credentials[prefix+"/"], header)
+	if index == "" || header == "" {
+		return
+	}
+	config.Authorize(index, header)
+	config.Authorize(strings.TrimSuffix(strings.TrimSuffix(index, "/simple"), "/+simple"), header)
+	config.Authorize(ecosystem.Origin(index), header)
 }
 
-func configureUV(config *ecosystem.Config) (index string) {
-	var indexes []uvIndex
-	for _, variable := range []string{"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"} {
-		for word := range strings.FieldsSeq(os.Getenv(variable)) {
-			named := uvIndex{URL: word, Default: variable == "UV_DEFAULT_INDEX" || variable == "UV_INDEX_URL"}
-			if name, address, found := strings.Cut(word, "="); found && validName(name) {
-				named.Name = name
-				named.URL = address
-			}
-			indexes = append(indexes, named)
+// basic allows either part to be empty, since indexes take a token in either place.
+func basic(user, password string) string {
+	if user == "" && password == "" {
+		return ""
+	}
+	return ecosystem.Basic(user, password)
+}
+
+// certify presents the certificate and key in a file to the hosts of the user's own indexes.
+func certify(config *ecosystem.Config, setting, file string, indexes []string) {
+	if file == "" {
+		return
+	}
+	pem := config.ReadSecret(userPath(file))
+	if _, err := tls.X509KeyPair(pem, pem); err != nil {
+		notUsed(config, setting, "its file must hold a certificate and a key with no passphrase")
+		return
+	}
+	var origins []string
+	for _, index := range indexes {
+		if index != "" {
+			origins = append(origins, ecosystem.Origin(index))
+			config.Certify(setting, ecosystem.Origin(index), pem, pem)
 		}
 	}
-	for _, file := range []string{cmp.Or(os.Getenv("UV_CONFIG_FILE"), ecosystem.InConfigHome("uv/uv.toml")), "/etc/uv/uv.toml"} {
-		var settings struct {
-			Index []uvIndex
-			URL   string   `toml:"index-url"`
-			Extra []string `toml:"extra-index-url"`
-		}
-		config.Fail(file, ecosystem.DecodeTOML(config.ReadGuarded(file, "@"), &settings))
-		indexes = append(append(indexes, settings.Index...), uvIndex{URL: settings.URL, Default: true})
-		for _, address := range settings.Extra {
-			indexes = append(indexes, uvIndex{URL: address})
+	if len(origins) == 0 {
+		notUsed(config, setting, "it goes only to an index whose address is in that tool's own configuration")
+	}
+}
+
+// userPath expands ~, as the clients do in their settings.
+func userPath(file string) string {
+	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
+		return ecosystem.InHome(rest)
+	}
+	if absolute, err := filepath.Abs(file); file != "" && err == nil {
+		return absolute
+	}
+	return file
+}
+
+// systemFiles returns a file's places in the machine's configuration folders, the most important first.
+func systemFiles(name string) (files []string) {
+	for _, dir := range filepath.SplitList(cmp.Or(os.Getenv("XDG_CONFIG_DIRS"), "/etc/xdg")) {
+		if filepath.IsAbs(dir) {
+			files = append(files, filepath.Join(dir, name))
 		}
 	}
-	var inside []string
-	for _, named := range slices.DeleteFunc(indexes, func(named uvIndex) bool { return named.URL == "" }) {
-		base := source(config, "your uv configuration", named.URL)
-		variable := "UV_INDEX_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(named.Name))
-		if password := os.Getenv(variable + "_PASSWORD"); password != "" {
-			config.Authorize(ecosystem.Origin(base), ecosystem.Basic(os.Getenv(variable+"_USERNAME"), password))
-		}
-		if named.Default {
-			index = cmp.Or(index, base)
-			continue
-		}
-		if !named.Explicit {
-			config.Pooled = append(config.Pooled, base)
-		}
-		config.Named = append(config.Named, base)
-		inside = append(inside, strings.TrimPrefix(named.Name+"="+base, "="))
-	}
-	// uv writes these into its lockfile, so it gets the same ones inside.
-	config.Settings["UV_DEFAULT_INDEX"] = index
-	config.Settings["UV_INDEX"] = strings.Join(inside, " ")
-	return index
+	return files
+}
+
+func isOn(value string) bool {
+	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(value))
+}
+
+// The reasons that several clients' settings share.
+const (
+	noKeyring   = "provgate asks no keyring; put the login in .netrc or in a variable"
+	noInsecure  = "certificates are always checked; name the index's CA in SSL_CERT_FILE"
+	onlyIndexes = "packages come only from indexes"
+)
+
+func notUsed(config *ecosystem.Config, setting, reason string) {
+	config.Notes = ecosystem.AppendNew(config.Notes, setting+" was seen and not used: "+reason)
 }

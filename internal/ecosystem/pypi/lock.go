@@ -153,6 +153,24 @@ func (r *release) addAddress(address, hash string) (err error) {
 	return err
 }
 
+// addRevision pins a repository at whatever pip takes: a commit, its start, a tag, a branch or nothing.
+// The digest of the files that it has at approval then holds it still.
+func (r *release) addRevision(address string) error {
+	located, fragment, _ := strings.Cut(ecosystem.WithoutUser(address), "#")
+	origin := ecosystem.Origin(located) // an @ in this part ends a user's name
+	folder, revision, _ := strings.Cut(strings.TrimPrefix(located, origin), "@")
+	revision = cmp.Or(revision, "HEAD")
+	if ecosystem.IsCommit(revision) || !ecosystem.Only(revision, "-_./+") || !strings.HasPrefix(located, origin) {
+		return r.addAddress(address, "")
+	}
+	options, _ := url.ParseQuery(fragment) // what cannot be read says nothing
+	r.Subdirectory = options.Get("subdirectory")
+	pin := ecosystem.AddressPin("pypi", r.Name, r.Version, origin+folder+"#"+revision)
+	pin.Remarks = []string{"is pinned to the files that " + revision + " has now"}
+	r.pins = append(r.pins, pin)
+	return nil
+}
+
 func gitAddress(repository, commit string) string {
 	return "git+" + strings.TrimPrefix(repository, "git+") + "@" + commit
 }

@@ -25,23 +25,25 @@ type pipenvPackage struct {
 	Subdirectory string   `json:"subdirectory"`
 }
 
+type pipenvFile struct {
+	Meta struct {
+		Spec     int `json:"pipfile-spec"`
+		Requires struct {
+			Python string `json:"python_version"`
+		} `json:"requires"`
+		Sources []struct {
+			Name string `json:"name"`
+			URL  string `json:"url"`
+		} `json:"sources"`
+	} `json:"_meta"`
+	Default map[string]pipenvPackage  `json:"default"`
+	Develop map[string]pipenvPackage  `json:"develop"`
+	Others  map[string]jsontext.Value `json:",unknown"`
+}
+
 // readPipenv installs the default and the development packages.
 func (l *lock) readPipenv() error {
-	var file struct {
-		Meta struct {
-			Spec     int `json:"pipfile-spec"`
-			Requires struct {
-				Python string `json:"python_version"`
-			} `json:"requires"`
-			Sources []struct {
-				Name string `json:"name"`
-				URL  string `json:"url"`
-			} `json:"sources"`
-		} `json:"_meta"`
-		Default map[string]pipenvPackage  `json:"default"`
-		Develop map[string]pipenvPackage  `json:"develop"`
-		Others  map[string]jsontext.Value `json:",unknown"`
-	}
+	var file pipenvFile
 	if err := json.Unmarshal(l.file.Data, &file); err != nil {
 		return ecosystem.ExplainJSON(l.file.Data, err)
 	}
@@ -57,7 +59,7 @@ func (l *lock) readPipenv() error {
 	indexes := map[string]string{}
 	for _, source := range slices.Backward(file.Meta.Sources) {
 		index, err := indexURL(source.URL)
-		if err != nil {
+		if err != nil && !isVariable(source.URL) { // deferToUser sees to those
 			return err
 		}
 		indexes[source.Name] = index

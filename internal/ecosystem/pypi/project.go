@@ -39,6 +39,7 @@ type pyproject struct {
 		UV struct {
 			DefaultGroups any `toml:"default-groups"`
 			Sources       map[string]any
+			Index         []uvIndex
 		}
 		Poetry struct {
 			Name, Version   string
@@ -47,6 +48,7 @@ type pyproject struct {
 			Group           map[string]struct{ Dependencies map[string]any }
 			Scripts         map[string]any
 			Plugins         entryPoints
+			Source          []struct{ URL, Priority string }
 			Packages        []struct{ From string }
 		}
 		Setuptools struct {
@@ -91,6 +93,20 @@ func (p *pyproject) name() string { return cmp.Or(p.Project.Name, p.Tool.Poetry.
 func (p *pyproject) python() string {
 	poetry, _ := p.Tool.Poetry.Dependencies["python"].(string)
 	return cmp.Or(p.Project.Python, poetry)
+}
+
+// isExplicit reports whether the project takes from an index only the names that it assigns to it.
+func (p *pyproject) isExplicit(index string) bool {
+	isAt := func(address string) bool {
+		base, _ := indexURL(address) // one that is no URL is not this one
+		return base == index
+	}
+	for _, source := range p.Tool.Poetry.Source {
+		if source.Priority == "explicit" && isAt(source.URL) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.Tool.UV.Index, func(named uvIndex) bool { return named.Explicit && !named.Default && isAt(named.URL) })
 }
 
 func (p *pyproject) installsGroup(name string) bool {

@@ -80,9 +80,9 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			}
 		}
 	}
-	// An index that has every name is refused, or allowed, as a whole.
-	if len(indexes) == 1 && !indexes[""] {
-		r.Index = slices.Collect(maps.Keys(indexes))[0]
+	// An index that has every name is refused, or allowed, as a whole, unless the project keeps it for chosen names.
+	if used := slices.Collect(maps.Keys(indexes)); len(used) == 1 && used[0] != "" && !l.project.isExplicit(used[0]) {
+		r.Index = used[0]
 	}
 	declarations, err := r.readFolders()
 	if err != nil {

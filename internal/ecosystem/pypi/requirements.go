@@ -131,6 +131,8 @@ func (l *lock) readRequirements() error {
 		r, err := l.addRoot(w.name, w.pinned(), w.marker)
 		switch {
 		case err != nil:
+		case strings.HasPrefix(w.address, "git+"):
+			err = r.addRevision(w.address)
 		case w.address != "":
 			err = r.addAddress(w.address, append(w.hashes, "")[0])
 		case r.Version == "":
@@ -187,6 +189,9 @@ func (l *lock) include(name string, constraining bool, read map[string]bool) err
 }
 
 func (l *lock) addOption(option, value string) (err error) {
+	if err := checkVariables(value); err != nil && isVariable(value) {
+		return err
+	}
 	switch option {
 	case "--index-url":
 		l.index, err = indexURL(value)
@@ -203,6 +208,9 @@ func (l *lock) addOption(option, value string) (err error) {
 }
 
 func (l *lock) addLine(line string, constraining bool) (err error) {
+	if err := checkVariables(line); err != nil {
+		return err
+	}
 	var w wanted
 	text, options, _ := strings.Cut(line, " --")
 	for option := range strings.SplitSeq(options, " --") {

@@ -29,6 +29,8 @@ type uvPackage struct {
 	Dependencies  []uvDependency
 	Optional      map[string][]uvDependency `toml:"optional-dependencies"`
 	Groups        map[string][]uvDependency `toml:"dev-dependencies"`
+	// Forks say where this release is the one, if its name has several.
+	Forks []string `toml:"resolution-markers"`
 }
 
 // readUV installs what uv sync --all-packages would: every member, with the default groups and no extras.
@@ -56,6 +58,7 @@ func (l *lock) readUV() error {
 		}
 		byName[p.Name] = append(byName[p.Name], i)
 	}
+	settle := l.settleConflicts(file.Packages)
 	var missing error
 	edges := func(needs []uvDependency, extra string) (edges []edge) {
 		for _, need := range needs {
@@ -67,7 +70,7 @@ func (l *lock) readUV() error {
 				missing = fmt.Errorf("it needs %s, and has no entry for it", need.Name)
 				continue
 			}
-			edges = append(edges, edge{byName[need.Name][at], forExtra(extra, need.Marker), slices.Concat(need.Extra, need.Extras)})
+			edges = append(edges, edge{byName[need.Name][at], forExtra(extra, settle.Replace(need.Marker)), slices.Concat(need.Extra, need.Extras)})
 		}
 		return edges
 	}
@@ -78,6 +81,9 @@ func (l *lock) readUV() error {
 			}
 		}
 		return chosen
+	}
+	for name, needs := range file.Manifest.Groups {
+		file.Manifest.Groups[name] = inEachFork(needs, file.Packages, byName)
 	}
 	l.Roots = groups(file.Manifest.Groups)
 	for i, p := range file.Packages {
@@ -91,6 +97,38 @@ func (l *lock) readUV() error {
 		}
 	}
 	return missing
+}
+
+// inEachFork turns what a workspace's root requires, which names no release, into a dependency on each release where it applies.
+func inEachFork(requirements []uvDependency, packages []uvPackage, byName map[string][]int) (needs []uvDependency) {
+	for _, required := range requirements {
+		if len(byName[required.Name]) < 2 {
+			needs = append(needs, required)
+			continue
+		}
+		for _, i := range byName[required.Name] {
+			need := required
+			need.Version = packages[i].Version
+			need.Source = packages[i].Source
+			need.Marker = allOf(required.Marker, strings.Join(packages[i].Forks, " or "))
+			needs = append(needs, need)
+		}
+	}
+	return needs
+}
+
+// settleConflicts decides the markers in which uv asks, as if of an extra, whether a group that we install is installed.
+func (l *lock) settleConflicts(packages []uvPackage) *strings.Replacer {
+	var pairs []string
+	for _, p := range packages {
+		for group := range ecosystem.InOrder(p.Groups) {
+			if l.project.installsGroup(group) {
+				name := fmt.Sprintf("'group-%d-%s-%s'", len(p.Name), p.Name, group)
+				pairs = append(pairs, "extra == "+name, "os_name != ''", "extra != "+name, "os_name == ''")
+			}
+		}
+	}
+	return strings.NewReplacer(pairs...)
 }
 
 func forExtra(extra, marker string) string {
@@ -127,6 +165,13 @@ func (l *lock) addUV(p uvPackage) error {
 		address, err := url.Parse(source.Git)
 		if err != nil {
 			return fmt.Errorf("%s has a git source that is no URL", r)
+		}
+		if address.Query().Has("path") {
+			return problem.Fail("%s is an archive in a git repository, which cannot be pinned", r).
+				Hint("depend on the archive's own URL, or publish it to an index")
+		}
+		if address.Query().Get("lfs") == "true" {
+			l.notes = append(l.notes, r.String()+" asks for Git LFS, and gets pointers in place of those files")
 		}
 		commit := address.Fragment
 		r.Subdirectory = address.Query().Get("subdirectory")
