@@ -1,0 +1,143 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/provgate/provgate/internal/testenv"
+	reg "github.com/provgate/provgate/internal/testregistry"
+)
+
+func TestPythonRequirementCannotReadAVariable(t *testing.T) {
+	w := pythonWorld(t)
+	w.public.Wheel(release{Name: "aa"})
+	w.env = append(w.env, "AA_VERSION=1.0.0")
+	w.write("requirements.txt", "aa==${AA_VERSION}\n")
+	w.natively(pipDownload)
+	w.python("").exits(125).says("it uses ${AA_VERSION}, and a project cannot read your variables", "write the value").never("1.0.0")
+}
+
+func pipfileLock(sources []JSON, packages JSON) string {
+	return reg.Encode(JSON{"_meta": JSON{"pipfile-spec": 6, "sources": sources}, "default": packages})
+}
+
+func TestPythonGitRevisionIsPinnedAtApproval(t *testing.T) {
+	for _, revision := range []string{"v1.0", "short commit"} {
+		t.Run(revision, func(t *testing.T) {
+			w := pythonWorld(t)
+			testenv.Need(t, "git")
+			repository := w.root + "/served/built"
+			w.write(repository+"/api.py", strings.Replace(backend, `"REACHED = %r" % reached`, `open("word.py").read()`, 1))
+			w.write(repository+"/word.py", "print('first')\n")
+			w.write(repository+"/PKG-INFO", "Metadata-Version: 2.1\nName: built\nVersion: 1.0.0\n")
+			w.write(repository+"/pyproject.toml", "[build-system]\nrequires = ['builder']\nbuild-backend = 'api'\nbackend-path = ['.']\n")
+			w.public.Wheel(release{Name: "builder"})
+			commit := "cd " + repository + "; git init -q; git add .; git -c user.name=t -c user.email=t@git.test commit -qm one; git tag -f v1.0"
+			w.natively(commit)
+			if revision != "v1.0" {
+				revision = w.host("git", "-C", repository, "rev-parse", "HEAD").ok().stdout[:8]
+			}
+			git, _ := exec.LookPath("git")
+			server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"-c", "safe.directory=*", "http-backend"},
+				Env: []string{"GIT_PROJECT_ROOT=" + w.root + "/served", "GIT_HTTP_EXPORT_ALL=1"}})
+			w.Cleanup(server.Close)
+			w.write("requirements.txt", "built @ git+"+server.URL+"/built@"+revision+"\n")
+			w.natively("uv pip install --target ../target -r requirements.txt")
+			w.python("import built").ok().prints("first").says("is pinned to the files that " + revision + " has now")
+			w.write(repository+"/word.py", "print('second')\n")
+			w.natively(commit)
+			if revision != "v1.0" {
+				return
+			}
+			w.write("requirements.txt", w.read("requirements.txt")+"builder\n")
+			w.python("import built").ok().prints("first").says("no version changes")
+		})
+	}
+}
+
+func TestUVGroupsChooseAmongReleases(t *testing.T) {
+	for name, project := range map[string]string{
+		"groups that conflict": appProject + "[dependency-groups]\ndev = ['left', 'middle']\nold = ['left', 'right==1.0.0']\n" +
+			"[tool.uv]\nconflicts = [[{group = 'dev'}, {group = 'old'}]]\n",
+		"root that is no project": "[tool.uv.workspace]\nmembers = []\n[dependency-groups]\n" +
+			`dev = ['left', "right==1.0.0; os_name == 'nt'", "right==2.0.0; os_name != 'nt'"]` + "\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := pythonWorld(t)
+			w.public.Wheel(release{Name: "left", Needs: []string{"right", "under"}})
+			w.public.Wheel(release{Name: "middle", Needs: []string{"right>=2"}})
+			w.public.Wheel(release{Name: "under"})
+			w.public.Wheel(release{Name: "right"})
+			w.public.Wheel(release{Name: "right", Version: "2.0.0", Needs: []string{"deep"}})
+			w.public.Wheel(release{Name: "deep"})
+			w.write("pyproject.toml", project)
+			native := w.host("sh", "-ec", "UV_PROJECT_ENVIRONMENT=../native uv sync; uv pip freeze --python ../native").ok().prints("right==2.0.0")
+			if inside := w.sh("uv pip freeze --exclude app").ok(); inside.stdout != native.stdout {
+				inside.fail("uv installs:\n%s\nfrom:\n%s", native.stdout, w.read("uv.lock"))
+			}
+		})
+	}
+}
+
+func TestPythonIndexesOnOneHostKeepTheirOwnLogins(t *testing.T) {
+	w := pythonWorld(t)
+	host := w.registry()
+	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		team := strings.Split(r.URL.Path, "/")[1]
+		if r.Method == http.MethodHead { // as Azure Artifacts answers
+			rw.WriteHeader(http.StatusMethodNotAllowed)
+		} else if team == "integrity" {
+			http.NotFound(rw, r)
+		} else if !turnsAway(rw, r, team, indexPassword) {
+			http.StripPrefix("/"+team, host).ServeHTTP(rw, r)
+		}
+	}))
+	w.Cleanup(server.Close)
+	var settings string
+	for _, team := range []string{"red", "blue"} {
+		host.Wheel(release{Name: team})
+		index := server.URL + "/" + team + reg.Simple
+		settings += fmt.Sprintf("[[index]]\nname = %q\nurl = %q\n", team, strings.Replace(index, "//", "//"+team+":"+indexPassword+"@", 1))
+		w.pg("allow", "source:pypi:"+team+"="+index).ok()
+	}
+	w.write(w.home+"/.config/uv/uv.toml", settings)
+	w.write("requirements.txt", "red==1.0.0\nblue==1.0.0\n")
+	w.natively("uv pip install --target ../target -r requirements.txt")
+	w.python("import red, blue").ok()
+}
+
+func TestUVExplicitIndexWithALoginInTheProject(t *testing.T) {
+	w := pythonWorld(t)
+	private, _ := w.indexWithLogin()
+	w.public.Wheel(release{Name: "left"})
+	index := strings.Replace(private.URL, "//", "//me:"+indexPassword+"@", 1) + reg.Simple
+	w.write("pyproject.toml", strings.Replace(uvProjectAt("corp", index), "['acme-auth']", "['acme-auth', 'left']", 1))
+	w.natively("uv lock")
+	private.Requests()
+	w.python("").refused("only the project declares it").never(indexPassword).followHint("to allow it")
+	w.python("").exits(125).says("401").never(indexPassword)
+	w.write(w.home+"/.netrc", "machine "+strings.TrimPrefix(private.URL, "http://")+" login me password "+indexPassword+"\n")
+	w.python("import acme_auth, left").ok().never(indexPassword)
+	w.neverAsked(private, "left")
+	w.neverAsked(w.public, "acme")
+}
+
+func TestPipfileLockWithIndexesInVariables(t *testing.T) {
+	w := pythonWorld(t)
+	private := w.registry()
+	private.Wheel(release{Name: "acme-auth"})
+	w.public.Wheel(release{Name: "left"})
+	w.write("Pipfile.lock", pipfileLock([]JSON{{"name": "usual", "url": "${PIP_INDEX_URL}"}, {"name": "corp", "url": "$CORP_URL"}},
+		JSON{"left": JSON{"version": "==1.0.0", "index": "usual"}, "acme-auth": JSON{"version": "==1.0.0", "index": "corp"}}))
+	w.python("").refused("source:pypi:acme-auth=URL")
+	w.pg("allow", "source:pypi:acme-auth="+private.URL+reg.Simple).ok()
+	w.python("import acme_auth, left").ok()
+	w.neverAsked(w.public, "acme")
+}
