@@ -28,6 +28,21 @@ func pipfileLock(sources []JSON, packages JSON) string {
 	return reg.Encode(JSON{"_meta": JSON{"pipfile-spec": 6, "sources": sources}, "default": packages})
 }
 
+func TestPythonHashesOfOneReleaseCountOnce(t *testing.T) {
+	w := pythonWorld(t)
+	var hashes []string
+	for _, tag := range []string{"py3-none-any", "py3-none-win32", "py3-none-win_amd64"} {
+		hashes = append(hashes, "sha256:"+w.public.Wheel(release{Name: "aa", Tag: tag}).SHA256)
+	}
+	w.write("requirements.txt", "aa==1.0.0 --hash="+strings.Join(hashes, " --hash=")+"\n")
+	w.natively(pipDownload)
+	w.pg("run", "--", "true").refused("1 package to approve: 1 new")
+	w.write("Pipfile.lock", pipfileLock(nil, JSON{"aa": JSON{"version": "==1.0.0", "hashes": hashes}}))
+	w.pg("run", "--", "true").refused("1 package to approve: 1 new")
+	w.pg("approve", "--yes").ok().says("1 package to approve", "(1 package)")
+	w.pg("status").ok().prints("1 package")
+}
+
 func TestPythonGitRevisionIsPinnedAtApproval(t *testing.T) {
 	for _, revision := range []string{"v1.0", "short commit"} {
 		t.Run(revision, func(t *testing.T) {

@@ -91,7 +91,8 @@ func (p Package) String() string {
 
 // Release returns the purl that all the artifacts of p's release share.
 func (p Package) Release() string {
-	if p.File == "" {
+	// A file that a lockfile gives by its checksum has no name until its source has been asked.
+	if p.File == "" && (p.Version == "" || !strings.Contains(p.PURL, "?checksum=")) {
 		return p.PURL
 	}
 	release, _, _ := strings.Cut(p.PURL, "?")
