@@ -15,13 +15,19 @@ import (
 	reg "github.com/provgate/provgate/internal/testregistry"
 )
 
-func TestPythonRequirementCannotReadAVariable(t *testing.T) {
+func TestPythonRequirementReadsOnlyAGrantedVariable(t *testing.T) {
 	w := pythonWorld(t)
 	w.public.Wheel(release{Name: "aa"})
 	w.env = append(w.env, "AA_VERSION=1.0.0")
 	w.write("requirements.txt", "aa==${AA_VERSION}\n")
 	w.natively(pipDownload)
-	w.python("").exits(125).says("it uses ${AA_VERSION}, and a project cannot read your variables", "write the value").never("1.0.0")
+	w.python("").exits(125).says("it uses ${AA_VERSION}, and a project cannot read your variables").never("1.0.0").followHint("to allow it")
+	w.python("import aa; aa.main()").ok().prints("aa@1.0.0")
+	w.public.Wheel(release{Name: "aa", Version: "2.0.0"})
+	w.env = append(w.env, "AA_VERSION=2.0.0")
+	w.python("import aa; aa.main()").ok().prints("aa@2.0.0")
+	w.write("requirements.txt", "aa @ "+w.public.URL+"/${AA_VERSION}/aa-2.0.0-py3-none-any.whl\n")
+	w.python("").exits(125).says("a project cannot read your variables")
 }
 
 func pipfileLock(sources []JSON, packages JSON) string {

@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -25,10 +27,15 @@ func pythonWorld(t *testing.T) *world {
 	return w
 }
 
+// pythonTool returns the path of the system's python3 or pip, or of the one that make latest or make oldest has installed.
+func pythonTool(name string) string {
+	return cmp.Or(os.Getenv("PROVGATE_TEST_TOOLS"), "/usr/bin") + "/" + name
+}
+
 func (w *world) preferSystemPython() {
 	w.env[0] = strings.Replace(w.env[0], ":", ":"+w.root+"/bin:", 1)
 	w.write(w.root+"/bin/README", "")
-	w.host("ln", "-s", "/usr/bin/python3", w.root+"/bin/").ok()
+	w.host("ln", "-s", pythonTool("python3"), w.root+"/bin/").ok()
 }
 
 func (w *world) python(script string) result { w.Helper(); return w.run("python", "-c", script) }
@@ -51,7 +58,7 @@ const listVenv = `cd "$1" && find bin lib include share -type f ! -name '*.pyc' 
 func (w *world) sameTreeAsPip() {
 	w.Helper()
 	w.write(w.root+"/mounted", w.run("sh", "-c", listVenv, "sh", ".venv").ok().prints("site-packages").stdout)
-	w.host("sh", "-ec", "umask 022; python3 -m venv --without-pip ../real; /usr/bin/pip --python ../real/bin/python install -q --no-compile --no-deps -r requirements.txt").ok()
+	w.host("sh", "-ec", "umask 022; python3 -m venv --without-pip ../real; "+pythonTool("pip")+" --python ../real/bin/python install -q --no-compile --no-deps -r requirements.txt").ok()
 	w.write(w.root+"/installed", w.host("sh", "-c", listVenv, "sh", "../real").ok().stdout)
 	w.host("diff", w.root+"/installed", w.root+"/mounted").ok()
 }

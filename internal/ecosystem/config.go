@@ -142,7 +142,9 @@ func (c *Config) ReadSecret(file string) []byte {
 // Adopt sends each login that goes by a name to the policy's source of that name.
 func (c *Config) Adopt(sources []policy.Source) {
 	for _, source := range sources {
-		if header := c.loginFor(source.Name); header != "" {
+		// A source that was granted with no name is called after its address, which a project may have proposed.
+		unnamed := strings.HasSuffix(source.URL, "://"+source.Name)
+		if header := c.loginFor(source.Name); header != "" && !unnamed {
 			c.Authorize(source.URL, header)
 		}
 	}

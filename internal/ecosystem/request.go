@@ -30,6 +30,8 @@ type Lockfile struct {
 	Data            []byte
 	// Others holds the files that were gathered, by path from Dir.
 	Others map[string][]byte
+	// Variables has a key for each variable that those files use. Its value is the user's if the policy grants it, and else empty.
+	Variables map[string]string
 	// Limit bounds each file.
 	Limit int64
 	// Aside marks one that is not in or above the current folder.
@@ -107,6 +109,9 @@ func (l *Lockfile) Fingerprint() string {
 	for name, data := range InOrder(l.Others) {
 		_, _ = fmt.Fprintf(h, "%q %d\n", name, len(data))
 		_, _ = h.Write(data)
+	}
+	for name, value := range InOrder(l.Variables) {
+		_, _ = fmt.Fprintf(h, "$%s=%q\n", name, value)
 	}
 	return fmt.Sprintf("%s-%x", l.Ecosystem.Name(), h.Sum(nil))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
@@ -25,7 +26,24 @@ type Approval struct {
 // Lockfiles reads the project's lockfiles. The nearest comes last.
 func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
 	s.Folders = s.Project.Search(s.Dirs.Lookups(), !s.Hurried)
-	return s.Project.Lockfiles(s.Folders, s.Policy.Limits.Document, func(lock ecosystem.Lockfile, err error) { s.LeaveOut(lock, err) })
+	skipped := func(lock ecosystem.Lockfile, err error) { s.LeaveOut(lock, err) }
+	lockfiles, err := s.Project.Lockfiles(s.Folders, s.Policy.Limits.Document, skipped)
+	for _, lock := range lockfiles {
+		for name := range lock.Variables {
+			lock.Variables[name] = s.grantedVariable(name)
+		}
+	}
+	return lockfiles, err
+}
+
+// grantedVariable returns the value of a variable that the project's commands could read anyway, or "".
+// It goes by the default profile, because an approval serves every profile.
+func (s *Session) grantedVariable(name string) string {
+	profile, err := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
+	if err != nil || !profile.Grants(policy.Env, name) {
+		return ""
+	}
+	return os.Getenv(name)
 }
 
 // LeaveOut reports whether a run goes on without a lockfile, and says so if it

@@ -80,12 +80,16 @@ func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
 	if err := lock.Gather(pyprojectFile); err != nil || !slices.Contains(requirementsFiles, lock.File) {
 		return err
 	}
+	lock.Variables = map[string]string{}
 	queue := slices.Clone(requirementsFiles)
 	for i := 0; i < len(queue); i++ {
 		if err := lock.Gather(queue[i]); err != nil {
 			return err
 		}
 		for _, line := range logicalLines(lock.Others[queue[i]]) {
+			for _, name := range variablesIn(line) {
+				lock.Variables[name] = ""
+			}
 			switch option, value := cutOption(line); {
 			case option == "--requirement" || option == "--constraint":
 				if included := path.Join(path.Dir(queue[i]), value); !slices.Contains(queue, included) {
@@ -208,7 +212,7 @@ func (l *lock) addOption(option, value string) (err error) {
 }
 
 func (l *lock) addLine(line string, constraining bool) (err error) {
-	if err := checkVariables(line); err != nil {
+	if line, err = fillIn(line, l.file.Variables); err != nil {
 		return err
 	}
 	var w wanted

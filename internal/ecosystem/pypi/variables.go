@@ -3,14 +3,39 @@ package pypi
 import (
 	"bytes"
 	"maps"
-	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 )
+
+var variablePattern = text.Pattern(`\$\{[A-Z0-9_]+\}`)
+
+// variablesIn returns the names of the variables in a requirement. Those in an address are never filled in.
+func variablesIn(line string) (names []string) {
+	if !strings.Contains(line, "${") || strings.Contains(line, "://") {
+		return nil
+	}
+	for _, variable := range variablePattern().FindAllString(line, -1) {
+		names = append(names, strings.Trim(variable, "${}"))
+	}
+	return names
+}
+
+// fillIn puts the granted variables into a requirement, as pip does with all.
+func fillIn(line string, variables map[string]string) (string, error) {
+	for _, name := range variablesIn(line) {
+		if variables[name] == "" {
+			return "", problem.Fail("it uses ${%s}, and a project cannot read your variables", name).
+				Hint("write the value in its place, or set the variable and grant it").Allow("env:" + name)
+		}
+		line = strings.ReplaceAll(line, "${"+name+"}", variables[name])
+	}
+	return line, checkVariables(line)
+}
 
 // checkVariables refuses a line that pip would fill in from the environment, whose value would then go into requests and manifests.
 // One in an address's login does no harm, since that part is dropped.
@@ -18,7 +43,7 @@ func checkVariables(line string) error {
 	if !strings.Contains(line, "${") {
 		return nil
 	}
-	variable := regexp.MustCompile(`\$\{[A-Z0-9_]+\}`).FindString(ecosystem.WithoutUser(line))
+	variable := variablePattern().FindString(ecosystem.WithoutUser(line))
 	if variable == "" {
 		return nil
 	}
