@@ -2,28 +2,22 @@ package view
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
 // addClients sets up package managers and TLS clients for the gate.
 func (p *planner) addClients() error {
-	p.table.addFile(ecosystem.CAFile, p.CA)
-	p.table.addFile(ecosystem.CABundle, slices.Concat(hostRoots(p.Profile), p.CA))
-	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"} {
-		p.variables[name] = ecosystem.CABundle
-	}
 	for _, eco := range all.Ecosystems {
 		if err := p.addClient(eco); err != nil {
 			return err
 		}
 	}
+	p.addRoots()
 	return nil
 }
 
@@ -52,18 +46,4 @@ func (p *planner) addClient(eco ecosystem.Ecosystem) error {
 		p.view.Secrets = append(p.view.Secrets, header[strings.Index(header, " ")+1:])
 	}
 	return p.hideCredentials(eco, dir, config.ProjectFile)
-}
-
-// hostRoots matter only to tcp:// grants, where TLS runs from end to end.
-func hostRoots(profile policy.Profile) []byte {
-	if !slices.ContainsFunc(profile.Endpoints(), func(e policy.Endpoint) bool { return e.Scheme == "tcp" }) {
-		return nil
-	}
-	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-		"/etc/ssl/cert.pem"} {
-		if roots, err := os.ReadFile(file); err == nil {
-			return append(roots, '\n')
-		}
-	}
-	return nil
 }

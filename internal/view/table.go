@@ -18,8 +18,10 @@ type table struct {
 	hostSystem bool
 	mounts     []sandbox.Mount
 	// shown are the mounts of the user's own files, beneath which secrets may lie.
-	shown   []sandbox.Mount
-	notices []string
+	shown []sandbox.Mount
+	// toolchains are the real paths that are shown with no grant. Spellings are other paths by which programs name what is in them.
+	toolchains, spellings []string
+	notices               []string
 }
 
 func (t *table) add(mounts ...sandbox.Mount) { t.mounts = append(t.mounts, mounts...) }
@@ -150,6 +152,9 @@ func (t *table) showReadOnly(path string) bool {
 		return false
 	}
 	t.show(path, false)
+	if source := t.shownAs(path).Source; source != "" {
+		t.toolchains = append(t.toolchains, source)
+	}
 	return true
 }
 

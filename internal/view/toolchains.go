@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -17,11 +16,14 @@ import (
 
 // Beside bin, one of these marks a folder that was installed as a whole. Any
 // other bin is shown alone: its parent may be a home, a cache or someone's project.
-var prefixMarks = append(all.Collect(func(t *ecosystem.Traits) []string { return t.PrefixMarks }), "Cellar")
+var prefixMarks = all.Collect(func(t *ecosystem.Traits) []string { return t.PrefixMarks })
 
 // Version managers keep their toolchains beside their shims. Each finds them by a variable.
 var managerVariables = append(all.Collect(func(t *ecosystem.Traits) []string { return t.Variables }),
-	"RBENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR")
+	"RBENV_ROOT", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR")
+
+// Scripts and shims start these by name, whatever the command is.
+var startedByName = append(all.Collect(func(t *ecosystem.Traits) []string { return t.Runtimes }), "python", "python3", "asdf")
 
 // addToolchains shows the programs on the user's PATH, read-only, and builds the PATH inside.
 func (p *planner) addToolchains() error {
@@ -33,90 +35,84 @@ func (p *planner) addToolchains() error {
 		dir, err := filepath.EvalSymlinks(entry)
 		if p.table.commandChooses(entry) {
 			dir = entry
-		} else if err != nil || !p.table.showToolchain(dir) {
+		} else if err != nil || !p.showToolchain(entry, dir) {
 			continue
 		}
 		if !slices.Contains(p.view.Path, dir) {
 			p.view.Path = append(p.view.Path, dir)
 		}
 	}
-	programs := append(all.Collect(func(t *ecosystem.Traits) []string { return t.Runtimes }), p.Program)
+	programs := append(slices.Clone(startedByName), p.Program)
 	for _, eco := range p.InUse {
 		programs = append(programs, eco.Traits().Tools...)
 	}
-	// A folder like ~/.local/bin holds links to programs that are installed elsewhere.
 	for _, program := range programs {
-		found, err := exec.LookPath(program)
-		if err != nil || strings.Contains(program, "/") || p.table.commandChooses(found) {
-			continue
+		if !strings.Contains(program, "/") {
+			p.table.showProgram(program)
 		}
-		if real, err := filepath.EvalSymlinks(found); err == nil && !p.table.showPrefix(filepath.Dir(real)) {
-			p.table.showReadOnly(real)
-		}
-		p.table.bridgeLinks(found)
 	}
 	for _, dir := range p.Toolchains {
 		p.table.showReadOnly(dir)
 	}
 	for _, name := range managerVariables {
 		if value := os.Getenv(name); value != "" {
-			p.variables[name] = value
+			p.variables[name] = p.table.showNamed(value)
 		}
 	}
 	return nil
 }
 
-// bridgeLinks shows the folders of any further links on the way to a program.
-func (t *table) bridgeLinks(link string) {
-	dir, _ := filepath.EvalSymlinks(filepath.Dir(link))
-	target, err := os.Readlink(link)
-	if !filepath.IsAbs(target) {
-		target = filepath.Join(dir, target)
+// showNamed shows the installation that a variable names, if it names one, and returns the variable's value inside.
+// Like PATH, it has no links there.
+func (t *table) showNamed(value string) string {
+	real, err := filepath.EvalSymlinks(value)
+	if err != nil || t.commandChooses(value) {
+		return value
 	}
-	if err == nil && isLink(target) && filepath.Base(filepath.Dir(target)) == "bin" && !sandbox.IsSystem(target) &&
-		t.showReadOnly(filepath.Dir(target)) {
-		t.bridgeLinks(target) // it ends, since the program was found
+	if !t.showPrefix(real+"/bin") && !t.shows(real) && !sandbox.IsSystem(real) {
+		return value
+	}
+	return real
+}
+
+// showProgram shows what a program needs to start. A folder like ~/.local/bin holds links to programs that are installed elsewhere.
+func (t *table) showProgram(program string) {
+	found, err := exec.LookPath(program)
+	if err != nil || t.commandChooses(found) {
+		return
+	}
+	real, err := filepath.EvalSymlinks(found)
+	if err != nil {
+		return
+	}
+	dir := filepath.Dir(real)
+	if !t.showPrefix(dir) {
+		t.showReadOnly(real)
+	}
+	t.followLinks(found)
+	// uv and pipx give each tool an environment, whose interpreter is a link to one more installation.
+	python := dir + "/python"
+	if program != python && isLink(python) && filetree.Exists(filepath.Dir(dir)+"/pyvenv.cfg") {
+		t.showProgram(python)
 	}
 }
 
-// showToolchain reports whether the folder of programs can be seen inside.
-func (t *table) showToolchain(dir string) bool {
+// showToolchain reports whether a folder of programs can be seen inside. It is entry on PATH, and dir once links are followed.
+func (p *planner) showToolchain(entry, dir string) bool {
+	p.showManager(entry, dir)
 	if sandbox.IsSystem(dir) {
 		return true
 	}
-	parent := filepath.Dir(dir)
-	switch {
-	case filepath.Base(dir) == "shims":
-		t.showReadOnly(parent)
-		// pyenv is recognised by its shim for pip, since its own files may lie elsewhere.
-		if filetree.Exists(dir+"/pip") && !t.has(pyenvHookFile) {
-			t.addFile(pyenvHookFile, []byte(pyenvHook))
-		}
-		if filepath.Base(parent) == "mise" {
-			t.showReadOnly(filepath.Join(t.project.Home, ".config/mise/config.toml"))
-		}
-	case filetree.Exists(dir + "/rustup"):
-		t.showReadOnly(cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(t.project.Home, ".rustup")))
-	case filetree.Exists(dir + "/volta-shim"):
-		t.showReadOnly(parent + "/tools")
-	default:
-		t.showPrefix(dir)
-	}
-	return t.showReadOnly(dir)
+	p.table.showPrefix(dir)
+	return p.table.showReadOnly(dir)
 }
-
-// pyenv sources this after its own hook, which wraps pip so that it fails unless it can rewrite the shims.
-const (
-	pyenvHookFile = "/etc/pyenv.d/exec/provgate.bash"
-	pyenvHook     = `if [[ $PYENV_BIN_PATH == */pip-rehash ]]; then
-  PYENV_COMMAND_PATH="$(pyenv-which "$PYENV_COMMAND")"
-  PYENV_BIN_PATH="${PYENV_COMMAND_PATH%/*}"
-fi
-`
-)
 
 // showPrefix shows the installation that a folder of programs belongs to, if there is one.
 func (t *table) showPrefix(dir string) bool {
+	if prefix := t.homebrewOf(dir); prefix != "" {
+		t.showMatches(prefix, homebrewParts...)
+		return true
+	}
 	for _, global := range all.Collect(func(t *ecosystem.Traits) []string { return t.GlobalFolders }) {
 		if before, _, found := strings.Cut(dir, global+"/"); found {
 			return t.showReadOnly(before + global)
@@ -130,9 +126,26 @@ func (t *table) showPrefix(dir string) bool {
 		t.showReadOnly(parent + "/lib")
 		return false
 	}
-	hasMark := func(pattern string) bool {
-		found, _ := fs.Glob(os.DirFS(parent), pattern) // the patterns are constants
-		return len(found) > 0
+	hasMark := func(pattern string) bool { return len(matchesIn(parent, []string{pattern})) > 0 }
+	return (isManaged(parent) || slices.ContainsFunc(prefixMarks, hasMark)) && t.showReadOnly(parent)
+}
+
+// showMatches shows the parts of a folder that patterns match.
+func (t *table) showMatches(dir string, patterns ...string) {
+	for _, path := range matchesIn(dir, patterns) {
+		if !t.commandChooses(path) {
+			t.showReadOnly(path)
+		}
 	}
-	return slices.ContainsFunc(prefixMarks, hasMark) && t.showReadOnly(parent)
+}
+
+// matchesIn is a glob for which the folder's own name is no pattern.
+func matchesIn(dir string, patterns []string) (paths []string) {
+	for _, pattern := range patterns {
+		found, _ := fs.Glob(os.DirFS(dir), pattern) // the patterns are constants
+		for _, name := range found {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
 }

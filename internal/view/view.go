@@ -114,7 +114,9 @@ func Plan(spec Spec) (*View, error) {
 	}
 	p.addIdentity()
 	for _, step := range []func() error{
-		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.protectGit, p.hideState, p.hideSecrets, p.addClients, p.addVariables, p.finish,
+		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.addSpellings,
+		p.protectGit, p.hideState, p.hideSecrets, p.hideToolchainLogins,
+		p.addClients, p.addVariables, p.finish,
 	} {
 		if err := step(); err != nil {
 			p.view.Close()

@@ -48,7 +48,7 @@ var traits = ecosystem.Traits{
 	Namespaced:  true,
 	LockEndings: []string{".lockfile"},
 	Output:      []string{"target", "build", ".gradle"},
-	PrefixMarks: []string{"lib/jvm.cfg", "bin/m2.conf", "lib/agents"}, // a JDK, Maven and Gradle
+	PrefixMarks: []string{"lib/jvm.cfg", "jre/lib/rt.jar", "bin/m2.conf", "lib/agents"}, // a JDK, Java 8's, Maven and Gradle
 	Variables:   []string{"JAVA_HOME"},
 	Mirror:      ecosystem.Mirror{Path: "/maven", Clients: mirrorClients},
 }
