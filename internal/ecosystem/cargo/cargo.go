@@ -6,15 +6,12 @@
 package cargo
 
 import (
-	"cmp"
-	"os"
 	"path"
 	"strings"
 
 	"github.com/git-pkgs/purl"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/problem"
 )
 
 // Ecosystem implements ecosystem.Ecosystem.
@@ -64,63 +61,6 @@ func validVersion(version string) bool {
 // newPin folds case, as the index does.
 func newPin(name, version string) *ecosystem.Pin {
 	return ecosystem.RegistryPin("cargo", strings.ToLower(name), version, "")
-}
-
-type settings struct {
-	Registries map[string]struct{ Index, Token string }
-	Source     map[string]struct {
-		Registry    string
-		ReplaceWith string `toml:"replace-with"`
-	}
-	HTTP struct{ Cainfo, Proxy string }
-}
-
-func variableFor(registry, key string) string {
-	return "CARGO_REGISTRIES_" + strings.ToUpper(strings.ReplaceAll(registry, "-", "_")) + "_" + key
-}
-
-// Configure reads CARGO_HOME and the environment. A project's own .cargo folder names no source.
-func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
-	config := ecosystem.NewConfig(publicIndex())
-	home := cmp.Or(os.Getenv("CARGO_HOME"), ecosystem.InHome(".cargo"))
-	var merged settings
-	variables := map[string]string{}
-	for _, name := range []string{"config.toml", "config", "credentials.toml", "credentials"} {
-		data := config.ReadGuarded(home+"/"+name, "token")
-		config.Fail(home+"/"+name, ecosystem.DecodeTOML(data, &merged))
-		for registry, values := range merged.Registries {
-			variables[variableFor(registry, "INDEX")] = cmp.Or(values.Index, variables[variableFor(registry, "INDEX")])
-			variables[variableFor(registry, "TOKEN")] = cmp.Or(values.Token, variables[variableFor(registry, "TOKEN")])
-		}
-	}
-	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "CARGO_REGISTRIES_") {
-			variables[name] = value
-		}
-	}
-	const where = "your cargo configuration"
-	for name, value := range ecosystem.InOrder(variables) {
-		registry, isIndex := strings.CutSuffix(name, "INDEX")
-		if address, sparse := strings.CutPrefix(value, "sparse+"); isIndex && sparse {
-			index := config.Source(where, address)
-			config.Named = append(config.Named, index)
-			config.Settings[name] = "sparse+" + index + "/"
-			if token := variables[registry+"TOKEN"]; token != "" {
-				config.Authorize(ecosystem.Origin(index), token) // its downloads lie beside the index, not below
-			}
-		}
-	}
-	mirror := merged.Source["crates-io"].ReplaceWith
-	replacement := cmp.Or(merged.Source[mirror].Registry, variables[variableFor(mirror, "INDEX")])
-	if address, sparse := strings.CutPrefix(replacement, "sparse+"); sparse {
-		config.User[ecosystem.EveryName] = config.Source(where, address)
-	} else if mirror != "" {
-		config.Fail(where, problem.Fail("it replaces the public registry with %q, which is no sparse one", mirror).
-			Hint("give that source as sparse+URL"))
-	}
-	config.CAFiles = []string{cmp.Or(os.Getenv("CARGO_HTTP_CAINFO"), merged.HTTP.Cainfo)}
-	config.Proxy.HTTPSProxy = cmp.Or(os.Getenv("CARGO_HTTP_PROXY"), merged.HTTP.Proxy, config.Proxy.HTTPSProxy)
-	return config, nil
 }
 
 // Client gives cargo a home that lasts for the run, whose configuration is the tree's.

@@ -66,6 +66,23 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config.Settings["GONOSUMDB"] = cmp.Or(setting("GONOSUMDB"), setting("GOPRIVATE"))
 	config.Settings["GOSUMDB"] = setting("GOSUMDB")
 	config.Settings["GOFLAGS"] = setting("GOFLAGS")
-	config.Netrc(ecosystem.UserNetrc())
+	if own["GOAUTH"] != "" { // a command's arguments may be a token
+		config.Secrets[file] = nil
+	}
+	readLogins(config, cmp.Or(setting("GOAUTH"), "netrc"))
 	return config, nil
+}
+
+// readLogins follows GOAUTH, a list of ways to log in. Only netrc is one that runs no program.
+func readLogins(config *ecosystem.Config, ways string) {
+	config.ReadSecret(ecosystem.UserNetrc())
+	for way := range strings.SplitSeq(ways, ";") {
+		switch strings.TrimSpace(way) {
+		case "netrc":
+			config.Netrc(ecosystem.UserNetrc())
+		case "off", "":
+		default:
+			config.Notes = ecosystem.AppendNew(config.Notes, "GOAUTH names a command, which is not run for a proxy; put that login in .netrc")
+		}
+	}
 }

@@ -152,6 +152,9 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 			if err != nil && pin.Source == upstream.Direct {
 				return problem.Fail("%v", err) // its repository's own words say more than "not found"
 			}
+			if errors.Is(err, upstream.ErrNotFound) && isVendored(r.Dir, pin) {
+				return onlyVendored(pin)
+			}
 			absent[pin.Version] = err != nil
 			if ecosystem.IgnoreMissing(err) != nil {
 				return err

@@ -1,27 +1,27 @@
 package maven
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/git-pkgs/purl"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 )
 
 type settings struct {
-	Servers []struct {
-		ID       string `xml:"id"`
-		User     string `xml:"username"`
-		Password string `xml:"password"`
-	} `xml:"servers>server"`
+	Servers []server `xml:"servers>server"`
 	Mirrors []struct {
 		repository
-		Of string `xml:"mirrorOf"`
+		Of      string `xml:"mirrorOf"`
+		Blocked string `xml:"blocked"`
 	} `xml:"mirrors>mirror"`
-	Proxies  []struct{}     `xml:"proxies>proxy"`
+	Proxies  []proxy        `xml:"proxies>proxy"`
 	Profiles []repositories `xml:"profiles>profile"`
 }
 
@@ -34,27 +34,48 @@ func expand(value string) string {
 	return before + os.Getenv(name) + expand(after)
 }
 
-// Configure reads Maven's settings, for Gradle too. Maven would try a profile's repositories for every name, so each needs a stated owner.
-func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
-	const file = "your Maven settings"
-	config := ecosystem.NewConfig(purl.DefaultRegistry("maven"))
-	var own settings // decoding appends, so the user's come first
-	for _, name := range []string{ecosystem.InHome(".m2/settings.xml"),
-		filepath.Join("/", ecosystem.Program("mvn"), "../../conf/settings.xml")} {
-		servers := len(own.Servers)
-		if data := config.ReadFile(name); len(data) > 0 {
-			if err := decodeXML(data, &own); err != nil || len(own.Servers) > servers || len(own.Proxies) > 0 {
-				config.Secrets[name] = []byte("<settings/>")
-				config.Fail(name, err)
-			}
+const settingsName = "your Maven settings"
+
+// readSettings returns the user's settings, and after them those of Maven's installation.
+func readSettings(config *ecosystem.Config) (own settings) {
+	installation := filepath.Join("/", ecosystem.Program("mvn"), "../..")
+	for _, name := range []string{
+		ecosystem.InHome(".m2/settings.xml"),
+		filepath.Join(installation, "conf/settings.xml"),
+		filepath.Join(installation, "libexec/conf/settings.xml"), // Homebrew's mvn is a wrapper
+	} {
+		data := config.ReadFile(name)
+		if len(data) == 0 {
+			continue
+		}
+		logins := len(own.Servers) + len(own.Proxies)
+		err := decodeXML(data, &own) // it appends
+		config.Fail(name, err)
+		if err != nil || len(own.Servers)+len(own.Proxies) > logins || loginInURL.Match(data) {
+			config.Secrets[name] = []byte("<settings/>")
 		}
 	}
+	return own
+}
+
+var loginInURL = regexp.MustCompile(`://[^/\s<]*@`)
+
+// Configure reads Maven's settings, for Gradle too. Maven would try a profile's repositories for every name, so each needs a stated owner.
+func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
+	config := ecosystem.NewConfig(purl.DefaultRegistry("maven"))
+	own := readSettings(config)
+	logins := readLogins(config, own.Servers)
+	gradle := readGradle(config, dir)
+	config.LoginByName = func(name string) string { return cmp.Or(logins.byID[name], gradle.login(name)) }
+	if len(logins.byID) > 0 {
+		nameRepositories(config, dir)
+	}
+	logins.useProxies(own.Proxies)
+	noteOptions(config)
 	source := func(r repository) string {
-		base := config.Source(file, expand(r.URL))
-		for _, server := range own.Servers {
-			if server.ID == r.ID && server.Password != "" {
-				config.Authorize(base, ecosystem.Basic(expand(server.User), expand(server.Password)))
-			}
+		base := config.Source(settingsName, expand(r.URL))
+		if header := logins.byID[strings.TrimSpace(r.ID)]; header != "" {
+			config.Authorize(base, header)
 		}
 		return base
 	}
@@ -73,6 +94,8 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		everything := slices.Contains(of, "*") || slices.Contains(of, "external:*")
 		if (everything || slices.Contains(of, "central")) && !slices.Contains(of, "!central") {
 			config.User[ecosystem.EveryName] = source(mirror.repository)
+		} else if strings.TrimSpace(mirror.Blocked) != "true" {
+			config.Notes = append(config.Notes, "the mirror "+mirror.ID+" in "+settingsName+" is not used: only one of central is")
 		}
 		if everything && len(of) == 1 {
 			config.Pooled = nil
@@ -80,4 +103,36 @@ func (Ecosystem) Configure(string) (*ecosystem.Config, error) {
 		}
 	}
 	return config, nil
+}
+
+// nameRepositories finds the ids that the project's POM gives to its repositories, by which Maven looks their logins up.
+func nameRepositories(config *ecosystem.Config, dir string) {
+	var p pom
+	data, err := ecosystem.ReadProjectFile(dir, pomFile, maxProjectFile)
+	if err != nil || decodeXML(data, &p) != nil {
+		return // approval reports what is wrong with it
+	}
+	for _, r := range p.forReleases() {
+		if base, err := policy.SourceURL(r.URL); err == nil {
+			config.IndexNames[base] = strings.TrimSpace(r.ID)
+		}
+	}
+}
+
+// networkOption matches the options of Java and Maven that choose a proxy, a CA, a client certificate or other settings.
+var networkOption = regexp.MustCompile(`proxyHost|ProxyHost|ssl\.trustStore|ssl\.keyStore|(^|\s)(-g?s|--(global-)?settings)\b`)
+
+// noteOptions names each variable that has one. Its value may hold a password.
+func noteOptions(config *ecosystem.Config) {
+	for _, name := range []string{"MAVEN_OPTS", "MAVEN_ARGS", "GRADLE_OPTS", "JAVA_OPTS", "JAVA_TOOL_OPTIONS"} {
+		if option := networkOption.FindString(os.Getenv(name)); option != "" {
+			config.Notes = append(config.Notes, strings.TrimSpace(option)+" in "+name+" is not used")
+		}
+	}
+	if option := networkOption.Find(config.ReadSecret(ecosystem.InHome(".mavenrc"))); option != nil {
+		config.Notes = append(config.Notes, strings.TrimSpace(string(option))+" in ~/.mavenrc is not used")
+	}
+	if os.Getenv("MVNW_PASSWORD")+os.Getenv("MVNW_REPOURL") != "" {
+		config.Notes = append(config.Notes, "MVNW_REPOURL and MVNW_PASSWORD are not used; the wrapper downloads from the usual source")
+	}
 }

@@ -1,0 +1,85 @@
+package maven
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/text"
+)
+
+// properties are those of the user's gradle.properties.
+type properties map[string]string
+
+var (
+	propertyLine = regexp.MustCompile(`(?m)^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=: \t][ \t]*(.*)$`)
+	escapedMark  = regexp.MustCompile(`\\([^0-9A-Za-z])`)
+)
+
+// readGradle hides Gradle's own settings from every sandbox, and applies them to a Gradle build.
+func readGradle(config *ecosystem.Config, dir string) properties {
+	home := cmp.Or(os.Getenv("GRADLE_USER_HOME"), ecosystem.InHome(".gradle"))
+	own := properties{}
+	data := text.Unix(config.ReadSecret(filepath.Join(home, "gradle.properties")))
+	for _, line := range propertyLine.FindAllStringSubmatch(string(data), -1) {
+		own[line[1]] = escapedMark.ReplaceAllString(line[2], "$1")
+	}
+	scripts := initScripts(config, home)
+	if !slices.ContainsFunc(gradleScripts, func(name string) bool { return filetree.Exists(filepath.Join(dir, name)) }) {
+		return own
+	}
+	config.Proxy.HTTPProxy = cmp.Or(own.proxy("http", "80"), config.Proxy.HTTPProxy)
+	config.Proxy.HTTPSProxy = cmp.Or(own.proxy("https", "443"), config.Proxy.HTTPSProxy)
+	bypass(config, own["systemProp.http.nonProxyHosts"])
+	for _, name := range []string{"javax.net.ssl.trustStore", "javax.net.ssl.keyStore", "socksProxyHost"} {
+		if own["systemProp."+name] != "" {
+			config.Notes = append(config.Notes, name+" in your gradle.properties is not used")
+		}
+	}
+	for _, script := range scripts {
+		config.Notes = append(config.Notes, "the repositories in "+script+" are not used; name them in Maven's settings.xml or the policy")
+	}
+	return own
+}
+
+// initScripts returns those that name repositories. Any of them may hold a login.
+func initScripts(config *ecosystem.Config, home string) (naming []string) {
+	scripts := []string{home + "/init.gradle", home + "/init.gradle.kts"}
+	entries, _ := os.ReadDir(home + "/init.d") // most users have none
+	for _, entry := range entries {
+		if strings.HasSuffix(strings.TrimSuffix(entry.Name(), ".kts"), ".gradle") {
+			scripts = append(scripts, home+"/init.d/"+entry.Name())
+		}
+	}
+	for _, script := range scripts {
+		if strings.Contains(string(config.ReadSecret(script)), "repositories") {
+			naming = append(naming, script)
+		}
+	}
+	return naming
+}
+
+func (p properties) proxy(protocol, usualPort string) string {
+	setting := func(name string) string { return p["systemProp."+protocol+".proxy"+name] }
+	host := strings.TrimSpace(setting("Host"))
+	if host == "" {
+		return ""
+	}
+	return proxyURL(host, cmp.Or(strings.TrimSpace(setting("Port")), usualPort), setting("User"), setting("Password"))
+}
+
+// login returns the Authorization header for the repository of some name, or "".
+func (p properties) login(name string) string {
+	setting := func(ending string) string {
+		return cmp.Or(p[name+ending], os.Getenv("ORG_GRADLE_PROJECT_"+name+ending))
+	}
+	if setting("Password") == "" {
+		return ""
+	}
+	return ecosystem.Basic(setting("Username"), setting("Password"))
+}
