@@ -101,7 +101,8 @@ func TestCargoTokenGoesByTheNameOfAProjectsRegistry(t *testing.T) {
 	private.Crate(release{Name: "acme-auth"})
 	private.Crate(release{Name: "acme-auth", Version: "1.0.1"})
 	cargoDemands(private, "Bearer hush")
-	w.write(".cargo/config.toml", "[registries.our-crates]\nindex = 'sparse+"+private.URL+reg.Sparse+"/'\ncredential-provider = 'cargo:token'\n")
+	w.write(".cargo/config.toml",
+		"[registries.our-crates]\nindex = 'sparse+"+private.URL+reg.Sparse+"/'\ncredential-provider = 'cargo:token'\n")
 	w.env = append(w.env, "CARGO_REGISTRIES_OUR_CRATES_TOKEN=Bearer hush")
 	w.host("cargo", "fetch").ok()
 	private.Requests()
@@ -138,7 +139,8 @@ func TestCargoFollowsReplacementsThroughItsProxy(t *testing.T) {
 
 func (w *world) mavenSettings(mirror, more string) {
 	w.write(w.home+"/.m2/settings.xml",
-		"<settings><mirrors><mirror><id>ours</id><mirrorOf>central</mirrorOf><url>"+mirror+reg.Maven+"</url></mirror></mirrors>"+more+"</settings>")
+		"<settings><mirrors><mirror><id>ours</id><mirrorOf>central</mirrorOf><url>"+
+			mirror+reg.Maven+"</url></mirror></mirrors>"+more+"</settings>")
 }
 
 // mavenNatively leaves Java's home, which does not follow HOME, out of it.

@@ -25,7 +25,9 @@ import (
 // Unlike an api's, its certificate names an issuer, which curl insists on.
 func (w *world) serverWithKeyInItsCAFile() *api {
 	a := &api{ca: w.root + "/ca.pem"}
-	a.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprintln(rw, "api answered") }))
+	a.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(rw, "api answered")
+	}))
 	a.Config.ErrorLog = log.New(io.Discard, "", 0)
 	private, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	template := &x509.Certificate{

@@ -12,9 +12,17 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
+// managers gathers what the version managers on PATH need inside.
+type managers struct {
+	table     *table
+	variables map[string]string
+	// hidden are folders to cover, within those that are shown.
+	hidden []string
+}
+
 // showManager shows what the programs in a folder on PATH need of the version manager that put them there.
-func (p *planner) showManager(entry, dir string) {
-	t := p.table
+func (m *managers) showManager(entry, dir string) {
+	t := m.table
 	// A distribution's rustup keeps its toolchains in the home too.
 	if filetree.Exists(dir + "/rustup") {
 		t.showReadOnly(cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(t.project.Home, ".rustup")))
@@ -22,14 +30,14 @@ func (p *planner) showManager(entry, dir string) {
 	parent := filepath.Dir(dir)
 	switch {
 	case filepath.Base(dir) == "shims":
-		p.showShims(entry, parent)
+		m.showShims(entry, parent)
 	case sandbox.IsSystem(dir):
 	case filetree.Exists(dir+"/volta-shim") || filetree.Exists(parent+"/tools/user/platform.json"):
 		// Without the file that names its layout, Volta would try to migrate the folder.
 		t.showMatches(parent, "tools", "layout.v*")
 	case isPnpmHome(dir):
 		// Its store has the packages of all the user's projects.
-		p.Hidden = slices.Concat(p.Hidden, matchesIn(dir, []string{"store/v*/files"}))
+		m.hidden = append(m.hidden, matchesIn(dir, []string{"store/v*/files"})...)
 	case filepath.Base(dir) == "bin" && isPnpmHome(parent):
 		t.showMatches(parent, "global", "nodejs", ".tools", "*store/v*/links")
 	case strings.HasSuffix(dir, "/.local/bin"):
@@ -48,15 +56,15 @@ func (t *table) showPythonTools(dir string) {
 	}
 }
 
-func (p *planner) showShims(entry, root string) {
-	t := p.table
+func (m *managers) showShims(entry, root string) {
+	t := m.table
 	t.showReadOnly(root)
 	t.spellings = append(t.spellings, entry) // a shim has its manager's path written in it
 	switch {
 	case filepath.Base(root) == "mise" || isFolderIn("MISE_DATA_DIR", root):
-		p.setUpMise(root)
+		m.setUpMise(root)
 	case strings.Contains(filepath.Base(root), "asdf") || isFolderIn("ASDF_DATA_DIR", root):
-		p.setUpAsdf()
+		m.setUpAsdf()
 	// pyenv is recognised by its shim for pip, since its own files may lie elsewhere.
 	case filetree.Exists(root+"/shims/pip") && !t.has(pyenvHookFile):
 		t.addFile(pyenvHookFile, []byte(pyenvHook))
@@ -83,24 +91,24 @@ fi
 `
 )
 
-func (p *planner) setUpAsdf() {
-	p.table.showMatches(p.Project.Home, ".asdfrc")
-	p.showChosenVersions("ASDF_*_VERSION")
+func (m *managers) setUpAsdf() {
+	m.table.showMatches(m.table.project.Home, ".asdfrc")
+	m.showChosenVersions("ASDF_*_VERSION")
 }
 
 // showChosenVersions shows the versions that the user has chosen for this shell, for the folders above the project, and for all.
-func (p *planner) showChosenVersions(variables string) {
+func (m *managers) showChosenVersions(variables string) {
 	const file = ".tool-versions"
-	p.table.showMatches(p.Project.Home, file)
-	for dir := filepath.Dir(p.Project.Root); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	m.table.showMatches(m.table.project.Home, file)
+	for dir := filepath.Dir(m.table.project.Root); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		// Somebody else may have put a link there, as in /tmp.
 		if !isLink(filepath.Join(dir, file)) {
-			p.table.showMatches(dir, file)
+			m.table.showMatches(dir, file)
 		}
 	}
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); policy.Glob(variables, name) {
-			p.set([]string{variable})
+		if name, value, _ := strings.Cut(variable, "="); policy.Glob(variables, name) {
+			m.variables[name] = value
 		}
 	}
 }

@@ -24,21 +24,21 @@ type miseVersions struct {
 }
 
 // setUpMise lets mise's shims choose the versions that they choose outside.
-func (p *planner) setUpMise(data string) {
-	if p.table.has(miseFile) {
+func (m *managers) setUpMise(data string) {
+	if m.table.has(miseFile) {
 		return
 	}
 	if shims := matchesIn(data, []string{"shims/*"}); len(shims) > 0 {
-		p.table.showProgram(shims[0]) // each is a link to mise itself, which need not be on PATH
+		m.table.showProgram(shims[0]) // each is a link to mise itself, which need not be on PATH
 	}
-	p.table.addFile(miseFile, readMiseVersions())
-	p.showChosenVersions("MISE_*_VERSION")
-	p.set([]string{
-		"MISE_DATA_DIR=" + data,
-		"MISE_GLOBAL_CONFIG_FILE=" + miseFile,
+	m.table.addFile(miseFile, readMiseVersions())
+	m.showChosenVersions("MISE_*_VERSION")
+	maps.Copy(m.variables, map[string]string{
+		"MISE_DATA_DIR":           data,
+		"MISE_GLOBAL_CONFIG_FILE": miseFile,
 		// The private home has no record of what the user has trusted, and the project's code runs here anyway.
-		"MISE_TRUSTED_CONFIG_PATHS=" + p.Project.Root,
-		"MISE_OFFLINE=1",
+		"MISE_TRUSTED_CONFIG_PATHS": m.table.project.Root,
+		"MISE_OFFLINE":              "1",
 	})
 }
 

@@ -31,17 +31,19 @@ func (p *planner) addToolchains() error {
 		p.view.Path = p.Image.Path()
 		return nil
 	}
+	found := &managers{table: p.table, variables: p.variables}
 	for _, entry := range p.Path {
 		dir, err := filepath.EvalSymlinks(entry)
 		if p.table.commandChooses(entry) {
 			dir = entry
-		} else if err != nil || !p.showToolchain(entry, dir) {
+		} else if err != nil || !found.showToolchain(entry, dir) {
 			continue
 		}
 		if !slices.Contains(p.view.Path, dir) {
 			p.view.Path = append(p.view.Path, dir)
 		}
 	}
+	p.Hidden = slices.Concat(p.Hidden, found.hidden)
 	programs := append(slices.Clone(startedByName), p.Program)
 	for _, eco := range p.InUse {
 		programs = append(programs, eco.Traits().Tools...)
@@ -98,13 +100,13 @@ func (t *table) showProgram(program string) {
 }
 
 // showToolchain reports whether a folder of programs can be seen inside. It is entry on PATH, and dir once links are followed.
-func (p *planner) showToolchain(entry, dir string) bool {
-	p.showManager(entry, dir)
+func (m *managers) showToolchain(entry, dir string) bool {
+	m.showManager(entry, dir)
 	if sandbox.IsSystem(dir) {
 		return true
 	}
-	p.table.showPrefix(dir)
-	return p.table.showReadOnly(dir)
+	m.table.showPrefix(dir)
+	return m.table.showReadOnly(dir)
 }
 
 // showPrefix shows the installation that a folder of programs belongs to, if there is one.
