@@ -28,7 +28,7 @@ type managerConfig struct {
 }
 
 var managerConfigs = []managerConfig{
-	{"pnpm", map[string]translator{"pnpm-workspace.yaml": readPnpmSettings}, false, pnpmLayers},
+	{"pnpm", map[string]translator{"pnpm-workspace.yaml": readPnpmConfig}, false, pnpmLayers},
 	{"yarn", map[string]translator{".yarnrc": readYarnrc, ".yarnrc.yml": readBerryrc}, true, yarnLayers},
 	{"bun", map[string]translator{"bunfig.toml": readBunfig}, false, bunLayers},
 }

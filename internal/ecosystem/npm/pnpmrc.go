@@ -26,7 +26,7 @@ func pnpmLayers(u *userFiles) []layer {
 	variables := layer{where: "your pnpm_config_ variables", npmrc: variablesAfter("pnpm_config_")}
 	folder := cmp.Or(os.Getenv("PNPM_CONFIG_HOME"), ecosystem.InConfigHome("pnpm"))
 	file := filepath.Join(folder, "config.yaml")
-	global := u.translated(file, readPnpmSettings)
+	global := u.translated(file, readPnpmConfig)
 	// Here _auth is JSON, which is YAML too. The variable's routes outrank all others, and the file's yield to all.
 	mandated := layer{where: variables.where, npmrc: npmrc{}}
 	u.fail(variables.where, mandated.addPnpmLogins(variables.npmrc["_auth"], true))
@@ -50,7 +50,7 @@ func pnpmLayers(u *userFiles) []layer {
 	return append(layers, weakly(u.ini(filepath.Join(folder, "rc"))), inferred) // rc is that of pnpm 10 and earlier
 }
 
-// pnpmAuth is the key under which readPnpmSettings passes on the _auth setting as it is written.
+// pnpmAuth is the key under which readPnpmConfig passes on the _auth setting as it is written.
 const pnpmAuth = "pnpm-auth"
 
 func (rc npmrc) addPnpmLogins(written string, withRoutes bool) error {
@@ -74,8 +74,8 @@ func (rc npmrc) addPnpmLogins(written string, withRoutes bool) error {
 	return nil
 }
 
-// readPnpmSettings reads pnpm-workspace.yaml and the global config.yaml.
-func readPnpmSettings(data []byte, expand func(string) string) (npmrc, error) {
+// readPnpmConfig reads pnpm-workspace.yaml and the global config.yaml.
+func readPnpmConfig(data []byte, expand func(string) string) (npmrc, error) {
 	var file struct {
 		Registry   string
 		Registries map[string]yaml.Node
