@@ -12,12 +12,18 @@ install: build
 demo: build
 	go run ./examples/demo
 
+# testsIn gives a pattern for the tests in some files of e2e.
+testsIn = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(1:%=e2e/%_test.go) | paste -sd'|'))$$
+
+# These are about registries and formats, in which the user makes no difference.
+ONCE := registries lockfiles npm_logins verdaccio python_files python_logins python_devpi compiled_settings
+
 # Go's test cache cannot see the binary that e2e builds, hence -count=1.
 # Property tests start from a fixed seed. As root, the end-to-end tests run a second time as an unprivileged user,
-# and the slow ones, named Real or Slow, run only then.
+# and the slow ones, named Real or Slow, run only then. So do those in ONCE.
 test: export RAPID_SEED ?= 1
 test:
-	go test -count=1 -timeout 25m $$([ "$$(id -u)" = 0 ] && echo -skip '^Test(Real|Slow)') ./...
+	go test -count=1 -timeout 25m $$([ "$$(id -u)" = 0 ] && echo -skip '^Test(Real|Slow)|$(call testsIn,$(ONCE))') ./...
 	if [ "$$(id -u)" = 0 ]; then PROVGATE_TEST_UID=65534 go test -count=1 -timeout 25m ./e2e; fi
 
 # The tests over the public data in the folder that PROVGATE_CORPUS names. Their names keep them apart from those of make test.
@@ -26,11 +32,10 @@ corpus:
 		$$(grep -rl --include='*_test.go' '^func TestCorpus' . | xargs -n1 dirname | sort -u)
 
 # The ecosystems' tests, against whatever is newest today, or against the oldest releases that are supported.
-SUITE := $(addprefix e2e/,npm_test.go managers_test.go record_test.go python_test.go golang_test.go cargo_test.go)
+SUITE := npm managers record python golang cargo
 latest oldest:
 	bash .ci/toolset $@
-	PROVGATE_TEST_TOOLS=$(CURDIR)/.tools/$@/bin go test -count=1 -timeout 25m ./e2e \
-		-run "^($$(sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(SUITE) | paste -sd'|'))$$"
+	PROVGATE_TEST_TOOLS=$(CURDIR)/.tools/$@/bin go test -count=1 -timeout 25m -run '$(call testsIn,$(SUITE))' ./e2e
 
 # An input that fails is saved in the package's testdata/fuzz, and is a test from then on.
 # go test -fuzz would track coverage in every library too, and minimise each new input at length: ten times fewer runs.

@@ -50,7 +50,7 @@ func planOf(pins []*ecosystem.Pin, consulted []string) plan {
 		if !pin.Metadata {
 			entry.Checksum = pin.Checksum
 		}
-		if !pin.Metadata && !pin.FirstSeen {
+		if !pin.Metadata && !pin.FirstSeen && !pin.LastModified {
 			entry.Time = pin.Published
 		}
 		p.Modules = append(p.Modules, pin.Name)
