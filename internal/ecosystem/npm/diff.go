@@ -48,7 +48,10 @@ func parseDiff(diff string) (files []fileDiff, err error) {
 
 func diffName(header string) string {
 	name, _, _ := strings.Cut(header[len("--- "):], "\t")
-	name = unquote(strings.TrimSpace(name))
+	name = strings.TrimSpace(name)
+	if plain, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+		name = plain
+	}
 	if name == "/dev/null" {
 		return ""
 	}
@@ -100,15 +103,43 @@ func (f *fileDiff) readHunk(lines []string) ([]string, error) {
 	return lines, nil
 }
 
+// An effort is the work that a patch may still cause, in bytes read. Without one, lines that repeat could take hours to search.
+type effort int
+
+const (
+	maxEffort  = 1 << 30
+	lineEffort = 16
+)
+
+var errTooMuchEffort = errors.New("it takes too much work to apply")
+
+// matches compares lines with wanted, which is no longer.
+func (left *effort) matches(lines, wanted []string) bool {
+	for i, line := range wanted {
+		*left -= effort(lineEffort + min(len(line), len(lines[i])))
+		if line != lines[i] {
+			return false
+		}
+	}
+	return true
+}
+
 // apply lets a hunk move, but not differ.
-func (f fileDiff) apply(content string) (string, error) {
+func (f fileDiff) apply(content string, left *effort) (string, error) {
 	lines := slices.Collect(strings.Lines(content))
+	*left -= effort(len(content) + lineEffort*len(lines))
+	if *left < 0 {
+		return "", errTooMuchEffort
+	}
 	convert := f.converter(content)
 	var result []string
 	done := 0
 	moved := 0
 	for i, h := range f.hunks {
-		at := nearest(lines, convert(h.before), done, h.start+moved)
+		at := left.nearest(lines, convert(h.before), done, h.start+moved)
+		if *left < 0 {
+			return "", errTooMuchEffort
+		}
 		if at < 0 {
 			return "", fmt.Errorf("hunk %d does not fit", i+1)
 		}
@@ -151,12 +182,12 @@ func lineEnding(text string) string {
 }
 
 // nearest returns the place of wanted that is closest to expected and not before first, or -1.
-func nearest(lines, wanted []string, first, expected int) int {
+func (left *effort) nearest(lines, wanted []string, first, expected int) int {
 	last := len(lines) - len(wanted)
 	expected = max(first, min(expected, last))
-	for distance := 0; expected+distance <= last || expected-distance >= first; distance++ {
+	for distance := 0; *left >= 0 && (expected+distance <= last || expected-distance >= first); distance++ {
 		for _, at := range []int{expected + distance, expected - distance} {
-			if at >= first && at <= last && slices.Equal(lines[at:at+len(wanted)], wanted) {
+			if at >= first && at <= last && left.matches(lines[at:], wanted) {
 				return at
 			}
 		}

@@ -106,8 +106,10 @@ func (e *entry) patchedFiles(unit *treestore.Unit, patches map[string][]byte) (m
 	}
 	changed := map[string]*ecosystem.File{}
 	files, err := parseDiff(string(diff))
-	for _, file := range files {
-		err = cmp.Or(err, patchFile(changed, unit, file))
+	names := slices.Sorted(unit.Names())
+	left := effort(maxEffort)
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = patchFile(changed, unit, names, files[i], &left)
 	}
 	if err != nil {
 		return nil, problem.Fail("%s does not apply to %s@%s: %w", e.Patched.Path, e.packageName(), e.Version, err).
@@ -122,13 +124,14 @@ func (e *entry) patchedFiles(unit *treestore.Unit, patches map[string][]byte) (m
 	return changed, nil
 }
 
-func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, diff fileDiff) (err error) {
+// patchFile adds one file to changed. names are the unit's, in order.
+func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, names []string, diff fileDiff, left *effort) (err error) {
 	name := path.Clean(cmp.Or(diff.to, diff.from))
 	if !fs.ValidPath(name) || name == "." {
 		return fmt.Errorf("%q lies outside the package", name)
 	}
 	current, again := changed[name]
-	if !again && slices.Contains(slices.Collect(unit.Names()), name) {
+	if _, packed := slices.BinarySearch(names, name); packed && !again {
 		if current, err = unitFile(unit, name); err != nil {
 			return err
 		}
@@ -141,7 +144,7 @@ func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, diff fi
 	case current == nil:
 		return fmt.Errorf("there is no %s", name)
 	}
-	content, err := diff.apply(string(current.Content))
+	content, err := diff.apply(string(current.Content), left)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
