@@ -13,7 +13,13 @@ import (
 )
 
 // secretMarks show that a line has a credential, once its spaces are removed.
-var secretMarks = []string{"npmAuth", "_authToken", "authToken:", ":_auth", ":_password", "token=", "password=", "PRIVATEKEY"}
+var secretMarks = []string{
+	"npmAuth", "_authToken", "authToken:", ":_auth", ":_password", "token=", "password=", "PRIVATEKEY",
+	`token"=`, `token'=`, `password"=`, `password'=`, // TOML's quoted keys
+}
+
+// bareLogin matches a login with no address in yarn 1's file.
+var bareLogin = text.Pattern(`^\s*"?_(auth|password)"?\s`)
 
 // addressWithLogin spares ssh://git@, which is no secret and which an override needs.
 var addressWithLogin = text.Pattern(`(?i)(https?://|://[^/@]*:)[^/\s]*@`)
@@ -43,7 +49,7 @@ func (l layer) hideKeyFiles(config *ecosystem.Config) {
 func withoutSecretLines(data []byte) []byte {
 	return bytes.Join(slices.DeleteFunc(slices.Collect(bytes.Lines(data)), func(line []byte) bool {
 		packed := bytes.Join(bytes.Fields(line), nil)
-		return addressWithLogin().Match(line) ||
+		return addressWithLogin().Match(line) || bareLogin().Match(line) ||
 			slices.ContainsFunc(secretMarks, func(mark string) bool { return bytes.Contains(packed, []byte(mark)) })
 	}), nil)
 }

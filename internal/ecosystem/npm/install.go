@@ -114,12 +114,12 @@ func (m *managed) Compose(tree *treestore.Draft, units map[string]*treestore.Uni
 	if err := m.composePnpm(tree, units); err != nil {
 		return err
 	}
-	return ecosystem.WriteNote(tree, managedNote, managed{Flavour: m.Flavour, Folders: m.Folders, Inputs: m.Inputs})
+	return ecosystem.WriteNote(tree, managedNote, managed{Flavour: m.Flavour, Folders: m.Folders, Inputs: m.Inputs, Pnpm: m.Pnpm})
 }
 
-func (m *managed) env(dir, tree string) []string {
+func (m *managed) env(dir string) []string {
 	env := flavours[m.Flavour].env(dir)
-	if m.Flavour == "pnpm" && !hasPinnedPnpm(tree) {
+	if m.Flavour == "pnpm" && m.Pnpm == "" {
 		// The one on PATH stands in for any that is named. This is not set everywhere: it also keeps pnpm from locking itself.
 		env = append(env, "pnpm_config_pm_on_fail=warn")
 	}
@@ -130,8 +130,9 @@ func (m *managed) env(dir, tree string) []string {
 func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	use := ecosystem.Use{Last: []string{dir + "/" + modules + "/.bin"}}
 	if m, err := ecosystem.ReadNote[managed](tree, managedNote); err == nil {
-		use.Env = m.env(dir, tree)
-		if hasPinnedPnpm(tree) {
+		use.Env = m.env(dir)
+		// The note decides, since an installation can make any folder, but cannot change that.
+		if m.Pnpm != "" {
 			use.First = []string{path.Join(dir, pinnedCommands)}
 		}
 	}
@@ -150,7 +151,7 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	}
 	how := flavours[m.Flavour]
 	program := ecosystem.Program(manager.tool)
-	if hasPinnedPnpm(tree) {
+	if m.Pnpm != "" {
 		program = "" // the tree's digest covers it
 		how.install = append([]string{path.Join(lock.Dir, pinnedCommands, "pnpm")}, how.install[1:]...)
 	} else if program == "" {
@@ -158,7 +159,7 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 			Hint("install %s", manager.tool))
 	}
 	step := &ecosystem.Step{
-		What: manager.tool + " install", Args: how.install, Env: append(m.env(lock.Dir, tree), "FORCE_COLOR=0"),
+		What: manager.tool + " install", Args: how.install, Env: append(m.env(lock.Dir), "FORCE_COLOR=0"),
 		Variant: ecosystem.Identity(program) + " " + nodeBuild(),
 		Hint:    "if the lockfile is out of date: " + ecosystem.Record(manager.tool, "install"),
 	}

@@ -2,8 +2,6 @@ package npm
 
 import (
 	"fmt"
-	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -75,10 +73,4 @@ func (m *managed) pnpmBinary(pnpm *entry, units map[string]*treestore.Unit) *tre
 		}
 	}
 	return nil
-}
-
-// hasPinnedPnpm looks at the tree, since a manifest from before pnpm was pinned has none.
-func hasPinnedPnpm(tree string) bool {
-	_, err := os.Stat(path.Join(tree, pinnedCommands))
-	return err == nil
 }

@@ -105,7 +105,10 @@ func parsePnpm(data []byte, lock *managedLock) error {
 			}
 		}
 		lock.addPnpmGraph(document)
-		lock.lockedPnpm = cmp.Or(lock.lockedPnpm, document.Importers["."].Managers["pnpm"].Version)
+		// Only pnpm checks the digest of a tar, so such a digest cannot pin pnpm itself.
+		if document.Settings.IntegrityTarget != "tar" {
+			lock.lockedPnpm = cmp.Or(lock.lockedPnpm, document.Importers["."].Managers["pnpm"].Version)
+		}
 	}
 	return nil
 }
