@@ -120,6 +120,19 @@ func TestLockfileWithNpmsPatchesAndExtensions(t *testing.T) {
 	w.run("true").refused("the lockfile patches it with fixes/left.patch, and package.json does not declare that")
 }
 
+func TestLockfileWithAPatchThatAddsAScript(t *testing.T) {
+	const patch = "--- a/package.json\n+++ /dev/null\n--- /dev/null\n+++ b/package.json\n@@ -0,0 +1 @@\n" +
+		`+{"name":"left","version":"1.0.0","scripts":{"postinstall":"touch ran"}}` + "\n"
+	w := newWorld(t)
+	left := w.publish("left")
+	pinned := JSON{"path": "left.patch", "integrity": reg.Integrity([]byte(patch))}
+	w.lockWith(nil, JSON{"node_modules/left": left.Locked(JSON{"patched": pinned})}, left)
+	w.write("left.patch", patch)
+	w.write("package.json", `{"name":"app","dependencies":{"left":"1.0.0"},"patchedDependencies":{"left":"left.patch"}}`)
+	w.pg("approve", "--yes").ok().says(`left.patch sets the postinstall script of left@1.0.0 ("touch ran")`)
+	w.sh("grep postinstall node_modules/left/package.json && test ! -e node_modules/left/ran").ok()
+}
+
 func TestLockfilesOfCurrentPnpm(t *testing.T) {
 	for name, settings := range map[string]string{"v9": "", "v13": "format: v13", "tar": "integrityTarget: tar"} {
 		t.Run(name, func(t *testing.T) {

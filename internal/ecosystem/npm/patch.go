@@ -89,10 +89,28 @@ func (r *request) checkPatch(e *entry) error {
 		return nil
 	}
 	unit, err := pin.Files()
-	if err == nil {
-		_, err = e.patchedFiles(unit, r.patches)
+	if err != nil {
+		return err
+	}
+	changed, err := e.patchedFiles(unit, r.patches)
+	if file := changed["package.json"]; file != nil {
+		r.notePatchedScripts(e, unit, file.Content)
 	}
 	return err
+}
+
+// notePatchedScripts names the install scripts that a patch brings, since approval otherwise shows only the published ones.
+func (r *request) notePatchedScripts(e *entry, unit *treestore.Unit, content []byte) {
+	published, _ := ecosystem.ReadUnitFile(unit, "package.json") // a file that is missing or broken has no scripts
+	var before, after packageJSON
+	_, _ = decodePackageJSON(published, &before)
+	_, _ = decodePackageJSON(content, &after)
+	for _, step := range installSteps {
+		if script := after.Scripts[step]; script != "" && script != before.Scripts[step] {
+			note := fmt.Sprintf("%s sets the %s script of %s (%.200q)", e.Patched.Path, step, r.pins[e.PURL], script)
+			r.result.Notes = ecosystem.AppendNew(r.result.Notes, note)
+		}
+	}
 }
 
 // patchedFiles returns the files that an entry's patch changes or adds, and nil for those that it deletes.
