@@ -15,8 +15,8 @@ import (
 	reg "github.com/provgate/provgate/internal/testregistry"
 )
 
-// installNatively has the user's own client write the lockfile, and leaves no tree behind.
-func (w *world) installNatively(command string) {
+// lockNatively has the user's own client write the lockfile, and leaves no tree behind.
+func (w *world) lockNatively(command string) {
 	w.Helper()
 	w.host("sh", "-ec", command+"; find . -name node_modules -prune -exec rm -r {} +").ok()
 }
@@ -39,7 +39,7 @@ func TestLockfilesOfCurrentBun(t *testing.T) {
 			w.public.Publish(pkg{Name: "inner", Version: "2.0.0"})
 			w.public.Publish(pkg{Name: "left", Fields: JSON{"dependencies": JSON{"inner": "1"}}})
 			w.write("package.json", reg.Encode(JSON{"name": "app", "dependencies": JSON{"left": "1"}, "overrides": overrides}))
-			w.installNatively("bun install")
+			w.lockNatively("bun install")
 			w.host("cat", "bun.lock").prints(`"lockfileVersion": ` + version)
 			w.sh("cat node_modules/inner/index.js").ok().prints("inner@2.0.0")
 		})
@@ -154,7 +154,7 @@ func TestLockfilesOfCurrentPnpm(t *testing.T) {
 				"left": "^1", "exact": "npm:right@1.0.0", "listed": "catalog:", "@std/path": "jsr:^1.0.0", "paths": "jsr:@std/path@1",
 				"local": "file:local.tgz", "folder": "file:folder", "lib": "workspace:*", "plugin": "1", "right": "1",
 			}, JSON{"plugin": "1", "right": "2"}, "")
-			w.installNatively("pnpm install")
+			w.lockNatively("pnpm install")
 			w.node(`["left", "listed", "@std/path", "paths", "local"].map(name => require(name)).join()`).ok().
 				prints("mended,right@1.0.0,@jsr/std__path@1.0.0,@jsr/std__path@1.0.0,local@1.0.0")
 
@@ -176,7 +176,7 @@ func TestLockfileWithDigestsOfTarsIsEnforced(t *testing.T) {
 	w.check(err)
 	w.write("package.json", `{"name":"app","dependencies":{"left":"1"}}`)
 	w.write("pnpm-workspace.yaml", "lockfile: {integrityTarget: tar}\nfetchRetries: 0\n")
-	w.installNatively("pnpm install")
+	w.lockNatively("pnpm install")
 	w.replaceIn("pnpm-lock.yaml", reg.Integrity(archive), reg.Integrity([]byte("other")))
 	w.run("touch", "ran").exits(125).says("ERR_PNPM_TARBALL_INTEGRITY", "nothing was sealed")
 	w.absent("ran")
@@ -189,7 +189,7 @@ func TestLockfileWithPnpmsNamedRegistry(t *testing.T) {
 	private.Publish(pkg{Name: "billing"})
 	w.write("package.json", `{"name":"app","dependencies":{"billing":"work:^1"}}`)
 	w.write("pnpm-workspace.yaml", "namedRegistries: {work: '"+private.URL+"'}\n")
-	w.installNatively("pnpm install")
+	w.lockNatively("pnpm install")
 	w.pg("allow", "source:npm:billing="+private.URL).ok()
 	w.node("require('billing')").ok().prints("billing@1.0.0")
 	w.neverAsked(w.public, "billing")
@@ -227,13 +227,13 @@ func TestLockfilesOwnPnpmRuns(t *testing.T) {
 		Files: map[string]string{"pnpm": "a placeholder"},
 	})
 	w.write("package.json", `{"name":"app","packageManager":"pnpm@`+version+`","dependencies":{"left":"1"}}`)
-	w.installNatively("pnpm install")
+	w.lockNatively("pnpm install")
 	w.sh("pnpm --version; cat node_modules/.pinned-ran node_modules/left/index.js").ok().prints("pinned", "left@1.0.0").says("pnpm@" + version)
 	w.run("pnpm", "--version").ok().prints("pinned")
 
 	// Before the first installation, pnpm has locked only itself.
 	w.write("package.json", `{"name":"app","packageManager":"pnpm@`+version+`"}`)
-	w.installNatively("rm pnpm-lock.yaml; pnpm list")
+	w.lockNatively("rm pnpm-lock.yaml; pnpm list")
 	w.pg("approve", "--yes").ok()
 }
 
@@ -241,7 +241,7 @@ func TestLockfileWithoutTheNamedPnpmRunsWithTheUsers(t *testing.T) {
 	w := newWorld(t)
 	w.useNewerTools()
 	w.write("package.json", `{"name":"app","packageManager":"pnpm@10.0.0","scripts":{"test":"pnpm exec echo nested"}}`)
-	w.installNatively("pnpm install --pm-on-fail=warn")
+	w.lockNatively("pnpm install --pm-on-fail=warn")
 	w.run("pnpm", "test").ok().prints("nested").says("names pnpm 10.0.0, which the lockfile does not pin")
 }
 
@@ -251,9 +251,9 @@ func TestLockfileOddities(t *testing.T) {
 		w := newWorld(t)
 		left := w.registry().Publish(pkg{Name: "left"})
 		w.write("package.json", reg.Encode(JSON{"name": "app", "dependencies": JSON{"left": left.URL}}))
-		w.installNatively("pnpm install")
+		w.lockNatively("pnpm install")
 		w.write("pnpm-lock.yaml", strings.ReplaceAll(w.read("pnpm-lock.yaml"), "integrity: "+left.Integrity+", ", ""))
-		w.installNatively("pnpm install --frozen-lockfile")
+		w.lockNatively("pnpm install --frozen-lockfile")
 		w.node("require('left')").ok().prints("left@1.0.0")
 	})
 	t.Run("a registry that gives only a SHA-1", func(t *testing.T) {
@@ -261,7 +261,7 @@ func TestLockfileOddities(t *testing.T) {
 		w.useNewerTools()
 		w.public.Publish(pkg{Name: "left", Dist: JSON{"integrity": nil}})
 		w.write("package.json", `{"name":"app","dependencies":{"left":"1"}}`)
-		w.installNatively("pnpm install --lockfile-only; pnpm install --frozen-lockfile")
+		w.lockNatively("pnpm install --lockfile-only; pnpm install --frozen-lockfile")
 		w.node("require('left')").ok().prints("left@1.0.0")
 	})
 	t.Run("workspaces that depend on each other by path", func(t *testing.T) {
@@ -271,7 +271,7 @@ func TestLockfileOddities(t *testing.T) {
 		w.write("package.json", `{"name":"app","workspaces":["a","b"]}`)
 		w.write("a/package.json", `{"name":"a","version":"1.0.0","dependencies":{"b":"file:../b"}}`)
 		w.write("b/package.json", `{"name":"b","version":"1.0.0","dependencies":{"left":"1"}}`)
-		w.installNatively("npm install")
+		w.lockNatively("npm install")
 		w.sh("cat node_modules/b/package.json node_modules/left/index.js").ok().prints(`"name":"b"`, "left@1.0.0")
 	})
 	t.Run("a version that package.json has moved on from", func(t *testing.T) {
