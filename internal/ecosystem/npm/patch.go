@@ -89,10 +89,28 @@ func (r *request) checkPatch(e *entry) error {
 		return nil
 	}
 	unit, err := pin.Files()
-	if err == nil {
-		_, err = e.patchedFiles(unit, r.patches)
+	if err != nil {
+		return err
+	}
+	changed, err := e.patchedFiles(unit, r.patches)
+	if file := changed["package.json"]; file != nil {
+		r.notePatchedScripts(e, unit, file.Content)
 	}
 	return err
+}
+
+// notePatchedScripts names the install scripts that a patch brings, since approval otherwise shows only the published ones.
+func (r *request) notePatchedScripts(e *entry, unit *treestore.Unit, content []byte) {
+	published, _ := ecosystem.ReadUnitFile(unit, "package.json") // a file that is missing or broken has no scripts
+	var before, after packageJSON
+	_, _ = decodePackageJSON(published, &before)
+	_, _ = decodePackageJSON(content, &after)
+	for _, step := range installSteps {
+		if script := after.Scripts[step]; script != "" && script != before.Scripts[step] {
+			note := fmt.Sprintf("%s sets the %s script of %s (%.200q)", e.Patched.Path, step, r.pins[e.PURL], script)
+			r.result.Notes = ecosystem.AppendNew(r.result.Notes, note)
+		}
+	}
 }
 
 // patchedFiles returns the files that an entry's patch changes or adds, and nil for those that it deletes.
@@ -106,8 +124,10 @@ func (e *entry) patchedFiles(unit *treestore.Unit, patches map[string][]byte) (m
 	}
 	changed := map[string]*ecosystem.File{}
 	files, err := parseDiff(string(diff))
-	for _, file := range files {
-		err = cmp.Or(err, patchFile(changed, unit, file))
+	names := slices.Sorted(unit.Names())
+	left := effort(maxEffort)
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = patchFile(changed, unit, names, files[i], &left)
 	}
 	if err != nil {
 		return nil, problem.Fail("%s does not apply to %s@%s: %w", e.Patched.Path, e.packageName(), e.Version, err).
@@ -122,13 +142,14 @@ func (e *entry) patchedFiles(unit *treestore.Unit, patches map[string][]byte) (m
 	return changed, nil
 }
 
-func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, diff fileDiff) (err error) {
+// patchFile adds one file to changed. names are the unit's, in order.
+func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, names []string, diff fileDiff, left *effort) (err error) {
 	name := path.Clean(cmp.Or(diff.to, diff.from))
 	if !fs.ValidPath(name) || name == "." {
 		return fmt.Errorf("%q lies outside the package", name)
 	}
 	current, again := changed[name]
-	if !again && slices.Contains(slices.Collect(unit.Names()), name) {
+	if _, packed := slices.BinarySearch(names, name); packed && !again {
 		if current, err = unitFile(unit, name); err != nil {
 			return err
 		}
@@ -141,7 +162,7 @@ func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, diff fi
 	case current == nil:
 		return fmt.Errorf("there is no %s", name)
 	}
-	content, err := diff.apply(string(current.Content))
+	content, err := diff.apply(string(current.Content), left)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
