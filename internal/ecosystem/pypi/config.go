@@ -12,6 +12,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/text"
 )
 
 func publicIndex() string { return purl.DefaultRegistry("pypi") + "/simple" }
@@ -87,7 +88,7 @@ func certify(config *ecosystem.Config, setting, file string, indexes []string) {
 	if file == "" {
 		return
 	}
-	pem := config.ReadSecret(userPath(file))
+	pem := readOptional(config, userPath(file), anyContent)
 	if _, err := tls.X509KeyPair(pem, pem); err != nil {
 		notUsed(config, setting, "its file must hold a certificate and a key with no passphrase")
 		return
@@ -103,6 +104,21 @@ func certify(config *ecosystem.Config, setting, file string, indexes []string) {
 		notUsed(config, setting, "it goes only to an index whose address is in that tool's own configuration")
 	}
 }
+
+// readOptional returns a file that chooses no source, so that a fault in it blocks nothing. With any of the marks, it is hidden.
+func readOptional(config *ecosystem.Config, file string, marks ...string) []byte {
+	data, err := os.ReadFile(file)
+	if err != nil && filetree.Exists(file) {
+		notUsed(config, file, "it cannot be read")
+	}
+	if len(data) > 0 && slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(string(data), mark) }) {
+		config.Secrets[file] = nil
+	}
+	return text.TrimBOM(data)
+}
+
+// anyContent is the mark that every file has.
+const anyContent = ""
 
 // userPath expands ~, as the clients do in their settings.
 func userPath(file string) string {

@@ -61,6 +61,8 @@ type lock struct {
 	// entries counts those of a format in which not each becomes a release.
 	entries int
 	notes   []string
+	// conflicts, if set, decides the markers that ask which groups are installed.
+	conflicts *strings.Replacer
 }
 
 func (l *lock) add(name, version string) (*release, error) {
@@ -160,7 +162,8 @@ func (r *release) addRevision(address string) error {
 	origin := ecosystem.Origin(located) // an @ in this part ends a user's name
 	folder, revision, _ := strings.Cut(strings.TrimPrefix(located, origin), "@")
 	revision = cmp.Or(revision, "HEAD")
-	if ecosystem.IsCommit(revision) || !ecosystem.Only(revision, "-_./+") || !strings.HasPrefix(located, origin) {
+	isURL := strings.Contains(origin, "://") && strings.HasPrefix(located, origin)
+	if ecosystem.IsCommit(revision) || !ecosystem.Only(revision, "-_./+") || !isURL {
 		return r.addAddress(address, "")
 	}
 	options, _ := url.ParseQuery(fragment) // what cannot be read says nothing

@@ -1,6 +1,7 @@
 package pypi
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -41,6 +42,11 @@ type pipenvFile struct {
 	Others  map[string]jsontext.Value `json:",unknown"`
 }
 
+// defersToUser reports whether deferToUser sees to an index. The names of one that it missed would go to the public index.
+func (l *lock) defersToUser(address string) bool {
+	return isVariable(address) && bytes.Contains(readIfAny(l.file.Dir, pipenvLock), []byte(`"$`))
+}
+
 // readPipenv installs the default and the development packages.
 func (l *lock) readPipenv() error {
 	var file pipenvFile
@@ -59,7 +65,7 @@ func (l *lock) readPipenv() error {
 	indexes := map[string]string{}
 	for _, source := range slices.Backward(file.Meta.Sources) {
 		index, err := indexURL(source.URL)
-		if err != nil && !isVariable(source.URL) { // deferToUser sees to those
+		if err != nil && !l.defersToUser(source.URL) {
 			return err
 		}
 		indexes[source.Name] = index

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 )
 
 // poetrySettings has each of Poetry's settings under the name of the variable that would set it, without POETRY_.
@@ -16,10 +17,11 @@ type poetrySettings map[string]string
 func configurePoetry(config *ecosystem.Config) poetrySettings {
 	settings := readPoetrySettings(config)
 	for key, value := range ecosystem.InOrder(settings) {
-		if name, found := between(key, "REPOSITORIES_", "_URL"); found && ecosystem.IsWeb(value) {
-			base := config.Source("your Poetry configuration", value)
-			if header := settings.login(name); header != "" {
-				config.Authorize(base, header)
+		if name, found := between(key, "REPOSITORIES_", "_URL"); found {
+			for _, base := range settings.repository(config, name) {
+				if header := settings.login(name); header != "" {
+					config.Authorize(base, header)
+				}
 			}
 		}
 		if name, found := between(key, "HTTP_BASIC_", "_USERNAME"); found && settings.inKeyring(name) {
@@ -37,13 +39,15 @@ func configurePoetry(config *ecosystem.Config) poetrySettings {
 }
 
 func readPoetrySettings(config *ecosystem.Config) poetrySettings {
-	dir := userPath(cmp.Or(os.Getenv("POETRY_CONFIG_DIR"), ecosystem.InConfigHome("pypoetry")))
+	usual := ecosystem.InConfigHome("pypoetry")
+	dir := userPath(cmp.Or(os.Getenv("POETRY_CONFIG_DIR"), usual))
+	marks := []string{"@", "http-basic", "pypi-token"}
 	settings := poetrySettings{}
 	for _, name := range []string{"config.toml", "auth.toml"} {
 		file := filepath.Join(dir, name)
-		data := config.ReadGuarded(file, "@")
-		if text := string(data); strings.Contains(text, "http-basic") || strings.Contains(text, "pypi-token") {
-			config.Secrets[file] = nil
+		data := readOptional(config, file, marks...)
+		if dir != usual {
+			readOptional(config, filepath.Join(usual, name), marks...) // only to hide it
 		}
 		var table map[string]any
 		if ecosystem.DecodeTOML(data, &table) != nil {
@@ -90,6 +94,10 @@ func (s poetrySettings) inKeyring(name string) bool {
 func (s poetrySettings) repository(config *ecosystem.Config, name string) []string {
 	address := s["REPOSITORIES_"+name+"_URL"]
 	if !ecosystem.IsWeb(address) {
+		return nil
+	}
+	if _, err := policy.SourceURL(address); err != nil {
+		notUsed(config, "Poetry's repository "+indexName(name), "its address is no URL")
 		return nil
 	}
 	return []string{config.Source("your Poetry configuration", address)}

@@ -104,6 +104,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		}
 	}
 	r.Key = ecosystem.Key("pypi", key...)
+	l.settleConflicts()
 	return r.Request, nil
 }
 

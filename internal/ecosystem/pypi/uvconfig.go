@@ -140,11 +140,15 @@ func uvLogin(name string) string {
 // readUVStore takes what uv auth login has saved. Like a netrc file, that may be for any host that the user knows.
 func readUVStore(config *ecosystem.Config) {
 	dataHome := cmp.Or(os.Getenv("XDG_DATA_HOME"), ecosystem.InHome(".local/share"))
-	file := userPath(filepath.Join(cmp.Or(os.Getenv("UV_CREDENTIALS_DIR"), dataHome+"/uv/credentials"), "credentials.toml"))
+	file := userPath(filepath.Join(dataHome, "uv/credentials/credentials.toml"))
+	if dir := os.Getenv("UV_CREDENTIALS_DIR"); dir != "" {
+		readOptional(config, file, anyContent) // only to hide it
+		file = userPath(filepath.Join(dir, "credentials.toml"))
+	}
 	var store struct {
 		Credential []struct{ Service, Scheme, Username, Password, Token string }
 	}
-	if ecosystem.DecodeTOML(config.ReadSecret(file), &store) != nil {
+	if ecosystem.DecodeTOML(readOptional(config, file, anyContent), &store) != nil {
 		notUsed(config, file, "it is not in the format of uv auth") // the library's message might quote a password
 		return
 	}

@@ -58,7 +58,7 @@ func (l *lock) readUV() error {
 		}
 		byName[p.Name] = append(byName[p.Name], i)
 	}
-	settle := l.settleConflicts(file.Packages)
+	l.conflicts = l.conflictsOf(file.Packages)
 	var missing error
 	edges := func(needs []uvDependency, extra string) (edges []edge) {
 		for _, need := range needs {
@@ -70,7 +70,7 @@ func (l *lock) readUV() error {
 				missing = fmt.Errorf("it needs %s, and has no entry for it", need.Name)
 				continue
 			}
-			edges = append(edges, edge{byName[need.Name][at], forExtra(extra, settle.Replace(need.Marker)), slices.Concat(need.Extra, need.Extras)})
+			edges = append(edges, edge{byName[need.Name][at], forExtra(extra, need.Marker), slices.Concat(need.Extra, need.Extras)})
 		}
 		return edges
 	}
@@ -117,8 +117,8 @@ func inEachFork(requirements []uvDependency, packages []uvPackage, byName map[st
 	return needs
 }
 
-// settleConflicts decides the markers in which uv asks, as if of an extra, whether a group that we install is installed.
-func (l *lock) settleConflicts(packages []uvPackage) *strings.Replacer {
+// conflictsOf decides the markers in which uv asks, as if of an extra, whether a group that we install is installed.
+func (l *lock) conflictsOf(packages []uvPackage) *strings.Replacer {
 	var pairs []string
 	for _, p := range packages {
 		for group := range ecosystem.InOrder(p.Groups) {
@@ -129,6 +129,22 @@ func (l *lock) settleConflicts(packages []uvPackage) *strings.Replacer {
 		}
 	}
 	return strings.NewReplacer(pairs...)
+}
+
+// settleConflicts comes after the key is made, which has the markers as they are written.
+func (l *lock) settleConflicts() {
+	if l.conflicts == nil {
+		return
+	}
+	settle := func(edges []edge) {
+		for i := range edges {
+			edges[i].Marker = l.conflicts.Replace(edges[i].Marker)
+		}
+	}
+	settle(l.Roots)
+	for _, r := range l.Releases {
+		settle(r.Needs)
+	}
 }
 
 func forExtra(extra, marker string) string {
