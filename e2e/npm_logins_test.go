@@ -97,6 +97,12 @@ func TestScopeSetWithPnpmConfigIsAskedOfItsRegistryAlone(t *testing.T) {
 	w.host("diff", "pnpm-lock.yaml", "../outside/pnpm-lock.yaml").ok()
 	w.sh("pnpm config get @acme:registry").ok().prints(private.URL)
 	w.runsWithoutSeeingLogins()
+
+	// Choosing another manager does not make the scope public.
+	w.host("rm", "pnpm-lock.yaml").ok()
+	w.lock(w.public.Publish(pkg{Name: "@acme/other"}))
+	w.run("true").refused(private.URL + " owns that name")
+	w.neverAsked(w.public, "acme")
 }
 
 func TestLoginsWhereJavaScriptManagersKeepThem(t *testing.T) {

@@ -38,7 +38,7 @@ var managerConfigs = []managerConfig{
 func withManagers(config *ecosystem.Config, dir string, npm layer) []layer {
 	tool := toolOf(dir)
 	npm.hideKeyFiles(config)
-	var strong, weak []layer
+	var strong, weak, others []layer
 	for _, manager := range managerConfigs {
 		own := manager.tool == tool
 		manager.readProject(config, dir, own)
@@ -51,16 +51,29 @@ func withManagers(config *ecosystem.Config, dir string, npm layer) []layer {
 				weak = append(weak, l)
 			case tool == "":
 				weak = append(weak, l.asGuess())
+			default:
+				others = append(others, l.scopesOnly())
 			}
 		}
 	}
-	return slices.Concat(strong, []layer{npm}, weak)
+	return slices.Concat(strong, []layer{npm}, weak, others)
 }
 
 // asGuess is for a project that shows no manager. Any may be about to run, so the names that it keeps private stay so.
 // Its proxy could only break the others.
 func (l layer) asGuess() layer {
 	maps.DeleteFunc(l.npmrc, func(key, _ string) bool { return strings.HasSuffix(key, "proxy") })
+	return l
+}
+
+// scopesOnly is for a manager that the project does not use. A project chooses its manager, and must not
+// be able to make a private scope public by that choice. The logins for the scopes' addresses stay too.
+func (l layer) scopesOnly() layer {
+	maps.DeleteFunc(l.npmrc, func(key, value string) bool {
+		isScope := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry") && ecosystem.IsWeb(value)
+		isLogin := strings.HasPrefix(key, "//") && !strings.HasSuffix(key, "file")
+		return !isScope && !isLogin
+	})
 	return l
 }
 
