@@ -44,6 +44,7 @@ func TestApprovalIsAskedForOnceAndThenRemembered(t *testing.T) {
 
 func TestTreeEqualsNpmForEveryKindOfEntry(t *testing.T) {
 	w := newWorld(t)
+	w.npmrc("allow-remote=all") // npm 12 wants it to look into a package with a bundle
 	odd := w.public.Publish(pkg{
 		Name: "odd", Fields: JSON{"bin": JSON{"odd": "cli.js", "gone": "absent.js"}, "dependencies": JSON{"shared": "2.0.0"}},
 		Files: map[string]string{"cli.js": "#!/usr/bin/env node\r\nconsole.log('odd ran')\r\n", ".gitignore": "a", "sub/.gitignore": "b", "sub/.npmignore": "c",
@@ -96,7 +97,9 @@ func TestEveryLockfileVersionGivesNpmsTree(t *testing.T) {
 			w.write("package.json", `{"name":"app","dependencies":{"tool":"1.0.0","inner":"1.0.0","renamed":"npm:inner@2.0.0"}}`)
 			if version == "shrinkwrap" {
 				w.host("sh", "-c", "npm install --package-lock-only && mv package-lock.json npm-shrinkwrap.json").ok()
-				w.write("package-lock.json", "ignored, as npm ignores it")
+				w.write("package-lock.json", "ignored, as npm before 12 ignores it")
+				w.node("require('renamed')").ok().prints("inner@2.0.0")
+				w.write("package-lock.json", w.read("npm-shrinkwrap.json")) // npm 12 reads no other
 			} else {
 				w.host("npm", "install", "--package-lock-only", "--lockfile-version", version).ok()
 			}
@@ -155,6 +158,7 @@ func TestUnapprovedPackageIsRefusedInside(t *testing.T) {
 	}
 	w.run("npm", "install", "left@2.0.0").refused("refused left@2.0.0", "provgate approve -- npm install left@2.0.0")
 	w.run("npm", "--fund", "false", "install", "stranger").refused("refused stranger")
+	w.npmrc("allow-remote=all") // or npm 12 itself refuses
 	w.run("npm", "install", "https://files.acme.test/a.tgz").refused("refused https://files.acme.test")
 	w.pg("run", "--untraced", "--", "curl", "-s", w.public.URL+"/left/-/left-1.0.0.tgz").refused("no packages under --untraced")
 	w.pg("run", "--strict", "--", "node", "-e", "net.connect(new URL(process.argv[1]).port).end()", w.public.URL).ok()

@@ -27,6 +27,7 @@ var preferences = []string{
 	"omit-lockfile-registry-resolved", "lockfile-version", "format-package-lock", "package-lock",
 	"save", "save-exact", "save-prefix", "legacy-peer-deps", "strict-peer-deps", "install-strategy", "install-links",
 	"prefer-dedupe", "engine-strict", "before", "min-release-age", "ignore-scripts", "fund", "loglevel", "progress",
+	"allow-remote", "allow-git", "allow-file", "allow-directory",
 }
 
 // An npmrc holds settings under npm's names for them. Those of the other managers are translated into one.
