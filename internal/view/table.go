@@ -148,7 +148,10 @@ func (t *table) showReadOnly(path string) bool {
 		return true
 	}
 	info, err := os.Stat(path)
-	if err != nil || info.Mode()&os.ModeSticky != 0 || t.project.HoldsHome(path) || sandbox.Within(t.project.Root, path) {
+	if err != nil || info.Mode()&os.ModeSticky != 0 || t.holdsHomeOrProject(path) {
+		return false
+	}
+	if real, err := filepath.EvalSymlinks(path); err != nil || t.holdsHomeOrProject(real) {
 		return false
 	}
 	t.show(path, false)
@@ -156,6 +159,10 @@ func (t *table) showReadOnly(path string) bool {
 		t.toolchains = append(t.toolchains, source)
 	}
 	return true
+}
+
+func (t *table) holdsHomeOrProject(dir string) bool {
+	return t.project.HoldsHome(dir) || sandbox.Within(t.project.Root, dir)
 }
 
 func (t *table) addFile(target string, content []byte) {
