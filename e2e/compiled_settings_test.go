@@ -149,7 +149,7 @@ func (w *world) mavenNatively(args ...string) result {
 	return w.host("env", append([]string{"MAVEN_OPTS=-XX:TieredStopAtLevel=1 -Duser.home=" + w.home, "mvn", "-B"}, args...)...)
 }
 
-func TestMavenUsesItsProxyAndEncryptedPasswords(t *testing.T) {
+func TestMavenUsesItsProxyAndNamesEncryptedPasswords(t *testing.T) {
 	w := mavenWorld(t, "mvn")
 	w.public.POM(release{Name: "org.left/base"}, "pom")
 	w.inherit("org.left", "1.0", "")
@@ -161,12 +161,20 @@ func TestMavenUsesItsProxyAndEncryptedPasswords(t *testing.T) {
 	w.write(w.home+"/.m2/settings-security.xml", "<settingsSecurity><master>"+master+"</master></settingsSecurity>")
 	login := "<username>me</username><password>" + encrypt("--encrypt-password", "hush") + "</password>"
 	proxy := w.proxyTo(w.public)
-	w.mavenSettings("http://maven.acme.test", "<servers><server><id>ours</id>"+login+"</server></servers><proxies>"+
-		"<proxy><id>old</id><active>false</active><host>old.acme.test</host></proxy>"+
-		"<proxy><id>new</id><host>"+proxy.Hostname()+"</host><port>"+proxy.Port()+"</port>"+login+"</proxy></proxies>")
+	useLogin := func(login string) {
+		w.mavenSettings("http://maven.acme.test", "<servers><server><id>ours</id>"+login+"</server></servers><proxies>"+
+			"<proxy><id>old</id><active>false</active><host>old.acme.test</host></proxy>"+
+			"<proxy><id>new</id><host>"+proxy.Hostname()+"</host><port>"+proxy.Port()+"</port>"+login+"</proxy></proxies>")
+	}
+	useLogin(login)
 	w.mavenNatively("validate").ok()
-	w.pg("approve", "--yes", "--", "mvn", "-B", "validate").ok().says("+ org.left/base@1.0")
 	w.hidesLoginsIn(".m2", master, login)
+	w.pg("approve", "--yes", "--", "mvn", "-B", "validate").
+		says("the encrypted password of the server ours is seen and not used", "${env.NAME}").never("+ org.left/base@1.0")
+
+	useLogin("<username>me</username><password>${env.OURS}</password>")
+	w.env = append(w.env, "OURS=hush")
+	w.pg("approve", "--yes", "--", "mvn", "-B", "validate").ok().says("+ org.left/base@1.0")
 }
 
 func headerServer(id, name, value string) string {
@@ -178,9 +186,9 @@ func TestMavenLoginGoesByTheIdOfAPOMsRepository(t *testing.T) {
 	w := mavenWorld(t, "mvn")
 	private := w.registry()
 	private.POM(release{Name: "com.acme/base"}, "pom")
-	demandHeader(private, "Authorization", "Bearer hush")
+	demandHeader(private, "Private-Token", "hush")
 	w.inherit("com.acme", "1.0", "<repositories><repository><id>acme</id><url>"+private.URL+reg.Maven+"</url></repository></repositories>")
-	w.mavenSettings(w.public.URL, headerServer("acme", "Authorization", "Bearer ${env.ACME_TOKEN}"))
+	w.mavenSettings(w.public.URL, headerServer("acme", "Private-Token", "${env.ACME_TOKEN}"))
 	w.env = append(w.env, "ACME_TOKEN=hush")
 	w.mavenNatively("validate").ok()
 	private.Requests()
@@ -190,7 +198,7 @@ func TestMavenLoginGoesByTheIdOfAPOMsRepository(t *testing.T) {
 	w.pg("approve", "--yes", "--", "mvn", "-B", "validate").ok().says("+ com.acme/base@1.0")
 }
 
-func TestMavenSettingsThatAreNotUsedAreNamed(t *testing.T) {
+func TestMavenSendsAServersHeadersAndNamesUnusedOptions(t *testing.T) {
 	w := mavenWorld(t, "mvn")
 	pom := w.public.POM(release{Name: "org.left/base"}, "pom")
 	w.inherit("org.left", "1.0", "")
@@ -198,10 +206,8 @@ func TestMavenSettingsThatAreNotUsedAreNamed(t *testing.T) {
 	w.mavenSettings(w.public.URL, headerServer("ours", "Job-Token", "hush"))
 	w.mavenNatively("validate").ok()
 	w.env = append(w.env, "MAVEN_OPTS=-Djavax.net.ssl.keyStore=own.p12")
-	w.pg("approve", "--yes", "--", "curl", "-sSf", pom.URL).exits(22).says("denied access (401)")
-	w.public.Intercept(func(http.ResponseWriter, *http.Request) bool { return false })
 	w.pg("approve", "--yes", "--", "curl", "-sSfo", "/dev/null", pom.URL).ok().
-		says("the header Job-Token of the server ours is not sent", "ssl.keyStore in MAVEN_OPTS is not used").never("hush")
+		says("+ org.left/base@1.0", "ssl.keyStore in MAVEN_OPTS is not used").never("hush")
 }
 
 func TestGradlePropertiesGiveAProxyAndALogin(t *testing.T) {

@@ -195,11 +195,13 @@ func (s *section) isPrivate(p manifest.Package) bool {
 
 func (s *section) isPrivateSource(source string) bool {
 	_, place, _ := strings.Cut(source+"/", ":")
-	for _, list := range []map[string]string{s.config.Credentials, s.config.Logins} {
-		for prefix := range list {
-			if strings.HasPrefix(place, prefix) {
-				return true
-			}
+	return hasPrefixOf(s.config.Credentials, place) || hasPrefixOf(s.config.Logins, place) || hasPrefixOf(s.config.Certificates, place)
+}
+
+func hasPrefixOf[V any](byPrefix map[string]V, place string) bool {
+	for prefix := range byPrefix {
+		if strings.HasPrefix(place, prefix) {
+			return true
 		}
 	}
 	return false

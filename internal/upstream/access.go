@@ -19,6 +19,8 @@ type Access struct {
 	// Logins are like Credentials, but may be for any host that the user knows. They go to no address that a project gives.
 	// One whose host has no port is also for a source on any port of that host, as in a netrc file.
 	Logins map[string]string
+	// Headers has the values of Credentials that stand for a set of headers, such as GitLab's Job-Token.
+	Headers map[string]http.Header
 	// Certificates maps the same prefixes to a client certificate.
 	Certificates map[string]tls.Certificate
 	Proxy        httpproxy.Config
@@ -27,6 +29,14 @@ type Access struct {
 	CAFiles []string
 	// Notice, if set, tells the user of a long wait.
 	Notice func(format string, args ...any)
+}
+
+// HeadersOf returns what is sent for a value of Credentials or Logins.
+func (a Access) HeadersOf(credential string) http.Header {
+	if headers, isSet := a.Headers[credential]; isSet {
+		return headers
+	}
+	return http.Header{"Authorization": {credential}}
 }
 
 // roots returns nil for the system's, which are then read only when a certificate is checked.

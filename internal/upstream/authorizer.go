@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"crypto/tls"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -65,12 +66,12 @@ func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if header != "" {
 		r = r.Clone(r.Context())
-		r.Header.Set("Authorization", header)
+		maps.Copy(r.Header, a.HeadersOf(header))
 	}
 	return a.transports[certificate].RoundTrip(r)
 }
 
-// headerFor returns the Authorization header for an address, or "". One that a project chose gets no login.
+// headerFor returns the credential for an address, or "". One that a project chose gets no login.
 func (a authorizer) headerFor(address string, byAddress bool) string {
 	credential := longestPrefix(a.Credentials, address)
 	if login := longestPrefix(a.Logins, address); len(login) > len(credential) && !byAddress {

@@ -17,7 +17,7 @@ func echo(t *testing.T) (server *httptest.Server, prefix string) {
 			http.Redirect(w, r, r.URL.RawQuery, http.StatusFound)
 			return
 		}
-		fmt.Fprintf(w, "%s/%d", r.Header.Get("Authorization"), len(r.TLS.PeerCertificates))
+		fmt.Fprintf(w, "%s/%d", r.Header.Get("Authorization")+r.Header.Get("Job-Token"), len(r.TLS.PeerCertificates))
 	}))
 	server.TLS = &tls.Config{ClientAuth: tls.RequestClientCert}
 	server.StartTLS()
@@ -35,6 +35,11 @@ func TestLoginsAndCertificatesGoOnlyWhereTheyBelong(t *testing.T) {
 		Certificates: map[string]tls.Certificate{prefix + "/index/": source.TLS.Certificates[0]},
 	}, false)
 	netrc := New(Access{CAs: trusted, Logins: map[string]string{"//127.0.0.1/": "login"}}, false)
+	job := New(Access{
+		CAs:         trusted,
+		Credentials: map[string]string{prefix + "/index/": "set"},
+		Headers:     map[string]http.Header{"set": {"Job-Token": {"job"}}},
+	}, false)
 	index := source.URL + "/index"
 	for name, c := range map[string]struct {
 		client  *Client
@@ -47,6 +52,9 @@ func TestLoginsAndCertificatesGoOnlyWhereTheyBelong(t *testing.T) {
 		"another source on the same host":      {own, Request{URL: source.URL + "/public/a", Source: source.URL + "/public"}, "/0"},
 		"another port that the source gave":    {own, Request{URL: other.URL + "/index/a", Source: index}, "/0"},
 		"a redirect to another port":           {own, Request{URL: index + "/to?" + other.URL + "/index/a", Source: index}, "/0"},
+		"a header below the source":            {job, Request{URL: index + "/a"}, "job/0"},
+		"a header and a redirect elsewhere":    {job, Request{URL: index + "/to?" + other.URL + "/index/a", Source: index}, "/0"},
+		"a header and a project's address":     {job, Request{URL: source.URL + "/files/a", ByAddress: true}, "/0"},
 		"netrc on any port":                    {netrc, Request{URL: index + "/a"}, "login/0"},
 		"netrc and a file on another port":     {netrc, Request{URL: other.URL + "/a", Source: index}, "/0"},
 		"netrc and a redirect to another port": {netrc, Request{URL: index + "/to?" + other.URL}, "/0"},

@@ -42,8 +42,10 @@ func (p *planner) addClient(eco ecosystem.Ecosystem) error {
 		p.table.add(sandbox.Mount{Kind: sandbox.Symlink, Target: name, Source: target})
 	}
 	p.set(setup.Env)
-	for _, header := range slices.AppendSeq(slices.Collect(maps.Values(config.Credentials)), maps.Values(config.Logins)) {
-		p.view.Secrets = append(p.view.Secrets, header[strings.Index(header, " ")+1:])
+	for _, credential := range slices.AppendSeq(slices.Collect(maps.Values(config.Credentials)), maps.Values(config.Logins)) {
+		for _, values := range config.HeadersOf(credential) {
+			p.view.Secrets = append(p.view.Secrets, values[0][strings.Index(values[0], " ")+1:])
+		}
 	}
 	return p.hideCredentials(eco, dir, config.ProjectFile)
 }

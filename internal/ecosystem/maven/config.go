@@ -34,6 +34,18 @@ func expand(value string) string {
 	return before + os.Getenv(name) + expand(after)
 }
 
+// locates reports whether the settings give an address to an id.
+func (s settings) locates(id string) bool {
+	var known []repository
+	for _, mirror := range s.Mirrors {
+		known = append(known, mirror.repository)
+	}
+	for _, profile := range s.Profiles {
+		known = append(known, profile.forReleases()...)
+	}
+	return slices.ContainsFunc(known, func(r repository) bool { return strings.TrimSpace(r.ID) == id })
+}
+
 const settingsName = "your Maven settings"
 
 // readSettings returns the user's settings, and after them those of Maven's installation.
@@ -66,7 +78,12 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	own := readSettings(config)
 	logins := readLogins(config, own.Servers)
 	gradle := readGradle(config, dir)
-	config.LoginByName = func(name string) string { return cmp.Or(logins.byID[name], gradle.login(name)) }
+	config.LoginByName = func(name string) string {
+		if own.locates(name) {
+			return "" // the user has said where that login goes
+		}
+		return cmp.Or(logins.byID[name], gradle.login(name))
+	}
 	if len(logins.byID) > 0 {
 		nameRepositories(config, dir)
 	}

@@ -33,6 +33,13 @@ func readGradle(config *ecosystem.Config, dir string) properties {
 	if !slices.ContainsFunc(gradleScripts, func(name string) bool { return filetree.Exists(filepath.Join(dir, name)) }) {
 		return own
 	}
+	// CI jobs keep Gradle's home in the checkout, where the project or an earlier run could choose the proxy.
+	if relative, err := filepath.Rel(dir, home); err != nil || filepath.IsLocal(relative) {
+		if len(own)+len(scripts) > 0 {
+			config.Notes = append(config.Notes, "GRADLE_USER_HOME lies in the project, so no proxy or repository in it is used")
+		}
+		return own
+	}
 	config.Proxy.HTTPProxy = cmp.Or(own.proxy("http", "80"), config.Proxy.HTTPProxy)
 	config.Proxy.HTTPSProxy = cmp.Or(own.proxy("https", "443"), config.Proxy.HTTPSProxy)
 	bypass(config, own["systemProp.http.nonProxyHosts"])

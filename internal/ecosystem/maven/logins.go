@@ -3,7 +3,9 @@ package maven
 import (
 	"cmp"
 	"net"
+	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,49 +35,51 @@ type proxy struct {
 // logins are what Maven's settings keep for servers and proxies.
 type logins struct {
 	config *ecosystem.Config
-	// master opens encrypted passwords.
-	master string
-	// byID has each server's Authorization header.
+	// byID has each server's credential, which stands for its headers.
 	byID map[string]string
 }
 
 func readLogins(config *ecosystem.Config, servers []server) logins {
-	l := logins{config: config, master: readMaster(config), byID: map[string]string{}}
+	// The master password is not used, but it opens the others.
+	config.ReadSecret(ecosystem.InHome(".m2/settings-security.xml"))
+	config.ReadSecret(ecosystem.InHome(".m2/settings-security4.xml"))
+	config.Headers = map[string]http.Header{}
+	l := logins{config: config, byID: map[string]string{}}
 	for _, s := range servers {
 		id := strings.TrimSpace(s.ID)
-		if header := l.headerOf(s); header != "" && l.byID[id] == "" {
-			l.byID[id] = header
+		if headers := l.headersOf(s); len(headers) > 0 && l.byID[id] == "" {
+			l.byID[id] = "server " + id
+			config.Headers[l.byID[id]] = headers
 		}
 	}
 	return l
 }
 
-func (l logins) headerOf(s server) (header string) {
-	if password := l.reveal(s.Password, "the server "+s.ID); password != "" {
-		header = ecosystem.Basic(expand(s.User), password)
+func (l logins) headersOf(s server) http.Header {
+	headers := http.Header{}
+	if password := l.plain(s.Password, "the server "+s.ID); password != "" {
+		headers.Set("Authorization", ecosystem.Basic(expand(s.User), password))
 	}
 	for _, given := range s.Headers {
-		if name := expand(given.Name); strings.EqualFold(name, "Authorization") {
-			header = expand(given.Value)
-		} else {
-			l.note("the header " + name + " of the server " + s.ID + " is not sent; give that server a username and password")
+		name := expand(given.Name)
+		if value := expand(given.Value); name != "" && value != "" {
+			headers.Set(name, value)
 		}
 	}
-	return header
+	return headers
 }
 
-// reveal returns a password in the clear, or "" if it is encrypted and cannot be opened.
-func (l logins) reveal(password, owner string) string {
+// encrypted matches what mvn --encrypt-password prints, which may have a remark around it. Maven 4 starts with attributes in brackets.
+var encrypted = regexp.MustCompile(`(?:^|[^\\$])\{(?:\[.*\])?[A-Za-z0-9+/=]{24,}\}`)
+
+// plain returns a password, or "" if it is encrypted.
+func (l logins) plain(password, owner string) string {
 	password = expand(password)
-	sealed := encrypted.FindStringSubmatch(password)
-	if sealed == nil {
-		return password
+	if encrypted.MatchString(password) {
+		l.note("the encrypted password of " + owner + " is seen and not used; write ${env.NAME} in its place, and set that variable")
+		return ""
 	}
-	opened := decrypt(sealed[1], l.master)
-	if opened == "" {
-		l.note("the password of " + owner + " is not used: the master password in ~/.m2/settings-security.xml does not open it")
-	}
-	return opened
+	return password
 }
 
 func (l logins) note(line string) { l.config.Notes = append(l.config.Notes, line) }
@@ -87,7 +91,7 @@ func (l logins) useProxies(proxies []proxy) {
 		if expand(p.Active) == "false" {
 			continue
 		}
-		password := l.reveal(p.Password, "a proxy")
+		password := l.plain(p.Password, "a proxy")
 		address := proxyURL(expand(p.Host), cmp.Or(expand(p.Port), "8080"), expand(p.User), password)
 		byProtocol[strings.ToLower(cmp.Or(expand(p.Protocol), "http"))] = address
 		bypass(l.config, expand(p.Bypassed))
