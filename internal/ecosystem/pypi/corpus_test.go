@@ -63,8 +63,8 @@ func TestCorpusAttestations(t *testing.T) {
 	for _, c := range testenv.Corpus(t, "pypi") {
 		t.Run(c.Name, func(t *testing.T) {
 			data, _ := os.ReadFile(c.Path)
-			var a attestation
-			var object provenanceObject
+			var a provenance.PythonAttestation
+			var object provenance.PythonProvenance
 			json.Unmarshal(data, &a)
 			if json.Unmarshal(data, &object) == nil && len(object.Bundles) > 0 {
 				a = object.Bundles[0].Attestations[0]
@@ -72,7 +72,7 @@ func TestCorpusAttestations(t *testing.T) {
 			file := c.Fact("file")
 			name, _, _ := strings.Cut(file, "-")
 			pkg := manifest.Package{Name: normalize(name), File: file, Digest: manifest.Digest(regexp.MustCompile(`sha256:\w{64}`).FindString(c.Expected))}
-			result, err := a.verify(t.Context(), verifier, pkg)
+			result, err := (&registry{Remote: ecosystem.Remote{Verifier: verifier}}).verify(t.Context(), a, pkg)
 			if staging := strings.Contains(c.Expected, "staging root only"); (err != nil) != staging || (err == nil && result.Repository != c.Fact("source")) {
 				t.Fatal(result, err)
 			}
