@@ -49,7 +49,7 @@ func TestOtherBytesAreRefused(t *testing.T) {
 
 func TestLimitHoldsForDownloadsAndFiles(t *testing.T) {
 	u, sources, pin := setUp(t)
-	sources.Limits.Artifact = 3
+	sources.Policy.Limits.Artifact = 3
 	fetcher := sources.Downloads()
 	fetcher.Dir = u.Project
 	for _, pin.URL = range []string{pin.URL, "file:README"} {

@@ -55,7 +55,8 @@ func (s *Sources) Packages(eco ecosystem.Ecosystem, dir string) (*Fetcher, error
 
 // Downloads fetches from hosts that are no package source, and so carries no credentials.
 func (s *Sources) Downloads() *Fetcher {
-	return &Fetcher{Store: s.Store, Client: upstream.New(upstream.Access{Proxy: *httpproxy.FromEnvironment()}, s.Offline), Limits: s.Policy.Limits}
+	access := upstream.Access{Proxy: *httpproxy.FromEnvironment(), Notice: s.Notice}
+	return &Fetcher{Store: s.Store, Client: upstream.New(access, s.Offline), Limits: s.Policy.Limits}
 }
 
 // Images fetches the files of images. All share one client, which holds a token for each repository.

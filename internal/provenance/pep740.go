@@ -30,10 +30,11 @@ func (a PythonAttestation) Bundle() ([]byte, error) {
 		return nil, problem.Fail("cannot check an attestation of version %d", a.Version).Hint("upgrade provgate")
 	}
 	type object = map[string]any
+	envelope := object{"payload": a.Envelope.Statement, "payloadType": payloadType, "signatures": []object{{"sig": a.Envelope.Signature}}}
 	return json.Marshal(object{
 		"mediaType":            BundleType,
 		"verificationMaterial": object{"certificate": object{"rawBytes": a.Material.Certificate}, "tlogEntries": a.Material.Entries},
-		"dsseEnvelope":         object{"payload": a.Envelope.Statement, "payloadType": payloadType, "signatures": []object{{"sig": a.Envelope.Signature}}},
+		"dsseEnvelope":         envelope,
 	})
 }
 

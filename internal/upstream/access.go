@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"os"
 	"slices"
@@ -20,7 +21,7 @@ type Access struct {
 	// One whose host has no port is also for a source on any port of that host, as in a netrc file.
 	Logins map[string]string
 	// Headers has the values of Credentials that stand for a set of headers, such as GitLab's Job-Token.
-	Headers map[string]http.Header
+	Headers map[string]textproto.MIMEHeader
 	// Certificates maps the same prefixes to a client certificate.
 	Certificates map[string]tls.Certificate
 	Proxy        httpproxy.Config
@@ -32,11 +33,11 @@ type Access struct {
 }
 
 // HeadersOf returns what is sent for a value of Credentials or Logins.
-func (a Access) HeadersOf(credential string) http.Header {
+func (a Access) HeadersOf(credential string) textproto.MIMEHeader {
 	if headers, isSet := a.Headers[credential]; isSet {
 		return headers
 	}
-	return http.Header{"Authorization": {credential}}
+	return textproto.MIMEHeader{"Authorization": {credential}}
 }
 
 // roots returns nil for the system's, which are then read only when a certificate is checked.

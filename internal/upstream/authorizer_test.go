@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/textproto"
 	"strings"
 	"testing"
 )
@@ -38,7 +39,7 @@ func TestLoginsAndCertificatesGoOnlyWhereTheyBelong(t *testing.T) {
 	job := New(Access{
 		CAs:         trusted,
 		Credentials: map[string]string{prefix + "/index/": "set"},
-		Headers:     map[string]http.Header{"set": {"Job-Token": {"job"}}},
+		Headers:     map[string]textproto.MIMEHeader{"set": {"Job-Token": {"job"}}},
 	}, false)
 	index := source.URL + "/index"
 	for name, c := range map[string]struct {

@@ -21,7 +21,9 @@ type Options struct {
 	Identity, Issuer, Repository, PredicateType string
 }
 
-var signatureEndings = []string{".sigstore.json", ".sigstore", ".intoto.jsonl", ".build.slsa", ".bundle", ".publish.attestation", ".provenance"}
+var signatureEndings = []string{
+	".sigstore.json", ".sigstore", ".intoto.jsonl", ".build.slsa", ".bundle", ".publish.attestation", ".provenance",
+}
 
 // File checks a file, or ALGORITHM:DIGEST, against its signature.
 func File(ctx context.Context, s *session.Session, subject string, o Options) (*provenance.Result, error) {

@@ -3,7 +3,7 @@ package maven
 import (
 	"cmp"
 	"net"
-	"net/http"
+	"net/textproto"
 	"net/url"
 	"regexp"
 	"slices"
@@ -43,7 +43,7 @@ func readLogins(config *ecosystem.Config, servers []server) logins {
 	// The master password is not used, but it opens the others.
 	config.ReadSecret(ecosystem.InHome(".m2/settings-security.xml"))
 	config.ReadSecret(ecosystem.InHome(".m2/settings-security4.xml"))
-	config.Headers = map[string]http.Header{}
+	config.Headers = map[string]textproto.MIMEHeader{}
 	l := logins{config: config, byID: map[string]string{}}
 	for _, s := range servers {
 		id := strings.TrimSpace(s.ID)
@@ -55,8 +55,8 @@ func readLogins(config *ecosystem.Config, servers []server) logins {
 	return l
 }
 
-func (l logins) headersOf(s server) http.Header {
-	headers := http.Header{}
+func (l logins) headersOf(s server) textproto.MIMEHeader {
+	headers := textproto.MIMEHeader{}
 	if password := l.plain(s.Password, "the server "+s.ID); password != "" {
 		headers.Set("Authorization", ecosystem.Basic(expand(s.User), password))
 	}
