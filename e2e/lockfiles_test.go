@@ -237,6 +237,16 @@ func TestLockfilesOwnPnpmRuns(t *testing.T) {
 	w.pg("approve", "--yes").ok()
 }
 
+func TestRealPinnedPnpmRunsInPlaceOfAnother(t *testing.T) {
+	w := realWorld(t)
+	w.useNewerTools()
+	w.write("package.json", `{"name":"app","packageManager":"pnpm@12.28.0","dependencies":{"ms":"2.1.3"},"scripts":{"test":"pnpm --version"}}`)
+	w.host("sh", "-ec", "npm install --global --prefix ../pinned --allow-scripts=pnpm pnpm@12.28.0; ../pinned/bin/pnpm install").ok()
+	w.host("rm", "-r", "node_modules", "../pinned").ok()
+	w.host("sh", "-c", "cd / && pnpm --version").ok().never("12.28.0")
+	w.sh(`pnpm test && node -p "require('ms')('2s')"`).ok().prints("12.28.0", "2000")
+}
+
 func TestLockfileWithoutTheNamedPnpmRunsWithTheUsers(t *testing.T) {
 	w := newWorld(t)
 	w.useNewerTools()

@@ -74,6 +74,10 @@ func withoutSecretSettings(data []byte) []byte {
 func dropSecretSettings(node *yaml.Node) (dropped bool) {
 	for i := len(node.Content) - 2; node.Kind == yaml.MappingNode && i >= 0; i -= 2 {
 		if slices.Contains(withheldKeys, node.Content[i].Value) || strings.Contains(node.Content[i+1].Value, "PRIVATE KEY") {
+			// The secret may be written elsewhere, under an anchor.
+			if anchored := node.Content[i+1].Alias; anchored != nil {
+				anchored.Value = ""
+			}
 			node.Content = slices.Delete(node.Content, i, i+2)
 			dropped = true
 		}

@@ -227,6 +227,7 @@ func TestCredentialsInEverySpellingAreHidden(t *testing.T) {
 	t.Setenv("HOME", home)
 	files := map[string]string{
 		".npmrc": "proxy=http://me:hu^sh@proxy.test\n", ".yarnrc": `"//npm.test/:_password" "hush"`, "bunfig.toml": "[install.scopes.a]\ntoken    = 'hush'\n", yarnLock: "", bunLock: "",
+		".yarnrc.yml": "shared: &token hush\nnpmAuthToken: *token\n",
 	}
 	for name, content := range files {
 		os.WriteFile(filepath.Join(project, name), []byte(content), 0o600)
