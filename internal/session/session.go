@@ -88,7 +88,8 @@ func Bare(o Options) (s *Session, err error) {
 	s.Keys = keyring.NewRing(s.Dirs.Keys(), o.KeyFiles)
 	s.Trust = trust.Options{Offline: o.Offline, Notice: o.UI.Notice, Keys: s.Keys.Signers}
 	s.Store, err = treestore.Open(s.Dirs.Store())
-	s.Sources = &fetch.Sources{Store: s.Store, Offline: o.Offline, Notice: o.UI.Notice}
+	// The policy is empty until the trust repository has been read, which not every command does.
+	s.Sources = &fetch.Sources{Store: s.Store, Policy: &policy.Policy{}, Offline: o.Offline, Notice: o.UI.Notice}
 	return s, err
 }
 

@@ -41,12 +41,12 @@ func (m *managers) showManager(entry, dir string) {
 	case filepath.Base(dir) == "bin" && isPnpmHome(parent):
 		t.showMatches(parent, "global", "nodejs", ".tools", "*store/v*/links")
 	case strings.HasSuffix(dir, "/.local/bin"):
-		t.showPythonTools(dir)
+		showPythonTools(t, dir)
 	}
 }
 
 // showPythonTools shows the Pythons and tools that uv and pipx have linked into a folder.
-func (t *table) showPythonTools(dir string) {
+func showPythonTools(t *table, dir string) {
 	for _, program := range matchesIn(dir, []string{"*"}) {
 		target, _ := os.Readlink(program)
 		holds := func(folder string) bool { return strings.Contains(target, folder) }
@@ -128,7 +128,7 @@ var homebrewParts = []string{
 }
 
 // homebrewOf returns the Homebrew that a folder of programs belongs to, or "". Its programs load libraries from all over it.
-func (t *table) homebrewOf(dir string) string {
+func homebrewOf(t *table, dir string) string {
 	prefix, _, inCellar := strings.Cut(dir, "/Cellar/")
 	if !inCellar {
 		prefix = filepath.Dir(dir)

@@ -33,14 +33,14 @@ func (p *planner) hideToolchainLogins() error {
 	for _, root := range slices.Compact(slices.Sorted(slices.Values(p.table.toolchains))) {
 		for _, dir := range append(matchesIn(root, installations), root) {
 			for name, harmless := range loginFiles {
-				p.table.coverLogin(filepath.Join(dir, name), harmless)
+				coverLogin(p.table, filepath.Join(dir, name), harmless)
 			}
 		}
 	}
 	return nil
 }
 
-func (t *table) coverLogin(file, harmless string) {
+func coverLogin(t *table, file, harmless string) {
 	info, err := os.Stat(file)
 	if err != nil || !info.Mode().IsRegular() {
 		return

@@ -111,7 +111,7 @@ func (m *managers) showToolchain(entry, dir string) bool {
 
 // showPrefix shows the installation that a folder of programs belongs to, if there is one.
 func (t *table) showPrefix(dir string) bool {
-	if prefix := t.homebrewOf(dir); prefix != "" {
+	if prefix := homebrewOf(t, dir); prefix != "" {
 		t.showMatches(prefix, homebrewParts...)
 		return true
 	}

@@ -42,7 +42,7 @@ var samples = []sample{
 	{"npm", "pnpm-lock.yaml", "lockfileVersion: '9.0'\nimporters:\n  .: {}\npackages:\n  left@1.2.3:\n    resolution: {integrity: " + sri + "}\n    libc: glibc\n", "lockfileVersion: '12.0'"},
 	{"npm", "yarn.lock", "# yarn lockfile v1\n\nleft@^1, left@1.2.3:\n  version \"1.2.3\"\n  resolved \"https://npm.test/left/-/left-1.2.3.tgz\"\n  integrity " + sri + "\n", "# yarn lockfile v7"},
 	{"npm", "yarn.lock", "__metadata:\n  version: 8\n\n\"left@npm:^1\":\n  version: 1.2.3\n  resolution: \"left@npm:1.2.3\"\n  conditions: (os=linux | os=darwin) & cpu=x64\n", "__metadata:\n  version: 80"},
-	{"npm", "bun.lock", `{"lockfileVersion": 1,` + "\n" + `"packages": {"left": ["left@1.2.3", "", {"os": "linux"}, "` + sri + `"],},}`, `{"lockfileVersion": 2}`},
+	{"npm", "bun.lock", `{"lockfileVersion": 1,` + "\n" + `"packages": {"left": ["left@1.2.3", "", {"os": "linux"}, "` + sri + `"],},}`, `{"lockfileVersion": 7}`},
 	{"pypi", "requirements.txt", "Left[all] == 1.2.3 ; python_version > '3' \\\n  --hash=sha256:" + sum256 + "  # via -r in\n", "--no-index"},
 	{"pypi", "uv.lock", "version = 1\n[[package]]\nname = 'left'\nversion = '1.2.3'\nsource = {registry = 'https://pypi.test/simple'}\nwheels = [{url = 'https://f.test/left-1.2.3-py3-none-any.whl', hash = 'sha256:" + sum256 + "'}]\n", "version = 2"},
 	{"pypi", "poetry.lock", "[[package]]\nname = 'Left'\nversion = '1.2.3'\n[metadata]\nlock-version = '1.1'\n[metadata.files]\nleft = [{file = 'Left-1.2.3.tar.gz', hash = 'sha256:" + sum256 + "'}]\n", "[metadata]\nlock-version = '3.0'"},
