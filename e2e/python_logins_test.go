@@ -124,7 +124,9 @@ func TestPythonProjectCannotRedirectANamedLogin(t *testing.T) {
 	w.write("requirements.txt", "-i "+index+"\n"+hashed(p))
 	w.python("").refused("only the project declares it", "source:pypi/acme-corp:*="+index)
 	w.pg("allow", "source:pypi/acme-corp:*="+index).exits(125).says(`source "acme-corp" is already`)
+	w.pg("allow", "source:pypi/acme.corp:*="+index).exits(125).says(`source "acme-corp" is already`)
 	// A source with no name of its own is called after its host, which might be acme.corp.
+	w.env = append(w.env, "PROVGATE_HOME="+w.root+"/second")
 	w.pg("allow", "source:pypi/acme.corp:*="+index).ok()
 	w.python("import left").ok()
 }
