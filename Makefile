@@ -15,16 +15,16 @@ demo: build
 # testsIn gives a pattern for the tests in some files of e2e.
 testsIn = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(1:%=e2e/%_test.go) | paste -sd'|'))$$
 
-# These are about registries and formats, in which the user makes no difference.
-ONCE := registries lockfiles npm_logins verdaccio python_files python_logins python_devpi compiled_settings
+# These are about what a sandbox sees and may do, and about the store, where being root makes a difference.
+AS_ROOT := analyze build chain concurrent export git home image_run incidents installers network npm paths plugin \
+	runsc sandbox scripts state storage store summary terminal tools trust
 
-# Go's test cache cannot see the binary that e2e builds, hence -count=1.
-# Property tests start from a fixed seed. As root, the end-to-end tests run a second time as an unprivileged user,
-# and the slow ones, named Real or Slow, run only then. So do those in ONCE.
+# Go's test cache cannot see the binary that e2e builds, hence -count=1. Property tests start from a fixed seed.
+# Root runs the end-to-end tests as an unprivileged user, and then the quick ones in AS_ROOT as itself.
 test: export RAPID_SEED ?= 1
 test:
-	go test -count=1 -timeout 25m $$([ "$$(id -u)" = 0 ] && echo -skip '^Test(Real|Slow)|$(call testsIn,$(ONCE))') ./...
-	if [ "$$(id -u)" = 0 ]; then PROVGATE_TEST_UID=65534 go test -count=1 -timeout 25m ./e2e; fi
+	$$([ "$$(id -u)" = 0 ] && echo env PROVGATE_TEST_UID=65534) go test -count=1 -timeout 25m ./...
+	if [ "$$(id -u)" = 0 ]; then go test -count=1 -timeout 25m -run '$(call testsIn,$(AS_ROOT))' -skip '^Test(Real|Slow)' ./e2e; fi
 
 # The tests over the public data in the folder that PROVGATE_CORPUS names. Their names keep them apart from those of make test.
 corpus:

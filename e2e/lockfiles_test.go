@@ -178,7 +178,8 @@ func TestLockfileWithDigestsOfTarsIsEnforced(t *testing.T) {
 	w.write("pnpm-workspace.yaml", "lockfile: {integrityTarget: tar}\nfetchRetries: 0\n")
 	w.lockNatively("pnpm install")
 	w.replaceIn("pnpm-lock.yaml", reg.Integrity(archive), reg.Integrity([]byte("other")))
-	w.run("touch", "ran").exits(125).says("ERR_PNPM_TARBALL_INTEGRITY", "nothing was sealed")
+	// The status is 77 if pnpm has also asked for the index by then, and 125 if not.
+	w.run("touch", "ran").fails().says("ERR_PNPM_TARBALL_INTEGRITY", "nothing was sealed")
 	w.absent("ran")
 }
 

@@ -101,7 +101,7 @@ func TestProjectsOwnScriptIsKeyedOnItsInputs(t *testing.T) {
 	w.absent("generated")
 }
 
-func TestNativeAddonBuildsConfinedAndLoadsFromTheSnapshot(t *testing.T) {
+func TestSlowNativeAddonBuildsConfinedAndLoadsFromTheSnapshot(t *testing.T) {
 	w := newWorld(t)
 	testenv.Need(t, "g++", "make", python)
 	w.useRealRegistry()

@@ -230,7 +230,7 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	switch code := response.StatusCode; {
 	case code == http.StatusNotFound || code == http.StatusGone:
 		return response, permanent{fmt.Errorf("%s: %w", r.URL.Host, ErrNotFound)}
-	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+	case code == http.StatusUnauthorized || code == http.StatusForbidden || code == http.StatusProxyAuthRequired:
 		return response, permanent{denied(r.URL.Host, code, c.loginHint)}
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError:
 		return response, answered(code)
