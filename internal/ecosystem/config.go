@@ -115,18 +115,24 @@ func (c *Config) Source(where, address string) string {
 
 // Authorize sends an Authorization header to all that lies below a URL, unless it has one already.
 func (c *Config) Authorize(base, header string) {
-	if _, prefix, _ := strings.Cut(base, ":"); c.Credentials[prefix+"/"] == "" {
-		c.Credentials[prefix+"/"] = header
+	if prefix := accessPrefix(base); c.Credentials[prefix] == "" {
+		c.Credentials[prefix] = header
 	}
+}
+
+// accessPrefix returns the key under which upstream.Access holds what is for a base URL.
+func accessPrefix(base string) string {
+	_, withoutScheme, _ := strings.Cut(base, ":")
+	return withoutScheme + "/"
 }
 
 // Certify presents a client certificate to all that lies below a URL, unless it has one already. Both parts are PEM.
 func (c *Config) Certify(where, base string, certificate, key []byte) {
 	pair, err := tls.X509KeyPair(certificate, key)
 	c.Fail(where, err)
-	_, prefix, _ := strings.Cut(base, ":")
-	if _, has := c.Certificates[prefix+"/"]; err == nil && !has {
-		c.Certificates[prefix+"/"] = pair
+	prefix := accessPrefix(base)
+	if _, has := c.Certificates[prefix]; err == nil && !has {
+		c.Certificates[prefix] = pair
 	}
 }
 
@@ -153,7 +159,7 @@ func (c *Config) Adopt(sources []policy.Source) {
 // LoginName returns the project's name for a base URL, if the user has a login by that name that is not yet sent there.
 func (c *Config) LoginName(base string) string {
 	name := c.IndexNames[base]
-	if _, prefix, _ := strings.Cut(base, ":"); c.loginFor(name) == "" || c.Credentials[prefix+"/"] != "" {
+	if c.loginFor(name) == "" || c.Credentials[accessPrefix(base)] != "" {
 		return ""
 	}
 	return name
