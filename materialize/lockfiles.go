@@ -1,7 +1,7 @@
 package materialize
 
 import (
-	"cmp"
+	"slices"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
@@ -41,7 +41,12 @@ func read(dir string, limits policy.Limits) ([]ecosystem.Lockfile, error) {
 	if err != nil {
 		return nil, err
 	}
-	var unreadable error
-	locks, err := p.Lockfiles(p.Search("", true), limits.Document, func(_ ecosystem.Lockfile, err error) { unreadable = err })
-	return locks, cmp.Or(err, unreadable)
+	// An optional one counts for a run only once it is approved, which is not looked at here.
+	isOptional := func(lock ecosystem.Lockfile) bool { return lock.Optional() }
+	locks, err := p.Lockfiles(project.Reading{
+		Folders:  p.Search("", true),
+		Limit:    limits.Document,
+		LeaveOut: func(lock ecosystem.Lockfile, _ error) bool { return isOptional(lock) },
+	})
+	return slices.DeleteFunc(locks, isOptional), err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/team"
@@ -50,7 +51,7 @@ Always for every project:
 			if !global {
 				scope.Project = s.Project.Root
 			}
-			differences, err := team.Allow(s, grants, scope)
+			differences, err := admit.Allow(s, grants, scope)
 			if err != nil {
 				return err
 			}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
-	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
@@ -23,6 +22,8 @@ func approveCommand(a *app) *cobra.Command {
 		Use:   "approve [flags] [-- COMMAND...]",
 		Short: "Check the project's packages and sign their manifest",
 		Long: `Check the project's packages and sign their manifest.
+
+A project that keeps no lockfile is resolved anew.
 
 With a command, run it first on a throwaway copy of the project, with no grants.
 Only lockfiles and the files that declare dependencies come back.`,
@@ -54,12 +55,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 			case o.Manifest != "":
 				return usageError{errors.New("--manifest needs a command to record")}
 			default:
-				var unrecorded []ecosystem.Lockfile
-				if approvals, unrecorded, err = admit.Project(cmd.Context(), s, o.Consent); len(unrecorded) > 0 {
-					err = s.Project.Unrecorded(unrecorded[0])
-				} else if err == nil && len(approvals) == 0 {
-					err = s.Project.NoLockfile()
-				}
+				approvals, err = run.Approve(cmd.Context(), s, admit.Wish{Consent: o.Consent, Afresh: true})
 			}
 			if err != nil {
 				return err

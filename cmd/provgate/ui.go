@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 )
 
@@ -64,12 +65,15 @@ func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 func (*ui) Interactive() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
 
 // Confirm implements session.UI.
-func (*ui) Confirm(question string) bool {
-	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
+func (u *ui) Confirm(question string) bool { return session.IsYes(u.Ask(question + " [y/N]")) }
+
+// Ask implements session.UI.
+func (*ui) Ask(question string) string {
+	fmt.Fprintf(os.Stderr, "%s ", question)
 	// A terminal hands over one line a read, so what was typed ahead stays for the command.
 	answer := make([]byte, 256)
 	n, _ := os.Stdin.Read(answer)
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(string(answer[:n]))))
+	return strings.ToLower(strings.TrimSpace(string(answer[:n])))
 }
 
 // Progress implements session.UI. Quick work, and work in a pipe, shows nothing.

@@ -48,6 +48,8 @@ type Candidate struct {
 	locked map[string]manifest.Package
 	// unnamed says that no file names the project, so the manifest is called after its folder.
 	unnamed bool
+	// scripted has the purls whose install scripts a run would leave out, unless they are allowed.
+	scripted []string
 }
 
 // Manifest returns what would be signed.
@@ -90,7 +92,7 @@ func Approve(ctx context.Context, s *session.Session, request Request, consent b
 	if err != nil {
 		return approval, err
 	}
-	if err := ask(s.UI, candidate.Change, consent); err != nil {
+	if err := askAbout(s, []*Candidate{candidate}, consent); err != nil {
 		return approval, err
 	}
 	if err := Sign(s, candidate); err != nil {

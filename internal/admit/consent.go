@@ -1,8 +1,12 @@
 package admit
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 )
@@ -10,14 +14,55 @@ import (
 // ask shows a change, and returns nil if the user agrees to it.
 func ask(ui session.UI, change approve.Change, consent bool) error {
 	ui.ShowChange(change)
+	return agree(ui, change.Name, consent)
+}
+
+func agree(ui session.UI, subject string, consent bool) error {
 	switch {
 	case consent:
 	case !ui.Interactive():
-		return problem.Refuse("%s: there is no terminal to ask on", change.Name).Hint("to approve it unasked, add --yes")
+		return problem.Refuse("%s: there is no terminal to ask on", subject).Hint("to approve it unasked, add --yes")
 	case !ui.Confirm("Approve?"):
-		return problem.Refuse("%s: you did not approve it", change.Name)
+		return declined(subject)
 	}
 	return nil
+}
+
+func declined(subject string) error { return problem.Refuse("%s: you did not approve it", subject) }
+
+// askAbout is ask for several candidates, with one question. Where the user can sign
+// the policy, the same answer can allow the install scripts that were shown.
+func askAbout(s *session.Session, candidates []*Candidate, consent bool) error {
+	var names, grants []string
+	for _, candidate := range candidates {
+		s.UI.ShowChange(candidate.Change)
+		names = append(names, candidate.Change.Name)
+		grants = append(grants, candidate.scriptGrants(s.Policy)...)
+	}
+	subject := strings.Join(names, " and ")
+	if consent || !s.UI.Interactive() || len(grants) == 0 || s.Repo.Team() {
+		return agree(s.UI, subject, consent)
+	}
+	switch answer := s.UI.Ask("Approve? [y/N, or s to also run those install scripts, confined]"); {
+	case answer == "s":
+		_, err := Allow(s, ecosystem.Union(grants), policy.Scope{Profile: policy.DefaultProfile, Project: s.Project.Root})
+		return err
+	case !session.IsYes(answer):
+		return declined(subject)
+	}
+	return nil
+}
+
+// scriptGrants would let the scripts run that the change shows and the policy leaves out.
+func (c *Candidate) scriptGrants(signed *policy.Policy) (grants []string) {
+	_, skipped := signed.SortScripts(c.scripted)
+	for _, purl := range skipped {
+		id := policy.Identify(purl)
+		if slices.ContainsFunc(c.Change.Attention, func(r approve.Remark) bool { return r.Package == id.Name+"@"+id.Version }) {
+			grants = append(grants, policy.Scripts+":"+id.String())
+		}
+	}
+	return grants
 }
 
 func (a admission) askAboutAddresses(checker *approve.Checker, request *ecosystem.Request) error {

@@ -37,6 +37,18 @@ func EditPolicy(s *session.Session, edit func(current []byte) ([]byte, error)) (
 	return differences, err
 }
 
+// Allow adds grants to the policy and signs it.
+func Allow(s *session.Session, grants []string, scope policy.Scope) ([]policy.Difference, error) {
+	return EditPolicy(s, func(text []byte) (_ []byte, err error) {
+		for _, grant := range grants {
+			if text, err = policy.Allow(text, grant, scope); err != nil {
+				return nil, err
+			}
+		}
+		return text, nil
+	})
+}
+
 // ApplyPolicy signs text in place of the policy that this session opened.
 func ApplyPolicy(s *session.Session, text []byte) ([]policy.Difference, error) {
 	opened := s.Repo.Policy()

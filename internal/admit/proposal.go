@@ -167,7 +167,7 @@ func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) 
 	case found.Ecosystem == nil:
 		return nil, problem.Refuse("the proposal for %s: no lockfile here is the one that it is for", proposed.Name).
 			Hint("check out the branch that it was made on, and sign it there")
-	case found.Ecosystem.Traits().Recorded:
+	case found.Ecosystem.Traits().Recorded && found.Tool == "":
 		return a.replay(ctx, Recording{Lock: found}, proposed)
 	}
 	return Lockfile{Lockfile: found}, nil

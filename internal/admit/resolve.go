@@ -12,6 +12,32 @@ import (
 	"github.com/provgate/provgate/internal/session"
 )
 
+// lock has a project's own tool resolve what it declares, and returns the request of that lockfile under the project's key.
+func lock(
+	s *session.Session, checker *approve.Checker, declared ecosystem.Lockfile, open *ecosystem.Request,
+) (*ecosystem.Request, error) {
+	// A registry that the project wishes for is refused before any name is sent.
+	if err := checker.Expect(open); err != nil {
+		return nil, err
+	}
+	printed, err := resolve(s, checker, open.Locking.Step)
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := declared.ResolvedAs(open.Locking.File, printed)
+	if err != nil {
+		return nil, err
+	}
+	request, err := resolved.Request()
+	if err != nil {
+		return nil, err
+	}
+	request.Key = open.Key
+	request.Name = open.Name
+	request.Unnamed = open.Unnamed
+	return request, nil
+}
+
 // complete runs the resolvers that a request needs, which add to its pins.
 func complete(s *session.Session, checker *approve.Checker, request *ecosystem.Request) error {
 	for _, round := range request.Rounds {

@@ -12,11 +12,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
@@ -139,7 +141,13 @@ func (w *workshop) approve(ctx context.Context) error {
 	}
 	for _, place := range places {
 		place.Repo = w.session.Repo // an earlier place may have been approved just now
-		approvals, _, err := admit.Project(ctx, place, w.Consent)
+		lockfiles, err := place.Lockfiles()
+		if err != nil {
+			return err
+		}
+		// What a build gets must follow from its source, and a resolution does not.
+		lockfiles = slices.DeleteFunc(lockfiles, func(lock ecosystem.Lockfile) bool { return lock.Optional() })
+		found, err := admit.Project(ctx, place, lockfiles, admit.Wish{Consent: w.Consent})
 		if problem.Refused(err) && !w.Consent {
 			return problem.Refuse("the packages that the build needs: %s", strings.TrimPrefix(err.Error(), "refused ")).
 				Hint("to approve them unasked, add --approve")
@@ -147,7 +155,7 @@ func (w *workshop) approve(ctx context.Context) error {
 			return err
 		}
 		w.session.Repo = place.Repo
-		w.approvals = append(w.approvals, approvals...)
+		w.approvals = append(w.approvals, found.Approved...)
 	}
 	return nil
 }

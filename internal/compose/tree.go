@@ -9,6 +9,7 @@ import (
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 )
@@ -27,6 +28,10 @@ type Tree struct {
 	// Scripted says that install scripts have shaped it, and Skipped which ones did not run.
 	Scripted bool
 	Skipped  []Skip
+	// OwnScriptsSealed says that the project's own are among those that ran.
+	OwnScriptsSealed bool
+	// Copy, if set, is a folder that is mounted in the snapshot's place, and can be written.
+	Copy string
 }
 
 // A Skip is an install script that did not run.
@@ -42,14 +47,29 @@ func SkipOf(purl string) Skip {
 }
 
 // Joined reports whether the tree serves all the ecosystem's lockfiles, from outside the project.
-func (t *Tree) Joined() bool { return t.Lock.Ecosystem.Traits().Installed == "" }
+func (t *Tree) Joined() bool { return t.Lock.Tool == "" && t.Lock.Ecosystem.Traits().Installed == "" }
+
+// InProject reports whether the tree is mounted beside its lockfile.
+func (t *Tree) InProject() bool { return t.Lock.Tool == "" && !t.Joined() }
 
 // Place is the folder in a sandbox that the snapshot's root stands for.
 func (t *Tree) Place() string {
-	if t.Joined() {
+	switch {
+	case t.Lock.Tool != "":
+		// By its key, so that the path stays the same through its stages.
+		return ecosystem.ToolsDir + "/" + t.Lock.Tool + "-" + statedir.Name(t.Manifests[0].Summary().Key)[:12]
+	case t.Joined():
 		return ecosystem.JoinedDir(t.Lock.Ecosystem.Name())
 	}
 	return t.Lock.Dir
+}
+
+// Use says what makes a sandbox's programs use the tree.
+func (t *Tree) Use() ecosystem.Use {
+	if t.Lock.Tool != "" {
+		return t.Lock.Ecosystem.Traits().Toolbox.Use(t.Place(), t.Composed.Dir())
+	}
+	return t.Lock.Ecosystem.Use(t.Place(), t.Composed.Dir())
 }
 
 // Advance makes a snapshot the tree's latest stage, unless making it has failed.
@@ -67,6 +87,39 @@ type Trees []*Tree
 // Scripted reports whether install scripts have shaped any of them.
 func (trees Trees) Scripted() bool {
 	return slices.ContainsFunc(trees, func(t *Tree) bool { return t.Scripted })
+}
+
+// ToolsOf returns the trees of the tools that a lockfile wants.
+func (trees Trees) ToolsOf(lock ecosystem.Lockfile) (tools Trees) {
+	for _, t := range trees {
+		if lock.Tool == "" && t.Lock.Tool != "" && t.Lock.Dir == lock.Dir && t.Lock.Ecosystem == lock.Ecosystem {
+			// In that lockfile's steps it is the nearest.
+			near := *t
+			near.Lock.Aside = false
+			tools = append(tools, &near)
+		}
+	}
+	return tools
+}
+
+// Digests returns text that changes with any of them.
+func (trees Trees) Digests() (digests string) {
+	for _, t := range trees {
+		digests += " " + string(t.Digest())
+	}
+	return digests
+}
+
+// WithoutTools closes the trees of tools, and returns the others.
+func (trees Trees) WithoutTools() (others Trees) {
+	for _, t := range trees {
+		if t.Lock.Tool == "" {
+			others = append(others, t)
+		} else {
+			Trees{t}.Close()
+		}
+	}
+	return others
 }
 
 // Close releases their snapshots.

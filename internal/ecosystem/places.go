@@ -8,6 +8,8 @@ const (
 	CacheDir = FilesDir + "/cache"
 	// PluginDir is where a plugin's files are. No such folder is on the host, so none has a say in them.
 	PluginDir = FilesDir + "/plugin"
+	// ToolsDir has a folder for each tool that provgate brings.
+	ToolsDir = FilesDir + "/tools"
 	// CAFile has the run's CA alone, and CABundle any of the host's too.
 	CAFile   = FilesDir + "/ca.pem"
 	CABundle = FilesDir + "/ca-bundle.pem"

@@ -36,11 +36,36 @@ type Lockfile struct {
 	Limit int64
 	// Aside marks one that is not in or above the current folder.
 	Aside bool
+	// Need is that of the command at hand.
+	Need Need
+	// Declared marks a project that keeps no lockfile: File only declares its dependencies. See [Resolver].
+	Declared bool
+	// Resolved marks the lockfile that a [Locking] has printed. It is on no disk, so a plan must keep what later stages need of it.
+	Resolved bool
+	// Tool, if set, makes this the request for that program, and Data the pin that File has for it. See [Toolbox].
+	Tool string
+	// Brought names the tools that are mounted for it, and stand first on PATH in its steps.
+	Brought []string
 }
+
+// Release words a tool's request for the user, without any hash.
+func (l *Lockfile) Release() string {
+	name, _, _ := strings.Cut(string(l.Data), "+")
+	return name
+}
+
+// IsLockfile reports whether l is one in the usual sense, or stands for one.
+func (l *Lockfile) IsLockfile() bool { return l.File != "" && l.Tool == "" }
 
 // Request returns what the lockfile asks for.
 func (l *Lockfile) Request() (*Request, error) {
-	request, err := l.Ecosystem.Read(*l)
+	read := l.Ecosystem.Read
+	if l.Declared {
+		read = l.Ecosystem.Traits().Resolver.Read
+	} else if l.Tool != "" {
+		read = l.Ecosystem.Traits().Toolbox.Read
+	}
+	request, err := read(*l)
 	if err == nil && request.Name == "" {
 		request.Name = filepath.Base(l.Dir)
 		request.Unnamed = true
@@ -104,7 +129,7 @@ func (l *Lockfile) Files() map[string][]byte {
 // Fingerprint changes with any byte of the files that Read depends on.
 func (l *Lockfile) Fingerprint() string {
 	h := sha256.New()
-	_, _ = fmt.Fprintf(h, "%s %q %d\n", l.Ecosystem.Platform(l.Dir), l.File, len(l.Data))
+	_, _ = fmt.Fprintf(h, "%s %q %q %d\n", l.Ecosystem.Platform(l.Dir), l.Tool, l.File, len(l.Data))
 	_, _ = h.Write(l.Data)
 	for name, data := range InOrder(l.Others) {
 		_, _ = fmt.Fprintf(h, "%q %d\n", name, len(data))
@@ -128,6 +153,9 @@ func (l *Lockfile) Unusable(file string, err error) error {
 	if len(problem.Hints(err)) > 0 {
 		return failure
 	}
+	if l.Optional() {
+		return failure.Hint("correct that file")
+	}
 	return failure.Hint("restore it from version control, or write it anew: %s", l.Ecosystem.Remedy(Want{Lockfile: l.File}))
 }
 
@@ -145,6 +173,8 @@ type Request struct {
 	Notes []string
 	// Unlocked says what the project declares and the lockfile lacks.
 	Unlocked []string
+	// Locking, if set, writes the lockfile that has the pins. The request then takes only Key and Name from this one.
+	Locking *Locking
 	// Rounds name the pins that only a resolver can. They follow one another, once Pins are checked.
 	Rounds []Round
 	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
@@ -264,7 +294,7 @@ func Only(s, marks string) bool {
 // If there is none, the result has only the folder dir.
 func Nearest(lockfiles []Lockfile, eco Ecosystem, dir string) Lockfile {
 	for _, lock := range slices.Backward(lockfiles) {
-		if lock.Ecosystem == eco && lock.File != "" {
+		if lock.Ecosystem == eco && lock.IsLockfile() {
 			return lock
 		}
 	}

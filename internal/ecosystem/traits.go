@@ -15,6 +15,17 @@ type Traits struct {
 	Declaring []string
 	// Tools are the names of its clients.
 	Tools []string
+	// Programs are the other commands that show a need for its packages: runtimes, runners and the usual test tools.
+	Programs []string
+	// Follow, if set, returns the words of the project's scripts that a command's words may start, and the programs
+	// that installing the project takes. place has only its folders filled in.
+	Follow func(place Lockfile, words []string) []string
+	// Resolver and Toolbox are nil if its projects always keep a lockfile, and pin no tool.
+	Resolver Resolver
+	Toolbox  Toolbox
+	// Install, if set, returns the step that installs the project itself, or nil if it needs none. The step runs in the real
+	// project with the run's rights, and again when its Variant changes. ownScriptsSealed says that Scripts.OwnScripts have run.
+	Install func(lock Lockfile, tree string, ownScriptsSealed bool) (*Step, error)
 	// Recorded means that no file lists what its tools fetch, so approval records a command.
 	Recorded bool
 	// Installed is the folder beside a lockfile at which its tree is mounted. Where

@@ -161,7 +161,7 @@ func (r *Recorder) HeldBack() (notes []string) {
 // Unlocked says what the command fetched and the lockfile does not have.
 func (r *Recorder) Unlocked(lock ecosystem.Lockfile) []string {
 	request, unusable := lock.Request()
-	if unusable != nil || lock.Ecosystem.Traits().Recorded {
+	if unusable != nil || lock.Ecosystem.Traits().Recorded || lock.Declared {
 		return nil
 	}
 	r.mu.Lock()

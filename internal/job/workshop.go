@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
@@ -26,7 +27,9 @@ type Workshop struct {
 	// StandIn takes the project's place, and has its name. Work is a folder beside it for anything else.
 	StandIn, Work string
 	// Dir is the folder that steps run in, as they see it.
-	Dir     string
+	Dir string
+	// Tools are mounted in each Step.
+	Tools   compose.Trees
 	session *session.Session
 	discard func()
 	streams []*os.File
@@ -98,23 +101,38 @@ func (w *Workshop) ShowOutput() {
 
 // Step runs one with no grants. Its standard output goes to stdout or, if that is nil, into what a failure shows.
 func (w *Workshop) Step(step ecosystem.Step, gate Gate, scripts Scripts, stdout *os.File) (*Outcome, error) {
-	ui := w.session.UI
-	ui.Notice("running %s, once and confined", step.What)
-	stdio, err := w.Quiet()
-	if err := cmp.Or(err, w.writeInputs(step.Inputs)); err != nil {
+	if err := w.writeInputs(step.Inputs); err != nil {
 		return nil, err
 	}
-	stdio[1] = cmp.Or(stdout, stdio[1])
-	outcome, err := Run(w.session, Spec{
-		Args:    step.Args,
-		Stdio:   stdio,
+	return w.StepIn(step, stdout, Spec{
 		Profile: AnyProgram("installing"),
-		Sees:    view.Contents{StandIn: w.StandIn, Dir: w.Dir, Env: step.Env, Toolchains: step.Toolchains, Locale: true},
+		Sees:    view.Contents{StandIn: w.StandIn, Trees: w.Tools},
 		Gate:    gate,
 		Scripts: scripts,
 	})
-	if err != nil {
+}
+
+// ErrStepFailed matches the error of a step that ran and did not succeed.
+var ErrStepFailed = errors.New("failed")
+
+// StepIn is Step in a sandbox of the caller's choice. It fills in the command, its folder and its streams.
+func (w *Workshop) StepIn(step ecosystem.Step, stdout *os.File, spec Spec) (outcome *Outcome, err error) {
+	ui := w.session.UI
+	ui.Notice("running %s, once and confined", step.What)
+	if spec.Stdio, err = w.Quiet(); err != nil {
 		return nil, err
+	}
+	spec.Stdio[1] = cmp.Or(stdout, spec.Stdio[1])
+	spec.Args = step.Args
+	spec.Sees.Dir = w.Dir
+	spec.Sees.Env = step.Env
+	spec.Sees.Toolchains = step.Toolchains
+	spec.Sees.Locale = true
+	if outcome, err = Run(w.session, spec); err != nil {
+		return nil, err
+	}
+	for _, line := range outcome.Log.ToReview() {
+		ui.Notice("%s", line)
 	}
 	if outcome.Status != 0 {
 		return nil, w.failure(step, outcome)
@@ -159,9 +177,9 @@ func (w *Workshop) liesIn(name string, matches func(fs.FileInfo) bool) bool {
 func (w *Workshop) failure(step ecosystem.Step, outcome *Outcome) error {
 	w.ShowOutput()
 	refusals := outcome.Log.Of(runlog.Refusal)
-	failure := problem.Fail("%s failed with status %d", step.What, outcome.Status)
+	failure := problem.Fail("%s %w with status %d", step.What, ErrStepFailed, outcome.Status)
 	if len(refusals) > 0 && outcome.Status != problem.StatusFailed {
-		failure = problem.Refuse("what %s asked for, and that failed with status %d", step.What, outcome.Status)
+		failure = problem.Refuse("what %s asked for, and that %w with status %d", step.What, ErrStepFailed, outcome.Status)
 	}
 	var said []string
 	for _, e := range refusals[:min(len(refusals), 3)] {

@@ -4,6 +4,8 @@
 // a tool, where the ecosystem needs one; changed by allowed install scripts; joined with the ecosystem's other trees;
 // and overlaid with what depends on the project's own files. A stage that runs a command is a job with no grants,
 // and its result is sealed in the store. So a warm run finds every stage there, and runs nothing.
+//
+// [Install] adds a last stage for provgate run alone, which installs the project itself with that run's rights.
 package prepare
 
 import (
@@ -26,7 +28,7 @@ type Options struct {
 	Profile policy.Profile
 	// Rehash checks each snapshot that is found, and rebuilds one that is damaged.
 	Rehash bool
-	// Plain leaves out the stages that run a command.
+	// Plain leaves out the stages that run a command, except for a tool's.
 	Plain bool
 }
 
@@ -46,7 +48,7 @@ func Trees(ctx context.Context, s *session.Session, approvals []session.Approval
 	p := newPreparation(s, o)
 	for _, a := range approvals {
 		t := &compose.Tree{Lock: a.Lockfile, Manifests: []*manifest.Verified{a.Manifest}}
-		if err := p.build(ctx, t, a); err != nil {
+		if err := p.build(ctx, t, a, trees.ToolsOf(a.Lockfile)); err != nil {
 			compose.Trees{t}.Close()
 			if s.LeaveOut(a.Lockfile, err) {
 				continue
@@ -54,7 +56,7 @@ func Trees(ctx context.Context, s *session.Session, approvals []session.Approval
 			trees.Close()
 			return nil, err
 		}
-		i := slices.IndexFunc(trees, func(other *compose.Tree) bool { return other.Lock.Ecosystem == a.Ecosystem })
+		i := slices.IndexFunc(trees, func(other *compose.Tree) bool { return other.Lock.Ecosystem == a.Ecosystem && other.Joined() })
 		if i >= 0 && t.Joined() {
 			t.Manifests = append(trees[i].Manifests, a.Manifest)
 			t.Stages = append(trees[i].Stages, t.Stages...)
@@ -72,19 +74,22 @@ func Trees(ctx context.Context, s *session.Session, approvals []session.Approval
 }
 
 // build composes a tree, and has the ecosystem's tool and the allowed install scripts finish it.
-func (p preparation) build(ctx context.Context, t *compose.Tree, a session.Approval) error {
+func (p preparation) build(ctx context.Context, t *compose.Tree, a session.Approval, tools compose.Trees) error {
 	if err := t.Advance(p.snapshot(ctx, a)); err != nil {
 		return err
 	}
 	t.Composed = t.Snapshot
-	if p.Plain {
+	for _, tool := range tools {
+		t.Lock.Brought = append(t.Lock.Brought, tool.Lock.Tool)
+	}
+	if p.Plain && a.Tool == "" {
 		return nil
 	}
-	step, err := a.Ecosystem.Build(a.Lockfile, t.Dir())
+	step, err := a.Ecosystem.Build(t.Lock, t.Dir())
 	if err == nil && step != nil {
-		err = t.Advance(p.seal(a, t.Snapshot, job.NoScripts, *step))
+		err = t.Advance(p.seal(a, t.Snapshot, tools, job.NoScripts, *step))
 	}
-	if err != nil {
+	if err != nil || a.Tool != "" {
 		return err
 	}
 	steps, err := p.chooseScripts(t)
@@ -92,7 +97,7 @@ func (p preparation) build(ctx context.Context, t *compose.Tree, a session.Appro
 		return err
 	}
 	t.Scripted = true
-	return t.Advance(p.seal(a, t.Snapshot, job.AllowedScripts, steps...))
+	return t.Advance(p.seal(a, t.Snapshot, tools, job.AllowedScripts, steps...))
 }
 
 // join makes one snapshot of a tree's several.
@@ -119,6 +124,9 @@ func (p preparation) join(t *compose.Tree) error {
 }
 
 func (p preparation) overlay(t *compose.Tree) error {
+	if t.Lock.Tool != "" {
+		return nil
+	}
 	files, err := t.Lock.Ecosystem.Overlay(t.Lock, t.Composed.Dir())
 	if err != nil || len(files) == 0 {
 		return err

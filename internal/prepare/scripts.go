@@ -44,6 +44,7 @@ func (p preparation) chooseScripts(t *compose.Tree) (steps []ecosystem.Step, err
 		t.Skipped = append(t.Skipped, compose.Skip{Subject: policy.OwnScripts, Reason: reason.Allow(policy.Scripts + ":" + policy.OwnScripts)})
 		return steps, nil
 	}
+	t.OwnScriptsSealed = true
 	own.Step.Inputs, err = ecosystem.ReadInputs(t.Lock.Dir, append(own.Inputs, p.Profile.Values(policy.ScriptInput)...),
 		p.session.Policy.Limits.Document)
 	return append(steps, own.Step), err

@@ -21,9 +21,9 @@ import (
 
 // seal returns what steps make of a snapshot, and runs them only if the store does not have that.
 func (p preparation) seal(
-	a session.Approval, base *treestore.Snapshot, scripts job.Scripts, steps ...ecosystem.Step,
+	a session.Approval, base *treestore.Snapshot, tools compose.Trees, scripts job.Scripts, steps ...ecosystem.Step,
 ) (*treestore.Snapshot, error) {
-	variant := compose.SealedVariant(base, steps...)
+	variant := compose.SealedVariant(base, steps...) + tools.Digests()
 	sealed, err := p.composer.Find(a.Manifest, variant)
 	if err == nil {
 		if err = p.checkDownloads(sealed); err != nil {
@@ -39,6 +39,7 @@ func (p preparation) seal(
 		return nil, err
 	}
 	defer w.Close()
+	w.Tools = tools
 	dir := w.Inside(a.Dir)
 	if err := errors.Join(os.MkdirAll(dir, 0o755), filetree.Copy(dir, base.Dir(), nil)); err != nil {
 		return nil, err

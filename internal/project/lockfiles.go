@@ -13,70 +13,112 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
-// Lockfiles reads the lockfiles from the root down to the current folder, and
-// those in the folders that Search found. The nearest comes last. One that
-// cannot be read is an error, or, if it lies aside, is passed to skipped.
-func (p Project) Lockfiles(
-	folders []string, limit int64, skipped func(ecosystem.Lockfile, error),
-) (lockfiles []ecosystem.Lockfile, err error) {
-	var searched []ecosystem.Lockfile
-	for _, folder := range folders {
-		// The folder may have become a link since it was found.
-		if dir := filepath.Join(p.Root, folder); resolve(p.Root, folder) == dir {
-			searched = append(searched, lockfilesIn(dir)...)
-		}
-	}
-	candidates := slices.Clone(searched)
-	for dir := p.Dir; sandbox.Within(dir, p.Root); dir = filepath.Dir(dir) {
-		if !slices.Contains(folders, p.Relative(dir)) {
-			candidates = append(candidates, lockfilesIn(dir)...)
-		}
-		if dir == p.Root {
-			break
-		}
-	}
-	slices.SortStableFunc(candidates, func(a, b ecosystem.Lockfile) int { return len(a.Dir) - len(b.Dir) })
-	var aside []ecosystem.Lockfile
+// A Reading says which of a project's lockfiles to read, and how.
+type Reading struct {
+	// Folders are those that Search found.
+	Folders []string
+	// Limit bounds each file.
+	Limit int64
+	// Command, if set, decides each lockfile's Need.
+	Command []string
+	// LeaveOut reports whether to go on without one that cannot be read.
+	LeaveOut func(ecosystem.Lockfile, error) bool
+}
+
+// Lockfiles reads those from the root down to the current folder, and those in the folders that Search found. The nearest
+// comes last. A project that keeps none is given by its declaring files, and each tool that one wants comes before it.
+func (p Project) Lockfiles(r Reading) ([]ecosystem.Lockfile, error) {
+	searched := p.searchedLockfiles(r.Folders)
+	candidates := p.candidates(searched, r)
+	p.markNeeds(candidates, r.Command)
+	var aside, near []ecosystem.Lockfile
 	gathered := map[string]bool{}
 	for _, lock := range candidates {
 		if gathered[filepath.Join(lock.Dir, lock.File)] {
 			continue // it is part of a workspace
 		}
-		lock.Root = p.Root
-		lock.Limit = limit
-		lock.Aside = !sandbox.Within(p.Dir, lock.Dir)
-		switch err := load(&lock, searched); {
-		case err != nil && !lock.Aside:
+		wanted, err := load(&lock, searched)
+		switch {
+		case err != nil && !r.LeaveOut(lock, err):
 			return nil, err
-		case err != nil:
-			skipped(lock, err)
+		case err != nil || !wanted:
 		case lock.Aside:
 			aside = append(aside, lock)
 		default:
-			lockfiles = append(lockfiles, lock)
+			near = append(near, lock)
 		}
 		for name := range lock.Others {
 			gathered[filepath.Join(lock.Dir, name)] = true
 		}
 	}
 	slices.Reverse(aside)
-	return append(aside, lockfiles...), nil
+	return p.withTools(append(aside, near...), r.Command), nil
 }
 
-func load(lock *ecosystem.Lockfile, searched []ecosystem.Lockfile) (err error) {
-	if lock.Data, err = lock.ReadFile(lock.File); err != nil {
-		return lock.Unusable(lock.File, err)
-	}
-	var below []string
-	for _, other := range searched {
-		if folder, ok := strings.CutPrefix(other.Dir, lock.Dir+"/"); ok && other.Ecosystem == lock.Ecosystem {
-			below = append(below, folder+"/"+other.File)
+func (p Project) searchedLockfiles(folders []string) (searched []ecosystem.Lockfile) {
+	for _, folder := range folders {
+		// The folder may have become a link since it was found.
+		if dir := filepath.Join(p.Root, folder); resolve(p.Root, folder) == dir {
+			searched = append(searched, lockfilesIn(dir)...)
 		}
 	}
-	if err := lock.Ecosystem.Gather(lock, below); err != nil {
-		return lock.Unusable(lock.File, err)
+	return searched
+}
+
+// candidates returns the files to read, the topmost first.
+func (p Project) candidates(searched []ecosystem.Lockfile, r Reading) []ecosystem.Lockfile {
+	found := slices.Clone(searched)
+	for _, dir := range p.upward() {
+		if !slices.Contains(r.Folders, p.Relative(dir)) {
+			found = append(found, lockfilesIn(dir)...)
+		}
 	}
-	return nil
+	found = append(found, p.declaringFiles(found)...)
+	slices.SortStableFunc(found, func(a, b ecosystem.Lockfile) int { return len(a.Dir) - len(b.Dir) })
+	for i := range found {
+		found[i].Root = p.Root
+		found[i].Limit = r.Limit
+		found[i].Aside = !sandbox.Within(p.Dir, found[i].Dir)
+	}
+	return found
+}
+
+// upward lists the current folder and those above it in the project.
+func (p Project) upward() (dirs []string) {
+	for dir := p.Dir; sandbox.Within(dir, p.Root); dir = filepath.Dir(dir) {
+		dirs = append(dirs, dir)
+		if dir == p.Root {
+			break
+		}
+	}
+	return dirs
+}
+
+// load reads a lockfile's files, and reports whether it asks for anything.
+func load(lock *ecosystem.Lockfile, searched []ecosystem.Lockfile) (wanted bool, err error) {
+	lock.Data, err = lock.ReadFile(lock.File)
+	switch {
+	case err != nil:
+	case lock.Declared:
+		wanted, err = lock.Ecosystem.Traits().Resolver.Gather(lock)
+	default:
+		wanted = true
+		err = lock.Ecosystem.Gather(lock, below(*lock, searched))
+	}
+	if err != nil {
+		return false, lock.Unusable(lock.File, err)
+	}
+	return wanted, nil
+}
+
+// below names the lockfiles of the same ecosystem that lie beneath lock.
+func below(lock ecosystem.Lockfile, searched []ecosystem.Lockfile) (names []string) {
+	for _, other := range searched {
+		if folder, ok := strings.CutPrefix(other.Dir, lock.Dir+"/"); ok && other.Ecosystem == lock.Ecosystem {
+			names = append(names, folder+"/"+other.File)
+		}
+	}
+	return names
 }
 
 // Implicit returns the stand-in lockfile of an ecosystem that has none: its packages are recorded for the project as a whole.
@@ -86,12 +128,19 @@ func (p Project) Implicit(eco ecosystem.Ecosystem) ecosystem.Lockfile {
 
 func lockfilesIn(dir string) (found []ecosystem.Lockfile) {
 	for _, eco := range all.Ecosystems {
-		for _, name := range eco.Traits().Lockfiles {
-			if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
-				found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name})
-				break
-			}
+		if name := firstIn(dir, eco.Traits().Lockfiles); name != "" {
+			found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name})
 		}
 	}
 	return found
+}
+
+// firstIn returns the first of the names that a folder has, or "".
+func firstIn(dir string, names []string) string {
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+			return name
+		}
+	}
+	return ""
 }

@@ -55,13 +55,16 @@ func TestNearestLockfileComesLastAndOnlyItMustBeReadable(t *testing.T) {
 	u.Write("huge/package-lock.json", strings.Repeat(" ", 2000))
 	p := testuser.Must(project.Find(u.Project))
 	var dirs, skipped []string
-	skip := func(lock ecosystem.Lockfile, _ error) { skipped = append(skipped, p.Relative(lock.Dir)) }
-	for _, lock := range testuser.Must(p.Lockfiles(p.Search("", true), 1000, skip)) {
+	skip := func(lock ecosystem.Lockfile, err error) bool {
+		skipped = append(skipped, p.Relative(lock.Dir))
+		return lock.Aside
+	}
+	for _, lock := range testuser.Must(p.Lockfiles(project.Reading{Folders: p.Search("", true), Limit: 1000, LeaveOut: skip})) {
 		dirs = append(dirs, p.Relative(lock.Dir))
 	}
 	if !slices.Equal(dirs, []string{"web", "."}) || !slices.Equal(skipped, []string{"huge"}) {
 		t.Errorf("read %q, and skipped %q", dirs, skipped)
 	}
-	_, err := testuser.Must(project.Find(u.Project+"/huge")).Lockfiles(nil, 1000, skip)
+	_, err := testuser.Must(project.Find(u.Project + "/huge")).Lockfiles(project.Reading{Limit: 1000, LeaveOut: skip})
 	testuser.Refused(t, err, "larger than the limit")
 }

@@ -22,7 +22,7 @@ const (
 )
 
 // The lockfiles in these folders belong to something other than the project. They count once a command is given there.
-var passedOver = slices.Concat(all.GeneratedNames, all.Output, strings.Fields(`third_party testdata fixtures __fixtures__ __tests__
+var passedOver = slices.Concat(all.GeneratedNames, all.Output, strings.Fields(`third_party testdata fixtures
 	test tests e2e example examples sample samples template templates bench benches benchmark benchmarks fuzz doc docs dist`))
 
 // A folder that has one of these holds a tool's output.
@@ -63,7 +63,8 @@ func (p Project) stamp() string {
 }
 
 func searched(entry fs.DirEntry) bool {
-	return entry.IsDir() && entry.Name()[0] != '.' && !slices.Contains(passedOver, entry.Name())
+	// A name that starts with an underscore is how Go and others mark what is no part of the build.
+	return entry.IsDir() && entry.Name()[0] != '.' && entry.Name()[0] != '_' && !slices.Contains(passedOver, entry.Name())
 }
 
 // walk goes breadth first, and stays out of other repositories.

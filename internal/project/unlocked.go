@@ -9,10 +9,34 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sandbox"
 )
 
 // ErrNoLockfile matches what NoLockfile returns.
 var ErrNoLockfile = errors.New("there is no lockfile")
+
+// declaringFiles stand for the lockfiles that the folders from the root down to the current one lack.
+func (p Project) declaringFiles(lockfiles []ecosystem.Lockfile) (found []ecosystem.Lockfile) {
+	for _, eco := range all.Ecosystems {
+		resolver := eco.Traits().Resolver
+		if resolver == nil || p.hasNear(lockfiles, eco) || !p.mayBeRoot(p.Root) {
+			continue
+		}
+		for _, dir := range p.upward() {
+			if name := firstIn(dir, resolver.Files()); name != "" {
+				found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name, Declared: true})
+			}
+		}
+	}
+	return found
+}
+
+// hasNear reports whether one of an ecosystem's lockfiles lies in or above the current folder.
+func (p Project) hasNear(lockfiles []ecosystem.Lockfile, eco ecosystem.Ecosystem) bool {
+	return slices.ContainsFunc(lockfiles, func(lock ecosystem.Lockfile) bool {
+		return lock.Ecosystem == eco && sandbox.Within(p.Dir, lock.Dir)
+	})
+}
 
 // NoLockfile is the error of a command that needs one.
 func (p Project) NoLockfile() error {
@@ -31,8 +55,11 @@ func (p Project) LockCommand() string {
 	return ""
 }
 
+// ErrUnrecorded matches what Unrecorded returns.
+var ErrUnrecorded = errors.New("only a build shows what it needs")
+
 // Unrecorded is the refusal of a lockfile that takes a recorded command to approve.
 func (p Project) Unrecorded(lock ecosystem.Lockfile) error {
-	return problem.Refuse("%s: it is not approved, and only a build shows what it needs", p.Relative(lock.Dir, lock.File)).
+	return problem.Refuse("%s: it is not approved, and %w", p.Relative(lock.Dir, lock.File), ErrUnrecorded).
 		Hint("to record one: %s", lock.Ecosystem.Remedy(ecosystem.Want{Lockfile: lock.File}))
 }

@@ -90,7 +90,8 @@ func describeApproved(s *session.Session, status *LockfileStatus, lock ecosystem
 	status.Evidence = approve.CountEvidence(packages)
 	_, status.SkippedScripts = s.Policy.SortScripts(verified.Summary().Scripted)
 	scripts, has := lock.Ecosystem.(ecosystem.Scripts)
-	if !has {
+	if !has || lock.Tool != "" {
+		status.SkippedScripts = nil
 		return err
 	}
 	own, ownErr := scripts.OwnScripts(lock.Dir)

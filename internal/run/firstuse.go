@@ -4,7 +4,6 @@ import (
 	"context"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -19,28 +18,51 @@ import (
 
 // mentions reports whether a command line names one of an ecosystem's tools, in a shell's script too.
 func mentions(args []string, eco ecosystem.Ecosystem) bool {
-	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"`", r) })
-	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(eco.Traits().Tools, path.Base(word)) })
+	return slices.ContainsFunc(ecosystem.Words(args...), func(word string) bool { return slices.Contains(eco.Traits().Tools, path.Base(word)) })
+}
+
+// approveLockfiles reads the project's lockfiles, and has them approved.
+func approveLockfiles(ctx context.Context, s *session.Session, wish admit.Wish) (admit.Approvals, error) {
+	lockfiles, err := s.Lockfiles()
+	if err != nil {
+		return admit.Approvals{}, err
+	}
+	return admit.Project(ctx, s, lockfiles, wish)
 }
 
 // approveProject returns the project's approvals. Where only a recording shows what the command needs, it makes one first.
 // If the recorded command fails, its outcome is returned, and is that of the run.
-func approveProject(ctx context.Context, s *session.Session, o Options, profile policy.Profile) ([]session.Approval, *job.Outcome, error) {
-	approvals, unrecorded, err := admit.Project(ctx, s, o.Approve)
-	if err != nil || o.Manifest != "" {
-		return approvals, nil, err
+func approveProject(
+	ctx context.Context, s *session.Session, o Options, profile policy.Profile,
+) (found admit.Approvals, failed *job.Outcome, err error) {
+	wish := admit.Wish{Consent: o.Approve}
+	if found, err = approveLockfiles(ctx, s, wish); err != nil || o.Manifest != "" {
+		return found, nil, err
 	}
-	var wanted []ecosystem.Ecosystem
+	wanted, err := toRecord(s, o, found)
+	if err != nil || len(wanted) == 0 {
+		return found, nil, err
+	}
+	if failed, err = rehearse(ctx, s, o, profile, found.Approved, wanted); err != nil || failed != nil {
+		return found, failed, err
+	}
+	found, err = approveLockfiles(ctx, s, wish)
+	return found, nil, err
+}
+
+// toRecord returns the ecosystems in which the command must be recorded before it runs.
+func toRecord(s *session.Session, o Options, found admit.Approvals) (wanted []ecosystem.Ecosystem, err error) {
+	approvals := slices.DeleteFunc(slices.Clone(found.Approved), func(a session.Approval) bool { return a.Tool != "" })
 	for _, eco := range all.Ecosystems {
 		if !eco.Traits().Recorded || !mentions(o.Args, eco) {
 			continue
 		}
 		implicit, err := s.Implicit(eco)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		known := slices.Concat(approvals, implicit)
-		first := slices.IndexFunc(unrecorded, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco })
+		first := slices.IndexFunc(found.Unrecorded, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco })
 		none := !slices.ContainsFunc(known, func(a session.Approval) bool { return a.Ecosystem == eco })
 		switch {
 		case o.Approve && (first >= 0 || !none || len(eco.Traits().Lockfiles) == 0) && !recordedFor(known, eco, o.Args):
@@ -49,18 +71,12 @@ func approveProject(ctx context.Context, s *session.Session, o Options, profile 
 		case s.UI.Interactive():
 			wanted = append(wanted, eco)
 		default:
-			return nil, nil, problem.Refuse("%s: it is not approved", s.Project.Relative(unrecorded[first].Dir, unrecorded[first].File)).
+			lock := found.Unrecorded[first]
+			return nil, problem.Refuse("%s: it is not approved", s.Project.Relative(lock.Dir, lock.File)).
 				Hint("to record and review what it needs: %s; to approve it unasked, run with --approve", ecosystem.Record(o.Args...))
 		}
 	}
-	if len(wanted) == 0 {
-		return approvals, nil, nil
-	}
-	if failed, err := rehearse(ctx, s, o, profile, approvals, wanted); err != nil || failed != nil {
-		return nil, failed, err
-	}
-	approvals, _, err = admit.Project(ctx, s, o.Approve)
-	return approvals, nil, err
+	return wanted, nil
 }
 
 // recordedFor goes by the nearest approval.

@@ -2,12 +2,14 @@ package run
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/prepare"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/session"
 )
 
@@ -17,16 +19,27 @@ func Installed(ctx context.Context, s *session.Session, rehash bool) (compose.Tr
 	if err != nil {
 		return nil, err
 	}
-	approvals, unrecorded, err := admit.Project(ctx, s, false)
+	approvals, err := Approve(ctx, s, admit.Wish{})
+	if err != nil && (len(approvals) == 0 || !errors.Is(err, project.ErrUnrecorded)) {
+		return nil, err
+	}
+	trees, err := prepare.Trees(ctx, s, approvals, prepare.Options{Profile: profile, Rehash: rehash})
+	return trees.WithoutTools(), err
+}
+
+// Approve has all the project's lockfiles approved. If one of them takes a recording, it still returns the others.
+func Approve(ctx context.Context, s *session.Session, wish admit.Wish) ([]session.Approval, error) {
+	found, err := approveLockfiles(ctx, s, wish)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(approvals) == 0 && len(unrecorded) > 0:
-		return nil, s.Project.Unrecorded(unrecorded[0])
-	case len(approvals) == 0:
+	case len(found.Unrecorded) > 0:
+		return found.Approved, s.Project.Unrecorded(found.Unrecorded[0])
+	case len(found.Approved) == 0:
 		return nil, s.Project.NoLockfile()
 	}
-	return prepare.Trees(ctx, s, approvals, prepare.Options{Profile: profile, Rehash: rehash})
+	noticePassedTools(s, found.Passed)
+	return found.Approved, nil
 }
 
 // Materialize copies those snapshots into the project, and returns the folders that it wrote.

@@ -66,6 +66,9 @@ func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
 // Record runs a command with no grants on a throwaway copy of the project, and
 // approves what it locked or fetched. If the command fails, nothing is approved.
 func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outcome, []session.Approval, error) {
+	if !o.Consent && !s.UI.Interactive() {
+		return nil, nil, problem.Refuse("the recording: there is no terminal to ask on afterwards").Hint("to approve it unasked, add --yes")
+	}
 	r, err := newRecording(s, o)
 	if err != nil {
 		return nil, nil, err
@@ -78,11 +81,9 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	// With what is already approved in place, the package manager asks only about what changes.
 	// A lockfile that is broken or refused is what the command may be about to mend.
 	lockfiles, _ := s.Lockfiles()
-	var approvals []session.Approval
-	for _, lock := range lockfiles {
-		if _, verified, err := s.Lookup(lock); err == nil && o.Manifest == "" {
-			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})
-		}
+	approvals, err := r.approvedBefore(ctx, lockfiles)
+	if err != nil {
+		return nil, nil, err
 	}
 	outcome, err := r.run(ctx, sandbox.Stdio{os.Stdin, o.Stdout, os.Stderr}, prepare.Options{Plain: true}, approvals, lockfiles,
 		all.Ecosystems)
@@ -101,6 +102,25 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	return outcome, approvals, err
 }
 
+// approvedBefore returns what is mounted in the recording. The tool that the command names is approved first, since it must run.
+func (r *recording) approvedBefore(ctx context.Context, lockfiles []ecosystem.Lockfile) (approvals []session.Approval, err error) {
+	if r.Manifest != "" {
+		return nil, nil
+	}
+	named := slices.DeleteFunc(slices.Clone(lockfiles), func(lock ecosystem.Lockfile) bool {
+		return lock.Tool == "" || lock.Aside || !mentions(r.Args, lock.Ecosystem)
+	})
+	if _, err := admit.Project(ctx, r.session, named, admit.Wish{Consent: r.Consent}); err != nil {
+		return nil, err
+	}
+	for _, lock := range lockfiles {
+		if _, verified, err := r.session.Lookup(lock); err == nil {
+			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})
+		}
+	}
+	return approvals, nil
+}
+
 // run lets the command have whatever passes the checks in the recorded ecosystems, and what is approved in the others.
 func (r *recording) run(
 	ctx context.Context, stdio sandbox.Stdio, how prepare.Options, approvals []session.Approval, lockfiles []ecosystem.Lockfile,
@@ -114,7 +134,7 @@ func (r *recording) run(
 	for _, eco := range recorded {
 		nearest := ecosystem.Lockfile{Ecosystem: eco, Dir: r.session.Project.Dir}
 		for _, lock := range lockfiles {
-			if lock.Ecosystem == eco && (!lock.Aside || eco.Traits().Recorded) {
+			if lock.Ecosystem == eco && lock.IsLockfile() && (!lock.Aside || eco.Traits().Recorded) {
 				nearest = lock
 			}
 		}
@@ -123,7 +143,7 @@ func (r *recording) run(
 			if err != nil || nearest.File == "" || r.Manifest != "" {
 				return checker, err
 			}
-			if request, unusable := eco.Read(nearest); unusable == nil {
+			if request, unusable := nearest.Request(); unusable == nil {
 				err = checker.Expect(request)
 			}
 			return checker, err
@@ -159,7 +179,7 @@ func (r *recording) recordedInto(eco ecosystem.Ecosystem, lockfiles []ecosystem.
 	if len(eco.Traits().Lockfiles) == 0 {
 		return []ecosystem.Lockfile{r.session.Project.Implicit(eco)}
 	}
-	own := slices.DeleteFunc(slices.Clone(lockfiles), func(lock ecosystem.Lockfile) bool { return lock.Ecosystem != eco })
+	own := slices.DeleteFunc(slices.Clone(lockfiles), func(lock ecosystem.Lockfile) bool { return lock.Ecosystem != eco || lock.Tool != "" })
 	if last := len(own) - 1; last >= 0 && !own[last].Aside {
 		return own[last:]
 	}
@@ -170,7 +190,8 @@ func (r *recording) recordedInto(eco ecosystem.Ecosystem, lockfiles []ecosystem.
 func (r *recording) pending(lockfiles []ecosystem.Lockfile) (pending []ecosystem.Lockfile) {
 	var nearest []ecosystem.Lockfile
 	for _, lock := range lockfiles {
-		if lock.Ecosystem.Traits().Recorded {
+		// A project that keeps no lockfile is resolved only if the command has worked on it.
+		if lock.Ecosystem.Traits().Recorded || lock.Tool != "" || (lock.Declared && !r.recorders[lock.Ecosystem].Used()) {
 			continue
 		}
 		if _, _, err := r.session.Lookup(lock); err != nil && !r.session.LeaveOut(lock, err) {
@@ -194,8 +215,11 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 	if !r.workshop.Intact() {
 		return nil, errors.New("the command replaced the folder it was started in")
 	}
-	lockfiles, err := r.copy.Lockfiles(r.copy.Search(r.workshop.Work, true), r.session.Policy.Limits.Document,
-		func(ecosystem.Lockfile, error) {})
+	lockfiles, err := r.copy.Lockfiles(project.Reading{
+		Folders:  r.copy.Search(r.workshop.Work, true),
+		Limit:    r.session.Policy.Limits.Document,
+		LeaveOut: func(lock ecosystem.Lockfile, _ error) bool { return lock.Aside },
+	})
 	if err != nil {
 		return nil, err
 	}

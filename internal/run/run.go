@@ -8,8 +8,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
-	"slices"
 
 	"github.com/git-pkgs/purl"
 
@@ -17,7 +15,6 @@ import (
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/prepare"
-	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/view"
 )
@@ -71,10 +68,13 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if len(o.Args) == 0 {
 		o.Args = shell(image)
 	}
-	approvals, failed, err := approveProject(ctx, s, o, profile)
+	s.Command = o.Args
+	found, failed, err := approveProject(ctx, s, o, profile)
 	if err != nil || failed != nil {
 		return failed, err
 	}
+	noticePassedTools(s, found.Passed)
+	approvals := found.Approved
 	trees, err := prepare.Trees(ctx, s, approvals, how)
 	if err != nil {
 		return nil, err
@@ -92,6 +92,10 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		home = job.Home{Owner: s.Project.Root + "\x00" + profile.Name, Project: s.Project.Root}
 	}
 
+	own := prepare.Run{Profile: profile, Home: home, Image: image, Approvals: found.Approved, Retry: o.Approve}
+	if err := prepare.Install(s, trees, own); err != nil {
+		return nil, err
+	}
 	outcome, err := job.Run(s, job.Spec{
 		Args:     o.Args,
 		Profile:  profile,
@@ -105,8 +109,8 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		Box:      box,
 		Runsc:    runsc,
 	})
-	if err == nil && (outcome.Failed() || outcome.NotStarted != nil) {
-		noticeUnlocked(s, approvals, trees)
+	if err == nil {
+		noticeMissing(s, found, outcome)
 	}
 	return outcome, err
 }
@@ -128,24 +132,4 @@ func shell(image *compose.Image) []string {
 		return []string{"/bin/sh"}
 	}
 	return image.Command
-}
-
-// noticeUnlocked names a likely cause of a failure, which a warm run does not look for.
-func noticeUnlocked(s *session.Session, approvals []session.Approval, trees compose.Trees) {
-	if command := s.Project.LockCommand(); len(trees) == 0 && command != "" {
-		s.UI.Notice("no packages were mounted, because there is no lockfile; to write and approve one: %s", command)
-	}
-	for _, folder := range s.Project.Search(s.Dirs.Lookups(), true) {
-		if !slices.Contains(s.Folders, folder) && !sandbox.Within(s.Project.Dir, filepath.Join(s.Project.Root, folder)) {
-			s.UI.Notice("%s has a new lockfile, which the next run will use", folder)
-		}
-	}
-	for _, a := range approvals {
-		if a.File == "" || a.Aside {
-			continue
-		}
-		if request, err := a.Request(); err == nil && len(request.Unlocked) > 0 {
-			s.UI.Notice("%s", request.Unlocked[0])
-		}
-	}
 }

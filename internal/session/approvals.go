@@ -11,6 +11,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
@@ -26,8 +27,8 @@ type Approval struct {
 // Lockfiles reads the project's lockfiles. The nearest comes last.
 func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
 	s.Folders = s.Project.Search(s.Dirs.Lookups(), !s.Hurried)
-	skipped := func(lock ecosystem.Lockfile, err error) { s.LeaveOut(lock, err) }
-	lockfiles, err := s.Project.Lockfiles(s.Folders, s.Policy.Limits.Document, skipped)
+	reading := project.Reading{Folders: s.Folders, Limit: s.Policy.Limits.Document, Command: s.Command, LeaveOut: s.LeaveOut}
+	lockfiles, err := s.Project.Lockfiles(reading)
 	for _, lock := range lockfiles {
 		for name := range lock.Variables {
 			lock.Variables[name] = s.grantedVariable(name)
@@ -46,13 +47,16 @@ func (s *Session) grantedVariable(name string) string {
 	return os.Getenv(name)
 }
 
-// LeaveOut reports whether a run goes on without a lockfile, and says so if it
-// does. A broken lockfile or a missing tool in another folder holds nobody up.
+// LeaveOut reports whether a command goes on without a lockfile, and says so if it does.
 func (s *Session) LeaveOut(lock ecosystem.Lockfile, err error) bool {
-	if !lock.Aside || !errors.Is(err, ecosystem.ErrUnusable) {
+	if !lock.Forgives(err) {
 		return false
 	}
-	s.UI.Notice("left out %s: %v", s.Project.Relative(lock.Dir, lock.File), err)
+	if lock.Tool != "" {
+		s.UI.Notice("left out %s: %v", lock.Release(), err)
+	} else {
+		s.UI.Notice("left out %s: %v", s.Project.Relative(lock.Dir, lock.File), err)
+	}
 	return true
 }
 
@@ -95,8 +99,8 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 		return request.Key, nil, trust.ErrNotFound
 	}
 	find := s.Accepted
-	if lock.Ecosystem.Traits().Recorded {
-		find = s.Repo.Manifest // most commands never need it, so the team is not asked again at each
+	if lock.Ecosystem.Traits().Recorded || lock.Need == ecosystem.Unneeded || (lock.Optional() && s.Hurried) {
+		find = s.Repo.Manifest // many commands run without it, so the team is not asked again at each
 	}
 	if verified, err = find(request.Key); err == nil {
 		durable.Remember(shortcut, []byte(request.Key))
@@ -134,8 +138,16 @@ func (s *Session) FetchApprovals() {
 }
 
 // AllLockfiles returns the lockfiles, after the implicit ones for which something is recorded.
+// One that is optional counts once it has been approved.
 func (s *Session) AllLockfiles() ([]ecosystem.Lockfile, error) {
 	lockfiles, err := s.Lockfiles()
+	lockfiles = slices.DeleteFunc(lockfiles, func(lock ecosystem.Lockfile) bool {
+		if !lock.Optional() {
+			return false
+		}
+		key, _, err := s.Lookup(lock)
+		return key == "" || errors.Is(err, trust.ErrNotFound) || errors.Is(err, trust.ErrUnreachable)
+	})
 	for _, eco := range all.Ecosystems {
 		if recorded, _ := s.Implicit(eco); len(recorded) > 0 { // a refusal is met again by whoever looks it up
 			lockfiles = slices.Insert(lockfiles, 0, recorded[0].Lockfile)

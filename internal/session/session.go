@@ -35,7 +35,12 @@ type UI interface {
 	ShowAddresses(name string, addresses []string)
 	Interactive() bool
 	Confirm(question string) bool
+	// Ask returns the user's answer, in lower case.
+	Ask(question string) string
 }
+
+// IsYes reports whether an answer agrees.
+func IsYes(answer string) bool { return answer == "y" || answer == "yes" }
 
 // Options are what every command is given.
 type Options struct {
@@ -47,6 +52,8 @@ type Options struct {
 	Proposal string
 	// Hurried trusts the last search for lockfiles while the project looks unchanged.
 	Hurried bool
+	// Command, if set, is what is about to run. The lockfiles that it has no use for need no approval.
+	Command []string
 }
 
 // A Session is one command's view of the world.
@@ -112,6 +119,7 @@ func (s *Session) In(root, dir string) *Session {
 	other.Project.Root = root
 	other.Project.Dir = dir
 	other.Folders = nil
+	other.Command = nil
 	other.Path = slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds)
 	other.Sources = &fetch.Sources{Store: s.Store, Policy: s.Policy, Offline: s.Offline, Notice: s.UI.Notice}
 	return &other

@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
@@ -16,18 +15,6 @@ func AnchorForPlugin(s *session.Session, grant string) string {
 		return grant
 	}
 	return strings.Replace(Anchor(s, grant), "${project}", s.Project.Root, 1)
-}
-
-// Allow adds grants to the policy and signs it.
-func Allow(s *session.Session, grants []string, scope policy.Scope) ([]policy.Difference, error) {
-	return admit.EditPolicy(s, func(text []byte) (_ []byte, err error) {
-		for _, grant := range grants {
-			if text, err = policy.Allow(text, grant, scope); err != nil {
-				return nil, err
-			}
-		}
-		return text, nil
-	})
 }
 
 // Anchor makes the path in a grant absolute, as a shell would, or relative to the project.

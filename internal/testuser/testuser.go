@@ -106,11 +106,11 @@ func (u *User) Approve(packages ...*testregistry.Package) (*session.Session, ses
 	u.t.Helper()
 	u.Lock(packages...)
 	s := u.Open()
-	approvals, _, err := admit.Project(u.t.Context(), s, true)
-	if err != nil || len(approvals) != 1 {
-		u.t.Fatalf("want one approval, got %d: %v", len(approvals), err)
+	found, err := admit.Project(u.t.Context(), s, []ecosystem.Lockfile{u.Lockfile(s)}, admit.Wish{Consent: true})
+	if err != nil || len(found.Approved) != 1 {
+		u.t.Fatalf("want one approval, got %d: %v", len(found.Approved), err)
 	}
-	return s, approvals[0]
+	return s, found.Approved[0]
 }
 
 // Revoke signs a revocation, and moves the session on to it.
@@ -132,6 +132,7 @@ func (ui) Progress(string) (func(int, int), func()) { return func(int, int) {}, 
 func (ui) ShowChange(approve.Change)                {}
 func (ui) ShowAddresses(string, []string)           {}
 func (ui) Interactive() bool                        { return false }
+func (ui) Ask(string) string                        { return "" }
 func (ui) Confirm(string) bool                      { return false }
 
 // NeedSandbox skips a test unless its binary can be a sandbox's PID 1.

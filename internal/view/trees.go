@@ -1,12 +1,14 @@
 package view
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/sandbox"
@@ -31,14 +33,22 @@ func (p *planner) addTrees() error {
 
 func (p *planner) addTree(t *compose.Tree, mount string) error {
 	target := filepath.Join(t.Place(), mount)
-	if !t.Joined() {
+	if t.Lock.Tool != "" && p.table.has(target) {
+		return nil // two lockfiles pin the same
+	}
+	if t.InProject() {
 		if present, err := p.holdMountPoint(target); err != nil || !present {
 			return err
 		}
 	}
-	source := filepath.Join(t.Dir(), mount)
-	p.view.Packages = append(p.view.Packages, Mounted{t.Lock.Ecosystem, source, target})
-	p.table.add(sandbox.Mount{Source: source, Target: target, Guarded: !t.Joined()})
+	source := filepath.Join(cmp.Or(t.Copy, t.Dir()), mount)
+	p.table.add(sandbox.Mount{Source: source, Target: target, Guarded: t.InProject(), Writable: t.Copy != ""})
+	if t.Lock.Tool != "" {
+		return nil // nothing may change a tool
+	}
+	if t.Copy == "" {
+		p.view.Packages = append(p.view.Packages, Mounted{t.Lock.Ecosystem, source, target})
+	}
 	for _, name := range t.Lock.Ecosystem.Traits().ScratchWith(p.Profile.Scratch) {
 		if err := p.addPrivate(filepath.Join("scratch", statedir.Name(target)+name), filepath.Join(target, name)); err != nil {
 			return err
@@ -51,7 +61,11 @@ func (p *planner) addTree(t *compose.Tree, mount string) error {
 func (p *planner) useTrees() {
 	var last []string
 	for _, t := range p.Trees {
-		use := t.Lock.Ecosystem.Use(t.Place(), t.Composed.Dir())
+		use := t.Use()
+		if t.Lock.Tool != "" && t.Lock.Aside {
+			// Another folder's pin must not take the place of the tool that this one uses.
+			use = ecosystem.Use{Last: use.First, Toolchains: use.Toolchains, Interpreter: use.Interpreter}
+		}
 		p.set(use.Env)
 		p.view.Path = slices.Concat(use.First, p.view.Path)
 		last = slices.Concat(use.Last, last)

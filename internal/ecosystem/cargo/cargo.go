@@ -24,6 +24,7 @@ var traits = ecosystem.Traits{
 	Lockfiles: []string{"Cargo.lock"},
 	Declaring: []string{"Cargo.toml"},
 	Tools:     []string{"cargo"},
+	Programs:  []string{"rustc", "maturin", "napi", "tauri", "wasm-pack"},
 	InHome:    []string{".cargo/bin", ".cargo/registry", ".cargo/git"},
 	Refusals:  ecosystem.PlainText,
 

@@ -25,6 +25,7 @@ var traits = ecosystem.Traits{
 	Lockfiles: []string{"go.work", "go.sum"},
 	Declaring: []string{"go.mod", "go.work.sum"},
 	Tools:     []string{"go"},
+	Programs:  []string{"gotestsum", "golangci-lint", "goreleaser"},
 	InHome:    []string{"go/bin", "go/pkg/mod", "go/src"},
 	Refusals:  ecosystem.PlainText,
 

@@ -26,6 +26,7 @@ var traits = ecosystem.Traits{
 	Lockfiles: []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock},
 	Declaring: []string{"package.json", "pnpm-workspace.yaml"},
 	Tools:     []string{"npm", "pnpm", "yarn", "bun"},
+	Programs:  strings.Fields("node npx pnpx bunx corepack jest vitest mocha ava tsc tsx eslint prettier vite webpack"),
 	Installed: modules,
 	Upward:    []string{modules},
 	// Node's global folders, and where the package managers keep global packages and other releases of themselves.

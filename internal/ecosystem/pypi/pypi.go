@@ -41,6 +41,7 @@ var traits = ecosystem.Traits{
 	Lockfiles: append([]string{uvLock, poetryLock, standardLock, pipenvLock}, requirementsFiles...),
 	Declaring: []string{pyprojectFile, "Pipfile", "requirements*.in", "requirements*.txt"},
 	Tools:     []string{"uv", "poetry", "pipenv"},
+	Programs:  strings.Fields("python pypy pip uvx pytest tox nox hatch pdm coverage mypy ruff"),
 	Installed: venv,
 	Upward:    []string{venv},
 	// The user site, for a Python that is started without PYTHONUSERBASE, and the environments of pipx and pipenv.

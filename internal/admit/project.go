@@ -1,0 +1,196 @@
+package admit
+
+import (
+	"context"
+	"slices"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+)
+
+// A Wish says how to deal with the lockfiles that have no approval.
+type Wish struct {
+	// Consent says that the user has agreed beforehand, with --yes or --approve.
+	Consent bool
+	// Afresh resolves a project that keeps no lockfile again, though it is approved.
+	Afresh bool
+}
+
+// Approvals is what has become of a project's lockfiles.
+type Approvals struct {
+	// Approved keeps their order.
+	Approved []session.Approval
+	// Unrecorded are those that only a recorded command can approve.
+	Unrecorded []ecosystem.Lockfile
+	// Passed are those that have no approval, and that the command can do without.
+	Passed []ecosystem.Lockfile
+}
+
+// A pending lockfile has passed its checks, and awaits the one question that is asked about them all.
+type pending struct {
+	slot      int
+	lock      ecosystem.Lockfile
+	candidate *Candidate
+}
+
+// A round approves the lockfiles of one command.
+type round struct {
+	Wish
+	Approvals
+	session *session.Session
+	// slots has an entry for each lockfile, with no manifest for those that the command goes without.
+	slots   []session.Approval
+	pending []pending
+}
+
+// Project returns a verified manifest for each lockfile that it can. Those that need approval are checked, shown
+// together, and signed if consent is given in the wish or on the terminal.
+func Project(ctx context.Context, s *session.Session, lockfiles []ecosystem.Lockfile, wish Wish) (Approvals, error) {
+	r := &round{Wish: wish, session: s}
+	for slot, lock := range lockfiles {
+		r.slots = append(r.slots, session.Approval{Lockfile: lock})
+		if err := r.consider(ctx, slot); err != nil && !s.LeaveOut(lock, err) {
+			return Approvals{}, err
+		}
+	}
+	err := r.settle()
+	r.Approved = slices.DeleteFunc(r.slots, func(a session.Approval) bool { return a.Manifest == nil })
+	return r.Approvals, err
+}
+
+func (r *round) consider(ctx context.Context, slot int) error {
+	s := r.session
+	lock := r.slots[slot].Lockfile
+	key, verified, err := s.Lookup(lock)
+	r.slots[slot].Manifest = verified
+	afresh := err == nil && r.Afresh && lock.Declared
+	switch {
+	case !afresh && !needsApproval(s, key, err, r.Consent):
+		return err
+	case lock.Need == ecosystem.Unneeded, lock.Optional() && !r.canApprove():
+		if !afresh {
+			r.Passed = append(r.Passed, lock)
+		}
+		return nil
+	case lock.Ecosystem.Traits().Recorded && lock.Tool == "":
+		r.Unrecorded = append(r.Unrecorded, lock)
+		return nil
+	case !r.canApprove():
+		return r.refusal(lock)
+	}
+	candidate := r.builtFor(key)
+	if candidate == nil {
+		if candidate, err = Build(ctx, s, Lockfile{Lockfile: lock}, r.Consent); err != nil {
+			return err
+		}
+	}
+	r.pending = append(r.pending, pending{slot, lock, candidate})
+	return nil
+}
+
+// canApprove reports whether to download and check anything. In a team, a run does not turn into a proposal unasked.
+func (r *round) canApprove() bool {
+	s := r.session
+	return r.Consent || (s.UI.Interactive() && (!s.Repo.Team() || !s.Hurried))
+}
+
+// builtFor finds the candidate of a twin, such as the same tool in another folder.
+func (r *round) builtFor(key string) *Candidate {
+	for _, p := range r.pending {
+		if p.candidate.manifest.Key == key {
+			return p.candidate
+		}
+	}
+	return nil
+}
+
+func (r *round) refusal(lock ecosystem.Lockfile) error {
+	file := r.session.Project.Relative(lock.Dir, lock.File)
+	// A comparison would fetch all that the team has approved.
+	if r.session.Repo.Team() {
+		return problem.Refuse("%s: the team has not approved it", file).
+			Hint("to approve or propose it: provgate approve; without a terminal, add --yes")
+	}
+	if err := preview(r.session, lock); err != nil {
+		return err
+	}
+	return problem.Refuse("%s: it is not approved", file).
+		Hint("to review it: provgate approve; to approve it unasked: provgate approve --yes, or run with --approve")
+}
+
+// settle asks about all that is pending, and signs it.
+func (r *round) settle() error {
+	var candidates []*Candidate
+	required := false
+	for _, p := range r.pending {
+		if !slices.Contains(candidates, p.candidate) {
+			candidates = append(candidates, p.candidate)
+		}
+		required = required || !p.lock.Optional()
+	}
+	if len(candidates) == 0 {
+		return nil
+	}
+	if err := askAbout(r.session, candidates, r.Consent); err != nil {
+		return r.passOver(err, required)
+	}
+	var proposed problem.List
+	for _, candidate := range candidates {
+		if err := Sign(r.session, candidate); Proposed(err) {
+			proposed = append(proposed, err)
+		} else if err != nil {
+			return err
+		} else if err := r.fill(candidate); err != nil {
+			return err
+		}
+	}
+	if len(proposed) == 0 {
+		return nil
+	}
+	return r.passOver(proposed.Err(), required)
+}
+
+// passOver lets a run go on after a refusal, if that was only of what it can do without.
+func (r *round) passOver(refusal error, required bool) error {
+	if required || !r.session.Hurried || !problem.Refused(refusal) {
+		return refusal
+	}
+	r.session.UI.Notice("%v", refusal)
+	for _, hint := range problem.Hints(refusal) {
+		r.session.UI.Notice("hint: %s", hint)
+	}
+	for _, p := range r.pending {
+		if r.slots[p.slot].Manifest == nil {
+			r.Passed = append(r.Passed, p.lock)
+		}
+	}
+	return nil
+}
+
+// fill looks up the lockfiles of a candidate that has been signed, which leaves a shortcut for the next run.
+func (r *round) fill(signed *Candidate) (err error) {
+	for _, p := range r.pending {
+		if p.candidate != signed {
+			continue
+		}
+		r.slots[p.slot].Change = &signed.Change
+		if _, r.slots[p.slot].Manifest, err = r.session.Lookup(p.lock); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// preview shows what approving a lockfile would change, as far as that is known without contacting anybody.
+func preview(s *session.Session, lock ecosystem.Lockfile) error {
+	request, err := lock.Request()
+	if err != nil {
+		return err
+	}
+	change, err := Preview(s, lock, request)
+	if err == nil && (change.Packages > 0 || request.Rounds == nil) {
+		s.UI.ShowChange(change)
+	}
+	return err
+}
