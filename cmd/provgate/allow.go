@@ -27,7 +27,7 @@ With --plugin, those are for that plugin alone. This hands its block to another 
   digest:sha256:HEX
 
 Always for every project:
-  scripts:PURL  young:PURL  downgrade:PURL  syscall:NAME
+  scripts:PURL  young:PURL  downgrade:PURL  syscall:NAME  scratch:FOLDER
   source:ECOSYSTEM[/NAME]:PATTERN=URL  undated:URL  files:URL`,
 		Example: `  provgate allow net:https://api.acme.test
   provgate allow --plugin scanner 'read:${project}'

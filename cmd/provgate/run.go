@@ -1,19 +1,14 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"math"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/run"
-	"github.com/provgate/provgate/internal/runlog"
 )
 
 func runCommand(a *app) *cobra.Command {
@@ -69,48 +64,7 @@ func runCommand(a *app) *cobra.Command {
 
 // Summarize says what went wrong or deserves a look. After an uneventful run it says nothing.
 func (u *ui) Summarize(o *job.Outcome) {
-	switch {
-	case errors.Is(o.NotStarted, fs.ErrNotExist):
-		u.Notice("error: %s: command not found", o.Log.Command[0])
-		if strings.Contains(o.Log.Command[0], " ") {
-			u.Notice("hint: no shell reads the command; leave the quotes out, or put sh -c before them")
-		}
-	case o.NotStarted != nil:
-		u.Notice("error: %s: %v", o.Log.Command[0], o.NotStarted)
-	case o.Limit != "":
-		u.Notice("error: the run was ended at its %s", o.Limit)
-	}
-	var said []string
-	list := func(events []*runlog.Event, most int) {
-		shown := 0
-		for _, e := range events {
-			if slices.Contains(said, e.Reason) {
-				continue
-			}
-			said = append(said, e.Reason)
-			shown = shown + 1
-			if shown > most {
-				continue
-			}
-			if asker := o.Log.Asker(e); asker != "" && e.Kind == runlog.Refusal {
-				u.Notice("%s (asked by: %s)", e.Reason, asker)
-			} else {
-				u.Notice("%s", e.Reason)
-			}
-			said = u.hintOnce(said, e.Hints)
-		}
-		if shown > most {
-			u.Notice("and %d more: provgate log %s", shown-most, o.Log.ID)
-		}
-	}
-	list(o.Log.Of(runlog.Refusal), 5)
-	// A snapshot's skipped scripts are named once, and again when a failure makes them a suspect.
-	skips := slices.DeleteFunc(o.Log.Of(runlog.Skip), func(e *runlog.Event) bool { return e.Process == 0 && !o.Failed() && !o.NewSkips })
-	list(skips, 3)
-	if len(skips) > 0 {
-		u.Notice("most packages work without theirs: allow one only if an error names that package")
-	}
-	for _, line := range o.Log.ToReview() {
+	for _, line := range o.Summary() {
 		u.Notice("%s", line)
 	}
 }

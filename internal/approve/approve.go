@@ -109,7 +109,7 @@ func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
 	if err := c.owners.checkSources(request); err != nil {
 		return Change{}, err
 	}
-	change, err := c.describe(request)
+	change, err := c.describe(request, nil)
 	change.Evidence = nil // not looked at yet
 	return change, err
 }
@@ -152,7 +152,7 @@ func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, cha
 		m.Packages = append(m.Packages, pin.Package)
 	}
 	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
-	change, err = c.describe(request)
+	change, err = c.describe(request, m.Plan)
 	return m, change, err
 }
 

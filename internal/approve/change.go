@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/agext/levenshtein"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
@@ -55,7 +51,7 @@ const (
 	gravityScript
 )
 
-func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
+func (c *Checker) describe(request *ecosystem.Request, plan []byte) (Change, error) {
 	change := Change{Name: request.Name, Notes: slices.Concat(request.Notes, request.Unlocked, c.Config.Notes, pinNotes(request.Pins))}
 	approved := map[manifest.Digest]bool{}
 	gone := map[string]manifest.Package{}
@@ -93,7 +89,7 @@ func (c *Checker) describe(request *ecosystem.Request) (Change, error) {
 			goneByName[p.Name] = append(goneByName[p.Name], p)
 		}
 	}
-	known := c.approvedNames()
+	known := c.twinsIn(plan)
 	listed := map[string]bool{}
 	remarked := map[Remark]bool{}
 	for _, pin := range fresh {
@@ -155,17 +151,14 @@ func CountEvidence(packages []manifest.Package) map[string]int {
 	return counts
 }
 
-func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks []Remark) {
+func (c *Checker) remarks(pin *ecosystem.Pin, known twins) (remarks []Remark) {
 	remark := func(gravity int, format string, args ...any) {
 		remarks = append(remarks, Remark{pin.String(), fmt.Sprintf(format, args...), gravity})
 	}
 	if !pin.Registry {
 		remark(gravityAddress, "comes from %s, not from a registry", pin.URL)
-	} else if len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0 &&
-		(pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife) {
-		if twin := lookalike(pin.Name, known); twin != "" {
-			remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
-		}
+	} else if twin := c.twinOf(pin, known); twin != "" {
+		remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
 	}
 	for _, reason := range pin.Remarks {
 		remark(gravityScript, "%s", reason)
@@ -187,51 +180,3 @@ func (c *Checker) remarks(pin *ecosystem.Pin, known map[string]string) (remarks 
 	}
 	return remarks
 }
-
-// approvedNames indexes each approved name under itself and under every way of
-// dropping one letter from it. Two names within one edit share such a key.
-func (c *Checker) approvedNames() map[string]string {
-	known := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(c.history.byName)) {
-		if name, ours := strings.CutPrefix(key, c.Ecosystem.Name()+"/"); ours {
-			for _, variant := range variants(name) {
-				known[variant] = name
-			}
-		}
-	}
-	return known
-}
-
-var punctuation = strings.NewReplacer("-", "", "_", "", ".", "", "@", "", "/", "")
-
-func variants(name string) []string {
-	const shortest = 5 // below this, most names are one edit from another
-	bare := punctuation.Replace(strings.ToLower(name))
-	all := []string{bare}
-	for i := 0; len(bare) >= shortest && i < len(bare); i++ {
-		all = append(all, bare[:i]+bare[i+1:])
-	}
-	return all
-}
-
-func lookalike(name string, known map[string]string) string {
-	scope, _ := path.Split(name)
-	for _, variant := range variants(name) {
-		twin := known[variant]
-		// Whoever owns a scope, a group or a path may name its packages alike.
-		if twin == "" || (scope != "" && strings.HasPrefix(twin, scope)) {
-			continue
-		}
-		a := variants(name)[0]
-		b := variants(twin)[0]
-		// This tells two swapped letters from two changed ones.
-		sameLetters := slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
-		if levenshtein.Distance(a, b, nil) <= 1 || sameLetters {
-			return twin
-		}
-	}
-	return ""
-}
-
-// squatterLife is the age past which a release with a similar name is far more likely a neighbour than an impostor.
-const squatterLife = 2 * 365 * 24 * time.Hour

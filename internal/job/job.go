@@ -145,7 +145,7 @@ func (j *job) enter(root *chain) error {
 		Args: j.Args, Env: j.view.Env, Dir: j.view.Dir, Mounts: j.view.Mounts, User: j.view.User, System: j.Sees.Image == nil,
 		LimitsPrograms: j.Profile.LimitsPrograms(), Syscalls: j.Profile.Syscalls,
 		Time: j.Profile.Time, Memory: j.Profile.Memory, Processes: j.Profile.Processes,
-		Runsc: j.Runsc, FirstProgramOnly: j.Runsc != nil && j.FirstProgramOnly,
+		KeepsOutput: j.Explains, Runsc: j.Runsc, FirstProgramOnly: j.Runsc != nil && j.FirstProgramOnly,
 	}
 	if !j.Untraced {
 		spec.Chain = root
@@ -164,6 +164,10 @@ func (j *job) conclude(outcome *Outcome, runErr error) (*Outcome, error) {
 		outcome.Status = int(j.packageStatus.Load())
 	case j.Strict && j.log.Refused():
 		outcome.Status = problem.StatusRefused
+	}
+	if outcome.Failed() {
+		outcome.Output = colours().ReplaceAll(outcome.Output, nil)
+		outcome.ReadOnly = j.readOnlyCause(outcome.Output)
 	}
 	var logErr error
 	if outcome.Log, logErr = j.log.Finish(outcome.Status); logErr != nil { // the command has run, so its status stands

@@ -38,6 +38,8 @@ type Spec struct {
 	FirstProgramOnly bool
 	// Strict makes any refusal the run's status.
 	Strict bool
+	// Explains has the end of the command's output looked at, to name the cause of a failure. None of it is kept.
+	Explains bool
 	// Plugin names the block that holds the profile, for the words of a refusal.
 	Plugin string
 	// Observer, if set, follows a package under analysis.
@@ -113,6 +115,8 @@ type Outcome struct {
 	Log *runlog.Run
 	// NewSkips says that the snapshot's skipped scripts are not those of this project's last run.
 	NewSkips bool
+	// ReadOnly, if set, says which folder a command that failed could not write to.
+	ReadOnly error
 	// Downloads has a line with the digest and the address of each pinned file that was fetched.
 	Downloads []string
 }

@@ -99,6 +99,9 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 		}
 		edited, _, err := addToList(text, []blockName{scope.block()}, "syscalls", value)
 		return edited, err
+	case kind == "scratch":
+		edited, _, err := addToList(text, []blockName{scope.block()}, "scratch", value)
+		return edited, err
 	case kind == "read" || kind == "write":
 		parsed, err := ParsePathGrant(grant)
 		if err != nil {

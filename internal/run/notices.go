@@ -24,7 +24,7 @@ func noticePassedTools(s *session.Session, passed []ecosystem.Lockfile) {
 
 // noticeMissing names the packages that a command may have missed.
 func noticeMissing(s *session.Session, found admit.Approvals, outcome *job.Outcome) {
-	failed := outcome.Failed() || outcome.NotStarted != nil
+	failed := (outcome.Failed() && !outcome.Explained()) || outcome.NotStarted != nil
 	for _, lock := range found.Passed {
 		file := s.Project.Relative(lock.Dir, lock.File)
 		hasOthers := slices.ContainsFunc(found.Approved, func(a session.Approval) bool { return a.Ecosystem == lock.Ecosystem && a.Tool == "" })

@@ -106,6 +106,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		Ports:    o.Ports,
 		Untraced: o.Untraced,
 		Strict:   o.Strict,
+		Explains: true,
 		Box:      box,
 		Runsc:    runsc,
 	})

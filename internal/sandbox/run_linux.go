@@ -18,7 +18,7 @@ var relayedSignals = []os.Signal{
 }
 
 // Run starts the command, relays its terminal and signals, and returns when no process is left.
-func (s *Sandbox) Run() (Result, error) {
+func (s *Sandbox) Run() (result Result, err error) {
 	signals := make(chan os.Signal, 16)
 	for _, relayed := range relayedSignals {
 		if !signal.Ignored(relayed) { // as under nohup
@@ -32,7 +32,14 @@ func (s *Sandbox) Run() (Result, error) {
 		return Result{}, err
 	}
 	ended := false
-	defer func() { term.close(ended) }()
+	defer func() {
+		term.close(ended)
+		result.Output = s.tail.bytes()
+	}()
+	finishOutput, err := followOutput(s)
+	if err != nil {
+		return Result{}, err
+	}
 	stopWatching, err := watch(s)
 	if err != nil {
 		return Result{}, err
@@ -59,6 +66,7 @@ func (s *Sandbox) Run() (Result, error) {
 			number, _ := strconv.Atoi(event[1])
 			if ended = event[0] == pid1.Exited; ended {
 				finish()
+				finishOutput()
 				errno, _ := strconv.Atoi(event[2])
 				return s.result(number, syscall.Errno(errno))
 			}

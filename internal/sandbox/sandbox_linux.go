@@ -19,6 +19,7 @@ import (
 
 // A Sandbox goes through New, Enter, Run and Close.
 type Sandbox struct {
+	tail    tail // of the command's output
 	stdio   Stdio
 	empty   bool
 	spec    Spec

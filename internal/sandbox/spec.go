@@ -34,6 +34,8 @@ type Spec struct {
 	Time      time.Duration
 	Memory    int64
 	Processes int64
+	// KeepsOutput fills in Result.Output.
+	KeepsOutput bool
 	// Runsc, if set, runs the command under gVisor, inside the sandbox. Nothing can be traced
 	// there, and Mounts must include /tmp. FirstProgramOnly then makes every later exec fail.
 	Runsc            *Runsc
@@ -126,6 +128,8 @@ type Result struct {
 	NotStarted error
 	// Limit names the limit that ended the run.
 	Limit string
+	// Output is the end of what the command printed, except to a pipe that only its standard output leads to.
+	Output []byte
 }
 
 // A Finding is one line of a diagnosis.

@@ -65,8 +65,8 @@ func openTerminal(s *Sandbox) (*terminal, error) {
 	t.resize()
 	go func() {
 		defer close(t.drained)
-		_, _ = io.Copy(ttys[len(ttys)-1], t.master) // ends with EIO once the sandbox is empty
-		_, _ = io.Copy(io.Discard, t.master)        // the user's terminal may have gone first
+		_, _ = io.Copy(io.MultiWriter(&s.tail, ttys[len(ttys)-1]), t.master) // ends with EIO once the sandbox is empty
+		_, _ = io.Copy(io.Discard, t.master)                                 // the user's terminal may have gone first
 	}()
 	return t, nil
 }

@@ -1,0 +1,105 @@
+package approve
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+)
+
+// twins finds the approved names that a new one could be mistaken for.
+type twins struct {
+	known map[string]string
+	// inherited has the releases that only other packages ask for. A slip of the user's cannot have brought those in.
+	inherited map[string]bool
+}
+
+// twinsIn goes without a plan, or one that says who needs what, by suspecting every package.
+func (c *Checker) twinsIn(plan []byte) twins {
+	t := twins{known: c.approvedNames(), inherited: map[string]bool{}}
+	if plan == nil {
+		return t
+	}
+	needs, _ := c.Ecosystem.Dependencies(plan)
+	for _, needed := range needs {
+		for _, release := range needed {
+			t.inherited[release] = true
+		}
+	}
+	for from, needed := range needs {
+		// The project's workspaces count as the project.
+		if from == "" || strings.Contains(from, "download_url=file") {
+			for _, release := range needed {
+				delete(t.inherited, release)
+			}
+		}
+	}
+	return t
+}
+
+// twinOf returns the approved name that a pin's looks like, or "".
+func (c *Checker) twinOf(pin *ecosystem.Pin, t twins) string {
+	isNew := len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0
+	isYoung := pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife
+	if !isNew || !isYoung || t.inherited[pin.Release()] {
+		return ""
+	}
+	return lookalike(pin.Name, t.known)
+}
+
+// approvedNames indexes each approved name under itself and under every way of
+// dropping one letter from it. Two names within one edit share such a key.
+func (c *Checker) approvedNames() map[string]string {
+	known := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(c.history.byName)) {
+		if name, ours := strings.CutPrefix(key, c.Ecosystem.Name()+"/"); ours {
+			for _, variant := range variants(name) {
+				known[variant] = name
+			}
+		}
+	}
+	return known
+}
+
+var punctuation = strings.NewReplacer("-", "", "_", "", ".", "", "@", "", "/", "")
+
+func variants(name string) []string {
+	const shortest = 5 // below this, most names are one edit from another
+	bare := punctuation.Replace(strings.ToLower(name))
+	all := []string{bare}
+	for i := 0; len(bare) >= shortest && i < len(bare); i++ {
+		all = append(all, bare[:i]+bare[i+1:])
+	}
+	return all
+}
+
+func lookalike(name string, known map[string]string) string {
+	scope, _ := path.Split(name)
+	for _, variant := range variants(name) {
+		twin := known[variant]
+		// Whoever owns a scope, a group or a path may name its packages alike.
+		if twin == "" || (scope != "" && strings.HasPrefix(twin, scope)) {
+			continue
+		}
+		// A word more, as in plugin and plugin-x, is how forks are named. Nobody types one by mistake.
+		if strings.HasPrefix(name, twin+"-") || strings.HasPrefix(twin, name+"-") {
+			continue
+		}
+		a := variants(name)[0]
+		b := variants(twin)[0]
+		// This tells two swapped letters from two changed ones.
+		sameLetters := slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
+		if levenshtein.Distance(a, b, nil) <= 1 || sameLetters {
+			return twin
+		}
+	}
+	return ""
+}
+
+// squatterLife is the age past which a release with a similar name is far more likely a neighbour than an impostor.
+const squatterLife = 2 * 365 * 24 * time.Hour
