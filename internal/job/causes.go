@@ -26,6 +26,11 @@ var (
 	scratchName  = text.Pattern(`^\.[A-Za-z0-9][A-Za-z0-9._-]*$`)
 )
 
+// endedBadly is Failed, and also so for the high statuses with which git and programs that crash end.
+func (o *Outcome) endedBadly() bool {
+	return o.Status != 0 && o.Status != problem.StatusRefused && o.Status != problem.StatusFailed && o.NotStarted == nil
+}
+
 // Explained reports whether the output shows a read-only folder or a skipped script to be the cause of a failure.
 func (o *Outcome) Explained() bool {
 	return o.ReadOnly != nil || slices.ContainsFunc(o.Log.Of(runlog.Skip), o.blamesSkip)
@@ -37,12 +42,12 @@ func (o *Outcome) blamesRefusal(e *runlog.Event) bool {
 	if address, err := url.Parse(subject); err == nil && address.Hostname() != "" {
 		subject = address.Hostname()
 	}
-	return !o.Failed() || mentions(o.Output, subject)
+	return !o.endedBadly() || mentions(o.Output, subject)
 }
 
 // blamesSkip is so if the output has the package's name in a path, or on a line that reports an error.
 func (o *Outcome) blamesSkip(e *runlog.Event) bool {
-	if !o.Failed() {
+	if !o.endedBadly() {
 		return false
 	}
 	// The project's own installation was tried, so its failure is suspect whatever the command says.

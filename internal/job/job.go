@@ -165,7 +165,7 @@ func (j *job) conclude(outcome *Outcome, runErr error) (*Outcome, error) {
 	case j.Strict && j.log.Refused():
 		outcome.Status = problem.StatusRefused
 	}
-	if outcome.Failed() {
+	if outcome.endedBadly() {
 		outcome.Output = colours().ReplaceAll(outcome.Output, nil)
 		outcome.ReadOnly = j.readOnlyCause(outcome.Output)
 	}
