@@ -47,7 +47,7 @@ func (o *Outcome) blamesRefusal(e *runlog.Event) bool {
 
 // blamesSkip is so if the output has the package's name in a path, or on a line that reports an error.
 func (o *Outcome) blamesSkip(e *runlog.Event) bool {
-	if !o.endedBadly() {
+	if !o.endedBadly() || o.ReadOnly != nil {
 		return false
 	}
 	// The project's own installation was tried, so its failure is suspect whatever the command says.
