@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -98,6 +99,9 @@ var activities = map[string]ecosystem.Activities{
 // runners fetch a package in order to run it.
 var runners = []string{"npx", "pnpx", "bunx"}
 
+// shortNames are the other commands for the same programs.
+var shortNames = map[string]string{"pn": "pnpm", "pnx": "pnpx", "yarnpkg": "yarn"}
+
 // valueFlags take the next word, which may look like a command.
 var valueFlags = strings.Fields("-C --prefix -w --workspace --tag --filter -F --dir --cwd")
 
@@ -109,6 +113,7 @@ func toolName(arg string) string {
 			name = "yarn"
 		}
 	}
+	name = cmp.Or(shortNames[name], name)
 	if activities[name] == nil && !slices.Contains(runners, name) {
 		return ""
 	}

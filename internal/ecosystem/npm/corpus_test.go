@@ -63,7 +63,7 @@ func TestCorpusEvidence(t *testing.T) {
 		}
 		return os.ReadFile(corpus + "/sigstore/public-good/trusted_root.json")
 	})
-	remote := registry{ecosystem.Remote{Client: upstream.New(upstream.Access{}, false), Verifier: verifier, Policy: &policy.Policy{Limits: policy.DefaultLimits}}}
+	remote := registry{Remote: ecosystem.Remote{Client: upstream.New(upstream.Access{}, false), Verifier: verifier, Policy: &policy.Policy{Limits: policy.DefaultLimits}}}
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -1,10 +1,14 @@
 package npm
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
@@ -21,6 +25,8 @@ type managed struct {
 	Limited map[string]managedPackage `json:"limited,omitempty"`
 	// Pnpm is the version of pnpm that installs and runs, in place of the one on PATH.
 	Pnpm string `json:"pnpm,omitempty"`
+	// Lockfile is the one that was resolved for a project that keeps none.
+	Lockfile string `json:"lockfile,omitempty"`
 }
 
 // A flavour is how one generation of a tool installs.
@@ -49,7 +55,7 @@ var flavours = map[string]flavour{
 	"pnpm": {
 		"pnpm",
 		[]string{"pnpm", "install", "--frozen-lockfile", "--ignore-scripts", "--reporter=append-only"},
-		[]string{"pnpm-workspace.yaml", ".pnpmfile.?js"},
+		[]string{pnpmWorkspace, ".pnpmfile.?js"},
 		func(string) []string {
 			// Under Corepack, pnpm fetches no other version of itself. Its own setting for that is lost in a script.
 			return []string{
@@ -100,6 +106,9 @@ const quietYarn = "--install.non-interactive true\n--add.non-interactive true\n-
 // managedNote is the plan as a composed tree keeps it, so that a warm run need not read the manifest's.
 const managedNote = ".managed"
 
+// resolvedNote is its Lockfile, which is too long to read with it.
+const resolvedNote = ".resolved"
+
 // Needs implements ecosystem.Layout. The tool gets the artifacts from the gate, but they pass the same checks first.
 func (m *managed) Needs(purl string) bool { return m.Limited[purl].runsHere() }
 
@@ -111,8 +120,13 @@ func (m *managed) Compose(tree *treestore.Draft, units map[string]*treestore.Uni
 	for _, folder := range m.Folders {
 		tree.Mount(path.Join(folder, modules))
 	}
-	if err := m.composePnpm(tree, units); err != nil {
-		return err
+	if m.Pnpm != "" {
+		if err := placeManager(tree, pinnedFolder, "pnpm", purlOf("pnpm", m.Pnpm), units); err != nil {
+			return err
+		}
+	}
+	if m.Lockfile != "" {
+		tree.Write(resolvedNote, 0o644, []byte(m.Lockfile))
 	}
 	return ecosystem.WriteNote(tree, managedNote, managed{Flavour: m.Flavour, Folders: m.Folders, Inputs: m.Inputs, Pnpm: m.Pnpm})
 }
@@ -141,40 +155,31 @@ func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 
 // Build has the lockfile's own tool install it, from the files that decide the result and no others.
 func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, error) {
-	manager := managers[lock.File]
-	if manager == nil {
+	if !isManaged(lock) {
 		return nil, nil
 	}
 	m, err := ecosystem.ReadNote[managed](tree, managedNote)
 	if err != nil {
 		return nil, err
 	}
-	how := flavours[m.Flavour]
-	program := ecosystem.Program(manager.tool)
-	if m.Pnpm != "" {
-		program = "" // the tree's digest covers it
-		how.install = append([]string{path.Join(lock.Dir, pinnedCommands, "pnpm")}, how.install[1:]...)
-	} else if program == "" {
-		return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", manager.tool).
-			Hint("install %s", manager.tool))
+	tool := toolFor(lock)
+	step, err := m.installStep(lock, tool)
+	if err != nil {
+		return nil, err
 	}
-	step := &ecosystem.Step{
-		What: manager.tool + " install", Args: how.install, Env: append(m.env(lock.Dir), "FORCE_COLOR=0"),
-		Variant: ecosystem.Identity(program) + " " + nodeBuild(),
-		Hint:    "if the lockfile is out of date: " + ecosystem.Record(manager.tool, "install"),
-	}
-	if manager.tool == "yarn" && (m.Flavour == "yarn") != isClassicYarn(program) {
-		step.Hint = "this lockfile is that of " + how.writer + "; check that yarn --version agrees, and " + step.Hint
-	}
-	patterns := slices.Concat(how.inputs, m.Inputs, []string{".npmrc"})
-	if manager.tool == "pnpm" {
-		patterns = append(patterns, readPnpmSettings(lock).inputs...)
-		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
-	}
+	patterns := slices.Concat(managerInputs(lock, tool), m.Inputs, []string{".npmrc"})
 	if step.Inputs, err = ecosystem.ReadInputs(lock.Dir, patterns, lock.Limit); err != nil {
 		return nil, err
 	}
-	step.Inputs[lock.File] = ecosystem.Plain(lock.Data)
+	if lock.Declared {
+		resolved, err := os.ReadFile(filepath.Join(tree, resolvedNote))
+		if err != nil {
+			return nil, err
+		}
+		step.Inputs[resolving[tool].file] = ecosystem.Plain(resolved)
+	} else {
+		step.Inputs[lock.File] = ecosystem.Plain(lock.Data)
+	}
 	for _, folder := range m.Folders {
 		if err := addWorkspace(step.Inputs, lock, folder); err != nil {
 			return nil, err
@@ -183,9 +188,68 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	return step, nil
 }
 
-// isClassicYarn tells by the file that only yarn 1 has beside its command.
-func isClassicYarn(program string) bool {
-	return ecosystem.Identity(path.Join(path.Dir(program), "../lib/cli.js")) != ""
+// installStep returns the step without its inputs. A tool that provgate has brought is covered by the digest of its tree.
+func (m *managed) installStep(lock ecosystem.Lockfile, tool string) (*ecosystem.Step, error) {
+	step := &ecosystem.Step{
+		What: tool + " install", Args: slices.Clone(flavours[m.Flavour].install), Env: append(m.env(lock.Dir), "FORCE_COLOR=0"),
+		Hint: "the lines above are " + tool + "'s own; if they say that the lockfile is out of date: " + ecosystem.Record(tool, "install"),
+	}
+	if lock.Declared {
+		step.Hint = "the lines above are " + tool + "'s own; to resolve the project anew: provgate approve"
+	}
+	program := ""
+	switch {
+	case m.Pnpm != "":
+		step.Args[0] = path.Join(lock.Dir, pinnedCommands, "pnpm")
+	case !slices.Contains(lock.Brought, tool):
+		if program = installed(tool); program == "" {
+			return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", tool).
+				Hint("to have provgate fetch and approve it, run with --approve"))
+		}
+		step.Hint = cmp.Or(m.standInHint(lock, tool), step.Hint)
+	}
+	step.Variant = ecosystem.Identity(program) + " " + nodeBuild()
+	if tool == "pnpm" {
+		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
+	}
+	if tool == "pnpm" && lock.Declared {
+		step.Args = append(step.Args, "--config.lockfile=true")
+	}
+	return step, nil
+}
+
+// standInHint names the likeliest cause of a failure, if the tool on PATH runs in place of one that is not approved.
+func (m *managed) standInHint(lock ecosystem.Lockfile, tool string) string {
+	for _, pin := range (toolbox{}).Wanted(lock) {
+		if pin.Program != tool {
+			continue
+		}
+		release, _, _ := strings.Cut(pin.Spec, "+")
+		cause := pin.File + " asks for " + release
+		if pin.File == lock.File && !lock.Declared {
+			cause = "this lockfile is that of " + flavours[m.Flavour].writer
+		}
+		return cause + ", and another " + tool + " ran in its place; to fetch and approve the right one, run with --approve"
+	}
+	return ""
+}
+
+// managerInputs returns patterns for a tool's configuration, plugins and patches, and for the project's own copy of it.
+func managerInputs(lock ecosystem.Lockfile, tool string) []string {
+	patterns := slices.Clone(flavours[tool].inputs)
+	switch tool {
+	case "pnpm":
+		patterns = append(patterns, readPnpmSettings(lock).inputs...)
+	case "yarn":
+		script, file := yarnPath(lock)
+		if isBerry(lock.Data) || lock.Declared {
+			patterns = append(patterns, flavours["yarn4"].inputs...)
+		}
+		if script != "" {
+			patterns = append(patterns, script, file)
+		}
+	}
+	return patterns
 }
 
 // addWorkspace leaves out of a package.json what changes often and installs nothing.

@@ -34,6 +34,9 @@ func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	if p.Managed != nil {
 		return p.Managed, nil
 	}
+	if p.Manager != nil {
+		return p.Manager, nil
+	}
 	g, err := p.graph()
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type plan struct {
 	Patches map[string][]byte `json:"patches,omitempty"`
 	// Managed takes their place for the lockfile of another package manager.
 	Managed *managed `json:"managed,omitzero"`
+	// Manager takes their place for a package manager itself.
+	Manager *brought `json:"manager,omitzero"`
 	// A recorded command has no entries, but a description of each purl.
 	Described map[string]jsontext.Value `json:"described,omitempty"`
 	// Consulted lists the names that it looked up and did not fetch, such as other platforms' binaries.

@@ -9,6 +9,8 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
+const pnpmWorkspace = "pnpm-workspace.yaml"
+
 // pnpmSettings is what pnpm-workspace.yaml brings into an installation, and the lockfile does not name.
 type pnpmSettings struct {
 	// inputs are the included files, the patches and the hooks.
@@ -19,7 +21,7 @@ type pnpmSettings struct {
 
 // readPnpmSettings passes over a file that it cannot read: pnpm says what is wrong with it.
 func readPnpmSettings(lock ecosystem.Lockfile) (s pnpmSettings) {
-	for source := range ecosystem.InOrder(s.add(lock, "pnpm-workspace.yaml")) {
+	for source := range ecosystem.InOrder(s.add(lock, pnpmWorkspace)) {
 		// Any other source is a package.
 		if strings.HasPrefix(source, "./") {
 			s.inputs = append(s.inputs, path.Clean(source))

@@ -12,6 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/text"
@@ -32,8 +33,7 @@ type packageJSON struct {
 	Patches    specs  `json:"patchedDependencies"`
 	needs
 
-	PackageManager any `json:"packageManager"`
-	DevEngines     any `json:"devEngines"`
+	Pnpm any `json:"pnpm"`
 
 	raw jsontext.Value
 }
@@ -65,10 +65,26 @@ func readProject(dir string) (*project, error) {
 		patterns = nested["packages"]
 	}
 	list, _ := patterns.([]any)
-	for _, item := range list {
+	return p, p.addWorkspaces(list)
+}
+
+// readProjectOf is readProject with the workspaces that only pnpm knows of, if that is the tool.
+func readProjectOf(lock ecosystem.Lockfile, tool string) (*project, error) {
+	p, err := readProject(lock.Dir)
+	if err != nil || tool != "pnpm" {
+		return p, err
+	}
+	var file struct{ Packages []any }
+	content, _ := lock.ReadFile(pnpmWorkspace)
+	_ = yaml.Unmarshal(content, &file) // pnpm says what is wrong with it
+	return p, p.addWorkspaces(file.Packages)
+}
+
+func (p *project) addWorkspaces(patterns []any) error {
+	for _, item := range patterns {
 		text, _ := item.(string)
 		pattern, negated := strings.CutPrefix(text, "!")
-		err := doublestar.GlobWalk(withoutModules{os.DirFS(dir)}, path.Join(pattern, "package.json"),
+		err := doublestar.GlobWalk(withoutModules{os.DirFS(p.dir)}, path.Join(pattern, "package.json"),
 			func(file string, _ fs.DirEntry) (err error) {
 				if folder := path.Dir(file); negated || folder == "." {
 					delete(p.workspaces, folder)
@@ -78,10 +94,10 @@ func readProject(dir string) (*project, error) {
 				return err
 			}, doublestar.WithNoFollow())
 		if err != nil {
-			return nil, fmt.Errorf("workspace %q: %w", text, err)
+			return fmt.Errorf("workspace %q: %w", text, err)
 		}
 	}
-	return p, nil
+	return nil
 }
 
 func (p *project) read(folder string) (parsed *packageJSON, err error) {

@@ -20,6 +20,7 @@ func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, j
 	offer := &ecosystem.Offer{Withheld: map[string]error{}, Latest: p.tags["latest"], Addresses: map[string]ecosystem.Ask{}}
 	all := p.versions
 	p.versions = nil
+	listed := listings{}
 	for _, version := range all {
 		pin := registryPin(name, version.name)
 		pin.Source = source
@@ -36,12 +37,14 @@ func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, j
 			continue
 		}
 		p.versions = append(p.versions, version)
+		listed[version.name] = listing
 		for _, address := range append(listing.Aliases, listing.URL) {
 			if address != tarballURL(source, name, version.name) {
 				offer.Addresses[address] = ecosystem.Ask{Kind: ecosystem.Artifact, Name: name, Version: version.name}
 			}
 		}
 	}
+	r.offered.Store(source+" "+name, listed)
 	offer.Document, err = p.document(name)
 	return offer, err
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -19,10 +21,19 @@ import (
 )
 
 // A registry implements ecosystem.Registry.
-type registry struct{ ecosystem.Remote }
+type registry struct {
+	ecosystem.Remote
+	// offered holds the listings of each document that Offer has read, by source and name, so that Resolve need not fetch it again.
+	offered *sync.Map
+}
+
+// listings are those of one name, by version.
+type listings map[string]*ecosystem.Listing
 
 // Registry implements ecosystem.Ecosystem.
-func (Ecosystem) Registry(remote ecosystem.Remote) ecosystem.Registry { return registry{remote} }
+func (Ecosystem) Registry(remote ecosystem.Remote) ecosystem.Registry {
+	return registry{remote, &sync.Map{}}
+}
 
 func (registry) Pin(ask ecosystem.Ask) *ecosystem.Pin { return registryPin(ask.Name, ask.Version) }
 
@@ -100,17 +111,19 @@ func (r registry) fetchPackument(ctx context.Context, source, name string, wante
 
 // Resolve reads one packument for all the locked versions of a name.
 func (r registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
-	find := func(version string) int {
-		return slices.IndexFunc(pins, func(pin *ecosystem.Pin) bool { return pin.Version == version })
-	}
-	p, err := r.fetchPackument(ctx, pins[0].Source, pins[0].Name, func(version string) bool { return find(version) >= 0 })
+	listed, err := r.listingsFor(ctx, pins)
 	if err != nil {
 		return err
 	}
-	for _, version := range p.versions {
-		pin := pins[find(version.name)]
-		if pin.Listed, err = p.listing(pin, version.value); err != nil {
-			return err
+	for _, pin := range pins {
+		if listed[pin.Version] == nil {
+			continue
+		}
+		own := *listed[pin.Version]
+		own.Aliases = slices.Clone(own.Aliases)
+		pin.Listed = &own
+		if isCorepackHash(pin.Checksum) {
+			own.Examine = func(tarball *os.File) error { return checkPinnedHash(pin, tarball) }
 		}
 		for _, alias := range pin.Aliases {
 			if alias != pin.Listed.URL && !namesPackage(alias, pin.Name, pin.Version) {
@@ -120,6 +133,28 @@ func (r registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		}
 	}
 	return nil
+}
+
+func (r registry) listingsFor(ctx context.Context, pins []*ecosystem.Pin) (listings, error) {
+	stored, _ := r.offered.Load(pins[0].Source + " " + pins[0].Name)
+	listed, _ := stored.(listings)
+	if !slices.ContainsFunc(pins, func(pin *ecosystem.Pin) bool { return listed[pin.Version] == nil }) {
+		return listed, nil
+	}
+	find := func(version string) int {
+		return slices.IndexFunc(pins, func(pin *ecosystem.Pin) bool { return pin.Version == version })
+	}
+	p, err := r.fetchPackument(ctx, pins[0].Source, pins[0].Name, func(version string) bool { return find(version) >= 0 })
+	if err != nil {
+		return nil, err
+	}
+	listed = listings{}
+	for _, version := range p.versions {
+		if listed[version.name], err = p.listing(pins[find(version.name)], version.value); err != nil {
+			return nil, err
+		}
+	}
+	return listed, nil
 }
 
 func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *ecosystem.Listing, err error) {
