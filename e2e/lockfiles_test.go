@@ -253,7 +253,8 @@ func TestLockfileWithoutTheNamedPnpmRunsWithTheUsers(t *testing.T) {
 	w.useNewerTools()
 	w.write("package.json", `{"name":"app","packageManager":"pnpm@10.0.0","scripts":{"test":"pnpm exec echo nested"}}`)
 	w.lockNatively("pnpm install --pm-on-fail=warn")
-	w.run("pnpm", "test").ok().prints("nested").says("names pnpm 10.0.0, which the lockfile does not pin")
+	w.approveWithoutThePin()
+	w.pg("run", "--", "pnpm", "test").ok().prints("nested").says("asks for pnpm@10.0.0, which is not approved")
 }
 
 func TestLockfileOddities(t *testing.T) {

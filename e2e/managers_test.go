@@ -81,12 +81,21 @@ func TestManagersRefuseConfusion(t *testing.T) {
 	})
 }
 
+// approveWithoutThePin approves the project's packages and not its manager, as releases that brought no manager did.
+func (w *world) approveWithoutThePin() {
+	w.Helper()
+	w.replaceIn("package.json", "packageManager", "formerManager")
+	w.pg("approve", "--yes").ok()
+	w.replaceIn("package.json", "formerManager", "packageManager")
+}
+
 func TestPnpmInAScriptFetchesNoOtherPnpm(t *testing.T) {
 	testenv.Need(t, "pnpm")
 	w := newWorld(t)
 	w.write("package.json", reg.Encode(JSON{"name": "app", "packageManager": "pnpm@9.0.0", "scripts": JSON{"test": "pnpm exec expr 6 + 5001"}}))
 	w.write("pnpm-lock.yaml", "lockfileVersion: '9.0'\nsettings:\n  autoInstallPeers: true\n  excludeLinksFromLockfile: false\nimporters:\n  .: {}\n")
-	w.run("pnpm", "test").ok().prints("5007").never("refused")
+	w.approveWithoutThePin()
+	w.pg("run", "--", "pnpm", "test").ok().prints("5007").never("refused")
 }
 
 func TestLockfileOfAnotherYarnIsNamed(t *testing.T) {
@@ -96,5 +105,8 @@ func TestLockfileOfAnotherYarnIsNamed(t *testing.T) {
 	w.write("package.json", reg.Encode(JSON{"name": "app", "dependencies": JSON{"left": "1"}}))
 	w.write("yarn.lock", "# yarn lockfile v1\n\nleft@1:\n  version \"1.0.0\"\n  resolved \""+left.URL+"\"\n  integrity "+left.Integrity+"\n")
 	w.write("yarn.lock", strings.ReplaceAll(w.read("yarn.lock"), "\n", "\r"))
-	w.run("true").exits(125).says("+ left@1.0.0", "this lockfile is that of yarn 1").never(`\x1b`)
+	w.pg("approve", "--yes").ok().says("+ left@1.0.0", "left out yarn@1")
+	w.pg("run", "--", "true").exits(125).says("this lockfile is that of yarn 1").never(`\x1b`)
+	w.publishManager("yarn", "1.22.0", 0)
+	w.run("cat", "node_modules/by").ok().prints("installed by 1.22.0")
 }

@@ -188,8 +188,9 @@ func isOtherYarn(program string, lock ecosystem.Lockfile) bool {
 	if lock.File != yarnLock || len(bytes.TrimSpace(lock.Data)) == 0 {
 		return false // either fills an empty one
 	}
-	version := installedVersion(program)
-	return version != "" && isClassicRange(version) == isBerry(lock.Data)
+	// Both have a yarn.js beside their command, and only yarn 1 has a cli.js. A version manager's shim has neither.
+	has := func(name string) bool { return ecosystem.Identity(filepath.Join(filepath.Dir(program), name)) != "" }
+	return has("yarn.js") && has("../lib/cli.js") == isBerry(lock.Data)
 }
 
 // isClassicRange reports whether a version or range of yarn means yarn 1.

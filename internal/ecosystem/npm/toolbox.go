@@ -203,7 +203,9 @@ func (r *managerRequest) addBinaries() ([]ecosystem.Resolution, error) {
 	here := binaryForHere(actual.OptionalDependencies)
 	for name, version := range ecosystem.InOrder(actual.OptionalDependencies) {
 		if validName(name) && isExact(version) && (name == here || isSandboxBinary(name)) {
-			r.add(name, version).Foreign = name != here
+			pin := r.add(name, version)
+			pin.Foreign = name != here
+			pin.Expendable = pin.Foreign
 		}
 	}
 	return nil, nil
