@@ -33,6 +33,11 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 			return nil, err
 		}
 	}
+	if request.Choice != nil {
+		if err := choose(ctx, l.Checker, request); err != nil {
+			return nil, err
+		}
+	}
 	request.Notes = append(request.Notes, l.Notes...)
 	candidate, err := a.review(ctx, l.Checker, request)
 	if err == nil && l.Tool == "" {

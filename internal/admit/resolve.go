@@ -1,6 +1,8 @@
 package admit
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -36,6 +38,15 @@ func lock(
 	request.Name = open.Name
 	request.Unnamed = open.Unnamed
 	return request, nil
+}
+
+// choose shows a request the releases that it may have.
+func choose(ctx context.Context, checker *approve.Checker, request *ecosystem.Request) error {
+	offer, err := checker.Offer(ctx, request.Choice.Ask)
+	if err != nil {
+		return fmt.Errorf("looking for %s: %w", request.Name, err)
+	}
+	return request.Choice.Take(offer)
 }
 
 // complete runs the resolvers that a request needs, which add to its pins.

@@ -131,7 +131,7 @@ func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []
 	}
 	var dropped []string
 	request.Pins = slices.DeleteFunc(request.Pins, func(pin *ecosystem.Pin) bool {
-		if pin.Dropped {
+		if pin.Dropped && !pin.Expendable {
 			dropped = append(dropped, pin.String()+" "+pin.Digest.Short())
 		}
 		return pin.Dropped

@@ -82,8 +82,8 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 	}
 	for _, pin := range group {
 		missing := func(p *ecosystem.Pin) bool { return p.Listed == nil && slices.Contains(unknown, p) }
-		if pin.Dispensable && missing(pin) &&
-			slices.ContainsFunc(group, func(p *ecosystem.Pin) bool { return p.Version == pin.Version && !missing(p) }) {
+		isListedSibling := func(p *ecosystem.Pin) bool { return p.Version == pin.Version && !missing(p) }
+		if missing(pin) && (pin.Expendable || (pin.Dispensable && slices.ContainsFunc(group, isListedSibling))) {
 			pin.Dropped = true
 			continue
 		}

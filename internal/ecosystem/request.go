@@ -175,6 +175,8 @@ type Request struct {
 	Unlocked []string
 	// Locking, if set, writes the lockfile that has the pins. The request then takes only Key and Name from this one.
 	Locking *Locking
+	// Choice, if set, adds a pin whose version is still open.
+	Choice *Choice
 	// Rounds name the pins that only a resolver can. They follow one another, once Pins are checked.
 	Rounds []Round
 	// Plan checks the request against the unpacked artifacts and returns the manifest's plan.
@@ -188,6 +190,12 @@ func (r *Request) Keep(byPURL map[string]*Pin, pin *Pin) *Pin {
 		r.Pins = append(r.Pins, pin)
 	}
 	return byPURL[pin.PURL]
+}
+
+// A Choice picks one of the releases of a name that the policy accepts.
+type Choice struct {
+	Ask  Ask
+	Take func(*Offer) error
 }
 
 // A Round returns the steps that a request needs next. Its caller records each.
@@ -228,6 +236,8 @@ type Pin struct {
 	// Dispensable marks one of a release's many files. If the source lists others of them but
 	// not this one, it is Dropped, with a note.
 	Dispensable, Dropped bool
+	// Expendable marks one that is Dropped whenever the source lacks it, since no lockfile has asked for it.
+	Expendable bool
 	// Remarks are reasons for the approver to look at it.
 	Remarks []string
 	// Gap, if set, says what could not be checked. Pins with the same gap share one note.

@@ -174,8 +174,7 @@ var resolving = map[string]struct{ file, args string }{
 const resolveWithYarn = `touch yarn.lock
 case $(yarn --version) in
 [01].*) yarn install --ignore-scripts --ignore-engines --non-interactive ;;
-[23].*) YARN_CA_FILE_PATH=$npm_config_cafile yarn install --no-immutable --mode=update-lockfile ;;
-*) YARN_HTTPS_CA_FILE_PATH=$npm_config_cafile yarn install --no-immutable --mode=update-lockfile ;;
+*) yarn install --no-immutable --mode=update-lockfile ;;
 esac`
 
 func lockingBy(lock ecosystem.Lockfile, tool string) *ecosystem.Locking {

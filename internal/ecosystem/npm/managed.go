@@ -173,8 +173,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	request.Key = ecosystem.Key("npm", r.managed, lock.aliases, ecosystem.Pinned(request.Pins))
 	if r.Flavour == "pnpm" {
-		r.choosePnpm(project.root, request) // after the key, which has its pin already: earlier approvals still count
+		r.choosePnpm() // after the key, which has its pin already: earlier approvals still count
 	}
+	r.keepResolved(request)
 	return request, nil
 }
 

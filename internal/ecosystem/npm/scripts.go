@@ -44,7 +44,7 @@ func (Ecosystem) Rebuild(lock ecosystem.Lockfile, names []string) ecosystem.Step
 		What: "the install scripts of " + text.Few(names, 5), Args: []string{"/bin/sh", "-ec", rebuildHoisted}, Env: []string{"JOBS=max"},
 		Variant: nodeBuild(),
 	}
-	if managers[lock.File] != nil {
+	if isManaged(lock) {
 		step.Args = append([]string{"/bin/sh", "-ec", rebuildAnywhere, "sh"}, names...)
 	}
 	if headers := nodeHeaders(); headers != "" {

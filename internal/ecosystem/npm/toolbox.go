@@ -74,9 +74,11 @@ func wish(lock ecosystem.Lockfile, pin managerPin) []ecosystem.ToolPin {
 	}
 	if pin.tool == "yarn" {
 		// Every yarn hands over to that one, whatever is pinned.
-		if script, file := yarnPath(lock); script != "" && installed("yarn") == "" {
+		script, file := yarnPath(lock)
+		if script != "" && installed("yarn") == "" {
 			return bring(file, ownYarn+script)
-		} else if script != "" {
+		}
+		if script != "" {
 			return nil
 		}
 	}
