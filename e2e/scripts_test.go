@@ -88,8 +88,9 @@ func TestProjectsOwnScriptIsKeyedOnItsInputs(t *testing.T) {
 	w.write("patches/left", "first patch")
 	w.write("db/schema", "")
 	w.pg("approve", "--yes").ok()
-	w.pg("status").prints("allow scripts:project")
-	w.sh("cat node_modules/left/index.js").ok().prints("left@1.0.0").says("the project's own postinstall script did not run").followHint("to allow it")
+	w.pg("status").ok().never("skipped")
+	w.pg("materialize").ok().says("the project's own postinstall script did not run")
+	w.pg("allow", "scripts:project").ok()
 	w.run("true").exits(125).says("db/schema", "script_input")
 	w.pg("allow", "script_input:db").ok()
 

@@ -28,7 +28,7 @@ import (
 )
 
 // layoutRules changes when an ecosystem's layout does, so that old trees are not reused.
-const layoutRules = 2
+const layoutRules = 3
 
 // A Composer makes snapshots in the store of its Sources.
 type Composer struct {
@@ -92,17 +92,18 @@ func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *mani
 	workers.SetLimit(upstream.Parallel)
 	var scripted []string
 	for _, pkg := range packages {
-		if len(pkg.Scripts) > 0 {
-			scripted = append(scripted, pkg.PURL)
-		}
 		workers.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			unit, _, err := fetcher.Unpack(ctx, pkg)
+			unit, scripts, err := fetcher.Unpack(ctx, pkg)
 			mu.Lock()
 			defer mu.Unlock()
 			units[pkg.PURL] = unit
+			// An earlier release may have approved it without knowing of a kind of script.
+			if len(pkg.Scripts)+len(scripts) > 0 {
+				scripted = append(scripted, pkg.PURL)
+			}
 			if err == nil && c.Progress != nil {
 				c.Progress(len(units), len(packages))
 			}
@@ -112,8 +113,10 @@ func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *mani
 	if err := workers.Wait(); err != nil {
 		return err
 	}
+	slices.Sort(scripted)
 	tree.Write(scriptedFile, 0o644, []byte(strings.Join(scripted, "\n")))
 	err = layout.Compose(tree, units)
+	tree.Write(ecosystem.MountsNote, 0o644, []byte(strings.Join(tree.Mounts(), "\n")))
 	eco.Traits().AddScratch(tree, c.Scratch)
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/oci"
@@ -30,6 +31,8 @@ type Tree struct {
 	Skipped  []Skip
 	// OwnScriptsSealed says that the project's own are among those that ran.
 	OwnScriptsSealed bool
+	// HomeCache, if set, is the folder of a stage that holds what those scripts left in ~/.cache.
+	HomeCache string
 	// Copy, if set, is a folder that is mounted in the snapshot's place, and can be written.
 	Copy string
 }
@@ -69,7 +72,11 @@ func (t *Tree) Use() ecosystem.Use {
 	if t.Lock.Tool != "" {
 		return t.Lock.Ecosystem.Traits().Toolbox.Use(t.Place(), t.Composed.Dir())
 	}
-	return t.Lock.Ecosystem.Use(t.Place(), t.Composed.Dir())
+	use := t.Lock.Ecosystem.Use(t.Place(), t.Composed.Dir())
+	for _, variable := range ecosystem.ReadLines(t.Dir(), ecosystem.ScratchNote) {
+		use.Env = append(use.Env, strings.Replace(variable, "=", "="+t.Place()+"/", 1))
+	}
+	return use
 }
 
 // Advance makes a snapshot the tree's latest stage, unless making it has failed.
@@ -138,7 +145,7 @@ type Image struct {
 }
 
 // sealRules changes with what sealing adds to a step's result, so that old trees are not reused.
-const sealRules = 2
+const sealRules = 3
 
 // SealedVariant names in the store what steps make of a snapshot. They see nothing that it does not name, but the system's programs.
 func SealedVariant(base *treestore.Snapshot, steps ...ecosystem.Step) string {

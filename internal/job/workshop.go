@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -29,7 +30,9 @@ type Workshop struct {
 	// Dir is the folder that steps run in, as they see it.
 	Dir string
 	// Tools are mounted in each Step.
-	Tools   compose.Trees
+	Tools compose.Trees
+	// Home is that of each Step.
+	Home    Home
 	session *session.Session
 	discard func()
 	streams []*os.File
@@ -107,6 +110,7 @@ func (w *Workshop) Step(step ecosystem.Step, gate Gate, scripts Scripts, stdout 
 	return w.StepIn(step, stdout, Spec{
 		Profile: AnyProgram("installing"),
 		Sees:    view.Contents{StandIn: w.StandIn, Trees: w.Tools},
+		Home:    w.Home,
 		Gate:    gate,
 		Scripts: scripts,
 	})
@@ -133,6 +137,9 @@ func (w *Workshop) StepIn(step ecosystem.Step, stdout *os.File, spec Spec) (outc
 	}
 	for _, line := range outcome.Log.ToReview() {
 		ui.Notice("%s", line)
+	}
+	if outcome.Status == 128+int(syscall.SIGINT) || outcome.Status == 128+int(syscall.SIGTERM) {
+		return nil, problem.Fail("%s was interrupted", step.What)
 	}
 	if outcome.Status != 0 {
 		return nil, w.failure(step, outcome)

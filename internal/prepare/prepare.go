@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/provgate/provgate/internal/compose"
@@ -97,7 +98,9 @@ func (p preparation) build(ctx context.Context, t *compose.Tree, a session.Appro
 		return err
 	}
 	t.Scripted = true
-	return t.Advance(p.seal(a, t.Snapshot, tools, job.AllowedScripts, steps...))
+	err = t.Advance(p.seal(a, t.Snapshot, tools, job.AllowedScripts, steps...))
+	t.HomeCache = filepath.Join(t.Dir(), homeCacheFolder)
+	return err
 }
 
 // join makes one snapshot of a tree's several.

@@ -40,6 +40,7 @@ func (p preparation) seal(
 	}
 	defer w.Close()
 	w.Tools = tools
+	w.Home = job.Home{Folder: filepath.Join(w.Work, "private")}
 	dir := w.Inside(a.Dir)
 	if err := errors.Join(os.MkdirAll(dir, 0o755), filetree.Copy(dir, base.Dir(), nil)); err != nil {
 		return nil, err
@@ -63,6 +64,9 @@ func (p preparation) seal(
 	return p.session.Store.Compose(a.Manifest, variant, func(tree *treestore.Draft) error {
 		tree.Write(downloadsFile, 0o644, []byte(strings.Join(downloads, "")))
 		err := tree.Adopt(dir, base)
+		if err == nil && scripts != job.NoScripts {
+			err = adoptHomeCache(tree, w.Home.Folder)
+		}
 		a.Ecosystem.Traits().AddScratch(tree, p.Profile.Scratch) // a tool may have tidied them away
 		return err
 	})

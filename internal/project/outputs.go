@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -15,7 +16,12 @@ func NoteFiles(dir string) (written func(most int) []string) {
 	return func(most int) (names []string) {
 		after := fileTimes(dir)
 		maps.DeleteFunc(after, func(name string, modified time.Time) bool { return modified.Equal(before[name]) })
-		for group := range slices.Chunk(slices.Sorted(maps.Keys(after)), len(after)/most+1) {
+		all := slices.Sorted(maps.Keys(after))
+		if len(all) > most {
+			// A large folder must not crowd out a small one.
+			all = slices.CompactFunc(all, func(a, b string) bool { return filepath.Dir(a) == filepath.Dir(b) })
+		}
+		for group := range slices.Chunk(all, len(all)/(most+1)+1) {
 			names = append(names, group[0])
 		}
 		return names
@@ -37,11 +43,16 @@ func fileTimes(dir string) map[string]time.Time {
 			return nil
 		}
 		folders++
-		isCache := entry.Name()[0] == '.' || entry.Name() == "__pycache__" || Generated(filepath.Join(dir, name))
-		if name != "." && (isCache || folders > maxFolders) {
+		if name != "." && (isPassing(entry.Name()) || Generated(filepath.Join(dir, name)) || folders > maxFolders) {
 			return fs.SkipDir
 		}
 		return nil
 	})
 	return times
+}
+
+// isPassing knows history and caches by their folders' names. Other hidden folders count, since frameworks generate code there.
+func isPassing(name string) bool {
+	isCache := strings.Contains(name, "cache") && strings.ContainsAny(name[:1], "._")
+	return isCache || slices.Contains([]string{".git", ".hg", ".jj", ".tmp", ".turbo", ".nx", ".wireit", ".yarn"}, name)
 }

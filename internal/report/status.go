@@ -8,7 +8,6 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/trust"
@@ -35,7 +34,7 @@ type LockfileStatus struct {
 	Approvers []string        `json:"approvers,omitempty"`
 	Expires   time.Time       `json:"expires,omitzero"`
 	Evidence  map[string]int  `json:"evidence,omitempty"`
-	// SkippedScripts lists the purls whose install scripts do not run, and "project" for its own.
+	// SkippedScripts lists the purls whose install scripts do not run. The project's own need no grant.
 	SkippedScripts []string `json:"skippedScripts,omitempty"`
 
 	Change *approve.Change `json:"change,omitzero"`
@@ -88,18 +87,10 @@ func describeApproved(s *session.Session, status *LockfileStatus, lock ecosystem
 	status.Approvers = verified.Approvers()
 	status.Expires = verified.Summary().Expires
 	status.Evidence = approve.CountEvidence(packages)
-	_, status.SkippedScripts = s.Policy.SortScripts(verified.Summary().Scripted)
-	scripts, has := lock.Ecosystem.(ecosystem.Scripts)
-	if !has || lock.Tool != "" {
-		status.SkippedScripts = nil
-		return err
+	if _, has := lock.Ecosystem.(ecosystem.Scripts); has && lock.Tool == "" {
+		_, status.SkippedScripts = s.Policy.SortScripts(verified.Summary().Scripted)
 	}
-	own, ownErr := scripts.OwnScripts(lock.Dir)
-	profile, profileErr := s.Policy.Profile(policy.DefaultProfile, s.Project.Root)
-	if own != nil && !profile.Grants(policy.Scripts, policy.OwnScripts) {
-		status.SkippedScripts = append(status.SkippedScripts, policy.OwnScripts)
-	}
-	return errors.Join(err, ownErr, profileErr)
+	return err
 }
 
 func describeUnapproved(s *session.Session, status *LockfileStatus, lock ecosystem.Lockfile) error {

@@ -24,23 +24,49 @@ func (d *Draft) Adopt(dir string, base *Snapshot) error {
 		if !slices.ContainsFunc(base.ref.Mounts, func(mount string) bool { return strings.HasPrefix(e.path, mount+"/") }) {
 			continue
 		}
-		n := node{entry: e, source: filepath.Join(dir, e.path)}
-		switch i, known := slices.BinarySearchFunc(entries, e, byPath); {
-		case e.kind == kindDir:
-			n.entry = dirEntry(e.path)
-		case e.kind == kindLink:
-			if n.source, err = os.Readlink(n.source); err != nil {
-				return err
-			}
-		case known && entries[i] == e:
-			n.source = filepath.Join(base.Dir(), e.path)
-		default:
-			n.mode = e.mode&0o111 | 0o644
-			n.copied = true
+		if i, known := slices.BinarySearchFunc(entries, e, byPath); known && e.kind == kindFile && entries[i] == e {
+			d.add(node{entry: e, source: filepath.Join(base.Dir(), e.path)})
+		} else if err := d.addFound(e, filepath.Join(dir, e.path)); err != nil {
+			return err
 		}
-		d.add(n)
 	}
 	return nil
+}
+
+// AdoptFolder adds at path what a tool has left in dir, as Adopt would, except for the entries of dir that keeps refuses.
+// If dir is a link, it adds nothing.
+func (d *Draft) AdoptFolder(path, dir string, keeps func(name string) bool) error {
+	found, err := scan(dir)
+	if err != nil {
+		return err
+	}
+	for _, e := range found {
+		if top, _, _ := strings.Cut(e.path, "/"); !keeps(top) {
+			continue
+		}
+		source := filepath.Join(dir, e.path)
+		e.path = path + "/" + e.path
+		if err := d.addFound(e, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addFound adds a copy of what scan has found at source.
+func (d *Draft) addFound(e entry, source string) (err error) {
+	n := node{entry: e, source: source}
+	switch e.kind {
+	case kindDir:
+		n.entry = dirEntry(e.path)
+	case kindLink:
+		n.source, err = os.Readlink(source)
+	default:
+		n.mode = e.mode&0o111 | 0o644
+		n.copied = true
+	}
+	d.add(n)
+	return err
 }
 
 // Include adds all that another snapshot holds.

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/home"
@@ -23,6 +24,31 @@ const (
 func (p *planner) addHome() error {
 	p.table.add(sandbox.Mount{Kind: sandbox.Memory, Target: ecosystem.CacheDir, Writable: true})
 	return errors.Join(p.addPrivate(TmpFolder, "/tmp"), p.addPrivate(VarTmpFolder, "/var/tmp"), p.addPrivate(home.Folder, p.Home))
+}
+
+// addHomeCache shows, read-only, what a tree's install scripts left in ~/.cache. They chose the names and kinds,
+// so a link is never mounted, and nothing is put over what the sandbox has there already.
+func (p *planner) addHomeCache(t *compose.Tree) {
+	if t.HomeCache == "" {
+		return
+	}
+	entries, _ := os.ReadDir(t.HomeCache) // most scripts leave nothing
+	for _, entry := range entries {
+		source := filepath.Join(t.HomeCache, entry.Name())
+		target := filepath.Join(p.Home, ".cache", entry.Name())
+		switch {
+		case !entry.IsDir() && !entry.Type().IsRegular():
+		case slices.ContainsFunc(p.table.mounts, func(m sandbox.Mount) bool { return sandbox.Within(m.Target, target) }):
+		case p.table.shows(target):
+			p.table.notice("~/.cache/%s is the host's own, and not the one that an install script made", entry.Name())
+		default:
+			p.table.add(sandbox.Mount{Source: source, Target: target})
+			if entry.IsDir() {
+				// A real installer runs the script again.
+				p.view.Packages = append(p.view.Packages, Mounted{t.Lock.Ecosystem, source, target})
+			}
+		}
+	}
 }
 
 func (p *planner) addPrivate(name, target string) error {

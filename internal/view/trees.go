@@ -23,6 +23,7 @@ func (p *planner) addTrees() error {
 				return err
 			}
 		}
+		p.addHomeCache(t)
 	}
 	if p.table.shows(p.Project.Dir) {
 		p.view.Unverified = p.table.unverified()

@@ -5,24 +5,35 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/treestore"
 )
 
 // A cache is a place outside the scratch folders where a package insists on writing.
 type cache struct {
-	// folder lies in any workspace's node_modules, and stands for the scratch folder there.
-	folder, scratch string
+	// folders lie in any workspace's node_modules, and each stands for a scratch folder there.
+	folders map[string]string
 	// files lie in the package itself.
 	files []string
 }
 
 var caches = map[string]cache{
 	// Its type checker keeps tsc's state beside its own code, wherever that release's bundler put it.
-	"vitest":             {".vitest", ".vite", []string{"dist/" + buildInfo, "dist/vendor/" + buildInfo, "dist/chunks/" + buildInfo}},
-	"astro":              {".astro", ".cache", nil},
-	"miniflare":          {".mf", ".cache", nil},
-	"@vue/language-core": {".vue-global-types", ".tmp", nil},
+	"vitest": {
+		folders: map[string]string{".vitest": ".vite", ".experimental-vitest-cache": ".tmp"},
+		files:   []string{"dist/" + buildInfo, "dist/vendor/" + buildInfo, "dist/chunks/" + buildInfo},
+	},
+	"astro":              {folders: map[string]string{".astro": ".cache"}},
+	"miniflare":          {folders: map[string]string{".mf": ".cache"}},
+	"@vue/language-core": {folders: map[string]string{".vue-global-types": ".tmp"}},
+	"sanity":             {folders: map[string]string{".sanity": ".cache"}},
+	"@strapi/strapi":     {folders: map[string]string{".strapi": ".cache"}},
+	"@quasar/app-vite":   {folders: map[string]string{".q-cache": ".cache"}},
 }
+
+// cacheFinders find node_modules/.cache for other tools, and give up if node_modules itself cannot be written, unless
+// CACHE_DIR is set. Programs use that name for ends of their own, so it is set only where one of these is installed.
+var cacheFinders = []string{"find-cache-dir", "find-cache-directory", "empathic"}
 
 const buildInfo = "tsconfig.tmp.tsbuildinfo"
 
@@ -42,12 +53,17 @@ func redirectCaches(tree *treestore.Draft) {
 	for _, file := range paths {
 		dir, isPackage := strings.CutSuffix(file, "/package.json")
 		_, installedAs := split(dir)
+		if isPackage && slices.Contains(cacheFinders, installedAs) {
+			tree.Write(ecosystem.ScratchNote, 0o644, []byte("CACHE_DIR="+modules+"/.cache"))
+		}
 		c, known := caches[installedAs]
 		if !isPackage || !known {
 			continue
 		}
 		for _, mount := range tree.Mounts() {
-			link(mount+"/"+c.folder, c.scratch)
+			for folder, scratch := range c.folders {
+				link(mount+"/"+folder, scratch)
+			}
 			for _, name := range c.files {
 				name = dir + "/" + name
 				if below, within := strings.CutPrefix(name, mount+"/"); within && holds(path.Dir(name)) {

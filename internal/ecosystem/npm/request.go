@@ -72,17 +72,12 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			pin.Bundles = ecosystem.AppendNew(pin.Bundles, purlOf(e.packageName(), e.Version))
 		}
 	}
-	for folder, workspace := range ecosystem.InOrder(project.workspaces) {
-		if scripts := workspace.installScripts(false); len(scripts) > 0 {
-			result.Notes = append(result.Notes,
-				fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
-		}
-	}
 	result.Unlocked = append(r.unlocked(), r.unlockedBinaries(skipped)...)
 	if err := r.readPatches(file); err != nil {
 		return nil, err
 	}
 	result.Key = r.key()
+	addBuildNeeds(result)
 	return result, nil
 }
 

@@ -2,7 +2,6 @@ package npm
 
 import (
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,13 +38,12 @@ const rebuildAnywhere = `for name; do
 done`
 
 // Rebuild implements ecosystem.Scripts. The supervisor skips the scripts that are not allowed.
-func (Ecosystem) Rebuild(lock ecosystem.Lockfile, names []string) ecosystem.Step {
+func (Ecosystem) Rebuild(_ ecosystem.Lockfile, names []string) ecosystem.Step {
+	// The tree tells who made it, which a project with no lockfile does not.
+	script := "if [ -f node_modules/.package-lock.json ]; then\n" + rebuildHoisted + "\nelse\n" + rebuildAnywhere + "\nfi"
 	step := ecosystem.Step{
-		What: "the install scripts of " + text.Few(names, 5), Args: []string{"/bin/sh", "-ec", rebuildHoisted}, Env: []string{"JOBS=max"},
-		Variant: nodeBuild(),
-	}
-	if managers[lock.File] != nil {
-		step.Args = append([]string{"/bin/sh", "-ec", rebuildAnywhere, "sh"}, names...)
+		What: "the install scripts of " + text.Few(names, 5), Args: append([]string{"/bin/sh", "-ec", script, "sh"}, names...),
+		Env: []string{"JOBS=max"}, Variant: nodeBuild(),
 	}
 	if headers := nodeHeaders(); headers != "" {
 		step.Env = append(step.Env, "npm_config_nodedir="+headers)
@@ -66,7 +64,6 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 	}
 	own := &ecosystem.OwnScripts{Inputs: slices.Clone(usualInputs)}
 	var commands []string
-	pending := slices.Clone(installSteps)
 	for _, step := range installSteps {
 		if root.Scripts[step] != "" {
 			own.Names = append(own.Names, step)
@@ -76,17 +73,7 @@ func (Ecosystem) OwnScripts(dir string) (*ecosystem.OwnScripts, error) {
 	if len(commands) == 0 {
 		return nil, nil
 	}
-	// Any word of a script may name a file, or another script whose words may.
-	for i := 0; i < len(pending); i++ {
-		for word := range strings.FieldsFuncSeq(root.Scripts[pending[i]],
-			func(r rune) bool { return strings.ContainsRune(" \t\n;&|()<>='\"", r) }) {
-			if _, isScript := root.Scripts[word]; isScript && !slices.Contains(pending, word) {
-				pending = append(pending, word)
-			} else if word = path.Clean(word); filepath.IsLocal(word) && word != "." && !strings.HasPrefix(word, modules) {
-				own.Inputs = append(own.Inputs, word)
-			}
-		}
-	}
+	own.Inputs = append(own.Inputs, mentioned(root.Scripts, installSteps...)...)
 	own.Step = ecosystem.Step{
 		What: "the project's own " + strings.Join(own.Names, " and ") + " script", Args: []string{"/bin/sh", "-ec", strings.Join(commands, "\n")},
 		Variant: nodeBuild(),

@@ -58,7 +58,11 @@ func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string,
 		return nil, problem.Refuse("the archive: it calls itself %s@%s", actual.Name, actual.Version).
 			Hint("the registry's metadata and the package disagree; choose another version")
 	}
-	return actual.installScripts(slices.Contains(slices.Collect(files.Names()), "binding.gyp")), nil
+	scripts := actual.installScripts(slices.Contains(slices.Collect(files.Names()), gypFile))
+	if actual.preparedFrom(pkg.URL) {
+		scripts = append(scripts, describeScript("prepare", actual.Scripts["prepare"]))
+	}
+	return scripts, nil
 }
 
 // cleanVersion is what the registry makes of a version at publication.
@@ -70,15 +74,23 @@ func cleanVersion(version string) string {
 // installScripts returns each step as "step: command".
 func (p *packageJSON) installScripts(hasGyp bool) (scripts []string) {
 	for _, step := range installSteps {
-		command := p.Scripts[step]
-		if step == "install" && command == "" && p.Scripts["preinstall"] == "" && hasGyp && p.Gypfile != false {
-			command = "node-gyp rebuild"
-		}
-		if command != "" {
-			scripts = append(scripts, strings.ToValidUTF8(fmt.Sprintf("%s: %.200s", step, command), "?"))
+		if command := p.commandAt(step, hasGyp); command != "" {
+			scripts = append(scripts, describeScript(step, command))
 		}
 	}
 	return scripts
+}
+
+func describeScript(step, command string) string {
+	return strings.ToValidUTF8(fmt.Sprintf("%s: %.200s", step, command), "?")
+}
+
+// commandAt returns what runs at a step: its script, or the build that a native addon implies.
+func (p *packageJSON) commandAt(step string, hasGyp bool) string {
+	if step == "install" && p.Scripts[step] == "" && p.Scripts["preinstall"] == "" && hasGyp && p.Gypfile != false {
+		return impliedBuild
+	}
+	return p.Scripts[step]
 }
 
 const packScript = `npm run --if-present build && npm pack --loglevel=warn --pack-destination "$OUT"`
