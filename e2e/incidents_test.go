@@ -277,7 +277,7 @@ func TestGitAndURLDependenciesArePinnedAndShown(t *testing.T) {
 		"node_modules/lib":    JSON{"version": "1.0.0", "resolved": repository + "#" + commit},
 		"node_modules/remote": tarball.Locked(JSON{"resolved": address}),
 	})
-	w.sh("cat node_modules/*/index.js").ok().prints("from git", "remote@1.0.0").says("comes from "+repository+"#"+commit, "comes from "+address, "prepare script (tsc); it will not run")
+	w.sh("cat node_modules/*/index.js").ok().prints("from git", "remote@1.0.0").says("comes from "+repository+"#"+commit, "comes from "+address, "(prepare: tsc); it will not run")
 	w.pg("store", "gc", "--unused-for", "0s").ok()
 	w.sh("cat node_modules/lib/index.js").ok().prints("from git")
 

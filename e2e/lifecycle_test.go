@@ -127,6 +127,22 @@ func TestGitDependencyIsBuiltOnlyWithAGrant(t *testing.T) {
 	w.run("true").refused("was revoked")
 }
 
+func TestPnpmBuildsTheArchiveOfACommitWithAGrant(t *testing.T) {
+	testenv.Need(t, "pnpm", "npm")
+	w := newWorld(t)
+	w.public.Publish(pkg{Name: "compiler", Fields: JSON{"bin": "index.js"}, Files: map[string]string{"index.js": "#!/bin/sh\ncp -r src dist\n"}})
+	source := w.registry().Publish(pkg{
+		Name: "lib", Files: map[string]string{"src/main": "built from git"},
+		Fields: JSON{"files": []string{"dist"}, "scripts": JSON{"prepare": "compiler"}, "devDependencies": JSON{"compiler": "1"}},
+	})
+	host := w.registry()
+	host.Intercept(func(rw http.ResponseWriter, _ *http.Request) bool { rw.Write(source.Tarball); return true })
+	w.write("package.json", reg.Encode(JSON{"dependencies": JSON{"lib": host.URL + "/acme/lib/tar.gz/" + strings.Repeat("a", 40)}}))
+	w.host("sh", "-c", "pnpm install --lockfile-only").ok()
+	w.run("ls", "node_modules/lib/dist").fails().says("the install script of lib did not run").followHint("to allow it")
+	w.sh("cat node_modules/lib/dist/main; ls node_modules/lib").ok().prints("built from git").never("src\n", "did not run")
+}
+
 func TestWhatAScriptKeepsInTheHomesCacheIsSealed(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)

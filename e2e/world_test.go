@@ -379,7 +379,7 @@ func (w *world) neverAsked(r *reg.Registry, name string) {
 
 // listTree prints every path with its kind, mode, link target and digest, but for the documented differences from npm.
 const listTree = `find . -path '*node_modules*' ! -name .package-lock.json ! -name .cache ! -name .tmp ! -name .vite ! -name .vite-temp \
-	! -name .vitest ! -name tsconfig.tmp.tsbuildinfo \
+	! -name .vitest ! -name '*vitest-cache' ! -name tsconfig.tmp.tsbuildinfo \
 	\( -type f -exec sha256sum {} + -printf '%p %m\n' -o -printf '%p %y %m %l\n' \) | LC_ALL=C sort`
 
 // sameTreeAsNpm compares the mounted tree with what npm ci writes.

@@ -30,7 +30,11 @@ func (p preparation) chooseScripts(t *compose.Tree) (steps []ecosystem.Step, err
 			t.Skipped = append(t.Skipped, compose.SkipOf(purl))
 		}
 	}
-	steps = buildSources(t, allowed)
+	if builder, has := eco.(ecosystem.FromSource); has {
+		if step := builder.BuildSources(allowed); step != nil {
+			steps = append(steps, *step)
+		}
+	}
 	if len(allowed) > 0 {
 		step := eco.Rebuild(t.Lock, slices.Compact(names))
 		step.Variant += " " + strings.Join(allowed, " ")
@@ -49,21 +53,4 @@ func (p preparation) chooseScripts(t *compose.Tree) (steps []ecosystem.Step, err
 	own.Step.Inputs, err = ecosystem.ReadInputs(t.Lock.Dir, append(own.Inputs, p.Profile.Values(policy.ScriptInput)...),
 		p.session.Policy.Limits.Document)
 	return append(steps, own.Step), err
-}
-
-// buildSources returns the step, if there is one, that comes before the packages' install scripts.
-func buildSources(t *compose.Tree, allowed []string) []ecosystem.Step {
-	eco, has := t.Lock.Ecosystem.(ecosystem.FromSource)
-	if !has {
-		return nil
-	}
-	step, left := eco.BuildSources(t.Composed.Dir(), allowed)
-	for _, purl := range left {
-		reason := problem.Fail("%s was not built from its source, which cannot be done for %s", policy.Identify(purl).Name, t.Lock.File)
-		t.Skipped = append(t.Skipped, compose.Skip{Subject: purl, Reason: reason.Hint("depend on a release that is built already")})
-	}
-	if step == nil {
-		return nil
-	}
-	return []ecosystem.Step{*step}
 }

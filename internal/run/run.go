@@ -92,7 +92,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		home = job.Home{Owner: s.Project.Root + "\x00" + profile.Name, Project: s.Project.Root}
 	}
 
-	own := prepare.Run{Profile: profile, Home: home, Image: image, Approvals: found.Approved, Retry: o.Approve}
+	own := prepare.Run{Profile: profile, Home: home, Image: image, Approvals: found.Approved, Retry: o.Approve, Rehash: o.Rehash}
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}

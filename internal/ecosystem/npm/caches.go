@@ -20,7 +20,7 @@ type cache struct {
 var caches = map[string]cache{
 	// Its type checker keeps tsc's state beside its own code, wherever that release's bundler put it.
 	"vitest": {
-		folders: map[string]string{".vitest": ".vite", ".experimental-vitest-cache": ".tmp"},
+		folders: map[string]string{".vitest": ".vite", ".vitest-cache": ".tmp", ".experimental-vitest-cache": ".tmp"},
 		files:   []string{"dist/" + buildInfo, "dist/vendor/" + buildInfo, "dist/chunks/" + buildInfo},
 	},
 	"astro":              {folders: map[string]string{".astro": ".cache"}},

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/package-url/packageurl-go"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
@@ -24,32 +22,38 @@ var gitBuild string
 // gitInstallFlags are npm's own for a git dependency, except that the grant does not reach the scripts of what that depends on.
 const gitInstallFlags = "--force --include=dev --include=peer --include=optional --no-save --ignore-scripts --loglevel=error"
 
+// isSource reports whether an address is that of a commit, or of the archive that a hosting service makes of one.
+func isSource(address string) bool {
+	return strings.HasPrefix(address, "git+") || (ecosystem.IsWeb(address) && hostedArchive().MatchString(address))
+}
+
+var hostedArchive = text.Pattern(`/(legacy\.)?tar\.gz/[0-9a-f]{7,40}$`)
+
 // preparedFrom reports whether a package has to be built when it comes from an address.
 func (p *packageJSON) preparedFrom(address string) bool {
-	return strings.HasPrefix(address, "git+") && p.Scripts["prepare"] != ""
+	return isSource(address) && p.Scripts["prepare"] != ""
 }
 
 // BuildSources implements ecosystem.FromSource.
-func (Ecosystem) BuildSources(tree string, purls []string) (step *ecosystem.Step, left []string) {
-	var fromGit, names, commits []string
+func (Ecosystem) BuildSources(purls []string) *ecosystem.Step {
+	args := []string{"node", "-e", gitBuild, "--", gitInstallFlags}
+	var names []string
 	for _, purl := range purls {
 		id := policy.Identify(purl)
-		qualifiers, _ := url.ParseQuery(id.Address) // a registry's package has none
-		if _, commit, isGit := strings.Cut(qualifiers.Get("vcs_url"), "#"); isGit {
-			fromGit = append(fromGit, purl)
+		parsed, _ := packageurl.FromString(purl) // it is a manifest's
+		qualifiers := parsed.Qualifiers.Map()
+		if address := cmp.Or(qualifiers["vcs_url"], qualifiers["download_url"]); isSource(address) {
 			names = append(names, id.Name)
-			commits = append(commits, commit)
+			args = append(args, id.Name+" "+address)
 		}
 	}
-	// The other managers install only the files that would be packed, so the source is not in their trees.
-	if len(commits) == 0 || filetree.Exists(filepath.Join(tree, managedNote)) {
-		return nil, fromGit
+	if len(names) == 0 {
+		return nil
 	}
 	return &ecosystem.Step{
-		What: "the build of " + text.Few(names, 5) + " from git", Args: append([]string{"node", "-e", gitBuild, "--", gitInstallFlags}, commits...),
-		Variant: nodeBuild(),
-		Hint:    "its devDependencies are approved with the project, and their own install scripts do not run",
-	}, nil
+		What: "the build of " + text.Few(names, 5) + " from git", Args: args, Variant: nodeBuild(),
+		Hint: "its devDependencies are approved with the project, and their own install scripts do not run",
+	}
 }
 
 // buildNeeds are the packages that building a request's git dependencies takes. The gate serves them, and no tree holds them.
@@ -61,7 +65,7 @@ type buildNeeds struct {
 
 // addBuildNeeds has them approved with the project.
 func addBuildNeeds(request *ecosystem.Request) {
-	if !slices.ContainsFunc(request.Pins, func(pin *ecosystem.Pin) bool { return strings.HasPrefix(pin.URL, "git+") }) {
+	if !slices.ContainsFunc(request.Pins, func(pin *ecosystem.Pin) bool { return isSource(pin.URL) }) {
 		return
 	}
 	b := &buildNeeds{request: request, byPURL: map[string]*ecosystem.Pin{}}
@@ -79,7 +83,7 @@ func addBuildNeeds(request *ecosystem.Request) {
 func (b *buildNeeds) resolve() (resolutions []ecosystem.Resolution, err error) {
 	for _, pin := range b.request.Pins {
 		b.byPURL[pin.PURL] = pin
-		if pin.Foreign || !strings.HasPrefix(pin.URL, "git+") {
+		if pin.Foreign || !isSource(pin.URL) {
 			continue
 		}
 		files, err := pin.Files()
@@ -130,8 +134,16 @@ func (b *buildNeeds) describeIn(raw []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Described = map[string]jsontext.Value{}
+	if p.Described == nil {
+		p.Described = map[string]jsontext.Value{}
+	}
+	if p.Managed != nil && p.Managed.Limited == nil {
+		p.Managed.Limited = map[string]managedPackage{}
+	}
 	for _, pin := range b.added {
+		if p.Managed != nil {
+			p.Managed.Limited[pin.PURL] = managedPackage{OS: words{"none"}} // no platform installs it
+		}
 		if p.Described[pin.PURL], err = describe(pin); err != nil {
 			return nil, err
 		}

@@ -2,7 +2,6 @@ package npm
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -53,7 +52,6 @@ func (r *request) plan() ([]byte, error) {
 		if err := r.checkPatch(e); err != nil {
 			return nil, err
 		}
-		r.notePrepare(e)
 		changes := map[string]any{}
 		if e.Path == "" {
 			changes["name"] = nil
@@ -70,16 +68,6 @@ func (r *request) plan() ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(plan{Entries: r.entries, Patches: r.patches}, ecosystem.Lenient, json.Deterministic(true))
-}
-
-// notePrepare names a build step that npm would run on a git dependency, and that no grant makes provgate run.
-func (r *request) notePrepare(e *entry) {
-	if pin := r.pins[e.PURL]; pin != nil && strings.HasPrefix(pin.URL, "git+") {
-		if actual, err := r.actual(e); err == nil && actual != nil && actual.Scripts["prepare"] != "" {
-			r.result.Notes = append(r.result.Notes,
-				fmt.Sprintf("%s has a prepare script (%.200s); it will not run, so what it builds is missing", pin, actual.Scripts["prepare"]))
-		}
-	}
 }
 
 func (e *entry) change(changes map[string]any) (err error) {

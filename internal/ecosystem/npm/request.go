@@ -27,9 +27,19 @@ type request struct {
 
 // Read turns a lockfile into pins.
 func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
+	read := readHoisted
 	if manager := managers[file.File]; manager != nil {
-		return manager.read(file)
+		read = manager.read
 	}
+	request, err := read(file)
+	if err == nil {
+		addBuildNeeds(request)
+	}
+	return request, err
+}
+
+// readHoisted reads npm's own.
+func readHoisted(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	broken := func(err error) error { return file.Unusable(file.File, err) }
 	lock, err := parseLockfile(file.Data)
 	if err != nil {
@@ -77,7 +87,6 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, err
 	}
 	result.Key = r.key()
-	addBuildNeeds(result)
 	return result, nil
 }
 
