@@ -30,6 +30,11 @@ func (p preparation) chooseScripts(t *compose.Tree) (steps []ecosystem.Step, err
 			t.Skipped = append(t.Skipped, compose.SkipOf(purl))
 		}
 	}
+	if builder, has := eco.(ecosystem.FromSource); has {
+		if step := builder.BuildSources(allowed); step != nil {
+			steps = append(steps, *step)
+		}
+	}
 	if len(allowed) > 0 {
 		step := eco.Rebuild(t.Lock, slices.Compact(names))
 		step.Variant += " " + strings.Join(allowed, " ")

@@ -27,9 +27,19 @@ type request struct {
 
 // Read turns a lockfile into pins.
 func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
+	read := readHoisted
 	if manager := managers[file.File]; manager != nil {
-		return manager.read(file)
+		read = manager.read
 	}
+	request, err := read(file)
+	if err == nil {
+		addBuildNeeds(request)
+	}
+	return request, err
+}
+
+// readHoisted reads npm's own.
+func readHoisted(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	broken := func(err error) error { return file.Unusable(file.File, err) }
 	lock, err := parseLockfile(file.Data)
 	if err != nil {
@@ -70,12 +80,6 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		if bundler := r.bundler(e); bundler != nil && r.pins[bundler.PURL] != nil {
 			pin := r.pins[bundler.PURL]
 			pin.Bundles = ecosystem.AppendNew(pin.Bundles, purlOf(e.packageName(), e.Version))
-		}
-	}
-	for folder, workspace := range ecosystem.InOrder(project.workspaces) {
-		if scripts := workspace.installScripts(false); len(scripts) > 0 {
-			result.Notes = append(result.Notes,
-				fmt.Sprintf("the workspace %s has an install script (%s); it will not run", folder, strings.Join(scripts, "; ")))
 		}
 	}
 	result.Unlocked = append(r.unlocked(), r.unlockedBinaries(skipped)...)
