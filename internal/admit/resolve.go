@@ -10,6 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // lock has a project's own tool resolve what it declares, and returns the request of that lockfile under the project's key.
@@ -69,13 +70,29 @@ func resolve(s *session.Session, checker *approve.Checker, step ecosystem.Step) 
 			return nil, err
 		}
 	}
+	gate := job.Recording(checker)
+	gate.Git = job.Git{Repositories: namedByStep(s, checker.Ecosystem, step, w.StandIn), Submodules: checker.Contacts().Consent}
+	if err := AskAboutRepositories(s, checker, filepath.Base(checker.Dir), gate.Git.Repositories); err != nil {
+		return nil, err
+	}
 	printed, err := os.Create(filepath.Join(w.Work, "printed"))
 	if err != nil {
 		return nil, err
 	}
 	defer printed.Close()
-	if _, err := w.Step(step, job.Recording(checker), job.NoScripts, printed); err != nil {
+	if _, err := w.Step(step, gate, job.NoScripts, printed); err != nil {
 		return nil, err
 	}
 	return io.ReadAll(io.NewSectionReader(printed, 0, s.Policy.Limits.Document))
+}
+
+// namedByStep returns the repositories in a step's command and inputs, and in its copy of the project.
+func namedByStep(s *session.Session, eco ecosystem.Ecosystem, step ecosystem.Step, standIn string) []upstream.Repository {
+	named := NamedRepositories(s, eco, step.Args, standIn)
+	for name, file := range ecosystem.InOrder(step.Inputs) {
+		if name = filepath.Base(name); eco.Traits().Declares(name) {
+			named = append(named, ecosystem.GitOf(eco).Named(name, file.Content)...)
+		}
+	}
+	return named
 }

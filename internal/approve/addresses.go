@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/upstream"
 )
 
@@ -15,6 +16,9 @@ func (c *Checker) Addresses(request *ecosystem.Request) (addresses []string, err
 		return nil, err
 	}
 	for _, pin := range request.Pins {
+		if fetch.FromGit(pin.Package) && slices.ContainsFunc(c.Contacts().Agreed, upstream.RepositoryOf(pin.URL).Is) {
+			continue
+		}
 		if c.owners.isStrange(pin) {
 			addresses = append(addresses, pin.URL)
 		} else if c.isNewRepository(pin) {
@@ -35,10 +39,15 @@ func (o *owners) isStrange(pin *ecosystem.Pin) bool {
 	if pin.Registry || strings.HasPrefix(pin.URL, "file:") || o.history.Packages[pin.PURL].URL == pin.URL {
 		return false
 	}
+	return !o.isAtSource(strings.TrimPrefix(pin.URL, "git+"))
+}
+
+// isAtSource reports whether an address is on the host of one of the user's sources.
+func (o *owners) isAtSource(address string) bool {
 	sources := o.Config.Bases()
 	for _, source := range o.Policy.SourcesOf(o.Ecosystem.Name()) {
 		sources = append(sources, source.URL)
 	}
-	origin := ecosystem.Origin(strings.TrimPrefix(pin.URL, "git+"))
-	return !slices.ContainsFunc(sources, func(source string) bool { return ecosystem.Origin(source) == origin })
+	origin := ecosystem.Origin(address)
+	return slices.ContainsFunc(sources, func(source string) bool { return ecosystem.Origin(source) == origin })
 }

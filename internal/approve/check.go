@@ -24,6 +24,7 @@ type inspector struct {
 	owners *owners
 	// objections holds, as keys, the refusals that a suspect was spared.
 	objections sync.Map
+	contacts   Contacts
 }
 
 // checkAll gathers every refusal, so that one attempt shows them all. Being unable to check ends it at once.
@@ -123,6 +124,9 @@ func (i *inspector) recall(pin *ecosystem.Pin) bool {
 		cmp.Or(pin.Checksum, past.Checksum) != past.Checksum {
 		return false
 	}
+	if i.checkedOutOtherwise(past.Package) {
+		return false
+	}
 	if i.Repo.Check(past.Package) != nil {
 		return false // the source may have the evidence that the policy now wants
 	}
@@ -146,7 +150,11 @@ func (i *inspector) establish(ctx context.Context, pin *ecosystem.Pin) (err erro
 		}
 	}
 	var modified time.Time
-	if !vouched || i.needsDate(pin) {
+	if fetch.FromGit(pin.Package) {
+		if err := i.fetcher.CheckOut(ctx, &pin.Package, i.submodules(pin.Package)); err != nil {
+			return err
+		}
+	} else if !vouched || i.needsDate(pin) {
 		if pin.Digest, modified, err = i.fetcher.DownloadDated(ctx, pin.Package); err != nil {
 			return explainAbsence(pin, err)
 		}

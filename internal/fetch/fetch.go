@@ -71,8 +71,24 @@ func (f *Fetcher) Download(ctx context.Context, pkg manifest.Package) (manifest.
 }
 
 // DownloadDated is Download, and also returns the Last-Modified of the response that was hashed, if it had one.
-func (f *Fetcher) DownloadDated(ctx context.Context, pkg manifest.Package) (digest manifest.Digest, modified time.Time, err error) {
+func (f *Fetcher) DownloadDated(ctx context.Context, pkg manifest.Package) (manifest.Digest, time.Time, error) {
 	var reply upstream.Reply
+	digest, err := f.store(pkg, func(store func(io.Reader) error) error {
+		if name, local := strings.CutPrefix(pkg.URL, "file:"); local {
+			return f.readFile(name, store)
+		}
+		if FromGit(pkg) {
+			_, err := f.Client.Commit(ctx, pkg.URL, approvedSubmodules(pkg), f.Limits.Artifact, store)
+			return err
+		}
+		request := upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact, ByAddress: pkg.Source == "", Source: pkg.Source, Reply: &reply}
+		return f.Client.Get(ctx, request, store)
+	})
+	return digest, reply.Modified.UTC(), err
+}
+
+// store keeps what get passes on, if that is what pkg pins.
+func (f *Fetcher) store(pkg manifest.Package, get func(store func(io.Reader) error) error) (digest manifest.Digest, err error) {
 	store := func(r io.Reader) (err error) {
 		weak := sha1.New()
 		if pkg.SHA1 != "" {
@@ -84,20 +100,13 @@ func (f *Fetcher) DownloadDated(ctx context.Context, pkg manifest.Package) (dige
 		}
 		return err
 	}
-	if name, local := strings.CutPrefix(pkg.URL, "file:"); local {
-		err = f.readFile(name, store)
-	} else if strings.HasPrefix(pkg.URL, "git+") {
-		err = f.Client.Commit(ctx, pkg.URL, f.Limits.Artifact, store)
-	} else {
-		request := upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact, ByAddress: pkg.Source == "", Source: pkg.Source, Reply: &reply}
-		err = f.Client.Get(ctx, request, store)
-	}
+	err = get(store)
 	var mismatch *treestore.MismatchError
 	if errors.As(err, &mismatch) {
-		return "", modified, problem.Refuse("%s: %v", pkg, mismatch).
+		return "", problem.Refuse("%s: %v", pkg, mismatch).
 			Hint("nothing was mounted; find out why the copy at %s differs before pinning it again", pkg.URL)
 	}
-	return digest, reply.Modified.UTC(), About(pkg, err)
+	return digest, About(pkg, err)
 }
 
 func (f *Fetcher) readFile(name string, consume func(io.Reader) error) error {

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,7 +78,10 @@ type Config struct {
 	Caller    func(net.Conn) Caller
 	// Download, if set, is asked about other GET requests. It returns upstream.ErrNotFound to leave one to the grants.
 	Download func(ctx context.Context, address string) (purl string, blob *os.File, err error)
-	Offline  bool
+	// Repositories, if set, answers git. RepositoryOrigins say where to listen for that.
+	Repositories      Repositories
+	RepositoryOrigins []string
+	Offline           bool
 	// Outside replaces the host's resolver and dialer.
 	Outside Outside
 }
@@ -95,6 +99,8 @@ type Gate struct {
 	addresses map[string]netip.Addr // that DNS has given out
 	names     map[netip.Addr]string
 	listening map[netip.AddrPort]bool
+	// greeted has, for each program that began a handshake, what became of it.
+	greeted sync.Map
 }
 
 // Open starts a gate. Only the name server and hosts that need no DNS are listened for at once.
@@ -114,7 +120,12 @@ func Open(c Config) (*Gate, error) {
 }
 
 // Close drops every connection.
-func (g *Gate) Close() { g.cancel() }
+func (g *Gate) Close() {
+	g.cancel()
+	if g.Repositories != nil {
+		g.Repositories.Close()
+	}
+}
 
 func (g *Gate) closeWithGate(c io.Closer) {
 	context.AfterFunc(g.ctx, func() { _ = c.Close() })
@@ -137,13 +148,13 @@ func (g *Gate) serveWeb() {
 // endpoints returns every place at which the gate has something to serve.
 func (g *Gate) endpoints() []policy.Endpoint {
 	endpoints := append(g.ImageBlocks.endpoints(), g.Grants...)
+	addresses := slices.Clone(g.RepositoryOrigins)
 	for _, registry := range g.Services {
-		for _, addresses := range [][]string{registry.Sources, registry.Origins} {
-			for _, address := range addresses {
-				if e, err := endpointOf(address); err == nil {
-					endpoints = append(endpoints, e)
-				}
-			}
+		addresses = slices.Concat(addresses, registry.Sources, registry.Origins)
+	}
+	for _, address := range addresses {
+		if e, err := endpointOf(address); err == nil {
+			endpoints = append(endpoints, e)
 		}
 	}
 	return endpoints

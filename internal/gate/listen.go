@@ -183,15 +183,17 @@ func (g *Gate) handshake(a *arrival, dialled string) error {
 			if a.serverName = strings.ToLower(hello.ServerName); a.serverName == "" {
 				a.serverName = dialled
 			}
+			if to, err := a.endpoint(); err == nil {
+				g.greeted.LoadOrStore(a.caller, to)
+			}
 			return g.Authority.certificate(a.serverName)
 		},
 	})
 	a.Conn = secured
 	err := secured.HandshakeContext(g.ctx)
-	// A client that does not trust the run's CA never gets to hear the refusal, but the user should.
-	endpoint, malformed := policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port)))
-	if err != nil && malformed == nil && !g.servesWeb(endpoint) {
-		_, _ = g.admit(a.caller, endpoint)
+	if to, malformed := a.endpoint(); err != nil && malformed == nil && (rejectsCertificate(err) || !g.servesWeb(to)) {
+		g.greeted.Store(a.caller, settled{})
+		g.noteDistrust(a.caller, to)
 	}
 	return err
 }
@@ -210,6 +212,11 @@ type arrival struct {
 	scheme     string
 	serverName string
 	port       uint16
+}
+
+// endpoint returns where a client that speaks TLS means to connect.
+func (a *arrival) endpoint() (policy.Endpoint, error) {
+	return policy.ParseEndpoint("https://" + net.JoinHostPort(a.serverName, fmt.Sprint(a.port)))
 }
 
 type arrivalKey struct{}

@@ -22,6 +22,9 @@ import (
 
 func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	from := r.Context().Value(arrivalKey{}).(*arrival)
+	if from.scheme == "https" {
+		g.greeted.Store(from.caller, settled{})
+	}
 	host := (&url.URL{Host: r.Host}).Hostname()
 	to, err := policy.ParseEndpoint(from.scheme + "://" + net.JoinHostPort(host, strconv.Itoa(int(from.port))))
 	if err == nil && from.scheme == "https" && to.Host != from.serverName {
@@ -33,7 +36,8 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, refusal)
 		return
 	}
-	if g.serveImage(w, r, to, from.caller) || g.servePackage(w, r, to, from.caller) {
+	git := gitService{g, w, r, to, from.caller}
+	if git.serveFetch() || g.serveImage(w, r, to, from.caller) || g.servePackage(w, r, to, from.caller) || git.serveHosted() {
 		return
 	}
 	if g.Download != nil && isRead(r) && !g.isSource(to) {

@@ -26,6 +26,10 @@ func (j *job) openGate(authority *gate.Authority, root *chain) (err error) {
 			return &chain{job: j, unknown: true}
 		},
 	}
+	if j.Gate.Serves != NoPackages {
+		config.Repositories = newRepositories(j.supply)
+		config.RepositoryOrigins = j.repositoryOrigins()
+	}
 	// A script that was sealed into a tree runs again under a real installer.
 	if j.Gate.Serves != NoPackages && (j.Gate.Downloads || j.Sees.Trees.Scripted()) {
 		config.Download = j.supply.download

@@ -16,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/internal/view"
 )
 
@@ -56,6 +57,16 @@ type Gate struct {
 	Recorded map[ecosystem.Ecosystem]*Recorder
 	// Downloads serves the files that are pinned for install scripts, and says how to pin any other.
 	Downloads bool
+	// Git is for a recording. Any other job gets only the commits of its packages.
+	Git Git
+}
+
+// Git says which repositories a recording may fetch from. It gets copies, so nothing that it sends goes any further.
+type Git struct {
+	// Repositories are those that the project or the typed command names, and that the user has agreed to contact.
+	Repositories []upstream.Repository
+	// Submodules says that the user has also agreed to contact those of their submodules.
+	Submodules bool
 }
 
 // Serves says which approved packages a gate hands out.

@@ -19,6 +19,7 @@ import (
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/internal/view"
 )
 
@@ -40,6 +41,8 @@ type recording struct {
 	workshop  *job.Workshop
 	copy      project.Project
 	recorders map[ecosystem.Ecosystem]*job.Recorder
+	// repositories are those that the user has agreed to contact.
+	repositories []upstream.Repository
 }
 
 func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
@@ -149,14 +152,42 @@ func (r *recording) run(
 			return checker, err
 		})
 	}
+	if err := r.askAboutRepositories(recorded); err != nil {
+		return nil, err
+	}
+	git := job.Git{Repositories: r.repositories, Submodules: r.Consent}
 	return job.Run(r.session, job.Spec{
 		Args:    r.Args,
 		Stdio:   stdio,
 		Profile: job.AnyProgram("recording"),
 		Sees:    view.Contents{StandIn: r.copy.Root, Trees: trees, Locale: true},
-		Gate:    job.Gate{Approved: approvals, Serves: job.OwnPackages, Recorded: r.recorders},
+		Gate:    job.Gate{Approved: approvals, Serves: job.OwnPackages, Recorded: r.recorders, Git: git},
 		Scripts: job.NoScripts,
 	})
+}
+
+// askAboutRepositories comes before the command, which has the terminal afterwards. One that names a tool gets only that tool's.
+func (r *recording) askAboutRepositories(recorded []ecosystem.Ecosystem) error {
+	mentioned := slices.DeleteFunc(slices.Clone(recorded), func(eco ecosystem.Ecosystem) bool { return !mentions(r.Args, eco) })
+	if len(mentioned) > 0 {
+		recorded = mentioned
+	}
+	for _, eco := range recorded {
+		named := admit.NamedRepositories(r.session, eco, r.Args, r.copy.Root)
+		if len(named) == 0 {
+			continue
+		}
+		checker, err := admit.NewChecker(r.session, ecosystem.Lockfile{Ecosystem: eco, Dir: r.session.Project.Dir}, r.copy.Dir)
+		if err != nil {
+			return err
+		}
+		*checker.Contacts() = approve.Contacts{Consent: r.Consent, Agreed: r.repositories}
+		if err := admit.AskAboutRepositories(r.session, checker, "the command", named); err != nil {
+			return err
+		}
+		r.repositories = append(r.repositories, named...)
+	}
+	return nil
 }
 
 func (r *recording) fetchedAny() bool {
@@ -274,5 +305,6 @@ func (r *recording) decide(
 			return a, err
 		}
 	}
+	checker.Contacts().Agreed = r.repositories
 	return admit.Approve(ctx, r.session, admit.Lockfile{Lockfile: lock, Checker: checker, Notes: notes}, r.Consent)
 }

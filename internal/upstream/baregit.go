@@ -2,13 +2,16 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/provgate/provgate/internal/problem"
@@ -44,33 +47,90 @@ func (g *bareGit) create(ctx context.Context) error {
 	return errors.Join(os.MkdirAll(g.dir+"/info", 0o700), os.WriteFile(g.dir+"/info/attributes", []byte(attributes), 0o600))
 }
 
-// fetchFollowing follows redirects in git's place, so that each address is checked first. It returns the commit's name here.
-func (g *bareGit) fetchFollowing(ctx context.Context, remote, commit string) (string, error) {
-	for range maxRedirects {
-		if err := checkRemote(ctx, remote); err != nil {
-			return "", err
-		}
-		_ = os.Remove(g.traceFile()) // git appends to it
-		fetched, err := g.fetch(ctx, remote, commit)
-		if err == nil {
-			return fetched, nil
-		}
-		if remote = g.redirectFrom(remote); remote == "" {
-			return "", err
-		}
+// explain words a failure to fetch something. A refusal passes through.
+func (g *bareGit) explain(err error, format string, args ...any) error {
+	if problem.Refused(err) {
+		return err
 	}
-	return "", errors.New("it redirects in a loop")
+	return problem.Fail("git could not fetch %s (%w): %s", fmt.Sprintf(format, args...), err, strings.TrimSpace(g.complaint.String()))
 }
 
-func (g *bareGit) fetch(ctx context.Context, remote, commit string) (string, error) {
-	if g.command(ctx, "fetch", "--quiet", "--depth=1", "--", remote, commit).Run() != nil {
-		// Not every server hands out a single commit.
-		return commit, g.command(ctx, "fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
+// contact makes the throwaway repository, and calls fetch with each address of the other one until that succeeds.
+func (g *bareGit) contact(ctx context.Context, repository Repository, fetch func(remote string) error) (err error) {
+	if err := g.create(ctx); err != nil {
+		return err
 	}
-	if len(commit) < 7 || strings.Trim(commit, "0123456789abcdef") != "" {
-		return "FETCH_HEAD", nil // only a name is the server's to resolve
+	for _, remote := range remotes(string(repository)) {
+		if err = g.following(ctx, remote, fetch); err == nil || problem.Refused(err) {
+			break
+		}
 	}
-	return commit, nil
+	return err
+}
+
+// following follows redirects in git's place, so that each address is checked first.
+func (g *bareGit) following(ctx context.Context, remote string, fetch func(remote string) error) error {
+	for range maxRedirects {
+		// The user's settings may put another address in its place.
+		contacted, err := g.command(ctx, "ls-remote", "--get-url", "--", remote).Output()
+		if err != nil {
+			return err
+		}
+		if err := checkRemote(ctx, strings.TrimSuffix(string(contacted), "\n")); err != nil {
+			return err
+		}
+		_ = os.Remove(g.traceFile()) // git appends to it
+		if err = fetch(remote); err == nil {
+			return nil
+		}
+		if remote = g.redirectFrom(remote); remote == "" {
+			return err
+		}
+	}
+	return errors.New("it redirects in a loop")
+}
+
+// mostCommitBytes bounds a commit's own text, which a manifest keeps.
+const mostCommitBytes = 1 << 20
+
+func (g *bareGit) fetchCommit(ctx context.Context, repository Repository, revision string) (commit CheckedOut, err error) {
+	name := revision
+	err = g.contact(ctx, repository, func(remote string) error {
+		if g.command(ctx, "fetch", "--quiet", "--depth=1", "--", remote, revision).Run() != nil {
+			return g.fetchAll(ctx, remote) // not every server hands out a single commit, and none the start of one
+		}
+		if len(revision) < 40 || strings.Trim(revision, "0123456789abcdef") != "" {
+			name = "FETCH_HEAD" // only a name is the server's to resolve
+		}
+		return nil
+	})
+	if err != nil {
+		return commit, err
+	}
+	id, err := g.command(ctx, "rev-parse", "--verify", name+"^{commit}").Output()
+	if err != nil {
+		return commit, err
+	}
+	commit = CheckedOut{ID: strings.TrimSpace(string(id)), Repository: repository}
+	if name == revision && len(revision) == len(commit.ID) && revision != commit.ID {
+		if commit.Tag, err = g.read(ctx, "tag", revision); err != nil {
+			return commit, err
+		}
+	}
+	commit.Object, err = g.read(ctx, "commit", commit.ID)
+	return commit, err
+}
+
+func (g *bareGit) read(ctx context.Context, kind, id string) ([]byte, error) {
+	size, err := g.command(ctx, "cat-file", "-s", id).Output()
+	if n, _ := strconv.Atoi(strings.TrimSpace(string(size))); err != nil || n > mostCommitBytes {
+		return nil, cmp.Or(err, tooLarge("the message of "+id, mostCommitBytes))
+	}
+	return g.command(ctx, "cat-file", kind, id).Output()
+}
+
+func (g *bareGit) fetchAll(ctx context.Context, remote string) error {
+	return g.command(ctx, "fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
 }
 
 // redirectFrom returns the repository that the last fetch was sent on to, or "". None leads from https to anything else.

@@ -1,79 +1,192 @@
 package upstream
 
 import (
+	"archive/tar"
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"io"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/provgate/provgate/internal/problem"
 )
 
-const gitTimeout = 10 * time.Minute
+const (
+	gitTimeout      = 10 * time.Minute
+	remoteProtocols = "https:http:ssh:git"
+)
+
+// A Checkout says which commits an archive was made of. With it, git's objects can be made again from the archive.
+// The first is the repository's own, and the others are its submodules, at any depth.
+type Checkout []CheckedOut
+
+// A CheckedOut is one commit in an archive.
+type CheckedOut struct {
+	// Path is the folder of a submodule.
+	Path string `json:"path,omitempty"`
+	ID   string `json:"id"`
+	// Repository and Object, which is the commit as git stores it, are empty for a submodule that was left out.
+	Repository Repository `json:"repository,omitempty"`
+	Object     []byte     `json:"object,omitempty"`
+	// Tag is the annotated tag by whose ID a lockfile names the commit, as some of pnpm's do.
+	Tag []byte `json:"tag,omitempty"`
+}
+
+// ParseCheckout reads what String wrote. It returns nil for anything else.
+func ParseCheckout(listing string) (checkout Checkout) {
+	if json.Unmarshal([]byte(listing), &checkout) != nil {
+		return nil
+	}
+	return checkout
+}
+
+// HasSubmodules reports whether the archive has the files of any.
+func (c Checkout) HasSubmodules() bool {
+	return slices.ContainsFunc(c, func(part CheckedOut) bool { return part.Path != "" && part.Repository != "" })
+}
+
+func (c Checkout) String() string {
+	encoded, _ := json.Marshal(c) // strings and bytes always encode
+	return string(encoded)
+}
 
 // Commit passes the files of git+URL#COMMIT to consume, as a tar archive below
 // package/. It uses the user's git and its credentials. Nothing is checked out,
-// so no hook or filter of the repository runs.
-func (c *Client) Commit(ctx context.Context, address string, limit int64, consume func(io.Reader) error) error {
-	repository, commit, _ := strings.Cut(strings.TrimPrefix(address, "git+"), "#")
-	return c.archive(ctx, repository, commit, "https:http:ssh:git", limit, consume)
+// so no hook or filter of the repository runs. With no submodules, their folders stay empty.
+func (c *Client) Commit(
+	ctx context.Context, address string, submodules Submodules, limit int64, consume func(io.Reader) error,
+) (Checkout, error) {
+	_, commit, _ := strings.Cut(address, "#")
+	return c.archive(ctx, &checkingOut{protocols: remoteProtocols, submodules: submodules}, RepositoryOf(address), commit, limit, consume)
 }
 
 // Revision is Commit for what a user has named, which may be a folder, and a tag or a branch.
 func (c *Client) Revision(ctx context.Context, repository, revision string, limit int64, consume func(io.Reader) error) error {
-	return c.archive(ctx, repository, revision, "https:http:ssh:git:file", limit, consume)
+	_, err := c.archive(ctx, &checkingOut{protocols: remoteProtocols + ":file"}, Repository(repository), revision, limit, consume)
+	return err
 }
 
-func (c *Client) archive(ctx context.Context, repository, commit, protocols string, limit int64, consume func(io.Reader) error) error {
+// checkingOut fetches a commit and its submodules, each into a repository of its own below dir.
+type checkingOut struct {
+	dir, protocols string
+	submodules     Submodules
+	checkout       Checkout
+	// fetched has the repository of each Path that is not left out.
+	fetched map[string]*bareGit
+}
+
+func (c *Client) archive(
+	ctx context.Context, work *checkingOut, repository Repository, commit string, limit int64, consume func(io.Reader) error,
+) (_ Checkout, err error) {
 	// git would take these for an option or a refspec.
 	if commit == "" || strings.ContainsAny(commit[:1], "-+^") || strings.ContainsAny(commit, ":*") {
-		return problem.Fail("%q is no commit, tag or branch", commit)
+		return nil, problem.Fail("%q is no commit, tag or branch", commit)
 	}
-	if c.offline && !filepath.IsAbs(repository) && !strings.HasPrefix(repository, "file:") {
-		return offline(shown(repository))
+	if c.offline && !filepath.IsAbs(string(repository)) && !strings.HasPrefix(string(repository), "file:") {
+		return nil, offline(shown(string(repository)))
 	}
-	dir, err := os.MkdirTemp("", "provgate-git-")
+	if work.dir, err = os.MkdirTemp("", "provgate-git-"); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(work.dir)
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	work.fetched = map[string]*bareGit{}
+	if err := work.add(ctx, "", repository, commit); err != nil {
+		return nil, err
+	}
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(work.write(ctx, writer)) }()
+	defer reader.Close()
+	return work.checkout, consumeAtMost(limit, shown(string(repository)), reader, consume)
+}
+
+func (c *checkingOut) add(ctx context.Context, folder string, repository Repository, commit string) error {
+	dir, err := os.MkdirTemp(c.dir, "")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
-	defer cancel()
-	git := &bareGit{dir: dir, protocols: protocols}
-	failed := func(err error) error {
-		if problem.Refused(err) {
+	git := &bareGit{dir: dir, protocols: c.protocols}
+	own, err := git.fetchCommit(ctx, repository, commit)
+	if err != nil {
+		return git.explain(err, "commit %.12s of %s", commit, shown(string(repository)))
+	}
+	own.Path = folder
+	c.checkout = append(c.checkout, own)
+	c.fetched[folder] = git
+	return c.addSubmodules(ctx, git, own)
+}
+
+// write joins the archives as git makes them. So that of a lone commit is git's own, byte for byte.
+func (c *checkingOut) write(ctx context.Context, to io.Writer) error {
+	left := len(c.fetched)
+	for _, part := range c.checkout {
+		git := c.fetched[part.Path]
+		if git == nil {
+			continue
+		}
+		left--
+		archive := git.command(ctx, "archive", "--format=tar", "--prefix="+archiveTop+folderPrefix(part.Path), part.ID)
+		packed, err := archive.StdoutPipe()
+		if err == nil {
+			err = archive.Start()
+		}
+		if err != nil {
 			return err
 		}
-		complaint := strings.TrimSpace(git.complaint.String())
-		return problem.Fail("git could not fetch commit %.12s of %s (%w): %s", commit, shown(repository), err, complaint)
-	}
-	if err := git.create(ctx); err != nil {
-		return failed(err)
-	}
-	var fetched string
-	for _, remote := range remotes(repository) {
-		if fetched, err = git.fetchFollowing(ctx, remote, commit); err == nil || problem.Refused(err) {
-			break
+		if left > 0 {
+			err = copyEntries(to, packed)
+		} else {
+			_, err = io.Copy(to, packed)
+		}
+		_ = packed.Close()
+		if err := cmp.Or(err, archive.Wait()); err != nil {
+			return git.explain(err, "the files of commit %.12s", part.ID)
 		}
 	}
-	if err != nil {
-		return failed(err)
-	}
+	return nil
+}
 
-	archive := git.command(ctx, "archive", "--format=tar", "--prefix=package/", fetched+"^{commit}")
-	reader, writer := io.Pipe()
-	archive.Stdout = writer
-	go func() {
-		if err := archive.Run(); err != nil {
-			writer.CloseWithError(failed(err))
+const archiveTop = "package/"
+
+func folderPrefix(folder string) string { return strings.TrimPrefix(folder+"/", "/") }
+
+// copyEntries copies a tar archive without the blocks that end it.
+func copyEntries(to io.Writer, from io.Reader) error {
+	const ending = 2 * 512
+	entries := tar.NewReader(io.TeeReader(from, &lagging{to: to, lag: ending}))
+	for {
+		if _, err := entries.Next(); errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, from)
+			return err
+		} else if err != nil {
+			return err
 		}
-		_ = writer.Close()
-	}()
-	defer reader.Close()
-	return consumeAtMost(limit, shown(repository), reader, consume)
+	}
+}
+
+// lagging never passes on the last bytes that it was given.
+type lagging struct {
+	to   io.Writer
+	lag  int
+	held []byte
+}
+
+func (l *lagging) Write(p []byte) (int, error) {
+	l.held = append(l.held, p...)
+	ready := max(len(l.held)-l.lag, 0)
+	if ready == 0 {
+		return len(p), nil
+	}
+	_, err := l.to.Write(l.held[:ready])
+	l.held = l.held[ready:]
+	return len(p), err
 }
 
 // remotes tries https before ssh: npm writes ssh addresses for public repositories too.

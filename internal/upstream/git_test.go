@@ -43,7 +43,7 @@ func TestALoginInARepositorysAddressIsNeverShown(t *testing.T) {
 }
 
 func TestGitIsGivenNoOptionAsACommit(t *testing.T) {
-	err := New(Access{}, true).Commit(t.Context(), "git+https://git.acme.test/app#--list", 100, discard)
+	_, err := New(Access{}, true).Commit(t.Context(), "git+https://git.acme.test/app#--list", nil, 100, discard)
 	if err == nil || !strings.Contains(err.Error(), "is no commit") {
 		t.Fatal(err)
 	}

@@ -92,6 +92,13 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 			installedAs = scope + "/" + installedAs
 		}
 		l.alias(installedAs, name)
+	case protocol == "github":
+		// bun takes the service's tarball, and locks only the start of its commit. The tarball's digest holds it still.
+		repository, commit, _ := strings.Cut(strings.TrimPrefix(resolution, "github:"), "#")
+		p.address = "https://codeload.github.com/" + repository + "/legacy.tar.gz/" + commit
+		p.aliases = []string{"https://api.github.com/repos/" + repository + "/tarball/" + commit}
+		p.integrity = texts[2]
+		l.addByAddress(p)
 	default:
 		p.address = resolution
 		if protocol == resolution {

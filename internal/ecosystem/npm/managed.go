@@ -39,9 +39,11 @@ type managedPackage struct {
 	// address is where a registry has it or, with byAddress, what pins it.
 	address   string
 	byAddress bool
-	OS        words `json:"os,omitempty"`
-	CPU       words `json:"cpu,omitempty"`
-	Libc      words `json:"libc,omitempty"`
+	// aliases are where the tool asks for what address pins.
+	aliases []string
+	OS      words `json:"os,omitempty"`
+	CPU     words `json:"cpu,omitempty"`
+	Libc    words `json:"libc,omitempty"`
 }
 
 func (l *managedLock) alias(installedAs, name string) {
@@ -112,13 +114,14 @@ func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
 		if address != "" {
 			pin.Aliases = []string{address}
 		}
-	case strings.HasSuffix(address, ".git") || strings.Contains(address, ".git#") ||
-		(!ecosystem.IsWeb(address) && !strings.HasPrefix(address, "file:")):
-		// The tool would fetch it with git.
+	case isGit(address):
+		return p.gitPin()
+	case !ecosystem.IsWeb(address) && !strings.HasPrefix(address, "file:"):
 		return nil, problem.Fail("%s comes from %s, which cannot be pinned for this package manager", p.name, address).
 			Hint("depend on a tarball of that commit by its URL, or on a published version")
 	default:
 		pin = ecosystem.AddressPin("npm", p.name, p.version, address)
+		pin.Aliases = p.aliases
 	}
 	if pin.Digest, pin.SHA1, err = parseIntegrity(p.integrity); err != nil {
 		return nil, fmt.Errorf("%s: %w", pin, err)
@@ -146,6 +149,7 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			Hint("make it a workspace of a lockfile above both"))
 	}
 	request := &ecosystem.Request{Name: project.root.Name, Notes: lock.notes, Plan: r.plan}
+	r.request = request
 	for _, p := range lock.packages {
 		pin, err := p.pin()
 		if err != nil {
@@ -185,15 +189,19 @@ func (p managedPackage) runsHere() bool {
 type managedRequest struct {
 	*managedLock
 	managed
-	file ecosystem.Lockfile
-	pins map[string]*ecosystem.Pin
+	request *ecosystem.Request
+	file    ecosystem.Lockfile
+	pins    map[string]*ecosystem.Pin
 }
 
 func (r *managedRequest) plan() ([]byte, error) {
 	result := plan{Managed: &r.managed, Described: map[string]jsontext.Value{}}
 	var declared strings.Builder
-	for purl, pin := range r.pins {
-		var err error
+	for purl, pin := range ecosystem.InOrder(r.pins) {
+		err := r.checkPacking(pin)
+		if err != nil {
+			return nil, err
+		}
 		if pin.Foreign {
 			result.Described[purl], err = ecosystem.EncodePlan(r.Limited[purl])
 		} else {
@@ -234,7 +242,7 @@ func (r *managedRequest) checkDeclared(declared string) error {
 			Hint("find out who changed the lockfile; to write it anew: %s", Ecosystem{}.Remedy(ecosystem.Want{Lockfile: r.file.File})))
 	}
 	for _, pin := range ecosystem.InOrder(r.pins) {
-		if !pin.Registry && !strings.Contains(declared, addressMark(pin.URL)) {
+		if !pin.Registry && !declaresAddress(declared, pin.URL) {
 			refuse("%s: the lockfile takes it from %s, and no package.json declares that", pin.Name, pin.URL)
 		}
 		for _, installedAs := range r.aliases[pin.Name] {
@@ -274,10 +282,17 @@ func declaresValue(declared, installedAs, start, next string) bool {
 	return false
 }
 
+func declaresAddress(declared, address string) bool {
+	if strings.HasPrefix(address, "git+") {
+		return declaresRepository(declared, address)
+	}
+	return strings.Contains(declared, addressMark(address))
+}
+
 // addressMark is the part of an address that its declaration must have. A GitHub repository's tarball is declared as owner/name.
 func addressMark(address string) string {
 	if rest, hosted := strings.CutPrefix(address, "https://codeload.github.com/"); hosted {
-		repository, _, _ := strings.Cut(rest, "/tar.gz/")
+		repository, _, _ := strings.Cut(strings.Replace(rest, "/legacy.tar.gz/", "/tar.gz/", 1), "/tar.gz/")
 		return repository
 	}
 	if local, ok := strings.CutPrefix(address, "file:"); ok {

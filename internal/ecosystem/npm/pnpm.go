@@ -60,7 +60,7 @@ func (p *pnpmLocked) UnmarshalYAML(node *yaml.Node) error {
 
 type pnpmPackage struct {
 	Name, Version string
-	Resolution    struct{ Integrity, Tarball, Type, Repo, Directory string }
+	Resolution    struct{ Integrity, Tarball, Type, Repo, Commit, Path, Directory string }
 	// Integrity is where version 13 has it.
 	Integrity     string
 	OS, CPU, Libc words
@@ -144,7 +144,15 @@ func (l *managedLock) addPnpm(key string, entry pnpmPackage) error {
 	case kind == "directory":
 		l.inputs = append(l.inputs, entry.Resolution.Directory)
 	case kind == "git":
-		p.address = "git+" + strings.TrimPrefix(entry.Resolution.Repo, "git+")
+		p.version = entry.Version
+		p.address = "git+" + strings.TrimPrefix(entry.Resolution.Repo, "git+") + "#" + entry.Resolution.Commit
+		if entry.Resolution.Path != "" {
+			p.address += "&path:" + entry.Resolution.Path
+		}
+		l.addByAddress(p)
+	case kind == "" && p.address == "" && isGit(version):
+		p.version = entry.Version
+		p.address = version // version 13 leaves out a resolution that follows from the key
 		l.addByAddress(p)
 	case kind != "":
 		l.notes = append(l.notes, key+" is no package but a download, and is not approved; pnpm will be refused it")

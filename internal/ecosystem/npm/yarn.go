@@ -102,7 +102,9 @@ func (l *managedLock) addClassic(descriptors []string, fields map[string]string)
 			l.alias(installedAs, p.name)
 		}
 	}
-	if sum, err := hex.DecodeString(fragment); err == nil && len(sum) == 20 && !strings.HasPrefix(address, "git") {
+	if byAddress && isGit(address) {
+		p.address += "#" + fragment
+	} else if sum, err := hex.DecodeString(fragment); err == nil && len(sum) == 20 && !strings.HasPrefix(address, "git") {
 		p.integrity += " sha1-" + base64.StdEncoding.EncodeToString(sum)
 	}
 	switch {
