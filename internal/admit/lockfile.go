@@ -28,6 +28,7 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 			return nil, err
 		}
 	}
+	l.Checker.Contacts().Consent = a.consent
 	if request.Locking != nil {
 		if request, err = lock(a.session, l.Checker, l.Lockfile, request); err != nil {
 			return nil, err
@@ -75,9 +76,13 @@ func (a admission) review(ctx context.Context, checker *approve.Checker, request
 		return nil, err
 	}
 	defer hold.Close()
+	others, err := a.checkCommits(ctx, checker, request)
+	if err != nil {
+		return nil, err
+	}
 	report, finish := a.session.UI.Progress("checking")
 	defer finish()
-	if err := checker.Check(ctx, request, request.Pins, report); err != nil {
+	if err := checker.Check(ctx, request, others, report); err != nil {
 		return nil, err
 	}
 	checked := len(request.Pins)

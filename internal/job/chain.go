@@ -97,6 +97,7 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 
 // Exit implements sandbox.Chain.
 func (c *chain) Exit(status int) {
+	c.job.gate.Exited(c, status)
 	c.job.log.Exit(c.process, status)
 	if c.job.Observer != nil {
 		c.job.Observer.Exited(c.process, status)

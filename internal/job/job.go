@@ -87,6 +87,7 @@ func (j *job) plan(private string, authority *gate.Authority) (*view.View, error
 	inUse := slices.DeleteFunc(slices.Clone(all.Ecosystems), func(eco ecosystem.Ecosystem) bool {
 		return j.Gate.Recorded[eco] == nil && len(approvalsOf(j.Gate.Approved, eco)) == 0
 	})
+	j.Sees.Env = slices.Concat(j.gitVariables(), j.Sees.Env)
 	planned, err := view.Plan(view.Spec{
 		Contents: j.Sees, Project: s.Project, Profile: j.Profile, Policy: s.Policy, Sources: s.Sources,
 		Program: j.Args[0], Path: s.Path, Private: private, Dirs: s.Dirs, Keys: s.Keys.Named,
