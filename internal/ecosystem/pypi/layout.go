@@ -43,6 +43,7 @@ type layout struct {
 	selected []*release
 	chosen   map[string]*release // by purl
 	site     string
+	tool     string
 }
 
 // Placement implements ecosystem.Ecosystem.
@@ -55,7 +56,7 @@ func (Ecosystem) Placement(raw []byte, dir string) (ecosystem.Placement, error) 
 }
 
 func (p *plan) layout(dir string) (l *layout, err error) {
-	l = &layout{chosen: map[string]*release{}}
+	l = &layout{chosen: map[string]*release{}, tool: p.Tool}
 	if l.python, err = chooseInterpreter(dir, p.Python); err != nil {
 		return nil, err
 	}
@@ -103,6 +104,7 @@ func (l *layout) Compose(tree *treestore.Draft, units map[string]*treestore.Unit
 		}
 	}
 	l.addInterpreter(tree, !slices.Contains(note.Installed, "pip"))
+	addToolCommands(tree, l.tool)
 	return ecosystem.WriteNote(tree, noteFile, note)
 }
 
@@ -237,7 +239,12 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 
 // Use activates the environment.
 func (Ecosystem) Use(dir, tree string) ecosystem.Use {
-	use := ecosystem.Use{First: []string{dir + "/" + venv + "/bin"}, Env: []string{"VIRTUAL_ENV=" + dir + "/" + venv, "UV_NO_SYNC=1"}}
+	return withInterpreter(tree, ecosystem.Use{
+		First: []string{dir + "/" + frontDir, dir + "/" + venv + "/bin"}, Env: []string{"VIRTUAL_ENV=" + dir + "/" + venv, "UV_NO_SYNC=1"},
+	})
+}
+
+func withInterpreter(tree string, use ecosystem.Use) ecosystem.Use {
 	if note, err := ecosystem.ReadNote[environmentNote](tree, noteFile); err == nil {
 		use.Toolchains = []string{note.Python.Prefix}
 		use.Interpreter = note.Python.Executable

@@ -23,6 +23,10 @@ type plan struct {
 	// Flat means that Roots alone say what is installed, and Needs only why.
 	Flat   bool     `json:"flat,omitzero"`
 	Groups []string `json:"groups,omitempty"`
+	// Extras are the project's own, for the markers of Roots.
+	Extras []string `json:"extras,omitempty"`
+	// Tool, if set, is the package manager that the environment is there for.
+	Tool string `json:"tool,omitzero"`
 }
 
 // A release is one version of a project, or one of the repository's own folders.
@@ -63,6 +67,10 @@ type lock struct {
 	notes   []string
 	// conflicts, if set, decides the markers that ask which groups are installed.
 	conflicts *strings.Replacer
+	// reselect, if set, changes what is installed of the pins. It comes after the key, which approvals in use rest on.
+	reselect func()
+	// own names the repository's projects whose dependencies were read from their files. No index stands in for these.
+	own []string
 }
 
 func (l *lock) add(name, version string) (*release, error) {
@@ -199,9 +207,9 @@ func (p *plan) selected(values map[string]string) (selected []*release, err erro
 	visited := map[visit]bool{}
 	byName := map[string]*release{}
 	var queue []visit
-	follow := func(edges []edge, extra string) error {
+	follow := func(edges []edge, extras ...string) error {
 		for _, e := range edges {
-			holds, err := environment{values, []string{extra}, p.Groups}.holds(e.Marker)
+			holds, err := environment{values, extras, p.Groups}.holds(e.Marker)
 			if err != nil {
 				return err
 			}
@@ -217,7 +225,7 @@ func (p *plan) selected(values map[string]string) (selected []*release, err erro
 		}
 		return nil
 	}
-	for err = follow(p.Roots, ""); err == nil && len(queue) > 0; queue = queue[1:] {
+	for err = follow(p.Roots, append([]string{""}, p.Extras...)...); err == nil && len(queue) > 0; queue = queue[1:] {
 		r := p.Releases[queue[0].to]
 		switch other := byName[r.Name]; {
 		case !satisfies(values["python_full_version"], r.Python):

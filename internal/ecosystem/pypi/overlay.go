@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,24 +17,33 @@ func (Ecosystem) Overlay(lock ecosystem.Lockfile, tree string) (map[string]ecosy
 		return nil, err
 	}
 	files := map[string]ecosystem.File{}
-	var paths []string
-	for _, folder := range note.Folders {
-		p, err := readPyproject(lock, folder)
-		if err != nil {
-			return nil, err
-		}
-		// Relative, so that one snapshot serves every checkout.
-		paths = append(paths,
-			path.Join(strings.Repeat("../", strings.Count(note.Site, "/")+1), folder, p.importRoot(filepath.Join(lock.Dir, folder))))
-		version := cmp.Or(p.Project.Version, p.Tool.Poetry.Version, "0")
-		if validName(p.name()) && validVersion(version) && !slices.Contains(note.Installed, normalize(p.name())) {
-			describeProject(files, note.Site, p, version)
+	members, err := readMembers(lock, note.Folders)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range members {
+		version := cmp.Or(m.Project.Version, m.Tool.Poetry.Version, "0")
+		if validName(m.name()) && validVersion(version) && !slices.Contains(note.Installed, normalize(m.name())) {
+			describeProject(files, note.Site, m.pyproject, version)
 		}
 	}
-	// A line that starts with "import" would be run.
-	paths = slices.DeleteFunc(paths, func(line string) bool { return strings.ContainsAny(line, "\r\n") || !strings.HasPrefix(line, "..") })
-	files[note.Site+"/_provgate_project.pth"] = ecosystem.Plain([]byte(strings.Join(paths, "\n") + "\n"))
+	files[note.Site+pathsFile] = ecosystem.Plain([]byte(importPaths(note.Site, members)))
+	addSelector(files, members)
 	return files, nil
+}
+
+const pathsFile = "/_provgate_project.pth"
+
+// importPaths returns lines for pathsFile. They are relative, so that one snapshot serves every checkout.
+func importPaths(site string, members []member) (lines string) {
+	for _, m := range members {
+		line := path.Join(strings.Repeat("../", strings.Count(site, "/")+1), m.folder, m.importRoot(m.dir()))
+		// A line that starts with "import" would be run.
+		if !strings.ContainsAny(line, "\r\n") && strings.HasPrefix(line, "..") {
+			lines += line + "\n"
+		}
+	}
+	return lines
 }
 
 func describeProject(files map[string]ecosystem.File, site string, p *pyproject, version string) {

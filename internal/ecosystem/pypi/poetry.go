@@ -25,10 +25,11 @@ type poetryPackage struct {
 	}
 }
 
-// readPoetry installs every group and no extra. From version 2.1 each package has its own marker; before, the graph decides.
+// readPoetry installs what poetry install would, with the test tools. From version 2.1 each package has its own marker; before, the graph decides.
 func (l *lock) readPoetry() error {
 	var file struct {
 		Packages []poetryPackage `toml:"package"`
+		Extras   map[string][]string
 		Metadata struct {
 			Version string `toml:"lock-version"`
 			Python  string `toml:"python-versions"`
@@ -63,28 +64,77 @@ func (l *lock) readPoetry() error {
 		}
 		byName[name] = append(byName[name], i)
 	}
-	needed := map[int]bool{}
 	for i, p := range file.Packages {
 		l.Releases[i].Needs = l.poetryEdges(p.Dependencies, byName)
-		for _, e := range l.Releases[i].Needs {
+	}
+	l.Roots = l.poetryRoots(file.Packages, byName, nil)
+	l.reselect = func() {
+		chosen := l.project.choose(true)
+		without := l.project.groupsBeyond(chosen)
+		l.Roots = l.poetryRoots(file.Packages, byName, without)
+		l.addPoetryExtras(file.Packages, file.Extras, byName, chosen.extras)
+		if len(without) > 0 {
+			l.notes = append(l.notes, "as with poetry install, these optional groups are approved and not installed: "+strings.Join(without, ", "))
+		}
+	}
+	return nil
+}
+
+// poetryRoots leaves out the extras, and the groups that are named.
+func (l *lock) poetryRoots(packages []poetryPackage, byName map[string][]int, without []string) (roots []edge) {
+	needed := map[int]bool{}
+	for _, r := range l.Releases {
+		for _, e := range r.Needs {
 			needed[e.To] = true
 		}
 	}
 	if !l.Flat {
-		for _, declared := range l.project.poetryGroups() {
-			l.Roots = append(l.Roots, l.poetryEdges(declared, byName)...)
+		for _, declared := range l.project.poetryGroups(nil) {
+			for _, e := range l.poetryEdges(declared, byName) {
+				needed[e.To] = true
+			}
 		}
-		for _, e := range l.Roots {
-			needed[e.To] = true
+		for _, declared := range l.project.poetryGroups(without) {
+			roots = append(roots, l.poetryEdges(declared, byName)...)
 		}
-		l.Roots = slices.DeleteFunc(l.Roots, func(e edge) bool { return file.Packages[e.To].Optional })
+		roots = slices.DeleteFunc(roots, func(e edge) bool { return packages[e.To].Optional })
 	}
-	for i, p := range file.Packages {
-		if !p.Optional && (l.Flat || !needed[i] || slices.Contains(l.project.declared(), l.Releases[i].Name)) {
-			l.Roots = append(l.Roots, edge{To: i, Marker: p.marker()})
+	for i, p := range packages {
+		hasGroups := len(p.Groups) > 0
+		p.Groups = slices.DeleteFunc(slices.Clone(p.Groups), func(group string) bool { return slices.Contains(without, normalize(group)) })
+		if p.Optional || (hasGroups && len(p.Groups) == 0) {
+			continue
+		}
+		if l.Flat || !needed[i] || slices.Contains(l.project.declared(), l.Releases[i].Name) {
+			roots = append(roots, edge{To: i, Marker: p.marker()})
 		}
 	}
-	return nil
+	return roots
+}
+
+func (l *lock) addPoetryExtras(packages []poetryPackage, listed map[string][]string, byName map[string][]int, extras []string) {
+	if len(extras) == 0 {
+		return
+	}
+	if l.Flat {
+		l.Extras = extras
+		for i, p := range packages {
+			if p.Optional && strings.Contains(p.marker(), "extra") {
+				l.Roots = append(l.Roots, edge{To: i, Marker: p.marker()})
+			}
+		}
+		return
+	}
+	declared := map[string]any{}
+	for name, constraint := range l.project.Tool.Poetry.Dependencies {
+		declared[normalize(name)] = constraint
+	}
+	for _, extra := range extras {
+		for _, name := range listed[extra] {
+			name = nameIn(name)
+			l.Roots = append(l.Roots, l.poetryEdges(map[string]any{name: declared[name]}, byName)...)
+		}
+	}
 }
 
 // marker holds where any of the package's groups needs it. A group that has no marker always does.
@@ -133,32 +183,36 @@ func (l *lock) addPoetry(p poetryPackage) error {
 // poetryEdges reads a table whose values are a constraint, a table, or a list of tables.
 func (l *lock) poetryEdges(dependencies map[string]any, byName map[string][]int) (edges []edge) {
 	for name, declared := range ecosystem.InOrder(dependencies) {
-		alternatives, several := declared.([]any)
-		if !several {
-			alternatives = []any{declared}
-		}
-		for _, alternative := range alternatives {
-			constraint, _ := alternative.(string)
-			table, _ := alternative.(map[string]any)
-			field := func(key string) string { text, _ := table[key].(string); return text }
-			e := edge{Marker: allOf(field("markers"), pythonMarker(field("python")))}
-			if platform := field("platform"); platform != "" {
-				e.Marker = allOf(e.Marker, "sys_platform == '"+platform+"'")
-			}
-			extras, _ := table["extras"].([]any)
-			for _, extra := range extras {
-				text, _ := extra.(string)
-				e.Extras = append(e.Extras, text)
-			}
+		for _, alternative := range alternativesOf(declared) {
+			e := edge{Marker: poetryMarker(alternative), Extras: textsOf(dig(alternative, "extras"))}
 			candidates := byName[normalize(name)]
 			for _, e.To = range candidates {
-				if len(candidates) == 1 || satisfies(l.Releases[e.To].Version, cmp.Or(constraint, field("version"))) {
+				if len(candidates) == 1 || satisfies(l.Releases[e.To].Version, poetryConstraint(alternative)) {
 					edges = append(edges, e)
 				}
 			}
 		}
 	}
 	return edges
+}
+
+func alternativesOf(declared any) []any {
+	if alternatives, several := declared.([]any); several {
+		return alternatives
+	}
+	return []any{declared}
+}
+
+func poetryConstraint(dependency any) string {
+	return cmp.Or(textOf(dependency), textOf(dig(dependency, "version")))
+}
+
+func poetryMarker(dependency any) string {
+	marker := allOf(textOf(dig(dependency, "markers")), pythonMarker(textOf(dig(dependency, "python"))))
+	if platform := textOf(dig(dependency, "platform")); platform != "" {
+		return allOf(marker, "sys_platform == '"+platform+"'")
+	}
+	return marker
 }
 
 // pythonMarker turns a constraint on Python into a marker.

@@ -25,6 +25,7 @@ type pyproject struct {
 	Project struct {
 		Name, Version string
 		Python        string `toml:"requires-python"`
+		Dynamic       []string
 		Dependencies  []string
 		Optional      map[string][]string `toml:"optional-dependencies"`
 		Scripts       map[string]string
@@ -35,29 +36,82 @@ type pyproject struct {
 		Requires []string
 		Backend  string `toml:"build-backend"`
 	} `toml:"build-system"`
-	Tool struct {
-		UV struct {
-			DefaultGroups any `toml:"default-groups"`
-			Sources       map[string]any
-			Index         []uvIndex
-		}
+	Groups map[string]any `toml:"dependency-groups"`
+	Tool   struct {
+		UV     uvTable
 		Poetry struct {
 			Name, Version   string
 			Dependencies    map[string]any
 			DevDependencies map[string]any `toml:"dev-dependencies"`
-			Group           map[string]struct{ Dependencies map[string]any }
+			Group           map[string]poetryGroup
+			Extras          map[string][]string
+			Build           any
+			PackageMode     any `toml:"package-mode"`
 			Scripts         map[string]any
 			Plugins         entryPoints
 			Source          []struct{ URL, Priority string }
 			Packages        []struct{ From string }
 		}
 		Setuptools struct {
-			PackageDir map[string]string `toml:"package-dir"`
+			PackageDir        map[string]string `toml:"package-dir"`
+			Packages, Dynamic any
+			Extensions        any `toml:"ext-modules"`
+			Commands          any `toml:"cmdclass"`
+			Scripts           any `toml:"script-files"`
+			Data              any `toml:"data-files"`
 		}
-		Maturin struct {
+		Hatch, PDM, Flit any
+		Maturin          struct {
 			Source string `toml:"python-source"`
 		}
 	}
+}
+
+type uvTable struct {
+	DefaultGroups                    any `toml:"default-groups"`
+	Sources                          map[string]any
+	Index                            []uvIndex
+	Workspace                        struct{ Members, Exclude []string }
+	Package, Conflicts, Environments any
+	Dev                              []string `toml:"dev-dependencies"`
+	Constraints                      []string `toml:"constraint-dependencies"`
+	Overrides                        any      `toml:"override-dependencies"`
+	Backend                          any      `toml:"build-backend"`
+	Before                           any      `toml:"exclude-newer"`
+	Resolution, Prerelease           any
+}
+
+type poetryGroup struct {
+	Dependencies map[string]any
+	Optional     bool
+}
+
+// dig returns what lies below a table's keys, or nil.
+func dig(value any, keys ...string) any {
+	for _, key := range keys {
+		table, _ := value.(map[string]any)
+		value = table[key]
+	}
+	return value
+}
+
+// textsOf returns a string, or the strings in a list.
+func textsOf(value any) (texts []string) {
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	for _, item := range items {
+		if text, ok := item.(string); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+func textOf(value any) string {
+	text, _ := value.(string)
+	return text
 }
 
 // readPyproject returns an empty one for a folder that has none.
@@ -119,11 +173,14 @@ func (p *pyproject) installsGroup(name string) bool {
 	return name == "dev"
 }
 
-func (p *pyproject) poetryGroups() []map[string]any {
+// poetryGroups returns the dependencies of all Poetry's groups but those named.
+func (p *pyproject) poetryGroups(without []string) []map[string]any {
 	poetry := p.Tool.Poetry
 	groups := []map[string]any{poetry.Dependencies, poetry.DevDependencies}
-	for _, group := range ecosystem.InOrder(poetry.Group) {
-		groups = append(groups, group.Dependencies)
+	for name, group := range ecosystem.InOrder(poetry.Group) {
+		if !slices.Contains(without, normalize(name)) {
+			groups = append(groups, group.Dependencies)
+		}
 	}
 	return groups
 }

@@ -28,7 +28,11 @@ const (
 	standardLock  = "pylock.toml"
 	pipenvLock    = "Pipfile.lock"
 	pyprojectFile = "pyproject.toml"
+	setupScript   = "setup.py"
+	setupConfig   = "setup.cfg"
 	venv          = ".venv"
+	// frontDir has the commands that come before all others on PATH.
+	frontDir = venv + "/provgate"
 )
 
 // requirementsFiles all count, wherever one of them is the lockfile: tests need what the later ones list.
@@ -42,6 +46,10 @@ var traits = ecosystem.Traits{
 	Declaring: []string{pyprojectFile, "Pipfile", "requirements*.in", "requirements*.txt"},
 	Tools:     []string{"uv", "poetry", "pipenv"},
 	Programs:  strings.Fields("python pypy pip uvx pytest tox nox hatch pdm coverage mypy ruff"),
+	Follow:    follow,
+	Resolver:  resolver{},
+	Toolbox:   toolbox{},
+	Install:   install,
 	Installed: venv,
 	Upward:    []string{venv},
 	// The user site, for a Python that is started without PYTHONUSERBASE, and the environments of pipx and pipenv.

@@ -26,7 +26,10 @@ func readLock(file ecosystem.Lockfile) (l *lock, err error) {
 		return nil, err
 	}
 	read := readers[file.File]
-	if read == nil {
+	switch {
+	case file.Declared:
+		read = (*lock).readDeclared
+	case read == nil:
 		read = (*lock).readRequirements
 	}
 	if err := read(l); err != nil {
@@ -60,8 +63,32 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := l.addUnlisted(); err != nil {
+		return nil, file.Unusable(pyprojectFile, err)
+	}
+	return l.request()
+}
+
+// EarlierKey returns the key that requirements have without the project's own dependencies, as earlier releases read them.
+func (Ecosystem) EarlierKey(file ecosystem.Lockfile) string {
+	if !slices.Contains(requirementsFiles, file.File) {
+		return ""
+	}
+	l, err := readLock(file)
+	if err != nil {
+		return ""
+	}
+	request, err := l.request()
+	if err != nil {
+		return ""
+	}
+	return request.Key
+}
+
+func (l *lock) request() (*ecosystem.Request, error) {
+	file := l.file
 	r := &request{lock: l, byPURL: map[string]*ecosystem.Pin{}, Request: &ecosystem.Request{
-		Name: l.project.name(), Index: l.index, Pooled: l.pooled, Notes: l.notes,
+		Name: l.project.name(), Index: l.index, Pooled: l.pooled,
 	}}
 	r.Rounds = []ecosystem.Round{r.resolveOpen, r.resolveBuilds}
 	r.Plan = r.encode
@@ -105,11 +132,18 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	r.Key = ecosystem.Key("pypi", key...)
 	l.settleConflicts()
+	if l.reselect != nil {
+		l.reselect()
+	}
+	r.Notes = l.notes
 	return r.Request, nil
 }
 
 // readFolders collects the build requirements of the repository's projects, and returns what they say they depend on.
 func (r *request) readFolders() (declarations []any, err error) {
+	if r.Tool != "" {
+		return nil, nil
+	}
 	for _, folder := range foldersOf(r.Releases) {
 		if !strings.HasPrefix(filepath.Join(r.file.Dir, folder)+"/", r.file.Root+"/") {
 			return nil, r.file.Unusable(r.file.File, problem.Fail("the folder %s lies outside the project", folder).

@@ -80,6 +80,7 @@ func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
 	if err := lock.Gather(pyprojectFile); err != nil || !slices.Contains(requirementsFiles, lock.File) {
 		return err
 	}
+	_ = lock.Gather(setupScript, setupConfig) // requirements do without them
 	lock.Variables = map[string]string{}
 	queue := slices.Clone(requirementsFiles)
 	for i := 0; i < len(queue); i++ {
@@ -119,11 +120,26 @@ func (l *lock) readRequirements() error {
 			}
 		}
 	}
+	return l.addWanted()
+}
+
+// addWanted adds the releases that the requirements pin by themselves.
+func (l *lock) addWanted() error {
 	l.entries = len(l.open.wanted)
 	complete := !slices.ContainsFunc(l.open.wanted, func(w wanted) bool { return w.address == "" && len(w.hashes) == 0 }) &&
 		(len(l.open.wanted) == 0 || slices.ContainsFunc(l.open.wanted, func(w wanted) bool { return len(w.hashes) > 0 }))
+	if err := l.addPinned(l.open.wanted); err != nil {
+		return err
+	}
+	if complete {
+		l.open = nil
+	}
+	return nil
+}
+
+func (l *lock) addPinned(requirements []wanted) error {
 	addresses := map[string]string{}
-	for _, w := range l.open.wanted {
+	for _, w := range requirements {
 		if w.address == "" && len(w.hashes) == 0 {
 			continue
 		}
@@ -148,9 +164,6 @@ func (l *lock) readRequirements() error {
 		if err != nil {
 			return err
 		}
-	}
-	if complete {
-		l.open = nil
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (r *request) resolveOpen() ([]ecosystem.Resolution, error) {
 		return nil, err
 	}
 	const wantedFile, constraintsFile = ".provgate-requirements.txt", ".provgate-constraints.txt"
-	step, err := pipStep(python, "pip to resolve "+r.file.File, append(dryRun, "-r", wantedFile, "-c", constraintsFile)...)
+	step, err := pipStep(python, "pip to resolve "+cmp.Or(r.Tool, r.file.File), append(dryRun, "-r", wantedFile, "-c", constraintsFile)...)
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +103,7 @@ func (r *request) linesFor(w wanted, python *interpreter, step *ecosystem.Step) 
 	release := r.named(w.name)
 	if release.Folder != "" {
 		step.WithProject = true
+		step.Env = withoutHistory(r.file, foldersOf(r.Releases))
 		return []string{"./" + release.Folder + strings.TrimSuffix("["+strings.Join(w.extras, ",")+"]", "[]")}, nil
 	}
 	files, err := release.pins[0].Files()
@@ -171,6 +172,9 @@ func (r *request) addReported(report []byte, _ []*ecosystem.Pin, failure error) 
 		if slices.ContainsFunc(r.Releases, func(r *release) bool { return r.Name == normalize(item.Metadata.Name) && len(r.pins) > 0 }) {
 			continue // hashes or an address pin it already
 		}
+		if slices.Contains(r.own, normalize(item.Metadata.Name)) {
+			continue
+		}
 		release, err := r.addRoot(item.Metadata.Name, item.Metadata.Version, "")
 		if err == nil {
 			err = release.addFile("", baseOf(item.Download.URL), "", "")
@@ -212,21 +216,67 @@ func (r *request) resolveBuilds() (resolutions []ecosystem.Resolution, err error
 		}
 		resolutions = append(resolutions, ecosystem.Resolution{Step: step, Take: r.addBuild})
 	}
-	if len(r.builds) == 0 {
+	if r.Tool != "" {
 		return resolutions, nil
 	}
-	step, err := buildStep(l.python, "the project", append([]string{"--"}, r.builds...))
-	if err != nil {
-		return resolutions, r.addOwnBuild(nil, nil, err)
+	own, err := r.resolveOwnBuilds(l)
+	return append(resolutions, own...), err
+}
+
+// resolveOwnBuilds adds what installing the repository's folders takes. A backend that may ask for more is run, on a copy.
+func (r *request) resolveOwnBuilds(l *layout) (resolutions []ecosystem.Resolution, err error) {
+	var asking []string
+	for _, folder := range foldersOf(l.selected) {
+		m, err := readMember(r.file, folder)
+		if err != nil {
+			return nil, err
+		}
+		if !m.needsBackend() {
+			continue
+		}
+		if m.BuildSystem == nil {
+			r.builds = ecosystem.Union(r.builds, legacyBuild)
+		}
+		if m.mayAskForMore() {
+			asking = append(asking, folder)
+		}
 	}
-	return append(resolutions, ecosystem.Resolution{Step: step, Take: r.addOwnBuild}), nil
+	if len(r.builds) > 0 {
+		step, err := buildStep(l.python, "the project", append([]string{"--"}, r.builds...))
+		if err != nil {
+			return nil, r.addOwnBuild(nil, nil, err)
+		}
+		resolutions = append(resolutions, ecosystem.Resolution{Step: step, Take: r.addOwnBuild})
+	}
+	if len(asking) == 0 {
+		return resolutions, nil
+	}
+	args := slices.Concat(dryRun, []string{"--no-deps", "--use-pep517"}, editables(asking))
+	step, err := pipStep(l.python, "the project's build backend to hear what else it needs", args...)
+	if err != nil {
+		return resolutions, r.addAsked(nil, nil, err)
+	}
+	step.WithProject = true
+	step.Env = withoutHistory(r.file, asking)
+	return append(resolutions, ecosystem.Resolution{Step: step, Take: r.addAsked}), nil
+}
+
+// addAsked keeps what a backend has fetched even if it then failed, since it may well succeed in the real project.
+func (r *request) addAsked(_ []byte, fetched []*ecosystem.Pin, failure error) error {
+	for _, pin := range fetched {
+		r.Keep(r.byPURL, pin)
+	}
+	if failure != nil {
+		r.Notes = append(r.Notes, fmt.Sprintf("some of what the project's build backend asks for when it runs may not be approved: %v", failure))
+	}
+	return nil
 }
 
 func buildStep(python *interpreter, subject string, wanted []string) (ecosystem.Step, error) {
 	return pipStep(python, "pip to resolve what building "+subject+" takes", slices.Concat(dryRun, wanted)...)
 }
 
-// addOwnBuild forgives a failure. Only a real installer needs these, so the project is approved without them if need be.
+// addOwnBuild forgives a failure. Many commands do not need these, so the project is approved without them if need be.
 func (r *request) addOwnBuild(report []byte, fetched []*ecosystem.Pin, failure error) error {
 	if err := r.addBuild(report, fetched, failure); err != nil {
 		r.Notes = append(r.Notes, fmt.Sprintf("the project's build requirements (%s) are not approved, so no installer can build it: %s",

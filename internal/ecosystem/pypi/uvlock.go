@@ -34,6 +34,7 @@ type uvPackage struct {
 }
 
 // readUV installs what uv sync --all-packages would: every member, with the default groups and no extras.
+// A project that keeps no lockfile also gets its test tools.
 func (l *lock) readUV() error {
 	var file struct {
 		Version  int
@@ -59,6 +60,11 @@ func (l *lock) readUV() error {
 		byName[p.Name] = append(byName[p.Name], i)
 	}
 	l.conflicts = l.conflictsOf(file.Packages)
+	var more selection
+	if l.file.Resolved {
+		more = l.project.choose(false)
+		l.notes = append(l.notes, more.note()...)
+	}
 	var missing error
 	edges := func(needs []uvDependency, extra string) (edges []edge) {
 		for _, need := range needs {
@@ -76,7 +82,7 @@ func (l *lock) readUV() error {
 	}
 	groups := func(groups map[string][]uvDependency) (chosen []edge) {
 		for name, needs := range ecosystem.InOrder(groups) {
-			if l.project.installsGroup(name) {
+			if l.project.installsGroup(name) || slices.Contains(more.groups, name) {
 				chosen = append(chosen, edges(needs, "")...)
 			}
 		}
@@ -93,7 +99,7 @@ func (l *lock) readUV() error {
 			r.Needs = append(r.Needs, edges(needs, extra)...)
 		}
 		if r.Folder == "." || slices.Contains(file.Manifest.Members, p.Name) {
-			l.Roots = append(append(l.Roots, edge{To: i}), groups(p.Groups)...)
+			l.Roots = append(append(l.Roots, edge{To: i, Extras: more.extras}), groups(p.Groups)...)
 		}
 	}
 	return missing
