@@ -61,6 +61,19 @@ func TestRealPython(t *testing.T) {
 	w.sameTreeAsPip()
 }
 
+func TestRealPythonExtension(t *testing.T) {
+	w := realWorld(t, "uv", "/usr/bin/pip", "git", "cc")
+	w.preferSystemPython()
+	if w.host("sh", "-c", `test -f "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"`).status != 0 {
+		t.Skip("Python's headers are not installed")
+	}
+	w.copyIn("../testdata/projects/python-extension")
+	w.host("sh", "-ec", commitAndTag+"v1.2").ok()
+	w.run("uv", "run", "speedy").ok().prints("compiled 1.2 1.2")
+	w.run("speedy").ok().never("running")
+	w.absent("uv.lock")
+}
+
 func TestRealGo(t *testing.T) {
 	w := realWorld(t, "go")
 	w.env = append(w.env, "GOFLAGS=-buildvcs=false")

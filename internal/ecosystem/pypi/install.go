@@ -19,7 +19,7 @@ import (
 )
 
 // installEditable takes the pathsFile, the lines that stay in it, and the installer's arguments.
-// uv is much the faster. Its settings may rule out the build requirements that pip chose at approval, so pip has a turn too.
+// uv is much the faster. It may refuse to start, as where the project wants another version, so pip has a turn too.
 const installEditable = `printf %s "$2" >"$1"
 shift 2
 if command -v uv >/dev/null && uv pip install --python .venv/bin/python --no-deps "$@"; then exit; fi
@@ -51,9 +51,15 @@ func install(lock ecosystem.Lockfile, tree string, _ bool) (*ecosystem.Step, err
 	if len(folders) == 0 {
 		return nil, nil
 	}
+	var env []string
+	if members[0].Tool.UV.Before != nil {
+		env = []string{"UV_NO_CONFIG=1"} // its date could rule out the build requirements that are approved
+	}
+	args := []string{"/bin/sh", "-ec", installEditable, "sh", note.Site + pathsFile, importPaths(note.Site, plain)}
 	return &ecosystem.Step{
 		What:    "the editable install of " + text.Few(names, 3),
-		Args:    append([]string{"/bin/sh", "-ec", installEditable, "sh", note.Site + pathsFile, importPaths(note.Site, plain)}, editables(folders)...),
+		Args:    append(args, editables(folders)...),
+		Env:     env,
 		Variant: fmt.Sprintf("%x", inputs.Sum(nil)),
 		Hint:    "the project's modules can still be imported, but it has no compiled extension, generated file or dynamic version",
 	}, nil
@@ -155,15 +161,16 @@ func describeNativeSources(w io.Writer, dir string) {
 	})
 }
 
+var versionVariables = strings.Fields(`SETUPTOOLS_SCM_PRETEND_VERSION PDM_BUILD_SCM_VERSION PBR_VERSION
+	POETRY_DYNAMIC_VERSIONING_BYPASS UV_DYNAMIC_VERSIONING_BYPASS`)
+
 // withoutHistory returns the variables with which backends find a version in a copy of the project, which has no .git.
 func withoutHistory(lock ecosystem.Lockfile, folders []string) (env []string) {
 	members, _ := readMembers(lock, folders) // the request has read them before
 	if !slices.ContainsFunc(members, member.versionsByHistory) {
 		return nil
 	}
-	for _, name := range []string{
-		"SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS", "PBR_VERSION",
-	} {
+	for _, name := range versionVariables {
 		env = append(env, name+"=9999.0.0") // so that it meets any other package's lower bound
 	}
 	return env

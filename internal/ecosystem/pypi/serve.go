@@ -1,6 +1,8 @@
 package pypi
 
 import (
+	"fmt"
+	"html"
 	"net/url"
 	"strings"
 
@@ -69,6 +71,30 @@ func document(ask ecosystem.Ask, files []listedFile) (ecosystem.Document, error)
 		Versions []string `json:"versions"`
 	}{p, versions}, ecosystem.Lenient)
 	return ecosystem.Document{ContentType: simpleJSON, Body: body}, err
+}
+
+// Negotiate gives a project's page as HTML to a client that asks for that and not for JSON, such as pip before 22.2.
+func (Ecosystem) Negotiate(d ecosystem.Document, accept string) ecosystem.Document {
+	var p page
+	wantsHTML := strings.Contains(accept, "html") && !strings.Contains(accept, "json")
+	if !wantsHTML || d.ContentType != simpleJSON || json.Unmarshal(d.Body, &p, ecosystem.Lenient) != nil {
+		return d
+	}
+	body := []byte("<!DOCTYPE html>\n<html><body>\n")
+	for _, file := range p.Files {
+		if sum := file.Hashes["sha256"]; sum != "" {
+			file.URL += "#sha256=" + sum
+		}
+		body = fmt.Appendf(body, `<a href="%s"`, html.EscapeString(file.URL))
+		if file.Python != "" {
+			body = fmt.Appendf(body, ` data-requires-python="%s"`, html.EscapeString(file.Python))
+		}
+		if file.Yanked != nil && file.Yanked != false {
+			body = append(body, ` data-yanked=""`...)
+		}
+		body = fmt.Appendf(body, ">%s</a>\n", html.EscapeString(file.Name))
+	}
+	return ecosystem.Document{ContentType: "text/html; charset=utf-8", Body: append(body, "</body></html>\n"...)}
 }
 
 // describeRelease lists no requirements, so that Poetry reads them from the files themselves.
