@@ -71,13 +71,14 @@ func (m member) backend() string {
 
 // isPackage reports whether the project's own tool would install it, and not only its dependencies.
 func (m member) isPackage() bool {
+	lockedByUV := m.lock.File == uvLock && !m.lock.Resolved
 	switch {
 	case m.Tool.UV.Package == false || m.Tool.Poetry.PackageMode == false:
 		return false
-	case m.BuildSystem == nil && m.lock.File == uvLock && m.folder == ".":
+	case m.BuildSystem == nil && lockedByUV && m.folder == ".":
 		return m.Tool.UV.Package == true
 	case m.BuildSystem == nil && m.Tool.UV.Package == nil && m.Tool.Poetry.Name == "":
-		return len(m.setup()) > 0 || (m.lock.File != uvLock && m.Tool.Setuptools.Dynamic != nil)
+		return len(m.setup()) > 0 || (!lockedByUV && m.Tool.Setuptools.Dynamic != nil)
 	}
 	return m.name() != "" || len(m.setup()) > 0 || dig(m.Tool.Flit, "metadata") != nil
 }
@@ -160,6 +161,9 @@ func (m member) hasPlainLayout() bool {
 		}
 		roots = textsOf(dig(tool.Packages, "find", "where"))
 	case "hatchling":
+		if bytes.Contains(m.read("hatch.toml"), []byte("[build")) {
+			return false
+		}
 		isSpecial := func(key string) bool {
 			return !slices.Contains([]string{"targets", "packages", "include", "exclude"}, key)
 		}
@@ -209,7 +213,8 @@ func (m member) versionsByHistory() bool {
 // mayAskForMore reports whether the backend may want packages that buildRequirements does not know.
 func (m member) mayAskForMore() bool {
 	if m.backend() != "setuptools" {
-		return m.runsOwnCode()
+		// maturin asks only for a Rust of its own, and would want the crates before it answers.
+		return m.runsOwnCode() && m.backend() != "maturin"
 	}
 	// An old setuptools asks for wheel.
 	isCapped := func(required string) bool {

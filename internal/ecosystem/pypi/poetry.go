@@ -130,8 +130,8 @@ func (l *lock) addPoetryExtras(packages []poetryPackage, listed map[string][]str
 		declared[normalize(name)] = constraint
 	}
 	for _, extra := range extras {
-		for _, name := range listed[extra] {
-			name = nameIn(name)
+		for _, required := range listed[extra] {
+			name := nameIn(required)
 			l.Roots = append(l.Roots, l.poetryEdges(map[string]any{name: declared[name]}, byName)...)
 		}
 	}
