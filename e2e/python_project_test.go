@@ -110,7 +110,7 @@ func TestUVRunInstallsWhatItSelects(t *testing.T) {
 	list("", "--extra", "docs").ok().prints("left==", "linter==").never("writer==", "pytest==")
 	list("--extra docs --group=bench").ok().prints("writer==", "timer==", "app==").never("pytest==")
 	list("--all-extras --no-extra docs").ok().prints("pytest==", "fast==").never("writer==")
-	list("--exact --no-dev").ok().prints("left==").never("linter==")
+	list("--exact --no-dev").ok().says("- linter==").prints("left==")
 	list("--with timer").ok().prints("timer==", "left==")
 	list("--extra nonesuch").exits(2).says("nonesuch")
 	if w.read("uv.lock") != locked {

@@ -76,7 +76,8 @@ func requiredIn(file string, data []byte, keys ...string) (string, string) {
 // isInstalled reports whether the program on PATH is known to meet the specifiers.
 func isInstalled(program, specifiers string) bool {
 	version := installedVersion(program)
-	return version != "" && satisfies(version, specifiers)
+	_, err := parseRequirement(program + specifiers)
+	return err == nil && ecosystem.Only(specifiers, "<>=!~.,*+") && version != "" && satisfies(version, specifiers)
 }
 
 // installedVersion reads what a program's installer has left beside it, since nothing is run at a start. It may give "".
