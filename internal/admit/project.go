@@ -68,6 +68,8 @@ func (r *round) consider(ctx context.Context, slot int) error {
 	switch {
 	case !afresh && !needsApproval(s, key, err, r.Consent):
 		return err
+	case r.keepsEarlier(slot):
+		return nil
 	case lock.Need == ecosystem.Unneeded, lock.Optional() && !r.canApprove():
 		if !afresh {
 			r.Passed = append(r.Passed, lock)
@@ -87,6 +89,28 @@ func (r *round) consider(ctx context.Context, slot int) error {
 	}
 	r.pending = append(r.pending, pending{slot, lock, candidate})
 	return nil
+}
+
+// keepsEarlier lets a run go on with the approval that a lockfile had when less of its project was read.
+func (r *round) keepsEarlier(slot int) bool {
+	s := r.session
+	lock := r.slots[slot].Lockfile
+	eco, has := lock.Ecosystem.(ecosystem.Rekeyed)
+	if !has || r.Consent || !s.Hurried || s.Repo == nil {
+		return false
+	}
+	key := eco.EarlierKey(lock)
+	if key == "" {
+		return false
+	}
+	earlier, err := s.Repo.Manifest(key)
+	if err != nil {
+		return false
+	}
+	r.slots[slot].Manifest = earlier
+	s.UI.Notice("the approval of %s lacks some of what the project declares; to add that, run with --approve",
+		s.Project.Relative(lock.Dir, lock.File))
+	return true
 }
 
 // canApprove reports whether to download and check anything. In a team, a run does not turn into a proposal unasked.

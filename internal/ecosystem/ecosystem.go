@@ -101,6 +101,18 @@ type Tools interface {
 	Remedy(Want) string
 }
 
+// Rekeyed is an Ecosystem that reads more of some projects than it once did, and so gives them other keys.
+type Rekeyed interface {
+	// EarlierKey returns the key that a lockfile had then, or "".
+	EarlierKey(lock Lockfile) string
+}
+
+// A Negotiator is an Ecosystem whose indexes have several forms.
+type Negotiator interface {
+	// Negotiate returns the form that suits a request's Accept header.
+	Negotiate(index Document, accept string) Document
+}
+
 // Scripts is an Ecosystem whose packages have install scripts.
 type Scripts interface {
 	// Rebuild returns the step that runs the scripts of the named packages in a copy of a tree.

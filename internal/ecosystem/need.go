@@ -29,7 +29,7 @@ func (l *Lockfile) Optional() bool { return l.Declared || l.Tool != "" }
 // Forgives reports whether a command goes on without l after err.
 func (l *Lockfile) Forgives(err error) bool {
 	switch {
-	case l.Need == Unneeded, l.Aside && errors.Is(err, ErrUnusable):
+	case l.Need == Unneeded, l.Spare, l.Aside && errors.Is(err, ErrUnusable):
 		return true
 	case problem.Refused(err):
 		return false

@@ -28,13 +28,15 @@ type ToolPin struct {
 	Program, File string
 	// Spec is all that decides which release it is, such as pnpm@10.1.0.
 	Spec string
+	// Spare says that the project's packages are installed without it, so that only a command that starts it has a use for it.
+	Spare bool
 }
 
 // ToolFor returns the request for a tool that l's project wants.
 func (l *Lockfile) ToolFor(pin ToolPin) Lockfile {
 	return Lockfile{
 		Ecosystem: l.Ecosystem, Root: l.Root, Dir: l.Dir, Limit: l.Limit, Aside: l.Aside, Need: l.Need,
-		Tool: pin.Program, File: pin.File, Data: []byte(pin.Spec),
+		Tool: pin.Program, File: pin.File, Data: []byte(pin.Spec), Spare: pin.Spare,
 	}
 }
 

@@ -56,7 +56,9 @@ type Use struct {
 	Env []string
 	// First and Last are folders for either end of PATH.
 	First, Last []string
-	Toolchains  []string
+	// Wrappers come before First, and have scripts that stand in for programs. A profile that limits programs would deny those.
+	Wrappers   []string
+	Toolchains []string
 	// Interpreter is the host's program that the tree links to, if there is one.
 	Interpreter string
 }

@@ -101,6 +101,10 @@ func (d *delivery) send(w http.ResponseWriter, r *http.Request) error {
 		if !d.Ecosystem.Traits().Recorded { // such tools read many indexes of which they want nothing
 			d.caller.Listed(d.ask.Name)
 		}
+		if eco, has := d.Ecosystem.(ecosystem.Negotiator); has {
+			w.Header().Add("Vary", "Accept")
+			document = eco.Negotiate(document, r.Header.Get("Accept"))
+		}
 		return d.write(w, r, document.ContentType, bytes.NewReader(document.Body))
 	case d.ask.Kind == ecosystem.Relayed:
 		file, err := d.Relay(r.Context(), d.ask)

@@ -1,6 +1,8 @@
 package project
 
 import (
+	"slices"
+
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 )
@@ -27,10 +29,21 @@ func (p Project) withTools(lockfiles []ecosystem.Lockfile, command []string) (ex
 		extended = append(extended, tools...)
 	}
 	for _, lock := range lockfiles {
-		extended = append(extended, toolsOf(lock)...)
+		for _, tool := range toolsOf(lock) {
+			if tool.Spare && len(command) > 0 && !mayStart(command, tool.Tool) {
+				tool.Need = ecosystem.Unneeded
+			}
+			extended = append(extended, tool)
+		}
 		extended = append(extended, lock)
 	}
 	return extended
+}
+
+// mayStart reports whether a command names a program, or could start any.
+func mayStart(command []string, program string) bool {
+	d := demand{words: ecosystem.Words(command...)}
+	return slices.Contains(d.words, program) || d.couldStartAnything()
 }
 
 func toolsOf(lock ecosystem.Lockfile) (tools []ecosystem.Lockfile) {

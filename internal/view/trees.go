@@ -66,6 +66,9 @@ func (p *planner) useTrees() {
 			// Another folder's pin must not take the place of the tool that this one uses.
 			use = ecosystem.Use{Last: use.First, Toolchains: use.Toolchains, Interpreter: use.Interpreter}
 		}
+		if !p.Profile.LimitsPrograms() {
+			use.First = slices.Concat(use.Wrappers, use.First)
+		}
 		p.set(use.Env)
 		p.view.Path = slices.Concat(use.First, p.view.Path)
 		last = slices.Concat(use.Last, last)

@@ -240,7 +240,8 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 // Use activates the environment.
 func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	return withInterpreter(tree, ecosystem.Use{
-		First: []string{dir + "/" + frontDir, dir + "/" + venv + "/bin"}, Env: []string{"VIRTUAL_ENV=" + dir + "/" + venv, "UV_NO_SYNC=1"},
+		Wrappers: []string{dir + "/" + frontDir}, First: []string{dir + "/" + venv + "/bin"},
+		Env: []string{"VIRTUAL_ENV=" + dir + "/" + venv, "UV_NO_SYNC=1"},
 	})
 }
 

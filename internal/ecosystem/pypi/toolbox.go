@@ -29,7 +29,7 @@ func (toolbox) Wanted(lock ecosystem.Lockfile) (pins []ecosystem.ToolPin) {
 	declared := lock.Others[pyprojectFile]
 	want := func(program, file, required string, usesIt bool) {
 		if (required != "" && !isInstalled(program, required)) || (usesIt && ecosystem.Program(program) == "") {
-			pins = append(pins, ecosystem.ToolPin{Program: program, File: cmp.Or(file, lock.File), Spec: program + required})
+			pins = append(pins, ecosystem.ToolPin{Program: program, File: cmp.Or(file, lock.File), Spec: program + required, Spare: true})
 		}
 	}
 	declares := func(table string) bool { return lock.Declared && bytes.Contains(declared, []byte("[tool."+table)) }
