@@ -23,6 +23,8 @@ type Traits struct {
 	// Resolver and Toolbox are nil if its projects always keep a lockfile, and pin no tool.
 	Resolver Resolver
 	Toolbox  Toolbox
+	// Runtime is nil unless projects choose among the installed releases of its language.
+	Runtime *Runtime
 	// Install, if set, returns the step that installs the project itself, or nil if it needs none. The step runs in the real
 	// project with the run's rights, and again when its Variant changes. ownScriptsSealed says that Scripts.OwnScripts have run.
 	Install func(lock Lockfile, tree string, ownScriptsSealed bool) (*Step, error)

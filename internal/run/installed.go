@@ -29,6 +29,7 @@ func Installed(ctx context.Context, s *session.Session, rehash bool) (compose.Tr
 
 // Approve has all the project's lockfiles approved. If one of them takes a recording, it still returns the others.
 func Approve(ctx context.Context, s *session.Session, wish admit.Wish) ([]session.Approval, error) {
+	s.UseProjectRuntimes(wish.Consent)
 	found, err := approveLockfiles(ctx, s, wish)
 	switch {
 	case err != nil:

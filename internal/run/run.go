@@ -69,6 +69,9 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		o.Args = shell(image)
 	}
 	s.Command = o.Args
+	if image == nil {
+		s.UseProjectRuntimes(o.Approve)
+	}
 	found, failed, err := approveProject(ctx, s, o, profile)
 	if err != nil || failed != nil {
 		return failed, err

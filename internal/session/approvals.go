@@ -34,6 +34,9 @@ func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
 			lock.Variables[name] = s.grantedVariable(name)
 		}
 	}
+	if err == nil && s.runtimes.pending {
+		err = s.chooseRuntimes(lockfiles, s.Command)
+	}
 	return lockfiles, err
 }
 
@@ -140,6 +143,8 @@ func (s *Session) FetchApprovals() {
 // AllLockfiles returns the lockfiles, after the implicit ones for which something is recorded.
 // One that is optional counts once it has been approved.
 func (s *Session) AllLockfiles() ([]ecosystem.Lockfile, error) {
+	// A key may depend on the runtime, and must be the one that a run looks for.
+	s.demandRuntimes(runtimeDemand{quiet: true})
 	lockfiles, err := s.Lockfiles()
 	lockfiles = slices.DeleteFunc(lockfiles, func(lock ecosystem.Lockfile) bool {
 		if !lock.Optional() {

@@ -75,7 +75,8 @@ type Session struct {
 	// Folders are those below the root in which Lockfiles looked.
 	Folders []string
 
-	updated bool // the team's repository has been asked since the session began
+	runtimes runtimeDemand
+	updated  bool // the team's repository has been asked since the session began
 }
 
 // Bare opens a session without its trust repository, for the commands that make or mend one.
@@ -92,6 +93,7 @@ func Bare(o Options) (s *Session, err error) {
 	if err := os.Setenv("PATH", strings.Join(slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds), ":")); err != nil {
 		return nil, err
 	}
+	ecosystem.KeepOutOf(s.Project.Holds)
 	s.Keys = keyring.NewRing(s.Dirs.Keys(), o.KeyFiles)
 	s.Trust = trust.Options{Offline: o.Offline, Notice: o.UI.Notice, Keys: s.Keys.Signers}
 	s.Store, err = treestore.Open(s.Dirs.Store())
@@ -120,6 +122,7 @@ func (s *Session) In(root, dir string) *Session {
 	other.Project.Dir = dir
 	other.Folders = nil
 	other.Command = nil
+	other.runtimes = runtimeDemand{}
 	other.Path = slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds)
 	other.Sources = &fetch.Sources{Store: s.Store, Policy: s.Policy, Offline: s.Offline, Notice: s.UI.Notice}
 	return &other

@@ -128,8 +128,17 @@ func (t *table) showPrefix(dir string) bool {
 		t.showReadOnly(parent + "/lib")
 		return false
 	}
-	hasMark := func(pattern string) bool { return len(matchesIn(parent, []string{pattern})) > 0 }
-	return (isManaged(parent) || slices.ContainsFunc(prefixMarks, hasMark)) && t.showReadOnly(parent)
+	return (isManaged(parent) || hasPrefixMark(parent)) && t.showReadOnly(parent)
+}
+
+// hasPrefixMark lists the folder once, and looks further only for the marks that start with a name in it.
+func hasPrefixMark(dir string) bool {
+	entries, unlisted := os.ReadDir(dir)
+	return slices.ContainsFunc(prefixMarks, func(mark string) bool {
+		first, _, _ := strings.Cut(mark, "/")
+		possible := unlisted != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == first })
+		return possible && len(matchesIn(dir, []string{mark})) > 0
+	})
 }
 
 // showMatches shows the parts of a folder that patterns match.

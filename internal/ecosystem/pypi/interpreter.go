@@ -10,14 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
 )
 
 //go:embed probe.py
@@ -41,18 +39,30 @@ func (i *interpreter) version() string { return i.Markers["python_full_version"]
 // The minor versions whose programs are looked for by name.
 const oldestPython, newestPython = 8, 17
 
-// installed lists the Pythons in order of preference: as on PATH, and then those that uv manages.
-// Nothing is run, not even a version manager's shim, since this is part of every start.
-var installed = sync.OnceValue(func() (found []string) {
+var pythonsByPath ecosystem.Memo[[]string]
+
+// installed lists the Pythons in order of preference: as on PATH, and then those of the version managers.
+func installed() []string {
+	found, _ := pythonsByPath.Do(os.Getenv("PATH"), func() ([]string, error) { return findPythons(), nil })
+	return found
+}
+
+// findPythons runs nothing, not even a version manager's shim, since this is part of every start.
+func findPythons() (found []string) {
 	add := func(file string) {
 		if _, err := os.Lstat(file); err != nil {
 			return
 		}
-		if real, err := filepath.EvalSymlinks(file); err == nil {
-			found = ecosystem.AppendNew(found, real)
+		if real, err := filepath.EvalSymlinks(file); err == nil && !slices.Contains(found, real) && ecosystem.IsUsersOwn(file) {
+			found = append(found, real)
 		}
 	}
+	searched := map[string]bool{}
 	addManaged := func(versions, preferred string) {
+		if searched[versions] || !filepath.IsAbs(versions) {
+			return
+		}
+		searched[versions] = true
 		add(filepath.Join(versions, preferred, "bin/python3"))
 		entries, _ := os.ReadDir(versions)
 		slices.SortFunc(entries, func(a, b os.DirEntry) int { return policy.CompareVersions("maven", b.Name(), a.Name()) })
@@ -68,7 +78,7 @@ var installed = sync.OnceValue(func() (found []string) {
 		manager := filepath.Dir(dir)
 		if filepath.Base(dir) == "shims" {
 			global, _ := os.ReadFile(manager + "/version")
-			addManaged(manager+"/versions", cmp.Or(os.Getenv("PYENV_VERSION"), firstWord(global)))
+			addManaged(manager+"/versions", cmp.Or(os.Getenv("PYENV_VERSION"), ecosystem.FirstWord(global)))
 			addManaged(manager+"/installs/python", "latest")
 			continue
 		}
@@ -77,23 +87,16 @@ var installed = sync.OnceValue(func() (found []string) {
 			add(fmt.Sprint(dir, "/python3.", minor))
 		}
 	}
-	addManaged(cmp.Or(os.Getenv("UV_PYTHON_INSTALL_DIR"), ecosystem.InHome(".local/share/uv/python")), "default")
-	return found
-})
-
-func firstWord(content []byte) string {
-	for line := range strings.Lines(string(content)) {
-		if fields := strings.Fields(line); len(fields) > 0 && fields[0][0] != '#' {
-			return fields[0]
-		}
+	for _, manager := range pythonManagers() {
+		addManaged(filepath.Join(manager.Root, manager.Releases), "default")
 	}
-	return ""
+	return found
 }
 
 // wishedVersion returns the version in a folder's .python-version, if that is a plain one.
 func wishedVersion(dir string) string {
-	content, _ := ecosystem.ReadProjectFile(dir, ".python-version", maxPyproject) // it is only a wish
-	if version := firstWord(content); strings.Trim(version, "0123456789.") == "" {
+	content, _ := ecosystem.ReadProjectFile(dir, versionFile, maxPyproject) // it is only a wish
+	if version := ecosystem.FirstWord(content); ecosystem.IsPlainVersion(version) {
 		return version
 	}
 	return ""
@@ -126,30 +129,18 @@ func probe(file string) (*interpreter, error) {
 
 // chooseInterpreter returns the first Python that the project supports and wishes for. Another patch release will do.
 func chooseInterpreter(dir, supported string) (*interpreter, error) {
-	wished := wishedVersion(dir)
-	parts := strings.Split(wished, ".")
-	var seen []string
-	for _, prefix := range slices.Compact([]string{wished, strings.Join(parts[:min(len(parts), 2)], ".")}) {
-		seen = nil
-		for _, file := range installed() {
-			if dir != "" && strings.HasPrefix(file, dir+"/") {
-				continue
-			}
-			found, err := probe(file)
-			if err != nil {
-				continue
-			}
-			seen = append(seen, found.version())
-			if satisfies(found.version(), supported) && (prefix == "" || strings.HasPrefix(found.version()+".", prefix+".")) {
-				return found, nil
-			}
+	wishes := []ecosystem.RuntimeWish{supportWish("its lockfile", cmp.Or(supported, ">=3"))}
+	if wished := wishedVersion(dir); wished != "" {
+		wishes = append(wishes, lockfilesPin(versionFile, wished))
+	}
+	choice, err := pythonRuntime.Choose(wishes, func(file string) ecosystem.RuntimeRelease {
+		if file == "" || (dir != "" && strings.HasPrefix(file, dir+"/")) {
+			return ecosystem.RuntimeRelease{}
 		}
+		return describePython(file)
+	})
+	if err != nil {
+		return nil, err
 	}
-	wanted := supported
-	if wished != "" {
-		wanted = wished + " (in .python-version)"
-	}
-	return nil, problem.Fail("%w the Python packages: they need Python %s, and this machine has %s", ecosystem.ErrUnusable,
-		cmp.Or(wanted, "3"), cmp.Or(strings.Join(seen, ", "), "none")).
-		Hint("install one that fits, on PATH or with: uv python install")
+	return probe(choice.Release.Program)
 }

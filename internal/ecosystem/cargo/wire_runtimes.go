@@ -1,0 +1,3 @@
+package cargo
+
+func init() { traits.Runtime = &rustRuntime }

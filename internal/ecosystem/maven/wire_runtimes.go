@@ -1,0 +1,3 @@
+package maven
+
+func init() { traits.Runtime = &javaRuntime }

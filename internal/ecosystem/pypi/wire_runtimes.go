@@ -1,0 +1,3 @@
+package pypi
+
+func init() { traits.Runtime = &pythonRuntime }
