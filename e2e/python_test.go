@@ -221,6 +221,7 @@ func TestPythonBadInputNamesTheNextStep(t *testing.T) {
 	w.python("").refused("it calls itself requests@1.0.0")
 	w.write(".python-version", "3.2\n")
 	w.python("").exits(125).says("need Python 3.2 (in .python-version)", "uv python install")
+	w.write(".python-version", "")
 	w.write("uv.lock", "version = 2\n")
 	w.python("").exits(125).says("its version is 2, not 1", "upgrade provgate")
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -196,15 +195,24 @@ func TestRuntimePythonAndJavaAreTheProjects(t *testing.T) {
 	w.asking("build.gradle.kts", toolchain, java...).ok().prints("java 90.0.1", "92.0.1-tem")
 }
 
+// standInRustup goes by its variable, then by a project's file. Where the real one would install something, it fails.
+const standInRustup = `#!/bin/sh
+cd ~/.rustup/toolchains
+[ -n "$RUSTUP_TOOLCHAIN" ] && exec "$RUSTUP_TOOLCHAIN/bin/rustc"
+grep -qs 1.95.0 ~/app/rust-toolchain.toml && echo by the file && exec 1.95.0-*/bin/rustc
+echo syncing; exit 1
+`
+
 func TestRuntimeRustupInstallsNothing(t *testing.T) {
-	testenv.Need(t, "rustup")
 	w := newWorld(t)
-	w.install(installation{path: "~/none", files: allFiles(
+	w.install(installation{path: "~/.cargo/bin", files: allFiles(
+		map[string]string{".cargo/bin/rustup": standInRustup, ".cargo/bin/rustc": "-> rustup"},
 		standInRust("stable", "1.90.0"), standInRust("1.80.1", "1.80.1"), standInRust("1.95.0", "1.95.0"),
 		map[string]string{".rustup/settings.toml": "version = '12'\ndefault_toolchain = 'stable-x86_64-unknown-linux-gnu'\n"},
 	)})
 	const file = "rust-toolchain.toml"
-	w.asking(file, "[toolchain]\nchannel = '1.95.0'\ncomponents = ['clippy']\n", "rustc").ok().prints("rust 1.95.0").never("asks for")
+	w.asking(file, "[toolchain]\nchannel = '1.95.0'\ncomponents = ['clippy']\n", "rustc").ok().
+		prints("by the file", "rust 1.95.0").never("asks for")
 	w.asking("rust-toolchain", "1.80\n", "rustc").ok().prints("rust 1.80.1").never("asks for")
 	w.asking(file, "[toolchain]\nchannel = '1.85.0'\n", "rustc").ok().prints("rust 1.90.0").says("nearest", "rustup toolchain install 1.85.0")
 	w.asking(file, "[toolchain]\ncomponents = ['rust-src']\n", "rustc").ok().prints("rust 1.90.0").
@@ -219,16 +227,11 @@ func TestRuntimeRustupInstallsNothing(t *testing.T) {
 func TestRuntimeAlsoRunsTheInstallScripts(t *testing.T) {
 	testenv.Need(t, "node", "npm")
 	w := newWorld(t)
-	usual := w.env[0]
-	newer := filepath.Dir(w.useNewerTools())
-	version := strings.TrimSpace(w.host("sh", "-c", "node -v").ok().stdout)
-	w.env[0] = usual
-	w.install(installation{path: "~/none", files: map[string]string{".nvm/versions/node/" + version: "-> " + newer}})
+	older := strings.TrimSpace(w.host("node", "-v").ok().stdout)
+	w.useNewerTools()
+	w.run("node", "-v").ok().never(older)
 	w.lock(w.public.Publish(scripted("addon", "node -v > built")))
 	w.pg("allow", "scripts:pkg:npm/addon").ok()
-	both := []string{"run", "--approve", "--", "sh", "-c", "echo $(node -v) $(cat node_modules/addon/built)"}
-	before := strings.TrimSpace(w.host("sh", "-c", "node -v").ok().stdout)
-	w.pg(both...).ok().prints(before + " " + before)
-	w.write(".nvmrc", version)
-	w.pg(both...).ok().prints(version + " " + version)
+	w.write(".nvmrc", older)
+	w.sh("echo $(node -v) $(cat node_modules/addon/built); command -v verdaccio").ok().prints(older + " " + older)
 }

@@ -19,6 +19,8 @@ type Runtime struct {
 	Line int
 	// InOrder says that the first release which fits is the best. Otherwise that is the nearest to the usual one.
 	InOrder bool
+	// Varied says that releases of one version differ, so that the one with a pin's very name is sought even if the usual one fits.
+	Varied bool
 	// Wishes reads what the project asks for in place's folder. lock is the nearest lockfile, or has no File.
 	// It runs at every start.
 	Wishes func(place, lock Lockfile) []RuntimeWish
@@ -66,7 +68,7 @@ type RuntimeWish struct {
 	Heeded bool
 	// Beside says that the project's tool finds that release by itself, so that it need only be there.
 	Beside bool
-	// Install is the version to give a manager. Without one, the wish is of a kind that nothing installed can meet.
+	// Install is the version to give a version manager. It is empty if none is known.
 	Install string
 	// Lacks, if set, words what else the file asks for that the chosen release does not have, or returns "".
 	Lacks func(RuntimeRelease) string
@@ -103,11 +105,13 @@ func (r *Runtime) Unmet(w RuntimeWish, releases []RuntimeRelease) error {
 	return failure.Hint("to install one: %s", r.InstallCommand(w))
 }
 
+// longestWish bounds what is repeated of a project's file.
+const longestWish = 80
+
 // Words returns a wish's text, fit to be shown.
 func (w RuntimeWish) Words() string {
-	const most = 80
-	if len(w.Text) > most {
-		return strconv.Quote(w.Text[:most] + "...")
+	if len(w.Text) > longestWish {
+		return strconv.Quote(w.Text[:longestWish] + "...")
 	}
 	if !Only(w.Text, " .,-+_*/:@^~<>=!|") {
 		return strconv.Quote(w.Text)

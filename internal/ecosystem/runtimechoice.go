@@ -18,13 +18,19 @@ type RuntimeChoice struct {
 	Unmet []RuntimeWish
 }
 
+// HasPin reports whether the project asks for one release, whether or not that is installed.
+func (c RuntimeChoice) HasPin() bool {
+	return slices.ContainsFunc(c.Wishes, func(w RuntimeWish) bool { return w.Pin })
+}
+
 // Choose picks a release. describe is given a path at which there may be a program, and returns the zero value for
 // one that must not be used. The error is that of a hard wish which no release meets.
 func (r *Runtime) Choose(wishes []RuntimeWish, describe func(program string) RuntimeRelease) (RuntimeChoice, error) {
 	usual := describe(r.usual())
 	choice := RuntimeChoice{Wishes: wishes, Release: usual, Usual: true}
 	fitting := []RuntimeRelease{usual}
-	if usual.Version == "" || slices.ContainsFunc(wishes, func(w RuntimeWish) bool { return w.Newest || !w.Names(usual) }) {
+	mayPreferAnother := func(w RuntimeWish) bool { return w.Newest || (w.Pin && r.Varied) || !w.Names(usual) }
+	if usual.Version == "" || slices.ContainsFunc(wishes, mayPreferAnother) {
 		fitting = r.releases(usual, describe)
 	}
 	installed := fitting

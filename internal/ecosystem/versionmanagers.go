@@ -95,7 +95,7 @@ func (m VersionManager) Programs(name string) (files []string) {
 func (r *Runtime) InstallCommand(w RuntimeWish) string {
 	managers := slices.DeleteFunc(r.Managers(), func(m VersionManager) bool { return m.Command == "" })
 	manager := managers[max(slices.IndexFunc(managers, VersionManager.present), 0)]
-	return strings.ReplaceAll(manager.Command, "{version}", shellescape.Quote(w.Install))
+	return strings.ReplaceAll(manager.Command, "{version}", shellescape.Quote(w.Install[:min(len(w.Install), longestWish)]))
 }
 
 // heldByProject is the process's, as PATH is: an ecosystem also chooses where it is given no more than a folder.

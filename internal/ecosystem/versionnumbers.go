@@ -37,13 +37,15 @@ func compareReleases(a, b RuntimeRelease) int { return CompareNumbers(a.Version,
 // RangeWish returns the wish for a range. The version that it would have installed has line numbers.
 func RangeWish(file, text string, line int, allows func(version string) bool) RuntimeWish {
 	wish := RuntimeWish{File: file, Text: text, Allows: func(r RuntimeRelease) bool { return allows(r.Version) }}
-	for _, bound := range strings.FieldsFunc(text, func(r rune) bool { return !strings.ContainsRune("0123456789.", r) }) {
+	const enough = 80 // each bound is tried against the whole text
+	start := text[:min(len(text), enough)]
+	for _, bound := range strings.FieldsFunc(start, func(r rune) bool { return !strings.ContainsRune("0123456789.", r) }) {
 		// The newest release of the bound's own line may fit, or only the bound, or a line beside it.
 		for _, step := range []int{0, 1, -1} {
 			numbers := leading(bound, line)
 			numbers[line-1] += step
-			if start := joinNumbers(numbers); allows(start + strings.Repeat(".99", max(3-line, 0))) {
-				wish.Install = start
+			if series := joinNumbers(numbers); allows(series + strings.Repeat(".99", max(3-line, 0))) {
+				wish.Install = series
 				return wish
 			}
 			if exact := joinNumbers(leading(bound, 3)); allows(exact) {

@@ -69,6 +69,9 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	if !o.Consent && !s.UI.Interactive() {
 		return nil, nil, problem.Refuse("the recording: there is no terminal to ask on afterwards").Hint("to approve it unasked, add --yes")
 	}
+	if err := s.UseRuntimesToRecord(o.Args); err != nil {
+		return nil, nil, err
+	}
 	r, err := newRecording(s, o)
 	if err != nil {
 		return nil, nil, err

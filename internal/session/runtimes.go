@@ -197,7 +197,7 @@ func (c chooser) use(choice ecosystem.RuntimeChoice) (reached bool) {
 	}
 	current := ecosystem.Program(c.runtime.Program)
 	// A pin goes past a shim, which might insist on a release that is not installed.
-	stays := current == choice.Release.Program || (choice.Usual && choice.Pinned == nil && current != "")
+	stays := current == choice.Release.Program || (choice.Usual && !choice.HasPin() && current != "")
 	if stays || (c.runtime.Proxied != nil && c.runtime.Proxied()) {
 		return true
 	}

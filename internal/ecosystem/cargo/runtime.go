@@ -12,7 +12,7 @@ import (
 )
 
 var rustRuntime = ecosystem.Runtime{
-	Name: "Rust", Program: "rustc", Line: 1,
+	Name: "Rust", Program: "rustc", Line: 1, Varied: true,
 	Wishes: rustWishes, Usual: usualRust, Managers: rustManagers, Describe: describeRust, Variables: rustVariables, Proxied: usesRustup,
 }
 
@@ -93,7 +93,7 @@ func rustVariables(choice ecosystem.RuntimeChoice) []string {
 	if pin != nil && pin.Lacks != nil && pin.Lacks(choice.Release) == "" && slices.Contains(choice.Release.Names, pin.Text) {
 		return nil
 	}
-	if choice.Usual && !slices.ContainsFunc(choice.Wishes, func(w ecosystem.RuntimeWish) bool { return w.Pin }) {
+	if choice.Usual && !choice.HasPin() {
 		return nil
 	}
 	return []string{toolchainVariable + "=" + choice.Release.Names[0]}

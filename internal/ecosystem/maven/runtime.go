@@ -15,7 +15,7 @@ import (
 )
 
 var javaRuntime = ecosystem.Runtime{
-	Name: "Java", Program: "java", Line: 1,
+	Name: "Java", Program: "java", Line: 1, Varied: true,
 	Wishes: javaWishes, Usual: usualJava, Managers: javaManagers, Describe: describeJava, Variables: javaVariables,
 }
 

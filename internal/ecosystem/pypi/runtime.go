@@ -18,11 +18,13 @@ var pythonRuntime = ecosystem.Runtime{
 	Wishes: pythonWishes, Programs: installed, Managers: pythonManagers, Describe: describePython,
 }
 
+func pyenvRoot() string { return cmp.Or(os.Getenv("PYENV_ROOT"), ecosystem.InHome(".pyenv")) }
+
 func pythonManagers() []ecosystem.VersionManager {
 	ofUV := cmp.Or(os.Getenv("UV_PYTHON_INSTALL_DIR"), ecosystem.InDataHome("uv/python"))
 	return append([]ecosystem.VersionManager{
 		{Root: ofUV, Program: "uv", Command: "uv python install {version}"},
-		{Root: cmp.Or(os.Getenv("PYENV_ROOT"), ecosystem.InHome(".pyenv")), Releases: "versions", Command: "pyenv install {version}"},
+		{Root: pyenvRoot(), Releases: "versions", Command: "pyenv install {version}"},
 	}, ecosystem.MiseAndAsdf("python", "python")...)
 }
 
@@ -69,11 +71,23 @@ func pythonPin(place, lock ecosystem.Lockfile) []ecosystem.RuntimeWish {
 	if name == versionFile && ecosystem.IsPlainVersion(words) && besideLockfile() {
 		return []ecosystem.RuntimeWish{lockfilesPin(folder.FromRoot(name), words)}
 	}
+	if isLeftToPyenv(words) {
+		return nil
+	}
 	wishes := ecosystem.PinWish(folder.FromRoot(name), words)
 	if len(wishes) > 0 && ecosystem.Only(words, ".-+@") && words[0] != '-' {
 		wishes[0].Install = words
 	}
 	return wishes
+}
+
+// isLeftToPyenv reports whether words name Python 2 or a virtual environment. provgate uses neither, but a shim can.
+func isLeftToPyenv(words string) bool {
+	if words == "" || !ecosystem.Only(words, "._-") {
+		return false
+	}
+	_, err := os.Stat(filepath.Join(pyenvRoot(), "versions", words, "pyvenv.cfg"))
+	return err == nil || strings.HasPrefix(words, "2.")
 }
 
 // lockfilesPin is the wish of a .python-version that lies beside a lockfile. The environment is made for no other.
