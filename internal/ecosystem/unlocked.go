@@ -28,3 +28,26 @@ func (l *Lockfile) ResolvedAs(file string, data []byte) (Lockfile, error) {
 	err := l.Ecosystem.Gather(&resolved, nil)
 	return resolved, err
 }
+
+// A Nesting is a Resolver or a Toolbox whose tool goes by the nearest project alone, whatever lies above that.
+type Nesting interface {
+	// Nearest returns the folder of the project that the tool works on if it is started in place.Dir, or "". It runs at every start.
+	Nearest(place Lockfile) string
+}
+
+// An Insistent is a Resolver whose tool cannot work without a lockfile in the project.
+//
+// Its plan keeps the one that was Resolved, and writes it at the top of the tree. A run sees a copy of that, mounted on an
+// empty file. So an empty file of that name is no lockfile.
+type Insistent interface {
+	// Lockfile returns that name.
+	Lockfile() string
+}
+
+// InsistsOn returns the name of the lockfile that a run is lent if its project keeps none, or "".
+func (t *Traits) InsistsOn() string {
+	if insistent, is := t.Resolver.(Insistent); is {
+		return insistent.Lockfile()
+	}
+	return ""
+}

@@ -128,11 +128,20 @@ func (p Project) Implicit(eco ecosystem.Ecosystem) ecosystem.Lockfile {
 
 func lockfilesIn(dir string) (found []ecosystem.Lockfile) {
 	for _, eco := range all.Ecosystems {
-		if name := firstIn(dir, eco.Traits().Lockfiles); name != "" {
+		if name := firstIn(dir, eco.Traits().Lockfiles); name != "" && !isMountPoint(eco, dir, name) {
 			found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name})
 		}
 	}
 	return found
+}
+
+// isMountPoint recognises the file on which a run, which may be going on or have been killed, mounts a resolved lockfile.
+func isMountPoint(eco ecosystem.Ecosystem, dir, name string) bool {
+	if name != eco.Traits().InsistsOn() {
+		return false
+	}
+	info, err := os.Lstat(filepath.Join(dir, name))
+	return errors.Is(err, fs.ErrNotExist) || (err == nil && info.Mode().IsRegular() && info.Size() == 0)
 }
 
 // firstIn returns the first of the names that a folder has, or "".

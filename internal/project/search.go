@@ -79,7 +79,7 @@ func (p Project) walk() (found []string) {
 		if i > 0 && (has(".git") || has(generatedMarks...)) {
 			continue
 		}
-		if i > 0 && has(all.Lockfiles...) {
+		if i > 0 && has(all.Lockfiles...) && len(lockfilesIn(filepath.Join(p.Root, dir))) > 0 {
 			found = append(found, dir)
 		}
 		for _, entry := range entries {

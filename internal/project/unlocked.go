@@ -19,16 +19,39 @@ var ErrNoLockfile = errors.New("there is no lockfile")
 func (p Project) declaringFiles(lockfiles []ecosystem.Lockfile) (found []ecosystem.Lockfile) {
 	for _, eco := range all.Ecosystems {
 		resolver := eco.Traits().Resolver
-		if resolver == nil || p.hasNear(lockfiles, eco) || !p.mayBeRoot(p.Root) {
+		if resolver == nil || !p.mayBeRoot(p.Root) {
 			continue
 		}
-		for _, dir := range p.upward() {
+		for _, dir := range p.unlockedFolders(lockfiles, eco) {
 			if name := firstIn(dir, resolver.Files()); name != "" {
 				found = append(found, ecosystem.Lockfile{Ecosystem: eco, Dir: dir, File: name, Declared: true})
 			}
 		}
 	}
 	return found
+}
+
+// unlockedFolders returns those in which a declaring file would count.
+func (p Project) unlockedFolders(lockfiles []ecosystem.Lockfile, eco ecosystem.Ecosystem) []string {
+	nesting, nests := eco.Traits().Resolver.(ecosystem.Nesting)
+	if !nests && p.hasNear(lockfiles, eco) {
+		return nil
+	}
+	if !nests {
+		return p.upward()
+	}
+	dirs := p.upward()
+	// A lockfile ends the search, so that the usual start reads nothing more.
+	if locked := slices.IndexFunc(dirs, func(dir string) bool {
+		return slices.ContainsFunc(lockfiles, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco && lock.Dir == dir })
+	}); locked >= 0 {
+		dirs = dirs[:locked]
+	}
+	if len(dirs) == 0 {
+		return nil
+	}
+	nearest := nesting.Nearest(p.place(eco))
+	return slices.DeleteFunc(dirs, func(dir string) bool { return dir != nearest })
 }
 
 // hasNear reports whether one of an ecosystem's lockfiles lies in or above the current folder.

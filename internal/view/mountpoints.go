@@ -28,12 +28,21 @@ type mountPoints struct {
 	// notes has a file for each folder that a run has made. It outlives a crash, so that the next run cleans up.
 	notes string
 	held  []*os.File
+	// releases undo what was done to mount single files.
+	releases []func()
 }
 
 func (m *mountPoints) note(path string) string { return filepath.Join(m.notes, statedir.Name(path)) }
 
-// Close removes the folders that a run has made, unless another run holds them.
+func (m *mountPoints) writeNote(path string) error {
+	return errors.Join(os.MkdirAll(m.notes, 0o700), os.WriteFile(m.note(path), nil, 0o600))
+}
+
+// Close removes the folders and files that a run has made, unless another run holds them.
 func (m *mountPoints) Close() {
+	for _, release := range slices.Backward(m.releases) {
+		release()
+	}
 	for _, lock := range slices.Backward(m.held) {
 		if durable.Relock(lock, durable.Exclusive|durable.NoWait) == nil && os.Remove(m.note(lock.Name())) == nil {
 			removeMountPoint(lock)
@@ -71,7 +80,7 @@ func (m *mountPoints) hold(base, name string) (present bool, err error) {
 		}
 		m.held = append(m.held, lock)
 		if made {
-			return true, errors.Join(os.MkdirAll(m.notes, 0o700), os.WriteFile(m.note(path), nil, 0o600))
+			return true, m.writeNote(path)
 		}
 		return true, nil
 	}

@@ -114,7 +114,7 @@ func Plan(spec Spec) (*View, error) {
 	}
 	p.addIdentity()
 	for _, step := range []func() error{
-		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.addSpellings,
+		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.lendLockfiles, p.addSpellings,
 		p.protectGit, p.hideState, p.hideSecrets, p.hideToolchainLogins,
 		p.addClients, p.addVariables, p.finish,
 	} {

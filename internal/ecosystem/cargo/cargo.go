@@ -12,6 +12,7 @@ import (
 	"github.com/git-pkgs/purl"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 )
 
 // Ecosystem implements ecosystem.Ecosystem.
@@ -21,8 +22,9 @@ type Ecosystem struct{ ecosystem.Defaults }
 func (Ecosystem) Name() string { return "cargo" }
 
 var traits = ecosystem.Traits{
-	Lockfiles: []string{"Cargo.lock"},
-	Declaring: []string{"Cargo.toml"},
+	Lockfiles: []string{lockFile},
+	Declaring: []string{manifestFile},
+	Resolver:  resolver{},
 	Tools:     []string{"cargo"},
 	Programs:  []string{"rustc", "maturin", "napi", "tauri", "wasm-pack"},
 	InHome:    []string{".cargo/bin", ".cargo/registry", ".cargo/git"},
@@ -98,6 +100,9 @@ func (Ecosystem) Remedy(want ecosystem.Want) string {
 		return ecosystem.Record(want.Typed...)
 	case ecosystem.Writer:
 		return want.RecordNamed()
+	}
+	if want.Name != "" && want.Lockfile == "" {
+		return problem.Command("approve") + "  # or, to write a Cargo.lock: " + ecosystem.Record("cargo", "fetch")
 	}
 	return ecosystem.Record("cargo", "fetch")
 }

@@ -77,6 +77,9 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		p.Crates = append(p.Crates, crate{pin.PURL, entry.Name, entry.Version, ecosystem.WithoutCredentials(entry.Source), ""})
 	}
 	p.link(packages, purls)
+	if lock.Resolved {
+		p.Resolved = withoutCredentials(string(lock.Data), packages)
+	}
 	request.Index = projectMirror(lock)
 	if err := checkManifests(lock, packages, request); err != nil {
 		return nil, err
@@ -98,7 +101,7 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 // projectMirror returns the registry that the project's own configuration puts in place of the public one.
 func projectMirror(lock ecosystem.Lockfile) string {
 	var own settings
-	if data, err := lock.ReadFile(".cargo/config.toml"); err != nil || ecosystem.DecodeTOML(data, &own) != nil {
+	if data, err := lock.ReadFile(projectSettings); err != nil || ecosystem.DecodeTOML(data, &own) != nil {
 		return "" // cargo reports what is wrong with it
 	}
 	name := own.Source["crates-io"].ReplaceWith

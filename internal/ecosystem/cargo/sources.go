@@ -34,6 +34,8 @@ const (
 type plan struct {
 	Crates       []crate             `json:"crates,omitempty"`
 	Dependencies map[string][]string `json:"dependencies,omitempty"`
+	// Resolved is the lockfile of a project that keeps none.
+	Resolved string `json:"resolved,omitzero"`
 }
 
 type crate struct {
@@ -95,6 +97,9 @@ func (plan) Needs(string) bool { return true }
 func (p plan) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
 	tree.Mount(sourcesDir)
 	tree.Folder(notesDir)
+	if p.Resolved != "" {
+		tree.Write(lockFile, 0o644, []byte(p.Resolved))
+	}
 	for _, c := range p.Crates {
 		files := units[c.PURL]
 		fromGit := strings.HasPrefix(c.Source, "git+")
