@@ -15,22 +15,37 @@ func (p Project) place(eco ecosystem.Ecosystem) ecosystem.Lockfile {
 
 // withTools puts before each lockfile the tools that it wants. A project with nothing to install can still pin one.
 func (p Project) withTools(lockfiles []ecosystem.Lockfile, command []string) (extended []ecosystem.Lockfile) {
-	var places []ecosystem.Lockfile
-	for _, eco := range all.Ecosystems {
-		if !p.hasNear(lockfiles, eco) && p.mayBeRoot(p.Root) {
-			places = append(places, p.place(eco))
-		}
-	}
-	for _, place := range places {
+	for _, place := range p.pinningPlaces(lockfiles) {
 		tools := toolsOf(place)
 		p.markNeeds(tools, command)
 		extended = append(extended, tools...)
 	}
 	for _, lock := range lockfiles {
-		extended = append(extended, toolsOf(lock)...)
+		if _, nests := lock.Ecosystem.Traits().Toolbox.(ecosystem.Nesting); !nests || lock.Aside {
+			extended = append(extended, toolsOf(lock)...)
+		}
 		extended = append(extended, lock)
 	}
 	return extended
+}
+
+// pinningPlaces returns the folders that decide the tools for the current one, where no lockfile's folder does.
+func (p Project) pinningPlaces(lockfiles []ecosystem.Lockfile) (places []ecosystem.Lockfile) {
+	if !p.mayBeRoot(p.Root) {
+		return nil
+	}
+	for _, eco := range all.Ecosystems {
+		place := p.place(eco)
+		if nesting, nests := eco.Traits().Toolbox.(ecosystem.Nesting); nests {
+			place.Dir = nesting.Nearest(place)
+		} else if p.hasNear(lockfiles, eco) {
+			continue
+		}
+		if place.Dir != "" {
+			places = append(places, place)
+		}
+	}
+	return places
 }
 
 func toolsOf(lock ecosystem.Lockfile) (tools []ecosystem.Lockfile) {

@@ -28,6 +28,8 @@ type plan struct {
 	// Mentioned are the PATH@VERSION that are only named in the module graph. go list -m all wants an .info for each.
 	Mentioned []string `json:"mentioned,omitempty"`
 	Consulted []string `json:"consulted,omitempty"`
+	// Toolchain is all that the plan of one has.
+	Toolchain *toolchain `json:"toolchain,omitzero"`
 }
 
 type cached struct {
@@ -72,7 +74,11 @@ func (Ecosystem) Unpack(pkg manifest.Package, packed *io.SectionReader, budget *
 
 // Placement implements ecosystem.Ecosystem.
 func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
-	return ecosystem.DecodePlan[plan](raw)
+	p, err := ecosystem.DecodePlan[plan](raw)
+	if p.Toolchain != nil {
+		return *p.Toolchain, err
+	}
+	return p, err
 }
 
 func (p plan) Needs(purl string) bool { return p.Cached[purl].Name != "" }

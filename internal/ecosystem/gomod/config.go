@@ -27,6 +27,15 @@ func defaults(dir string) map[string]string {
 	return ecosystem.ReadVariables(data)
 }
 
+// userFile is where go env -w writes.
+func userFile() string {
+	file := cmp.Or(os.Getenv("GOENV"), ecosystem.InConfigHome("go/env"))
+	if file == "off" {
+		return os.DevNull // or a project's file of that name would choose the proxy
+	}
+	return file
+}
+
 func proxiesOf(config *ecosystem.Config, list string) (proxies []string) {
 	for proxy := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '|' }) {
 		switch proxy = strings.TrimSpace(proxy); {
@@ -44,10 +53,7 @@ func proxiesOf(config *ecosystem.Config, list string) (proxies []string) {
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	config := ecosystem.NewConfig("")
 	stock := defaults(dir)
-	file := cmp.Or(os.Getenv("GOENV"), ecosystem.InConfigHome("go/env"))
-	if file == "off" {
-		file = os.DevNull // or a project's file of that name would choose the proxy
-	}
+	file := userFile()
 	own := ecosystem.ReadVariables(config.ReadGuarded(file, "@"))
 	setting := func(name string) string { return cmp.Or(os.Getenv(name), own[name], stock[name]) }
 	config.Public = append(proxiesOf(config, stock["GOPROXY"]), "")[0]

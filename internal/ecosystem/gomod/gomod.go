@@ -26,6 +26,7 @@ var traits = ecosystem.Traits{
 	Declaring: []string{"go.mod", "go.work.sum"},
 	Tools:     []string{"go"},
 	Programs:  []string{"gotestsum", "golangci-lint", "goreleaser"},
+	Toolbox:   toolbox{},
 	InHome:    []string{"go/bin", "go/pkg/mod", "go/src"},
 	Refusals:  ecosystem.PlainText,
 

@@ -120,7 +120,7 @@ func plainText(body string) ecosystem.Document {
 // A registry implements ecosystem.Registry.
 type registry struct {
 	ecosystem.Remote
-	databases ecosystem.Memo[*database] // just one, which the first pin's source decides
+	databases ecosystem.Memo[*database] // one for toolchains and one for the rest; the first pin's source decides it
 }
 
 // Registry implements ecosystem.Ecosystem.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -27,13 +28,22 @@ const publicKey = "+033de0ae+Ac4zctda0e5eza+HJyk9SxEdh+s3Ux18htTTAD8OuAn8"
 
 // Attest proves that everybody sees these bytes for this version. A module that
 // has a source of its own is private, and the database never hears its name.
+// A toolchain is in no go.sum, so go takes none without a proof, and neither does this.
 func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) ([]manifest.Evidence, error) {
 	_, pattern, owned := r.Policy.Owner("golang", pin.Name)
-	if (owned && pattern != ecosystem.EveryName) || pin.Source == upstream.Direct ||
-		module.MatchPrefixPatterns(r.Config.Settings["GONOSUMDB"], pin.Name) {
+	private := (owned && pattern != ecosystem.EveryName) || pin.Source == upstream.Direct ||
+		module.MatchPrefixPatterns(r.Config.Settings["GONOSUMDB"], pin.Name)
+	required := pin.Name == toolchainModule
+	if private && !required {
 		return nil, nil
 	}
-	db, err := r.databases.Do("", func() (*database, error) { return r.open(context.WithoutCancel(ctx), pin.Source) })
+	db, err := r.databases.Do(strconv.FormatBool(required), func() (*database, error) {
+		return r.open(context.WithoutCancel(ctx), pin.Source, required)
+	})
+	if db == nil && err == nil && required {
+		return nil, problem.Fail("only the checksum database can vouch for a toolchain, and GOSUMDB names none").
+			Hint("set GOSUMDB, or install that version of Go yourself")
+	}
 	if db == nil {
 		return nil, err
 	}
@@ -42,6 +52,8 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) ([]manifest.E
 	switch {
 	case err != nil && strings.Contains(err.Error(), sumdb.ErrSecurity.Error()):
 		return nil, problem.Refuse("the checksum database %s: it has shown two histories that cannot both be true", db.name)
+	case err != nil && required:
+		return nil, problem.Fail("the checksum database %s gave no proof: %w", db.name, err)
 	case err != nil:
 		return nil, problem.Fail("the checksum database %s gave no proof: %w", db.name, err).
 			Hint("if the module is private, add it to GONOSUMDB")
@@ -64,7 +76,7 @@ type database struct {
 
 // open returns nil if there is no database to ask. It is reached through the proxy, or at an address that the
 // user has given. Behind a proxy that does not relay it, go.sum may list private names that nothing marks as such.
-func (r *registry) open(ctx context.Context, proxy string) (*database, error) {
+func (r *registry) open(ctx context.Context, proxy string, required bool) (*database, error) {
 	fields := strings.Fields(r.Config.Settings["GOSUMDB"])
 	if len(fields) == 0 || fields[0] == "off" {
 		return nil, nil
@@ -78,7 +90,7 @@ func (r *registry) open(ctx context.Context, proxy string) (*database, error) {
 		base = strings.TrimSuffix(fields[1], "/")
 	} else if _, err := r.Document(ctx, base+"/supported"); ecosystem.IgnoreMissing(err) != nil {
 		return nil, err
-	} else if err != nil && proxy != r.Config.Public {
+	} else if err != nil && proxy != r.Config.Public && !required {
 		return nil, nil
 	} else if err != nil {
 		base = "https://" + d.name
