@@ -121,3 +121,13 @@ func TestGoWorkspaceAndReplacements(t *testing.T) {
 	w.run("go", "list", "-deps", "./one", "./tests/two").ok().prints("lib.test/left", "lib.test/right").says("2 packages to approve").never("1 package to")
 	w.pg("-C", "one", "run", "--", "go", "list", "-deps", ".").ok()
 }
+
+func TestGoRunOfAVersionHasOneTrueHint(t *testing.T) {
+	w := goWorld(t)
+	w.goModule(".", w.public.Module(release{Name: "lib.test/left"}), "lib.test/left")
+	w.public.Module(release{Name: "other.test/kit", Files: map[string]string{"cmd/hello/main.go": "package main\nfunc main() {}\n"}})
+	const program = "other.test/kit/cmd/hello@v1.0.0"
+	w.run("go", "run", "-n", program).refused("approve --manifest hello -- go run -n "+program).never("--manifest cmd", "--manifest kit")
+	w.pg("approve", "--yes", "--manifest", "hello", "--", "go", "run", "-n", program).ok()
+	w.pg("run", "--manifest", "hello", "--", "go", "run", "-n", program).ok()
+}

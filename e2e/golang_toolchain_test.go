@@ -35,12 +35,13 @@ func goToolchainWorld(t *testing.T) (w *world, publish func(name string, age tim
 	})
 	w.env = append(w.env, "GOSUMDB="+verifier, "GONOSUMDB=*", "GOTOOLCHAIN=auto")
 	return w, func(name string, age time.Duration, honest bool) {
-		toolchain := release{Name: "golang.org/toolchain", Version: "v0.0.1-" + name + ".linux-" + runtime.GOARCH, Age: age, Files: map[string]string{
+		version := "v0.0.1-" + name + ".linux-" + runtime.GOARCH
+		toolchain := release{Name: "golang.org/toolchain", Version: version, Age: age, Files: map[string]string{
 			"bin/go":               "#!/bin/sh\ntouch " + w.home + "/ran\nexec \"$(dirname \"$0\")/../pkg/tool/any/compile\"\n",
 			"pkg/tool/any/compile": "#!/bin/sh\necho stand-in " + name + "\n",
 			"src/_go.mod":          "module std\n",
 		}}
-		sums.Store(toolchain.Version, w.public.Module(toolchain))
+		sums.Store(version, w.public.Module(toolchain))
 		if !honest {
 			toolchain.Files["bin/extra"] = ""
 			w.public.Module(toolchain)

@@ -88,7 +88,7 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if len(words) > 2 && words[0] == "-C" {
 		words = words[2:]
 	}
-	versioned := slices.ContainsFunc(words, func(word string) bool { return !strings.HasPrefix(word, "-") && strings.Contains(word, "@") })
+	versioned := slices.ContainsFunc(words, isVersioned)
 	switch command := strings.Join(words[:min(len(words), 2)], " ") + " "; {
 	case strings.HasPrefix(command, "get ") || command == "mod tidy " || command == "work sync " ||
 		(command == "mod download " && len(words) > 2):
@@ -100,12 +100,19 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	return ecosystem.Fetcher, typed
 }
 
+func isVersioned(word string) bool {
+	return !strings.HasPrefix(word, "-") && strings.Contains(word, "@")
+}
+
 // Remedy implements ecosystem.Ecosystem.
 func (Ecosystem) Remedy(want ecosystem.Want) string {
-	switch {
+	switch at := slices.IndexFunc(want.Typed, isVersioned); {
 	case want.Activity == ecosystem.Installer:
 		return ecosystem.Record(want.Typed...)
-	case want.Activity == ecosystem.Writer && strings.Contains(strings.Join(want.Typed, " "), "@"):
+	case want.Activity == ecosystem.Writer && at >= 0:
+		// go asks about every prefix of the program's path, and one command approves them all.
+		program, _, _ := strings.Cut(want.Typed[at], "@")
+		want.Name, _, _ = module.SplitPathVersion(strings.TrimSuffix(program, "/..."))
 		return want.RecordNamed()
 	}
 	return ecosystem.Record("go", "mod", "tidy")
