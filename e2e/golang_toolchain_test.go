@@ -98,6 +98,7 @@ func TestGoNestedModuleCountsFromInside(t *testing.T) {
 	w.pg("-C", "plugin", "run", "--approve", "--", "go", "list", "-deps", ".").ok().prints("lib.test/right")
 	w.pg("-C", "newer", "run", "--approve", "--", "go", "version").ok().prints("stand-in go1.99.0")
 	w.pg("run", "--", "go", "version").ok().prints("go version go1.")
+	w.pg("run", "--", "sh", "-c", "cd newer && go version").ok().prints("stand-in go1.99.0")
 
 	w.write("go.mod", w.read("go.mod")+"toolchain go1.99.0\n")
 	w.pg("-C", "plugin", "run", "--", "go", "version").ok().prints("go version go1.")

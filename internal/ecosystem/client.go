@@ -67,6 +67,8 @@ type Inside struct {
 	InUse, Online bool
 	// StandIn says that the project is a copy, as in a recording, a step or an analysis.
 	StandIn bool
+	// Brought says that one of its tools is mounted.
+	Brought bool
 }
 
 // Default returns the source of the names that nobody owns.

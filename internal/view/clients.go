@@ -30,6 +30,7 @@ func (p *planner) addClient(eco ecosystem.Ecosystem) error {
 	inside := ecosystem.Inside{
 		Home: p.Home, CAPEM: p.CA, StandIn: p.StandIn != "",
 		Sources: p.Policy.SourcesOf(eco.Name()), InUse: slices.Contains(p.InUse, eco), Online: len(p.Profile.Endpoints()) > 0,
+		Brought: slices.ContainsFunc(p.Lockfiles, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco && lock.Tool != "" }),
 	}
 	setup := eco.Client(config, inside)
 	for _, dir := range setup.Fleeting {

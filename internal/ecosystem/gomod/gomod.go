@@ -67,6 +67,10 @@ func proxyPath(name, version, ending string) string {
 // Client leaves the checksum database to the gate, which has asked it about all that it serves.
 func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
 	env := []string{"GOMODCACHE=" + ecosystem.JoinedDir("golang") + "/" + cacheDir, "GOSUMDB=off", "GOTOOLCHAIN=local", "GOVCS=*:off"}
+	// In another module's folder, go then finds that one's toolchain on PATH. It never downloads one.
+	if inside.Brought && switchesItself() {
+		env = append(env, "GOTOOLCHAIN=path")
+	}
 	for _, proxy := range []string{config.Public, inside.Default(config)} {
 		if strings.HasPrefix(proxy, "http") {
 			env = append(env, "GOPROXY="+proxy)

@@ -71,6 +71,12 @@ func hostToolchain() (name, setting string) {
 	return name, cmp.Or(setting, ecosystem.ReadVariables(data)["GOTOOLCHAIN"], "local")
 }
 
+// switchesItself reports whether the user lets a go.mod choose the toolchain.
+func switchesItself() bool {
+	_, setting := hostToolchain()
+	return strings.HasSuffix(setting, "auto")
+}
+
 // switchTo applies go's rules to a go.mod or go.work, and returns the toolchain to download, or "". local is empty if there is no go.
 func switchTo(local, setting string, file []byte) string {
 	chosen, mode, _ := strings.Cut(setting, "+")
