@@ -26,6 +26,7 @@ var traits = ecosystem.Traits{
 	Declaring: []string{"go.mod", "go.work.sum"},
 	Tools:     []string{"go"},
 	Programs:  []string{"gotestsum", "golangci-lint", "goreleaser"},
+	Toolbox:   toolbox{},
 	InHome:    []string{"go/bin", "go/pkg/mod", "go/src"},
 	Refusals:  ecosystem.PlainText,
 
@@ -66,6 +67,10 @@ func proxyPath(name, version, ending string) string {
 // Client leaves the checksum database to the gate, which has asked it about all that it serves.
 func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosystem.Setup {
 	env := []string{"GOMODCACHE=" + ecosystem.JoinedDir("golang") + "/" + cacheDir, "GOSUMDB=off", "GOTOOLCHAIN=local", "GOVCS=*:off"}
+	// In another module's folder, go then finds that one's toolchain on PATH. It never downloads one.
+	if inside.Brought && switchesItself() {
+		env = append(env, "GOTOOLCHAIN=path")
+	}
 	for _, proxy := range []string{config.Public, inside.Default(config)} {
 		if strings.HasPrefix(proxy, "http") {
 			env = append(env, "GOPROXY="+proxy)
@@ -87,7 +92,7 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	if len(words) > 2 && words[0] == "-C" {
 		words = words[2:]
 	}
-	versioned := slices.ContainsFunc(words, func(word string) bool { return !strings.HasPrefix(word, "-") && strings.Contains(word, "@") })
+	versioned := slices.ContainsFunc(words, isVersioned)
 	switch command := strings.Join(words[:min(len(words), 2)], " ") + " "; {
 	case strings.HasPrefix(command, "get ") || command == "mod tidy " || command == "work sync " ||
 		(command == "mod download " && len(words) > 2):
@@ -99,12 +104,19 @@ func (Ecosystem) Activity(args []string) (ecosystem.Activity, []string) {
 	return ecosystem.Fetcher, typed
 }
 
+func isVersioned(word string) bool {
+	return !strings.HasPrefix(word, "-") && strings.Contains(word, "@")
+}
+
 // Remedy implements ecosystem.Ecosystem.
 func (Ecosystem) Remedy(want ecosystem.Want) string {
-	switch {
+	switch at := slices.IndexFunc(want.Typed, isVersioned); {
 	case want.Activity == ecosystem.Installer:
 		return ecosystem.Record(want.Typed...)
-	case want.Activity == ecosystem.Writer && strings.Contains(strings.Join(want.Typed, " "), "@"):
+	case want.Activity == ecosystem.Writer && at >= 0:
+		// go asks about every prefix of the program's path, and one command approves them all.
+		program, _, _ := strings.Cut(want.Typed[at], "@")
+		want.Name, _, _ = module.SplitPathVersion(strings.TrimSuffix(program, "/..."))
 		return want.RecordNamed()
 	}
 	return ecosystem.Record("go", "mod", "tidy")
