@@ -96,3 +96,16 @@ func TestGradleVerificationMetadataIsHonoured(t *testing.T) {
 	w.write("gradle.lockfile", "org.left:lib:1.1=runtimeClasspath\n")
 	w.run("curl", "-sSf", jar.URL).fails().says("no approved manifest pins it")
 }
+
+func TestMavenPluginMayNeedAReleaseOfTheProjectItself(t *testing.T) {
+	w := mavenWorld(t, "curl")
+	w.copyIn("../testdata/projects/maven-wrapper")
+	w.policy(`approval { min_age = "0s" }`)
+	earlier := w.public.POM(release{Name: "test.app/app", Version: "0.9"}, "jar")
+	const plugin = reg.Maven + "/org/left/plugin/1/plugin-1.pom"
+	w.public.Put(plugin, []byte("<project><dependencies><dependency><groupId>test.app</groupId><artifactId>app</artifactId>"+
+		"</dependency></dependencies></project>"))
+	w.pg("approve", "--yes", "--", "curl", "-sSf", earlier.URL).fails().says("one of this project's workspaces")
+	w.neverAsked(w.public, "test/app")
+	w.pg("approve", "--yes", "--", "curl", "-sSf", w.public.URL+plugin, earlier.URL).ok().says("test.app/app@0.9")
+}

@@ -66,3 +66,14 @@ func TestTheHostsPrivateCAHoldsWhereTLSPassesThrough(t *testing.T) {
 		})
 	}
 }
+
+func TestJavaTrustsTheHostsPrivateCAWhereTLSPassesThrough(t *testing.T) {
+	testenv.Need(t, "java", "javac")
+	w := newWorld(t)
+	a := w.serverWithKeyInItsCAFile()
+	w.write("Get.java", `class Get { public static void main(String[] args) throws Exception {
+		java.net.URI.create(args[0]).toURL().openStream().transferTo(System.out); } }`)
+	w.pg("allow", "net:tcp://localhost:"+a.port).ok()
+	w.env = append(w.env, "SSL_CERT_FILE="+a.ca)
+	w.run("java", "Get.java", a.URL).ok().prints("api answered")
+}

@@ -2,8 +2,11 @@ package run
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -21,11 +24,28 @@ func mentions(args []string, eco ecosystem.Ecosystem) bool {
 	return slices.ContainsFunc(ecosystem.Words(args...), func(word string) bool { return slices.Contains(eco.Traits().Tools, path.Base(word)) })
 }
 
+// recordsBuild reports whether a command names a tool that is recorded while it builds the project. Such builds often ask git for a version.
+func recordsBuild(args []string) bool {
+	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
+		return eco.Traits().Recorded && len(eco.Traits().Lockfiles) > 0 && mentions(args, eco)
+	})
+}
+
 // approveLockfiles reads the project's lockfiles, and has them approved.
 func approveLockfiles(ctx context.Context, s *session.Session, wish admit.Wish) (admit.Approvals, error) {
+	return approveOrPostpone(ctx, s, wish, false)
+}
+
+// approveOrPostpone is approveLockfiles. With asksLater, it passes over a tool that the question after a recording will cover.
+func approveOrPostpone(ctx context.Context, s *session.Session, wish admit.Wish, asksLater bool) (admit.Approvals, error) {
 	lockfiles, err := s.Lockfiles()
 	if err != nil {
 		return admit.Approvals{}, err
+	}
+	for i, lock := range lockfiles {
+		if isIdleWrapper(lock, s.Command) || (asksLater && waitsForRecording(s, lock, lockfiles)) {
+			lockfiles[i].Need = ecosystem.Unneeded
+		}
 	}
 	return admit.Project(ctx, s, lockfiles, wish)
 }
@@ -36,7 +56,8 @@ func approveProject(
 	ctx context.Context, s *session.Session, o Options, profile policy.Profile,
 ) (found admit.Approvals, failed *job.Outcome, err error) {
 	wish := admit.Wish{Consent: o.Approve}
-	if found, err = approveLockfiles(ctx, s, wish); err != nil || o.Manifest != "" {
+	asksLater := o.Manifest == "" && !o.Approve && s.UI.Interactive()
+	if found, err = approveOrPostpone(ctx, s, wish, asksLater); err != nil || o.Manifest != "" {
 		return found, nil, err
 	}
 	wanted, err := toRecord(s, o, found)
@@ -45,6 +66,9 @@ func approveProject(
 	}
 	if failed, err = rehearse(ctx, s, o, profile, found.Approved, wanted); err != nil || failed != nil {
 		return found, failed, err
+	}
+	if err := approveFetchedTools(ctx, s, found); err != nil {
+		return found, nil, err
 	}
 	found, err = approveLockfiles(ctx, s, wish)
 	return found, nil, err
@@ -64,8 +88,12 @@ func toRecord(s *session.Session, o Options, found admit.Approvals) (wanted []ec
 		known := slices.Concat(approvals, implicit)
 		first := slices.IndexFunc(found.Unrecorded, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco })
 		none := !slices.ContainsFunc(known, func(a session.Approval) bool { return a.Ecosystem == eco })
+		// Another release of the tool has other plugins by default.
+		newTool := slices.ContainsFunc(found.Approved, func(a session.Approval) bool {
+			return a.Ecosystem == eco && a.Tool != "" && a.Change != nil
+		})
 		switch {
-		case o.Approve && (first >= 0 || !none || len(eco.Traits().Lockfiles) == 0) && !recordedFor(known, eco, o.Args):
+		case o.Approve && (first >= 0 || !none || len(eco.Traits().Lockfiles) == 0) && (newTool || !recordedFor(known, eco, o.Args)):
 			wanted = append(wanted, eco)
 		case first < 0 || !none:
 		case s.UI.Interactive():
@@ -114,7 +142,11 @@ func rehearse(
 		return nil, err
 	}
 	if outcome.Status != 0 && (!outcome.Failed() || len(outcome.Log.Of(runlog.Refusal)) > 0 && !r.fetchedAny()) {
-		r.workshop.ShowOutput()
+		if errors.Is(outcome.NotStarted, fs.ErrNotExist) && !strings.Contains(o.Args[0], "/") && ecosystem.Program(o.Args[0]) == "" {
+			s.UI.Notice("%s is not installed, and the project pins no release that provgate could bring; install it", o.Args[0])
+		} else {
+			r.workshop.ShowOutput()
+		}
 		return outcome, nil
 	}
 	for _, eco := range wanted {

@@ -12,40 +12,53 @@ import (
 
 // addClients sets up package managers and TLS clients for the gate.
 func (p *planner) addClients() error {
+	roots := p.addRoots()
 	for _, eco := range all.Ecosystems {
-		if err := p.addClient(eco); err != nil {
+		if err := p.addClient(eco, roots); err != nil {
 			return err
 		}
 	}
-	p.addRoots()
+	for _, t := range slices.Backward(p.Trees) {
+		if wrappers, wrapped := t.Lock.Wrappers(); wrapped {
+			p.addSetup(wrappers.Settle(t.Lock, t.Place(), p.Home))
+		}
+	}
 	return nil
 }
 
-func (p *planner) addClient(eco ecosystem.Ecosystem) error {
+func (p *planner) addClient(eco ecosystem.Ecosystem, roots []byte) error {
 	dir := ecosystem.Nearest(p.Lockfiles, eco, p.Project.Dir).Dir
 	config, err := p.Sources.Config(eco, dir)
 	if err != nil {
 		return err
 	}
 	inside := ecosystem.Inside{
-		Home: p.Home, CAPEM: p.CA, StandIn: p.StandIn != "",
+		Home: p.Home, CAPEM: roots, StandIn: p.StandIn != "",
 		Sources: p.Policy.SourcesOf(eco.Name()), InUse: slices.Contains(p.InUse, eco), Online: len(p.Profile.Endpoints()) > 0,
 	}
-	setup := eco.Client(config, inside)
-	for _, dir := range setup.Fleeting {
-		p.table.add(sandbox.Mount{Kind: sandbox.Memory, Target: dir, Writable: true})
-	}
-	for name, content := range setup.Files {
-		p.table.addFile(name, content)
-	}
-	for name, target := range setup.Links {
-		p.table.add(sandbox.Mount{Kind: sandbox.Symlink, Target: name, Source: target})
-	}
-	p.set(setup.Env)
+	p.addSetup(eco.Client(config, inside))
 	for _, credential := range slices.AppendSeq(slices.Collect(maps.Values(config.Credentials)), maps.Values(config.Logins)) {
 		for _, values := range config.HeadersOf(credential) {
 			p.view.Secrets = append(p.view.Secrets, values[0][strings.Index(values[0], " ")+1:])
 		}
 	}
 	return p.hideCredentials(eco, dir, config.ProjectFile)
+}
+
+// addSetup passes over what another setup has added, since two folders may pin the same tool.
+func (p *planner) addSetup(setup ecosystem.Setup) {
+	var mounts []sandbox.Mount
+	for _, dir := range setup.Fleeting {
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Memory, Target: dir, Writable: true})
+	}
+	for name, content := range setup.Files {
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.File, Target: name, Source: string(content)})
+	}
+	for name, target := range setup.Links {
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Symlink, Target: name, Source: target})
+	}
+	p.table.add(slices.DeleteFunc(mounts, func(m sandbox.Mount) bool {
+		return slices.ContainsFunc(p.table.mounts, func(other sandbox.Mount) bool { return other.Target == m.Target && other.Kind == m.Kind })
+	})...)
+	p.set(setup.Env)
 }

@@ -3,10 +3,12 @@ package view
 import (
 	"encoding/pem"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/text"
 )
 
@@ -17,22 +19,49 @@ const nodeVariable = "NODE_EXTRA_CA_CERTS"
 
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}
 
+// bundleFolders are those of a sandbox in which systems keep the file that these lead to.
+var bundleFolders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"}
+
 // addRoots has TLS clients trust the gate and, where TLS can run from end to end, what each of them trusts on the host.
-func (p *planner) addRoots() {
+// It returns the content of CABundle.
+func (p *planner) addRoots() (bundle []byte) {
 	p.table.addFile(ecosystem.CAFile, p.CA)
 	for _, name := range bundleVariables {
 		p.variables[name] = ecosystem.CABundle
 	}
+	p.coverSystemBundle()
 	if !carriesRawTCP(p.Profile) {
 		p.table.addFile(ecosystem.CABundle, p.CA)
-		return
+		return p.CA
 	}
-	p.table.addFile(ecosystem.CABundle, slices.Concat(hostRoots(), p.CA))
+	bundle = slices.Concat(hostRoots(), p.CA)
+	p.table.addFile(ecosystem.CABundle, bundle)
 	for _, name := range append(slices.Clone(bundleVariables[1:]), nodeVariable) { // the first is in the bundle
 		if roots := certificatesIn(os.Getenv(name)); roots != nil {
 			p.variables[name] = ecosystem.FilesDir + "/" + name + ".pem"
 			p.table.addFile(p.variables[name], slices.Concat(roots, p.CA))
 		}
+	}
+	return bundle
+}
+
+// coverSystemBundle is for the clients that read no variable, such as those built on GnuTLS. An image keeps its own files.
+func (p *planner) coverSystemBundle() {
+	if p.Image != nil {
+		return
+	}
+	for _, file := range systemBundles {
+		real, err := filepath.EvalSymlinks(file)
+		if err != nil || !slices.ContainsFunc(bundleFolders, func(dir string) bool { return sandbox.Within(real, dir) }) {
+			continue
+		}
+		content := p.CA
+		if carriesRawTCP(p.Profile) {
+			own, _ := os.ReadFile(real) // clients could not read it either
+			content = slices.Concat(own, []byte("\n"), p.CA)
+		}
+		p.table.add(sandbox.Mount{Kind: sandbox.Cover, Target: real, Source: string(content)})
+		return
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/text"
 )
 
-// properties are those of the user's gradle.properties.
+// properties are those of the user's gradle.properties, or of a wrapper.
 type properties map[string]string
 
 var (
@@ -21,14 +21,18 @@ var (
 	escapedMark  = regexp.MustCompile(`\\([^0-9A-Za-z])`)
 )
 
+func parseProperties(data []byte) properties {
+	parsed := properties{}
+	for _, line := range propertyLine.FindAllStringSubmatch(string(text.Unix(data)), -1) {
+		parsed[line[1]] = escapedMark.ReplaceAllString(line[2], "$1")
+	}
+	return parsed
+}
+
 // readGradle hides Gradle's own settings from every sandbox, and applies them to a Gradle build.
 func readGradle(config *ecosystem.Config, dir string) properties {
 	home := cmp.Or(os.Getenv("GRADLE_USER_HOME"), ecosystem.InHome(".gradle"))
-	own := properties{}
-	data := text.Unix(config.ReadSecret(filepath.Join(home, "gradle.properties")))
-	for _, line := range propertyLine.FindAllStringSubmatch(string(data), -1) {
-		own[line[1]] = escapedMark.ReplaceAllString(line[2], "$1")
-	}
+	own := parseProperties(config.ReadSecret(filepath.Join(home, "gradle.properties")))
 	scripts := initScripts(config, home)
 	if !slices.ContainsFunc(gradleScripts, func(name string) bool { return filetree.Exists(filepath.Join(dir, name)) }) {
 		return own

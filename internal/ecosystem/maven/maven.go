@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"software.sslmate.com/src/go-pkcs12"
@@ -37,11 +38,12 @@ var traits = ecosystem.Traits{
 	Lockfiles: append([]string{pomFile}, gradleScripts...),
 	Declaring: []string{"*gradle.lockfile", path.Base(verificationFile), "*.versions.toml"},
 	Tools:     []string{"mvn", "mvnw", "gradle", "gradlew"},
+	Toolbox:   toolbox{},
 	Recorded:  true,
 	Refusals:  ecosystem.ProblemJSON,
-	// Local repositories, and what Gradle, Groovy and Ant add to every build.
+	// Local repositories, the wrappers' downloads, and what Gradle, Groovy and Ant add to every build.
 	InHome: []string{
-		".m2", ".ivy2", ".gradle/caches/modules-2", ".gradle/init.d", ".gradle/init.gradle", ".gradle/init.gradle.kts",
+		mavenHome, gradleWrapper, ".ivy2", ".gradle/caches/modules-2", ".gradle/init.d", ".gradle/init.gradle", ".gradle/init.gradle.kts",
 		".groovy/lib", ".groovy/grapes", ".ant/lib",
 	},
 
@@ -78,22 +80,27 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 			"GRADLE_OPTS=" + trust + " -Dorg.gradle.daemon.registry.base=" + ecosystem.CacheDir + "/gradle -Dorg.gradle.welcome=never",
 		},
 	}
-	if inside.Online {
+	// With neither wget nor curl, Maven's wrapper fetches its jar with a plain java.
+	if inside.Online || (inside.InUse && ecosystem.Program("curl") == "" && ecosystem.Program("wget") == "") {
 		setup.Env = append(setup.Env, "JAVA_TOOL_OPTIONS="+trust)
 	}
 	if inside.InUse {
-		setup.Fleeting = []string{inside.Home + "/.m2", inside.Home + "/.gradle/caches/modules-2"}
+		setup.Fleeting = []string{inside.Home + "/" + mavenHome, inside.Home + "/.gradle/caches/modules-2"}
 		setup.Files[inside.Home+"/.m2/settings.xml"] = fmt.Appendf(nil, settingsInside, escapeXML(ecosystem.JoinedDir("maven")+"/"+repositoryDir),
 			escapeXML(inside.Default(config)))
 	}
 	return setup
 }
 
-// trustStore encodes the run's own certificate, which always parses.
-func trustStore(certificate []byte) []byte {
-	block, _ := pem.Decode(certificate)
-	parsed, _ := x509.ParseCertificate(block.Bytes)
-	store, _ := pkcs12.Passwordless.EncodeTrustStore([]*x509.Certificate{parsed}, "")
+// trustStore encodes certificates without parsing them, which would slow a start where the host's are among them.
+func trustStore(bundle []byte) []byte {
+	var entries []pkcs12.TrustStoreEntry
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			entries = append(entries, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: block.Bytes}, FriendlyName: strconv.Itoa(len(entries))})
+		}
+	}
+	store, _ := pkcs12.Passwordless.EncodeTrustStoreEntries(entries, "") // it only wraps bytes
 	return store
 }
 

@@ -93,13 +93,18 @@ func (r repositories) forReleases() []repository {
 	})
 }
 
+type dependency struct {
+	Group    string `xml:"groupId"`
+	Artifact string `xml:"artifactId"`
+}
+
 type pom struct {
-	XMLName      xml.Name   `xml:"project"`
-	Group        string     `xml:"groupId"`
-	Artifact     string     `xml:"artifactId"`
-	ParentGroup  string     `xml:"parent>groupId"`
-	Dependencies []struct{} `xml:"dependencies>dependency"`
-	Managed      []struct{} `xml:"dependencyManagement>dependencies>dependency"`
+	XMLName      xml.Name     `xml:"project"`
+	Group        string       `xml:"groupId"`
+	Artifact     string       `xml:"artifactId"`
+	ParentGroup  string       `xml:"parent>groupId"`
+	Dependencies []dependency `xml:"dependencies>dependency"`
+	Managed      []dependency `xml:"dependencyManagement>dependencies>dependency"`
 	repositories
 	Profiles []struct {
 		Activation *struct{} `xml:"activation"`

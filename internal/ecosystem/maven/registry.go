@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
+	"io"
 	"os"
 	"path"
 	"slices"
@@ -38,13 +39,18 @@ func (Ecosystem) Registry(remote ecosystem.Remote) ecosystem.Registry {
 	})}
 }
 
-func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
+func pinOf(ask ecosystem.Ask) *ecosystem.Pin {
 	pin := ecosystem.RegistryPin("maven", ask.Name, ask.Version, ask.File, "file_name", ask.File)
-	pin.Foreign = true
 	if rest, regular := strings.CutPrefix(ask.File, path.Base(ask.Name)+"-"+ask.Version); regular {
 		classifier, kind, _ := strings.Cut(rest, ".")
 		pin.PURL = ecosystem.PURL("maven", ask.Name, ask.Version, "classifier", strings.TrimPrefix(classifier, "-"), "type", kind)
 	}
+	return pin
+}
+
+func (r *registry) Pin(ask ecosystem.Ask) *ecosystem.Pin {
+	pin := pinOf(ask)
+	pin.Foreign = true
 	pin.Digest, _ = manifest.ParseDigest(r.demanded()[ask.Key()]) // most files have none
 	return pin
 }
@@ -59,6 +65,9 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 	for _, pin := range pins {
 		if r.unpublishable(pin.Source, pin.Version) {
 			continue
+		}
+		if err := r.checkClaims(pin.Name, pin.Source); err != nil {
+			return err
 		}
 		listing := &ecosystem.Listing{Package: manifest.Package{URL: pin.Source + "/" + pathOf(pin.Name, pin.Version, pin.File)}}
 		var reply upstream.Reply
@@ -161,6 +170,9 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 	if r.unpublishable(source, ask.Version) {
 		return nil, upstream.ErrNotFound
 	}
+	if err := r.checkClaims(ask.Name, source); err != nil {
+		return nil, err
+	}
 	body, err := r.Document(ctx, source+"/"+pathOf(ask.Name, ask.Version, metadataFile))
 	if err != nil {
 		return nil, err
@@ -187,11 +199,28 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 }
 
 func (*registry) Recorded(pins []*ecosystem.Pin, transcript ecosystem.Transcript) ([]byte, error) {
-	p := plan{transcript, map[string]string{}}
+	p := plan{Transcript: transcript, Paths: map[string]string{}}
 	for _, pin := range pins {
 		p.Paths[pin.PURL] = pathOf(pin.Name, pin.Version, pin.File)
 	}
 	return ecosystem.EncodePlan(p)
+}
+
+// Cites implements ecosystem.Citing. It passes over a POM that it cannot read, and names that depend on other properties than the group.
+func (*registry) Cites(pin *ecosystem.Pin, content io.Reader) (names []string) {
+	if path.Ext(pin.File) != ".pom" {
+		return nil
+	}
+	var p pom
+	data, err := io.ReadAll(content)
+	if err != nil || decodeXML(data, &p) != nil {
+		return nil
+	}
+	for _, d := range slices.Concat(p.Dependencies, p.Managed) {
+		group := strings.ReplaceAll(strings.TrimSpace(d.Group), "${project.groupId}", path.Dir(pin.Name))
+		names = append(names, group+"/"+strings.TrimSpace(d.Artifact))
+	}
+	return names
 }
 
 // AskFor implements ecosystem.Transcribed.

@@ -18,6 +18,9 @@ const (
 	metadataFile  = "maven-metadata.xml"
 	repositoryDir = "repository"
 	wholeFile     = "whole"
+	// A build tool's tree has distributionDir. It holds the archive whole, and its files in openedDir.
+	distributionDir = "distribution"
+	openedDir       = "home"
 )
 
 // Route reads a repository's layout. A name is GROUP/ARTIFACT, as in a purl.
@@ -65,6 +68,8 @@ type plan struct {
 	ecosystem.Transcript `json:",inline"`
 	// Paths maps each purl to its place in a repository.
 	Paths map[string]string `json:"paths,omitempty"`
+	// Distribution is the purl of a build tool, in a manifest that has nothing else.
+	Distribution string `json:"distribution,omitempty"`
 }
 
 // Index repeats what the recorded build was told, that some files do not exist included.
@@ -94,9 +99,18 @@ func xmlDocument(body []byte) ecosystem.Document {
 	return ecosystem.Document{ContentType: "text/xml", Body: body}
 }
 
-// Unpack keeps an artifact whole.
-func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, _ *archive.Budget, add archive.AddFile) error {
-	return add(wholeFile, 0o644, packed)
+// Unpack keeps an artifact whole, and also opens a build tool's. A build may depend on the same archive as on any other.
+func (Ecosystem) Unpack(p manifest.Package, packed *io.SectionReader, budget *archive.Budget, add archive.AddFile) error {
+	isTool := p.Name == gradleTool.name || (p.Name == mavenTool.name && (p.Source == "" || strings.HasSuffix(p.File, "-bin.zip")))
+	if err := add(wholeFile, 0o644, packed); err != nil || !isTool {
+		return err
+	}
+	return archive.Unzip(packed, budget, archive.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
+		if path.Dir(name) == "bin" {
+			mode = 0o755 // a zip file need not have modes
+		}
+		return add(openedDir+"/"+name, mode, content)
+	}))
 }
 
 // Placement implements ecosystem.Ecosystem.
@@ -104,10 +118,17 @@ func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	return ecosystem.DecodePlan[plan](raw)
 }
 
-func (p plan) Needs(purl string) bool { return p.Paths[purl] != "" }
+func (p plan) Needs(purl string) bool { return p.Paths[purl] != "" || purl == p.Distribution }
 
 // Compose writes a local repository. With no record of where a file came from, Maven takes it as installed there.
 func (p plan) Compose(tree *treestore.Draft, units map[string]*treestore.Unit) error {
+	if files := units[p.Distribution]; files != nil {
+		tree.Mount(distributionDir)
+		for name := range files.Names() {
+			tree.Link(distributionDir+"/"+name, files, name)
+		}
+		return nil
+	}
 	tree.Mount(repositoryDir)
 	for purl, files := range units {
 		tree.Link(repositoryDir+"/"+p.Paths[purl], files, wholeFile)
