@@ -91,7 +91,7 @@ func TestGradleWrapperGetsAPinnedDistributionInASandbox(t *testing.T) {
 	}
 	pin(strings.Repeat("0", 64))
 	w.pg("run", "--", "sh", "gradlew").refused("it is not approved")
-	w.pg("approve", "--yes", "--", "sh", "-c", "echo mvn").ok()
+	w.run("sh", "-c", "echo mvn").ok()
 	s := w.screen()
 	s.press("provgate run -- sh gradlew; echo status=$?\r", downloads.URL+"/gradle-9.0-bin.zip", "Contact them?")
 	s.press("n\r", "status=77")

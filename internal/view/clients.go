@@ -12,7 +12,7 @@ import (
 
 // addClients sets up package managers and TLS clients for the gate.
 func (p *planner) addClients() error {
-	roots := p.addRoots()
+	roots := p.bundle()
 	for _, eco := range all.Ecosystems {
 		if err := p.addClient(eco, roots); err != nil {
 			return err
@@ -23,6 +23,7 @@ func (p *planner) addClients() error {
 			p.addSetup(wrappers.Settle(t.Lock, t.Place(), p.Home))
 		}
 	}
+	p.addRoots(roots) // its variables outrank an ecosystem's
 	return nil
 }
 

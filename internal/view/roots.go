@@ -22,27 +22,31 @@ var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls
 // bundleFolders are those of a sandbox in which systems keep the file that these lead to.
 var bundleFolders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"}
 
+// bundle returns the content of CABundle.
+func (p *planner) bundle() []byte {
+	if !carriesRawTCP(p.Profile) {
+		return p.CA
+	}
+	return slices.Concat(hostRoots(), p.CA)
+}
+
 // addRoots has TLS clients trust the gate and, where TLS can run from end to end, what each of them trusts on the host.
-// It returns the content of CABundle.
-func (p *planner) addRoots() (bundle []byte) {
+func (p *planner) addRoots(bundle []byte) {
+	p.table.addFile(ecosystem.CABundle, bundle)
 	p.table.addFile(ecosystem.CAFile, p.CA)
 	for _, name := range bundleVariables {
 		p.variables[name] = ecosystem.CABundle
 	}
 	p.coverSystemBundle()
 	if !carriesRawTCP(p.Profile) {
-		p.table.addFile(ecosystem.CABundle, p.CA)
-		return p.CA
+		return
 	}
-	bundle = slices.Concat(hostRoots(), p.CA)
-	p.table.addFile(ecosystem.CABundle, bundle)
 	for _, name := range append(slices.Clone(bundleVariables[1:]), nodeVariable) { // the first is in the bundle
 		if roots := certificatesIn(os.Getenv(name)); roots != nil {
 			p.variables[name] = ecosystem.FilesDir + "/" + name + ".pem"
 			p.table.addFile(p.variables[name], slices.Concat(roots, p.CA))
 		}
 	}
-	return bundle
 }
 
 // coverSystemBundle is for the clients that read no variable, such as those built on GnuTLS. An image keeps its own files.
