@@ -92,6 +92,9 @@ func (c *Checker) Admit(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Pin,
 	}
 	c.admitted.Store(pin.PURL, pin)
 	blob, err := c.fetcher.Examine(ctx, pin.Package)
+	if err == nil {
+		c.owners.noteCited(pin, blob)
+	}
 	return pin, blob, err
 }
 

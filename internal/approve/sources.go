@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
@@ -20,6 +21,8 @@ type owners struct {
 	// private holds the names of the project's own workspaces.
 	private     []string
 	usualSource func() string
+	// cited holds citations, as keys.
+	cited sync.Map
 }
 
 // proposed returns the source that tool configuration gives a name, and by which pattern.
@@ -112,7 +115,7 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 		return "", false, problem.Fail("no source is configured for %s packages", o.Ecosystem.Name()).
 			Hint("install the ecosystem's tools, or name one: %s", problem.Command("allow", o.sourceGrant(everyName, "URL")))
 	}
-	if slices.Contains(o.private, name) {
+	if slices.Contains(o.private, name) && !o.isKnownAt(name, source) {
 		return "", false, problem.Refuse("%s: it is one of this project's workspaces, and the lockfile takes it from a registry", name).
 			Hint("if a published copy is really meant, name its source").Allow(o.sourceGrant(name, source))
 	}

@@ -59,7 +59,7 @@ type Document struct {
 // Inside describes the sandbox to one ecosystem.
 type Inside struct {
 	Home string
-	// CAPEM is the content of CAFile.
+	// CAPEM is the content of CABundle.
 	CAPEM []byte
 	// Sources are those that the policy names for the ecosystem.
 	Sources []policy.Source

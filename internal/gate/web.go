@@ -49,7 +49,7 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	private, err := g.admit(from.caller, to)
+	private, err := g.admitRequest(from.caller, to, r)
 	if err != nil {
 		refuse(w, err)
 		return

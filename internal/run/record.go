@@ -53,7 +53,10 @@ func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
 	}
 	// A tool can be recorded from anywhere, in an empty folder.
 	if isProject {
-		if err := w.Copy(s.Project.Root); err != nil {
+		if err = w.Copy(s.Project.Root); err == nil && recordsBuild(o.Args) {
+			err = s.Project.CopyHistory(w.StandIn, s.Secrets())
+		}
+		if err != nil {
 			w.Close()
 			return nil, err
 		}
@@ -108,7 +111,7 @@ func (r *recording) approvedBefore(ctx context.Context, lockfiles []ecosystem.Lo
 		return nil, nil
 	}
 	named := slices.DeleteFunc(slices.Clone(lockfiles), func(lock ecosystem.Lockfile) bool {
-		return lock.Tool == "" || lock.Aside || !mentions(r.Args, lock.Ecosystem)
+		return lock.Tool == "" || lock.Aside || !mentions(r.Args, lock.Ecosystem) || isIdleWrapper(lock, r.Args)
 	})
 	if _, err := admit.Project(ctx, r.session, named, admit.Wish{Consent: r.Consent}); err != nil {
 		return nil, err
