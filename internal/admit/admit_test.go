@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/testregistry"
 	"github.com/provgate/provgate/internal/testuser"
 	"github.com/provgate/provgate/internal/trust"
@@ -16,7 +17,7 @@ func TestNothingIsFetchedOrSignedWithoutConsent(t *testing.T) {
 	u := testuser.New(t)
 	u.Lock(u.Publish("left"))
 	s := u.Open()
-	_, _, err := admit.Project(t.Context(), s, false)
+	_, err := admit.Project(t.Context(), s, []ecosystem.Lockfile{u.Lockfile(s)}, admit.Wish{})
 	testuser.Refused(t, err, "it is not approved")
 	if asked := u.Registry.Requests(); len(asked) > 0 {
 		t.Errorf("the registry was asked for %q", asked)

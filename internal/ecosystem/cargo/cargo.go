@@ -25,6 +25,7 @@ var traits = ecosystem.Traits{
 	Lockfiles: []string{lockFile},
 	Declaring: []string{manifestFile},
 	Resolver:  resolver{},
+	Runtime:   &rustRuntime,
 	Tools:     []string{"cargo"},
 	Programs:  []string{"rustc", "maturin", "napi", "tauri", "wasm-pack"},
 	InHome:    []string{".cargo/bin", ".cargo/registry", ".cargo/git"},

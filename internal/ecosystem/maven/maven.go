@@ -39,6 +39,7 @@ var traits = ecosystem.Traits{
 	Declaring: []string{"*gradle.lockfile", path.Base(verificationFile), "*.versions.toml"},
 	Tools:     []string{"mvn", "mvnw", "gradle", "gradlew"},
 	Toolbox:   toolbox{},
+	Runtime:   &javaRuntime,
 	Recorded:  true,
 	Refusals:  ecosystem.ProblemJSON,
 	// Local repositories, the wrappers' downloads, and what Gradle, Groovy and Ant add to every build.

@@ -57,7 +57,7 @@ func TestEachLockfileHasASuitableManager(t *testing.T) {
 		lock.File = c.file
 		lock.Data = []byte(c.data)
 		if wanted := (toolbox{}).Wanted(lock); len(wanted) != 1 || wanted[0].Spec != c.want {
-			t.Errorf("%+v: %q", c, wanted)
+			t.Errorf("%+v: %+v", c, wanted)
 		}
 	}
 	for version, release := range map[string]string{"4": "3.0.2", "6": "3.8.7", "7": "4.0.0-rc.53", "8": "4.13.1", "9": "4.14.1", "10": "4.19.0"} {

@@ -30,6 +30,8 @@ var traits = ecosystem.Traits{
 	Follow:    follow,
 	Resolver:  resolver{},
 	Toolbox:   toolbox{},
+	Runtime:   &nodeRuntime,
+	Install:   installProject,
 	Installed: modules,
 	Upward:    []string{modules},
 	// Node's global folders, and where the package managers keep global packages and other releases of themselves.

@@ -49,6 +49,7 @@ var traits = ecosystem.Traits{
 	Follow:    follow,
 	Resolver:  resolver{},
 	Toolbox:   toolbox{},
+	Runtime:   &pythonRuntime,
 	Install:   install,
 	Installed: venv,
 	Upward:    []string{venv},

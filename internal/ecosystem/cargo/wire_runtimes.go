@@ -1,3 +1,0 @@
-package cargo
-
-func init() { traits.Runtime = &rustRuntime }

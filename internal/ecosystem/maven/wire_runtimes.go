@@ -1,3 +1,0 @@
-package maven
-
-func init() { traits.Runtime = &javaRuntime }

@@ -1,3 +1,0 @@
-package npm
-
-func init() { traits.Runtime = &nodeRuntime }

@@ -1,3 +1,0 @@
-package pypi
-
-func init() { traits.Runtime = &pythonRuntime }
