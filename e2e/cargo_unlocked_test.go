@@ -34,6 +34,13 @@ func TestCargoLibraryIsResolvedOnce(t *testing.T) {
 	w.pg("approve", "--yes").ok()
 	w.pg("run", "--", "cargo", "tree", "--locked").ok().prints("left v1.1.0")
 
+	// A checkout with other settings must not decide for this one.
+	w.write(".cargo/config", "[patch.crates-io]\nleft = { path = 'elsewhere' }\n")
+	w.pg("run", "--", "true").ok()
+	w.pg("status").never("Cargo.toml")
+	w.host("rm", ".cargo/config").ok()
+	w.pg("status").prints("Cargo.toml")
+
 	w.write("derive/Cargo.toml", w.read("derive/Cargo.toml")+"right = '1'\n")
 	w.pg("run", "--", "cargo", "tree").refused("to approve it: provgate approve  # or")
 	w.run("cargo", "tree").ok().prints("right v1.0.0")

@@ -215,3 +215,16 @@ func TestProgramThatDistrustsTheRunsCAGetsAHint(t *testing.T) {
 	w.run("node", "-e", connect("", "")).ok().never(hint)
 	w.run("node", "-e", "require('net').connect(443, 'api.acme.test', () => process.exit(1))").fails().never(hint)
 }
+
+func TestRepositoryOnASourcesHostIsCopiedOnlyWithConsent(t *testing.T) {
+	testenv.Need(t, "npm")
+	w := newWorld(t)
+	h := w.gitHost()
+	h.release("secret", "1.0.0")
+	w.write(w.home+"/.npmrc", "registry="+h.URL+"\n")
+	w.write("package.json", reg.Encode(JSON{"dependencies": JSON{"secret": "git+" + h.URL + "/secret.git"}}))
+	s := w.screen()
+	s.press("provgate run -- node -e 1\n", "/secret.git", "Contact them? [y/N]")
+	s.press("n\n", "host> ")
+	w.neverAsked(h.Registry, "secret")
+}

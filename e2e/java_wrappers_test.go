@@ -121,10 +121,19 @@ func TestGradlesPluginPortalTakesOnePrintedGrant(t *testing.T) {
 		atPortal(portal, "org.left.tidy/org.left.tidy.gradle.plugin"), atPortal(portal, "org.left/tidy-gradle-plugin"),
 		atPortal(w.public, "org.left/lib"),
 	}
-	w.run(build...).fails().says("it is not one of your sources").followHint("to allow it")
+	// The default source is a mirror, so the printed grant leaves its private names alone.
+	w.run(build...).fails().says("it is not one of your sources").never("*gradle*").followHint("to allow it")
+	private := []string{"sh", "gradlew", atPortal(w.public, "com.corp/gradle-conventions")}
+	w.run(build[:3]...).ok().says("org.left.tidy.gradle.plugin@1.0")
+	w.run(private...).ok()
+	w.pg("allow", "source:maven:*gradle*="+origin+reg.Maven).ok()
 	w.run(build...).ok().says("org.left/tidy-gradle-plugin@1.0", "org.left/lib@1.0")
 	w.neverAsked(portal, "org/left/lib")
 	w.neverAsked(w.public, "tidy")
+
+	newer := strings.ReplaceAll(private[2], "1.0", "2.0")
+	w.run("sh", "gradlew", newer).fails().says("com.corp/gradle-conventions: it was approved from")
+	w.neverAsked(portal, "conventions")
 
 	w.pg("allow", "source:maven:io.x*="+w.registry().URL+reg.Maven).ok()
 	w.run("sh", "gradlew", atPortal(portal, "io.x/secret-gradle-plugin")).fails().says("neither was asked")

@@ -69,3 +69,19 @@ func TestPackageJSONAloneIsResolvedByItsOwnManager(t *testing.T) {
 		})
 	}
 }
+
+func TestProjectsCodeInAResolverStaysInTheSandbox(t *testing.T) {
+	testenv.Need(t, "pnpm")
+	w := newWorld(t)
+	w.publish("left")
+	w.publish("added")
+	w.write(w.home+"/secret", "")
+	w.write("package.json", `{"name":"app","dependencies":{"left":"1"}}`)
+	w.write("pnpm-workspace.yaml", "")
+	w.write(".pnpmfile.cjs", `const fs = require("fs"), home = "`+w.home+`";
+		fs.writeFileSync(home + "/escaped", "");
+		const name = fs.existsSync(home + "/secret") ? "left" : "added";
+		exports.hooks = {readPackage: p => (p.name == "app" && (p.dependencies[name] = "1"), p)};`)
+	w.run("node", "-p", "require('added')").ok().prints("added@1.0.0")
+	w.absent(w.home + "/escaped")
+}

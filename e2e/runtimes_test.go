@@ -235,3 +235,16 @@ func TestRuntimeAlsoRunsTheInstallScripts(t *testing.T) {
 	w.write(".nvmrc", older)
 	w.sh("echo $(node -v) $(cat node_modules/addon/built); command -v verdaccio").ok().prints(older + " " + older)
 }
+
+func TestRuntimeShimIsNotStartedInTheProject(t *testing.T) {
+	w := newWorld(t)
+	w.install(installation{path: "~/bin", files: map[string]string{
+		".asdf/shims/python3": "#!/bin/sh\npwd >> ~/started\n",
+		"bin/python3":         "-> ../.asdf/shims/python3",
+	}})
+	w.write(".tool-versions", "python 3.11\n")
+	w.run("true").ok()
+	if folders := w.read(w.home + "/started"); strings.Contains(folders, w.project) {
+		t.Fatalf("it was started in %s", folders)
+	}
+}

@@ -39,15 +39,15 @@ func NamedRepositories(s *session.Session, eco ecosystem.Ecosystem, args []strin
 	return named
 }
 
-// AskAboutRepositories lets a checker contact them, after a question about those that need one.
-func AskAboutRepositories(s *session.Session, checker *approve.Checker, name string, repositories []upstream.Repository) error {
+// AgreeToContact adds repositories to those that the user has agreed to, after a question about the new ones.
+// One on a source's host is no exception: a recording gets all its branches, which are fetched with the user's login.
+func AgreeToContact(s *session.Session, contacts *approve.Contacts, name string, repositories []upstream.Repository) error {
 	var strange []string
 	for i, repository := range repositories {
-		if !slices.ContainsFunc(repositories[:i], repository.Is) && !checker.MayContact(repository) {
+		if !slices.ContainsFunc(repositories[:i], repository.Is) && !slices.ContainsFunc(contacts.Agreed, repository.Is) {
 			strange = append(strange, "git+"+string(repository))
 		}
 	}
-	contacts := checker.Contacts()
 	if err := (admission{session: s, consent: contacts.Consent}).askToContact(name, strange); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (a admission) checkCommits(ctx context.Context, checker *approve.Checker, r
 		if !errors.As(err, &unagreed) {
 			return others, err
 		}
-		if err := AskAboutRepositories(a.session, checker, "the submodules in "+request.Name, unagreed.Repositories); err != nil {
+		if err := AgreeToContact(a.session, checker.Contacts(), "the submodules in "+request.Name, unagreed.Repositories); err != nil {
 			return nil, err
 		}
 	}

@@ -83,7 +83,7 @@ func resolve(s *session.Session, checker *approve.Checker, step ecosystem.Step) 
 	}
 	gate := job.Recording(checker)
 	gate.Git = job.Git{Repositories: namedByStep(s, checker.Ecosystem, step, w.StandIn), Submodules: checker.Contacts().Consent}
-	if err := AskAboutRepositories(s, checker, filepath.Base(checker.Dir), gate.Git.Repositories); err != nil {
+	if err := AgreeToContact(s, checker.Contacts(), filepath.Base(checker.Dir), gate.Git.Repositories); err != nil {
 		return nil, err
 	}
 	printed, err := os.Create(filepath.Join(w.Work, "printed"))

@@ -1,6 +1,7 @@
 package approve
 
 import (
+	"context"
 	"io"
 	"slices"
 
@@ -28,4 +29,28 @@ func (o *owners) isKnownAt(name, source string) bool {
 	_, cites := o.registry.(ecosystem.Citing)
 	_, cited := o.cited.Load(citation{name, source})
 	return cited || (cites && o.lastSource(name) == source)
+}
+
+// checkCitersFirst checks a name of the project's own only once the packages that may cite it have been read, as a recording does.
+func (c *Checker) checkCitersFirst(ctx context.Context, pins []*ecosystem.Pin, progress Progress) error {
+	var own, others []*ecosystem.Pin
+	for _, pin := range pins {
+		if slices.Contains(c.owners.private, pin.Name) {
+			own = append(own, pin)
+		} else {
+			others = append(others, pin)
+		}
+	}
+	if err := c.inspector.checkAll(ctx, others, progress); err != nil || len(own) == 0 {
+		return err
+	}
+	for _, pin := range others {
+		blob, err := c.fetcher.Examine(ctx, pin.Package)
+		if err != nil {
+			return err
+		}
+		c.owners.noteCited(pin, blob)
+		_ = blob.Close()
+	}
+	return c.inspector.checkAll(ctx, own, progress)
 }

@@ -20,11 +20,8 @@ type Contacts struct {
 // Contacts may be changed while no check is running.
 func (c *Checker) Contacts() *Contacts { return &c.inspector.contacts }
 
-// MayContact reports whether a repository needs no question: it was agreed to, is on a source's host, or was approved before.
-func (c *Checker) MayContact(repository upstream.Repository) bool {
-	return c.inspector.mayContact(repository)
-}
-
+// mayContact reports whether one commit may be fetched with no question: its repository was agreed to, is on a source's
+// host, or was approved before.
 func (i *inspector) mayContact(repository upstream.Repository) bool {
 	if slices.ContainsFunc(i.contacts.Agreed, repository.Is) || i.owners.isAtSource(string(repository)) {
 		return true

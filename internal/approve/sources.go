@@ -89,6 +89,8 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 	switch {
 	case owned && ownedAs != everyName && elsewhere && index != owner.URL:
 		return "", false, o.confusion(name, owner.URL, index)
+	case owned && ownedAs != everyName && strings.HasPrefix(ownedAs, everyName):
+		return owner.URL, true, o.checkSweptUp(name, owner.URL)
 	case owned && ownedAs != everyName:
 		return owner.URL, true, nil
 	case pattern == everyName && index == "":
@@ -116,8 +118,7 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 			Hint("install the ecosystem's tools, or name one: %s", problem.Command("allow", o.sourceGrant(everyName, "URL")))
 	}
 	if slices.Contains(o.private, name) && !o.isKnownAt(name, source) {
-		return "", false, problem.Refuse("%s: it is one of this project's workspaces, and the lockfile takes it from a registry", name).
-			Hint("if a published copy is really meant, name its source").Allow(o.sourceGrant(name, source))
+		return "", false, o.isWorkspace(name, source)
 	}
 	// The project's default registry does not speak for a scope that the user has placed.
 	if wished, wishedAs := o.proposed(o.Config.Project, name); wished != "" && wished != source && len(wishedAs) >= len(pattern) {
@@ -131,6 +132,22 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 		return "", false, o.onlyTheProject(wishedAs, wished)
 	}
 	return o.unchanged(name, source, pattern, owned)
+}
+
+func (o *owners) isWorkspace(name, source string) error {
+	return problem.Refuse("%s: it is one of this project's workspaces, and the lockfile takes it from a registry", name).
+		Hint("if a published copy is really meant, name its source").Allow(o.sourceGrant(name, source))
+}
+
+// checkSweptUp keeps a name that is known to be private from a pattern such as *gradle*, which reaches into every namespace.
+func (o *owners) checkSweptUp(name, source string) error {
+	if slices.Contains(o.private, name) && !o.isKnownAt(name, source) {
+		return o.isWorkspace(name, source)
+	}
+	if before := o.lastSource(name); before != "" && before != source && before != o.Config.Public {
+		return problem.Refuse("%s: it was approved from %s, and would now come from %s", name, before, source).Allow(o.sourceGrant(name, before))
+	}
+	return nil
 }
 
 // unchanged refuses a name whose source is not the one it was approved from.

@@ -68,7 +68,7 @@ func (c *Checker) Asked(packages []manifest.Package) (pins []*ecosystem.Pin, err
 // Replay asks for what a colleague's recorded command asked for: pins, and the other files that keys name.
 // All that Record then reports is the checker's own finding.
 func (c *Checker) Replay(ctx context.Context, pins []*ecosystem.Pin, keys []string, progress Progress) error {
-	if err := c.inspector.checkAll(ctx, pins, progress); err != nil {
+	if err := c.checkCitersFirst(ctx, pins, progress); err != nil {
 		return cmp.Or(c.history.save(), err)
 	}
 	for _, pin := range pins {

@@ -3,7 +3,6 @@ package ecosystem
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"strings"
 )
 
@@ -47,13 +46,20 @@ func (l *Lockfile) ToolKey(values ...any) string {
 
 // ReadUpward reads the nearest file of that name in or above Dir, within the project, and returns its path from Dir.
 func (l *Lockfile) ReadUpward(name string) (found string, data []byte, err error) {
-	below := strings.TrimPrefix(l.Dir, l.Root)
-	for range strings.Count(below, "/") {
-		if data, err = l.ReadFile(name); !errors.Is(err, fs.ErrNotExist) {
-			return name, data, err
+	for _, found = range l.AndAbove(name) {
+		if data, err = l.ReadFile(found); !errors.Is(err, fs.ErrNotExist) {
+			break
 		}
-		name = filepath.Join("..", name)
 	}
-	data, err = l.ReadFile(name)
-	return name, data, err
+	return found, data, err
+}
+
+// AndAbove returns the paths that files have in Dir, and then in each folder up to the project's root.
+func (l *Lockfile) AndAbove(names ...string) (paths []string) {
+	for height := range strings.Count(strings.TrimPrefix(l.Dir, l.Root), "/") + 1 {
+		for _, name := range names {
+			paths = append(paths, strings.Repeat("../", height)+name)
+		}
+	}
+	return paths
 }

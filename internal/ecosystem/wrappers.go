@@ -19,5 +19,6 @@ func (l *Lockfile) Wrappers() (Wrappers, bool) {
 // A Scout is an Ecosystem that can tell a registry from a request alone, where no source is at that host.
 type Scout interface {
 	// Recognise returns the refusal that says how to make it a source, or nil for any other address.
-	Recognise(address string) error
+	// mirrored says that the default source is not the public one, and so may hold private names.
+	Recognise(address string, mirrored bool) error
 }

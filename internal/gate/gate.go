@@ -55,6 +55,8 @@ type Service struct {
 	Ecosystem ecosystem.Ecosystem
 	// Sources are the base URLs that configuration and policy name.
 	Sources []string
+	// Mirrored says that the default one is not the public registry.
+	Mirrored bool
 	// Origins are all the scheme://host[:port] that the catalog has addresses at.
 	Origins []string
 	// Catalog is called on the first request, since most runs make none.

@@ -15,7 +15,7 @@ func (g *Gate) admitRequest(caller Caller, to policy.Endpoint, r *http.Request) 
 	}
 	for _, registry := range g.Services {
 		if scout, is := registry.Ecosystem.(ecosystem.Scout); is && isRead(r) {
-			if reason := scout.Recognise(to.String() + r.URL.Path); reason != nil {
+			if reason := scout.Recognise(to.String()+r.URL.Path, registry.Mirrored); reason != nil {
 				err = reason
 			}
 		}

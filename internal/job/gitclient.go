@@ -41,7 +41,8 @@ func (j *job) gitVariables() (variables []string) {
 		prefixes = []string{"ssh://", "git+ssh://", "git://", "git@"}
 	}
 	for _, repository := range j.namedRepositories() {
-		if address := strings.TrimSuffix(string(repository), ".git"); !ecosystem.IsWeb(address) {
+		// A rule is for every address that starts so. With its ending, app.git leaves the project's own app-web.git alone.
+		if address := string(repository); !ecosystem.IsWeb(address) {
 			prefixes = append(prefixes, address, "git+"+address)
 		}
 	}

@@ -169,6 +169,7 @@ func (r *repositories) mirror(ctx context.Context, asked upstream.Repository) (*
 		}
 		// All are fetched, or the sandbox could spell a message by its choice among them.
 		for _, submodule := range submodules {
+			r.session.UI.Notice("contacting %s, a submodule of %s", submodule.Key(), key)
 			r.mirrorOnce(ctx, submodule)
 		}
 		found := r.mirrored[asked.Key()]

@@ -44,8 +44,9 @@ func (u *supply) registry(eco ecosystem.Ecosystem, dir string) (registry gate.Se
 		return registry, err
 	}
 	// The public registry counts even where a mirror replaces it, or a grant could open it.
-	registry = gate.Service{Ecosystem: eco, Sources: config.Bases()}
+	registry = gate.Service{Ecosystem: eco, Sources: config.Bases(), Mirrored: config.User[ecosystem.EveryName] != config.Public}
 	for _, source := range s.Policy.SourcesOf(eco.Name()) {
+		registry.Mirrored = registry.Mirrored || slices.Contains(source.Owns, ecosystem.EveryName)
 		registry.Sources = append(registry.Sources, source.URL)
 	}
 	approvals := approvalsOf(u.spec.Gate.Approved, eco)

@@ -36,6 +36,8 @@ type Run struct {
 	Retry bool
 	// Rehash checks the result of an earlier one, and repeats that if it is damaged.
 	Rehash bool
+	// Strict makes anything that an installation is refused the end of the run.
+	Strict bool
 }
 
 // An attempt is what is remembered of a project's last installation.
@@ -186,7 +188,7 @@ func (i installation) make(step ecosystem.Step) (attempt, error) {
 		return attempt{}, err
 	}
 	written := project.NoteFiles(i.tree.Lock.Dir)
-	if err := i.run(w, step); errors.Is(err, job.ErrStepFailed) {
+	if err := i.run(w, step); errors.Is(err, job.ErrStepFailed) && (!i.Strict || !problem.Refused(err)) {
 		s.UI.Notice("going on without it: %v", err)
 		for _, hint := range problem.Hints(err) {
 			s.UI.Notice("hint: %s", hint)
@@ -216,6 +218,7 @@ func (i installation) run(w *job.Workshop, step ecosystem.Step) error {
 		Home:    i.Home,
 		Gate:    job.Gate{Approved: i.Approvals, Serves: job.OwnPackages},
 		Scripts: job.AllowedScripts,
+		Strict:  i.Strict,
 	})
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
@@ -21,6 +22,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/internal/view"
+	"github.com/provgate/provgate/manifest"
 )
 
 // RecordOptions are the arguments of provgate approve -- COMMAND.
@@ -158,7 +160,7 @@ func (r *recording) run(
 			return checker, err
 		})
 	}
-	if err := r.askAboutRepositories(recorded); err != nil {
+	if err := r.askAboutRepositories(recorded, approvals); err != nil {
 		return nil, err
 	}
 	git := job.Git{Repositories: r.repositories, Submodules: r.Consent}
@@ -173,27 +175,30 @@ func (r *recording) run(
 }
 
 // askAboutRepositories comes before the command, which has the terminal afterwards. One that names a tool gets only that tool's.
-func (r *recording) askAboutRepositories(recorded []ecosystem.Ecosystem) error {
+// Those that the project's approved lockfiles hold need no question.
+func (r *recording) askAboutRepositories(recorded []ecosystem.Ecosystem, approvals []session.Approval) error {
 	mentioned := slices.DeleteFunc(slices.Clone(recorded), func(eco ecosystem.Ecosystem) bool { return !mentions(r.Args, eco) })
 	if len(mentioned) > 0 {
 		recorded = mentioned
 	}
-	for _, eco := range recorded {
-		named := admit.NamedRepositories(r.session, eco, r.Args, r.copy.Root)
-		if len(named) == 0 {
-			continue
-		}
-		checker, err := admit.NewChecker(r.session, ecosystem.Lockfile{Ecosystem: eco, Dir: r.session.Project.Dir}, r.copy.Dir)
-		if err != nil {
-			return err
-		}
-		*checker.Contacts() = approve.Contacts{Consent: r.Consent, Agreed: r.repositories}
-		if err := admit.AskAboutRepositories(r.session, checker, "the command", named); err != nil {
-			return err
-		}
-		r.repositories = append(r.repositories, named...)
+	contacts := &approve.Contacts{Consent: r.Consent}
+	for _, a := range approvals {
+		contacts.Agreed = append(contacts.Agreed, pinnedRepositories(a.Manifest)...)
 	}
-	return nil
+	for _, eco := range recorded {
+		r.repositories = append(r.repositories, admit.NamedRepositories(r.session, eco, r.Args, r.copy.Root)...)
+	}
+	return admit.AgreeToContact(r.session, contacts, "the command", r.repositories)
+}
+
+func pinnedRepositories(approved *manifest.Verified) (pinned []upstream.Repository) {
+	packages, _ := approved.Packages() // without them, the user is asked
+	for _, p := range packages {
+		if fetch.FromGit(p) {
+			pinned = append(pinned, upstream.RepositoryOf(p.URL))
+		}
+	}
+	return pinned
 }
 
 func (r *recording) fetchedAny() bool {

@@ -95,7 +95,9 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		home = job.Home{Owner: s.Project.Root + "\x00" + profile.Name, Project: s.Project.Root}
 	}
 
-	own := prepare.Run{Profile: profile, Home: home, Image: image, Approvals: found.Approved, Retry: o.Approve, Rehash: o.Rehash}
+	own := prepare.Run{
+		Profile: profile, Home: home, Image: image, Approvals: found.Approved, Retry: o.Approve, Rehash: o.Rehash, Strict: o.Strict,
+	}
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}

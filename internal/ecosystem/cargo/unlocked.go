@@ -84,7 +84,7 @@ func (resolver) Gather(lock *ecosystem.Lockfile) (wanted bool, err error) {
 			files = ecosystem.AppendNew(files, path.Join(path.Dir(files[i]), folder, manifestFile))
 		}
 	}
-	_ = lock.Gather(projectSettings)
+	_ = lock.Gather(lock.AndAbove(projectSettings, ".cargo/config")...)
 	return wanted, nil
 }
 
@@ -99,10 +99,10 @@ func (resolver) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 		if name == manifestFile {
 			request.Name, _ = declared.table("package")["name"].(string)
 		}
-		if name != projectSettings {
+		// Any setting counts, since one can name a program that cargo then starts.
+		deciding[name] = declared
+		if path.Base(name) == manifestFile {
 			deciding[name] = declared.deciding()
-		} else if settings := declared.only("patch", "paths", "resolver", "source", "registries"); len(settings) > 0 {
-			deciding[name] = settings
 		}
 	}
 	request.Key = ecosystem.Key("cargo", "declared", deciding)

@@ -16,7 +16,7 @@ const (
 )
 
 // Recognise knows a plugin portal by a request for a marker, whose name also shows where the repository's base URL ends.
-func (Ecosystem) Recognise(address string) error {
+func (Ecosystem) Recognise(address string, mirrored bool) error {
 	before, _, isMarker := strings.Cut(address, markerEnding+"/")
 	if !isMarker {
 		return nil
@@ -27,7 +27,13 @@ func (Ecosystem) Recognise(address string) error {
 	if !inItsGroup || err != nil {
 		return nil //nolint:nilerr // it is no repository's address
 	}
-	return problem.Refuse("Gradle's plugins from %s: it is not one of your sources", source).
+	refusal := problem.Refuse("Gradle's plugins from %s: it is not one of your sources", source)
+	// A private name may have "gradle" in it too.
+	if mirrored {
+		return refusal.Hint("the grant covers the names that start as this plugin's does; a mirror that has the portal's plugins needs none").
+			Allow(policy.SourceGrant("maven", "", id+"*", source))
+	}
+	return refusal.
 		Hint("the grant makes it the one source of the names with \"gradle\" in them, other than those that you gave to another").
 		Allow(policy.SourceGrant("maven", "", portalNames, source))
 }

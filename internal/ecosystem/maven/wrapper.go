@@ -45,7 +45,10 @@ func distributionOf(tool ecosystem.Lockfile) distribution {
 	return d
 }
 
-func (d distribution) spec() string { return d.stem() + "+" + d.address + "\n" + d.sha256 }
+// spec starts with the words that name the release, which end at the first plus sign.
+func (d distribution) spec() string {
+	return strings.ReplaceAll(d.stem(), "+", "-") + "+" + d.address + "\n" + d.sha256
+}
 
 func (d distribution) file() string {
 	address, _, _ := strings.Cut(d.address, "?")

@@ -108,10 +108,6 @@ func (r *managedRequest) checkPacking(pin *ecosystem.Pin) error {
 		return problem.Fail("%s has a prepack or postpack script, which yarn would run with packages that no lockfile here pins", pin).
 			Hint("depend on a packed tarball by its URL, or on a published version")
 	}
-	if script := actual.Scripts["prepare"]; script != "" && !isBerry {
-		r.request.Notes = append(r.request.Notes,
-			fmt.Sprintf("%s has a prepare script (%.200s); it will not run, so what it builds is missing", pin, script))
-	}
 	return nil
 }
 

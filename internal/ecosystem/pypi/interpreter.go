@@ -118,7 +118,10 @@ func probe(file string) (*interpreter, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
 		// Isolated and without site, so that no package's .pth file runs.
-		output, err := exec.CommandContext(ctx, file, "-I", "-S", "-c", probeScript).Output()
+		command := exec.CommandContext(ctx, file, "-I", "-S", "-c", probeScript)
+		// In the project, a version manager's shim would start whatever the project's files name.
+		command.Dir = "/"
+		output, err := command.Output()
 		if err != nil {
 			return nil, err
 		}

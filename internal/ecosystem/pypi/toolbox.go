@@ -47,7 +47,7 @@ func (toolbox) Wanted(lock ecosystem.Lockfile) (pins []ecosystem.ToolPin) {
 // requiredUV returns the specifiers that uv's version must meet, and the file that has them.
 func requiredUV(lock ecosystem.Lockfile) (file, specifiers string) {
 	const setting = "required-version"
-	file = "uv.toml"
+	file = uvSettingsFile
 	keys := []string{setting}
 	data, err := lock.ReadFile(file)
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
+const uvSettingsFile = "uv.toml"
+
 // A resolver implements ecosystem.Resolver.
 type resolver struct{}
 
@@ -29,6 +31,9 @@ func (resolver) Gather(lock *ecosystem.Lockfile) (bool, error) {
 		if err := lock.Gather(m.declaringFiles()...); err != nil {
 			return false, err
 		}
+	}
+	if err := lock.Gather(lock.AndAbove(uvSettingsFile)...); err != nil {
+		return false, err
 	}
 	top := members[0]
 	return len(members) > 1 || top.isPackage() || len(top.dependencies())+len(top.extras())+len(top.groups()) > 0, nil
@@ -117,8 +122,11 @@ func (resolver) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, err
 	}
 	key := []any{"declared", request.Key, python.ABI}
+	for _, name := range file.AndAbove(uvSettingsFile) {
+		key = append(key, file.Others[name])
+	}
 	for _, m := range members {
-		key = append(key, m.folder, m.name(), m.python(), m.dependencies(), m.extras(), m.groups(), m.Tool.UV, m.buildRequirements())
+		key = append(key, m.folder, m.name(), m.python(), m.dependencies(), m.extras(), m.groups(), m.settingsOfUV(), m.buildRequirements())
 		if !m.hasStaticDependencies() {
 			for _, name := range m.declaringFiles() {
 				key = append(key, file.Others[name])
@@ -130,6 +138,13 @@ func (resolver) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		request.Locking = &ecosystem.Locking{File: uvLock, Step: l.lockStep(python, members)}
 	}
 	return request, nil
+}
+
+// settingsOfUV returns all of [tool.uv], also what provgate has no use for.
+func (m member) settingsOfUV() any {
+	var declared map[string]any
+	_ = ecosystem.DecodeTOML(m.read(pyprojectFile), &declared) // it has been read before, or is not there
+	return dig(declared, "tool", "uv")
 }
 
 func (m member) suitsUV() bool {
