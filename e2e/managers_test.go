@@ -36,6 +36,18 @@ func (w *world) workspace(own, members JSON, script string) {
 	w.write("packages/lib/package.json", reg.Encode(JSON{"name": "lib", "version": "1.0.0", "dependencies": members}))
 }
 
+func TestOnlyATypedNameIsSuspectedInAManagersLockfile(t *testing.T) {
+	testenv.Need(t, "pnpm")
+	w := newWorld(t)
+	w.lock(w.publish("redent"), w.publish("express"))
+	w.pg("approve", "--yes").ok()
+	w.publish("dedent")
+	w.public.Publish(pkg{Name: "exprses", Fields: JSON{"dependencies": JSON{"dedent": "1"}}})
+	w.write("package.json", `{"name": "app", "dependencies": {"exprses": "1"}}`)
+	w.host("sh", "-c", "rm package-lock.json; pnpm install --lockfile-only").ok()
+	w.pg("approve", "--yes").ok().says("looks like the approved express").never("approved redent")
+}
+
 func TestManagersBuildTheirTreeOnce(t *testing.T) {
 	eachManager(t, func(w *world, tool, lockfile string) {
 		w.publish("left")

@@ -46,7 +46,7 @@ func (c *Checker) twinsIn(plan []byte) twins {
 func (c *Checker) twinOf(pin *ecosystem.Pin, t twins) string {
 	isNew := len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0
 	isYoung := pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife
-	if !isNew || !isYoung || t.inherited[pin.Release()] {
+	if !isNew || !isYoung || pin.Inherited || t.inherited[pin.Release()] {
 		return ""
 	}
 	return lookalike(pin.Name, t.known)

@@ -34,10 +34,13 @@ func (l *Lockfile) Forgives(err error) bool {
 	case problem.Refused(err):
 		return false
 	case l.Tool != "":
-		return Program(l.Tool) != ""
+		return l.ToolIsInstalled()
 	}
 	return l.Declared && l.Need == Possible
 }
+
+// ToolIsInstalled reports whether some release of l's Tool is on PATH.
+func (l *Lockfile) ToolIsInstalled() bool { return l.Ecosystem.Traits().InstalledTool(l.Tool) != "" }
 
 // Words splits a command line, or a shell's script, into what may be the names of programs and files.
 func Words(args ...string) []string {

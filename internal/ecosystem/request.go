@@ -240,6 +240,8 @@ type Pin struct {
 	Dispensable, Dropped bool
 	// Expendable marks one that is Dropped whenever the source lacks it, since no lockfile has asked for it.
 	Expendable bool
+	// Inherited marks one that only other packages ask for, where no plan says who needs what.
+	Inherited bool
 	// Remarks are reasons for the approver to look at it.
 	Remarks []string
 	// Gap, if set, says what could not be checked. Pins with the same gap share one note.

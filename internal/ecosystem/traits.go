@@ -3,6 +3,7 @@ package ecosystem
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/provgate/provgate/internal/treestore"
 )
@@ -23,6 +24,8 @@ type Traits struct {
 	// Resolver and Toolbox are nil if its projects always keep a lockfile, and pin no tool.
 	Resolver Resolver
 	Toolbox  Toolbox
+	// Downloaders are parts of the paths of programs that take a tool's name, and only fetch that tool. A sandbox lets them fetch none.
+	Downloaders []string
 	// Runtime is nil unless projects choose among the installed releases of its language.
 	Runtime *Runtime
 	// Install, if set, returns the step that installs the project itself, or nil if it needs none. The step runs in the real
@@ -78,6 +81,15 @@ const (
 	ProblemJSON = "application/problem+json"
 	PlainText   = "text/plain; charset=utf-8"
 )
+
+// InstalledTool returns a tool's program on PATH, or "".
+func (t *Traits) InstalledTool(name string) string {
+	program := Program(name)
+	if slices.ContainsFunc(t.Downloaders, func(part string) bool { return strings.Contains(program, part) }) {
+		return ""
+	}
+	return program
+}
 
 // Declares reports whether a file of this name says what a project depends on.
 func (t *Traits) Declares(file string) bool {

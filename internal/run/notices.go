@@ -15,7 +15,7 @@ import (
 // noticePassedTools comes before the command, since the tool on PATH may also install the packages.
 func noticePassedTools(s *session.Session, passed []ecosystem.Lockfile) {
 	for _, lock := range passed {
-		if lock.Tool != "" && lock.Need != ecosystem.Unneeded && ecosystem.Program(lock.Tool) != "" {
+		if lock.Tool != "" && lock.Need != ecosystem.Unneeded && lock.ToolIsInstalled() {
 			s.UI.Notice("%s asks for %s, which is not approved, so the %s on PATH is used; to approve it, run with --approve",
 				s.Project.Relative(lock.Dir, lock.File), lock.Release(), lock.Tool)
 		}
@@ -29,7 +29,7 @@ func noticeMissing(s *session.Session, found admit.Approvals, outcome *job.Outco
 		file := s.Project.Relative(lock.Dir, lock.File)
 		hasOthers := slices.ContainsFunc(found.Approved, func(a session.Approval) bool { return a.Ecosystem == lock.Ecosystem && a.Tool == "" })
 		switch {
-		case lock.Tool != "" && lock.Need != ecosystem.Unneeded && failed && ecosystem.Program(lock.Tool) == "":
+		case lock.Tool != "" && lock.Need != ecosystem.Unneeded && failed && !lock.ToolIsInstalled():
 			s.UI.Notice("%s needs %s, which is not approved; to approve it, run with --approve", file, lock.Release())
 		case lock.Tool != "":
 		case lock.Need != ecosystem.Unneeded && failed:

@@ -150,6 +150,7 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	request := &ecosystem.Request{Name: project.root.Name, Notes: lock.notes, Plan: r.plan}
 	r.request = request
+	direct := project.dependencyNames()
 	for _, p := range lock.packages {
 		pin, err := p.pin()
 		if err != nil {
@@ -159,6 +160,7 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			return nil, err
 		}
 		kept := request.Keep(r.pins, pin)
+		kept.Inherited = !direct[kept.Name]
 		if err := merge(kept, pin); err != nil {
 			return nil, err
 		}

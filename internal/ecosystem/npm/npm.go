@@ -23,17 +23,18 @@ func (Ecosystem) Name() string { return "npm" }
 
 var traits = ecosystem.Traits{
 	// npm's come last, since another manager's user may have run npm once. npm itself prefers the shrinkwrap.
-	Lockfiles: []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock},
-	Declaring: []string{"package.json", pnpmWorkspace},
-	Tools:     []string{"npm", "pnpm", "yarn", "bun"},
-	Programs:  strings.Fields("node npx pnpx bunx corepack jest vitest mocha ava tsc tsx eslint prettier vite webpack"),
-	Follow:    follow,
-	Resolver:  resolver{},
-	Toolbox:   toolbox{},
-	Runtime:   &nodeRuntime,
-	Install:   installProject,
-	Installed: modules,
-	Upward:    []string{modules},
+	Lockfiles:   []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock},
+	Declaring:   []string{"package.json", pnpmWorkspace},
+	Tools:       []string{"npm", "pnpm", "yarn", "bun"},
+	Programs:    strings.Fields("node npx pnpx bunx corepack jest vitest mocha ava tsc tsx eslint prettier vite webpack"),
+	Follow:      follow,
+	Resolver:    resolver{},
+	Toolbox:     toolbox{},
+	Downloaders: []string{"/corepack/dist/", "/corepack/shims/"},
+	Runtime:     &nodeRuntime,
+	Install:     installProject,
+	Installed:   modules,
+	Upward:      []string{modules},
 	// Node's global folders, and where the package managers keep global packages and other releases of themselves.
 	InHome: []string{
 		".node_modules", ".node_libraries", ".npm/_npx", ".cache/node/corepack",

@@ -97,14 +97,7 @@ func inRange(wanted, version string) bool {
 	return err == nil && constraint.Match(version)
 }
 
-// installed returns a tool's program on PATH. Corepack's shim does not count: it is no tool, and a sandbox lets it fetch none.
-func installed(tool string) string {
-	program := ecosystem.Program(tool)
-	if strings.Contains(program, "/corepack/dist/") || strings.Contains(program, "/corepack/shims/") {
-		return ""
-	}
-	return program
-}
+func installed(tool string) string { return traits.InstalledTool(tool) }
 
 // installedVersion reads the package.json that a program came with. It is empty for one that came with none, such as a shim.
 func installedVersion(program string) string {

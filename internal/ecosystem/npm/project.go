@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -139,6 +140,22 @@ func (p *project) workspaceNames() (names []string) {
 		}
 	}
 	slices.Sort(names)
+	return names
+}
+
+// dependencyNames returns those that the project and its workspaces have typed, as a name or as an alias's target.
+func (p *project) dependencyNames() map[string]bool {
+	names := map[string]bool{}
+	for _, from := range append(slices.Collect(maps.Values(p.workspaces)), p.root) {
+		for _, list := range []specs{from.Dependencies, from.DevDependencies, from.OptionalDependencies, from.PeerDependencies} {
+			for name, spec := range list {
+				if target, isAlias := strings.CutPrefix(spec, "npm:"); isAlias {
+					name, _ = splitSpec(target)
+				}
+				names[name] = true
+			}
+		}
+	}
 	return names
 }
 
