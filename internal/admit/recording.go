@@ -72,6 +72,7 @@ func (a admission) replay(ctx context.Context, r Recording, proposed *manifest.M
 		_, earlier = recorded(a.session, proposed.Key)
 	}
 	r.Commands = claimed.Commands
+	r.Lock.Recorded = claimed.Commands
 	r.Consulted = claimed.Consulted
 	for _, command := range claimed.Commands {
 		r.Notes = append(r.Notes, "the proposer recorded it with: "+shellescape.QuoteCommand(command))

@@ -157,7 +157,7 @@ func (c *Checker) remarks(pin *ecosystem.Pin, known twins) (remarks []Remark) {
 	}
 	if !pin.Registry {
 		remark(gravityAddress, "comes from %s, not from a registry", pin.URL)
-	} else if twin := c.twinOf(pin, known); twin != "" {
+	} else if twin := known.of(pin); twin != "" {
 		remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
 	}
 	for _, reason := range pin.Remarks {

@@ -14,6 +14,7 @@ import (
 
 // twins finds the approved names that a new one could be mistaken for.
 type twins struct {
+	*basis
 	known map[string]string
 	// inherited has the releases that only other packages ask for. A slip of the user's cannot have brought those in.
 	inherited map[string]bool
@@ -21,7 +22,7 @@ type twins struct {
 
 // twinsIn goes without a plan, or one that says who needs what, by suspecting every package.
 func (c *Checker) twinsIn(plan []byte) twins {
-	t := twins{known: c.approvedNames(), inherited: map[string]bool{}}
+	t := twins{basis: c.basis, known: c.history.approvedNames(c.Ecosystem.Name()), inherited: map[string]bool{}}
 	if plan == nil {
 		return t
 	}
@@ -42,10 +43,10 @@ func (c *Checker) twinsIn(plan []byte) twins {
 	return t
 }
 
-// twinOf returns the approved name that a pin's looks like, or "".
-func (c *Checker) twinOf(pin *ecosystem.Pin, t twins) string {
-	isNew := len(c.history.versions(c.Ecosystem.Name(), pin.Name)) == 0
-	isYoung := pin.Published.IsZero() || c.now.Sub(pin.Published) < squatterLife
+// of returns the approved name that a pin's looks like, or "".
+func (t twins) of(pin *ecosystem.Pin) string {
+	isNew := len(t.history.versions(t.Ecosystem.Name(), pin.Name)) == 0
+	isYoung := pin.Published.IsZero() || t.now.Sub(pin.Published) < squatterLife
 	if !isNew || !isYoung || pin.Inherited || t.inherited[pin.Release()] {
 		return ""
 	}
@@ -54,10 +55,10 @@ func (c *Checker) twinOf(pin *ecosystem.Pin, t twins) string {
 
 // approvedNames indexes each approved name under itself and under every way of
 // dropping one letter from it. Two names within one edit share such a key.
-func (c *Checker) approvedNames() map[string]string {
+func (h *history) approvedNames(eco string) map[string]string {
 	known := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(c.history.byName)) {
-		if name, ours := strings.CutPrefix(key, c.Ecosystem.Name()+"/"); ours {
+	for _, key := range slices.Sorted(maps.Keys(h.byName)) {
+		if name, ours := strings.CutPrefix(key, eco+"/"); ours {
 			for _, variant := range variants(name) {
 				known[variant] = name
 			}

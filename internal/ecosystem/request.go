@@ -44,6 +44,8 @@ type Lockfile struct {
 	Resolved bool
 	// Tool, if set, makes this the request for that program, and Data the pin that File has for it. See [Toolbox].
 	Tool string
+	// Recorded, if set, are the commands that it is being approved for.
+	Recorded [][]string
 	// Spare is that of its ToolPin.
 	Spare bool
 	// Brought names the tools that are mounted for it, and stand first on PATH in its steps.

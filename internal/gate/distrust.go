@@ -28,12 +28,12 @@ func (g *Gate) Exited(caller Caller, status int) {
 	const killed = 128
 	greeting, _ := g.greeted.LoadAndDelete(caller)
 	if to, unused := greeting.(policy.Endpoint); unused && status != 0 && status < killed {
-		g.noteDistrust(caller, to)
+		noteDistrust(g, caller, to)
 	}
 }
 
 // noteDistrust tells the user what such a client never gets to hear. Trust would not help where the gate has nothing for it.
-func (g *Gate) noteDistrust(caller Caller, to policy.Endpoint) {
+func noteDistrust(g *Gate, caller Caller, to policy.Endpoint) {
 	if !g.servesWeb(to) {
 		if _, err := g.admit(caller, to); err != nil {
 			return

@@ -193,7 +193,7 @@ func (g *Gate) handshake(a *arrival, dialled string) error {
 	err := secured.HandshakeContext(g.ctx)
 	if to, malformed := a.endpoint(); err != nil && malformed == nil && (rejectsCertificate(err) || !g.servesWeb(to)) {
 		g.greeted.Store(a.caller, settled{})
-		g.noteDistrust(a.caller, to)
+		noteDistrust(g, a.caller, to)
 	}
 	return err
 }

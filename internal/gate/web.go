@@ -53,8 +53,10 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	private, err := g.admitRequest(from.caller, to, r)
+	private, err := g.decide(from.caller, to)
 	if err != nil {
+		err = recognise(g.Services, to, r, err)
+		from.caller.RefusedConnection(to.String(), err)
 		refuse(w, err)
 		return
 	}

@@ -25,12 +25,16 @@ type Reading struct {
 	LeaveOut func(ecosystem.Lockfile, error) bool
 }
 
+// A finder works out which files of a project ask for packages and tools.
+type finder struct{ Project }
+
 // Lockfiles reads those from the root down to the current folder, and those in the folders that Search found. The nearest
 // comes last. A project that keeps none is given by its declaring files, and each tool that one wants comes before it.
 func (p Project) Lockfiles(r Reading) ([]ecosystem.Lockfile, error) {
-	searched := p.searchedLockfiles(r.Folders)
-	candidates := p.candidates(searched, r)
-	p.markNeeds(candidates, r.Command)
+	find := finder{p}
+	searched := find.searchedLockfiles(r.Folders)
+	candidates := find.candidates(searched, r)
+	find.markNeeds(candidates, r.Command)
 	var aside, near []ecosystem.Lockfile
 	gathered := map[string]bool{}
 	for _, lock := range candidates {
@@ -52,10 +56,10 @@ func (p Project) Lockfiles(r Reading) ([]ecosystem.Lockfile, error) {
 		}
 	}
 	slices.Reverse(aside)
-	return p.withTools(append(aside, near...), r.Command), nil
+	return find.withTools(append(aside, near...), r.Command), nil
 }
 
-func (p Project) searchedLockfiles(folders []string) (searched []ecosystem.Lockfile) {
+func (p finder) searchedLockfiles(folders []string) (searched []ecosystem.Lockfile) {
 	for _, folder := range folders {
 		// The folder may have become a link since it was found.
 		if dir := filepath.Join(p.Root, folder); resolve(p.Root, folder) == dir {
@@ -66,7 +70,7 @@ func (p Project) searchedLockfiles(folders []string) (searched []ecosystem.Lockf
 }
 
 // candidates returns the files to read, the topmost first.
-func (p Project) candidates(searched []ecosystem.Lockfile, r Reading) []ecosystem.Lockfile {
+func (p finder) candidates(searched []ecosystem.Lockfile, r Reading) []ecosystem.Lockfile {
 	found := slices.Clone(searched)
 	for _, dir := range p.upward() {
 		if !slices.Contains(r.Folders, p.Relative(dir)) {
@@ -84,7 +88,7 @@ func (p Project) candidates(searched []ecosystem.Lockfile, r Reading) []ecosyste
 }
 
 // upward lists the current folder and those above it in the project.
-func (p Project) upward() (dirs []string) {
+func (p finder) upward() (dirs []string) {
 	for dir := p.Dir; sandbox.Within(dir, p.Root); dir = filepath.Dir(dir) {
 		dirs = append(dirs, dir)
 		if dir == p.Root {

@@ -16,7 +16,7 @@ var taskRunners = strings.Fields("make gmake just task mage rake mise bazel cmak
 
 // A demand is what a command's words say about the packages that it uses.
 type demand struct {
-	project Project
+	project finder
 	// words are the command's, and those of the project's scripts that it names.
 	words []string
 	// near are the lockfiles in and above the current folder.
@@ -24,7 +24,7 @@ type demand struct {
 }
 
 // markNeeds judges each lockfile by a command. With no command, all stay needed.
-func (p Project) markNeeds(lockfiles []ecosystem.Lockfile, command []string) {
+func (p finder) markNeeds(lockfiles []ecosystem.Lockfile, command []string) {
 	if len(command) == 0 || len(lockfiles) == 0 {
 		return
 	}

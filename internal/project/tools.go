@@ -11,12 +11,12 @@ import (
 const maxDeclaring = 16 << 20
 
 // place stands for the current folder in an ecosystem, whether or not it has a lockfile.
-func (p Project) place(eco ecosystem.Ecosystem) ecosystem.Lockfile {
+func (p finder) place(eco ecosystem.Ecosystem) ecosystem.Lockfile {
 	return ecosystem.Lockfile{Ecosystem: eco, Root: p.Root, Dir: p.Dir, Limit: maxDeclaring}
 }
 
 // withTools puts before each lockfile the tools that it wants. A project with nothing to install can still pin one.
-func (p Project) withTools(lockfiles []ecosystem.Lockfile, command []string) (extended []ecosystem.Lockfile) {
+func (p finder) withTools(lockfiles []ecosystem.Lockfile, command []string) (extended []ecosystem.Lockfile) {
 	for _, place := range p.pinningPlaces(lockfiles) {
 		tools := toolsOf(place)
 		p.markNeeds(tools, command)
@@ -49,7 +49,7 @@ func mayStart(command []string, program string) bool {
 }
 
 // pinningPlaces returns the folders that decide the tools for the current one, where no lockfile's folder does.
-func (p Project) pinningPlaces(lockfiles []ecosystem.Lockfile) (places []ecosystem.Lockfile) {
+func (p finder) pinningPlaces(lockfiles []ecosystem.Lockfile) (places []ecosystem.Lockfile) {
 	if !p.mayBeRoot(p.Root) {
 		return nil
 	}

@@ -16,7 +16,7 @@ import (
 var ErrNoLockfile = errors.New("there is no lockfile")
 
 // declaringFiles stand for the lockfiles that the folders from the root down to the current one lack.
-func (p Project) declaringFiles(lockfiles []ecosystem.Lockfile) (found []ecosystem.Lockfile) {
+func (p finder) declaringFiles(lockfiles []ecosystem.Lockfile) (found []ecosystem.Lockfile) {
 	for _, eco := range all.Ecosystems {
 		resolver := eco.Traits().Resolver
 		if resolver == nil || !p.mayBeRoot(p.Root) {
@@ -32,7 +32,7 @@ func (p Project) declaringFiles(lockfiles []ecosystem.Lockfile) (found []ecosyst
 }
 
 // unlockedFolders returns those in which a declaring file would count.
-func (p Project) unlockedFolders(lockfiles []ecosystem.Lockfile, eco ecosystem.Ecosystem) []string {
+func (p finder) unlockedFolders(lockfiles []ecosystem.Lockfile, eco ecosystem.Ecosystem) []string {
 	nesting, nests := eco.Traits().Resolver.(ecosystem.Nesting)
 	if !nests && p.hasNear(lockfiles, eco) {
 		return nil
@@ -55,7 +55,7 @@ func (p Project) unlockedFolders(lockfiles []ecosystem.Lockfile, eco ecosystem.E
 }
 
 // hasNear reports whether one of an ecosystem's lockfiles lies in or above the current folder.
-func (p Project) hasNear(lockfiles []ecosystem.Lockfile, eco ecosystem.Ecosystem) bool {
+func (p finder) hasNear(lockfiles []ecosystem.Lockfile, eco ecosystem.Ecosystem) bool {
 	return slices.ContainsFunc(lockfiles, func(lock ecosystem.Lockfile) bool {
 		return lock.Ecosystem == eco && sandbox.Within(p.Dir, lock.Dir)
 	})

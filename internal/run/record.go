@@ -149,6 +149,7 @@ func (r *recording) run(
 				nearest = lock
 			}
 		}
+		nearest.Recorded = [][]string{r.Args}
 		r.recorders[eco] = job.NewRecorder(func() (*approve.Checker, error) {
 			checker, err := admit.NewChecker(r.session, nearest, r.workshop.Inside(nearest.Dir))
 			if err != nil || nearest.File == "" || r.Manifest != "" {
@@ -304,6 +305,7 @@ func (r *recording) decide(
 	}
 	notes = slices.Concat(recorder.HeldBack(), recorder.Unlocked(lock), notes)
 	if lock.Ecosystem.Traits().Recorded {
+		lock.Recorded = [][]string{r.Args}
 		recording := admit.Recording{Checker: checker, Lock: lock, Consulted: recorder.Consulted(), Notes: notes}
 		if succeeded {
 			recording.Commands = [][]string{r.Args}

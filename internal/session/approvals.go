@@ -35,7 +35,7 @@ func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
 		}
 	}
 	if err == nil && s.runtimes.pending {
-		err = s.chooseRuntimes(lockfiles, s.Command)
+		err = chooseRuntimes(s, lockfiles, s.Command)
 	}
 	return lockfiles, err
 }
@@ -144,7 +144,7 @@ func (s *Session) FetchApprovals() {
 // One that is optional counts once it has been approved.
 func (s *Session) AllLockfiles() ([]ecosystem.Lockfile, error) {
 	// A key may depend on the runtime, and must be the one that a run looks for.
-	s.demandRuntimes(runtimeDemand{quiet: true})
+	s.runtimes.raise(runtimeDemand{quiet: true})
 	lockfiles, err := s.Lockfiles()
 	lockfiles = slices.DeleteFunc(lockfiles, func(lock ecosystem.Lockfile) bool {
 		if !lock.Optional() {

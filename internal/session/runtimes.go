@@ -28,23 +28,24 @@ type runtimeDemand struct {
 // UseProjectRuntimes makes the next reading of the lockfiles choose the runtimes that the project asks for, and fail if
 // one that it must have is not installed. All that the session does from then on uses them.
 func (s *Session) UseProjectRuntimes(consent bool) {
-	s.demandRuntimes(runtimeDemand{approving: consent || s.UI.Interactive()})
+	s.runtimes.raise(runtimeDemand{approving: consent || s.UI.Interactive()})
 }
 
 // UseRuntimesToRecord chooses them now, and not by the lockfiles, which the command may be about to write anew.
 func (s *Session) UseRuntimesToRecord(command []string) error {
 	s.UseProjectRuntimes(true)
-	return s.chooseRuntimes(nil, command)
+	return chooseRuntimes(s, nil, command)
 }
 
-func (s *Session) demandRuntimes(demand runtimeDemand) {
-	if !s.runtimes.done {
+// raise takes a demand's place, unless the choice has been made.
+func (d *runtimeDemand) raise(demand runtimeDemand) {
+	if !d.done {
 		demand.pending = true
-		s.runtimes = demand
+		*d = demand
 	}
 }
 
-func (s *Session) chooseRuntimes(lockfiles []ecosystem.Lockfile, command []string) error {
+func chooseRuntimes(s *Session, lockfiles []ecosystem.Lockfile, command []string) error {
 	s.runtimes.pending = false
 	s.runtimes.done = true
 	var unmet problem.List

@@ -10,11 +10,14 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
+// The clients are the ecosystems' tools in a sandbox.
+type clients struct{ *planner }
+
 // addClients sets up package managers and TLS clients for the gate.
-func (p *planner) addClients() error {
-	roots := p.bundle()
+func (p clients) addClients() error {
+	bundle := roots{p.planner}.bundle()
 	for _, eco := range all.Ecosystems {
-		if err := p.addClient(eco, roots); err != nil {
+		if err := p.addClient(eco, bundle); err != nil {
 			return err
 		}
 	}
@@ -23,18 +26,18 @@ func (p *planner) addClients() error {
 			p.addSetup(wrappers.Settle(t.Lock, t.Place(), p.Home))
 		}
 	}
-	p.addRoots(roots) // its variables outrank an ecosystem's
+	roots{p.planner}.addRoots(bundle) // its variables outrank an ecosystem's
 	return nil
 }
 
-func (p *planner) addClient(eco ecosystem.Ecosystem, roots []byte) error {
+func (p clients) addClient(eco ecosystem.Ecosystem, bundle []byte) error {
 	dir := ecosystem.Nearest(p.Lockfiles, eco, p.Project.Dir).Dir
 	config, err := p.Sources.Config(eco, dir)
 	if err != nil {
 		return err
 	}
 	inside := ecosystem.Inside{
-		Home: p.Home, CAPEM: roots, StandIn: p.StandIn != "",
+		Home: p.Home, CAPEM: bundle, StandIn: p.StandIn != "",
 		Sources: p.Policy.SourcesOf(eco.Name()), InUse: slices.Contains(p.InUse, eco), Online: len(p.Profile.Endpoints()) > 0,
 		Brought: slices.ContainsFunc(p.Lockfiles, func(lock ecosystem.Lockfile) bool { return lock.Ecosystem == eco && lock.Tool != "" }),
 	}
@@ -48,7 +51,7 @@ func (p *planner) addClient(eco ecosystem.Ecosystem, roots []byte) error {
 }
 
 // addSetup passes over what another setup has added, since two folders may pin the same tool.
-func (p *planner) addSetup(setup ecosystem.Setup) {
+func (p clients) addSetup(setup ecosystem.Setup) {
 	var mounts []sandbox.Mount
 	for _, dir := range setup.Fleeting {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Memory, Target: dir, Writable: true})

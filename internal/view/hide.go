@@ -63,7 +63,7 @@ func (p *planner) hideSecrets() error {
 }
 
 // hideCredentials covers each configuration file that holds credentials with a copy that does not.
-func (p *planner) hideCredentials(eco ecosystem.Ecosystem, nearestDir, projectFile string) error {
+func (p clients) hideCredentials(eco ecosystem.Ecosystem, nearestDir, projectFile string) error {
 	dirs := []string{nearestDir}
 	// With no file of a project's own, the same files count in every folder.
 	if projectFile != "" {

@@ -22,8 +22,11 @@ var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls
 // bundleFolders are those of a sandbox in which systems keep the file that these lead to.
 var bundleFolders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"}
 
+// The roots are the certificates that a sandbox trusts.
+type roots struct{ *planner }
+
 // bundle returns the content of CABundle.
-func (p *planner) bundle() []byte {
+func (p roots) bundle() []byte {
 	if !carriesRawTCP(p.Profile) {
 		return p.CA
 	}
@@ -31,7 +34,7 @@ func (p *planner) bundle() []byte {
 }
 
 // addRoots has TLS clients trust the gate and, where TLS can run from end to end, what each of them trusts on the host.
-func (p *planner) addRoots(bundle []byte) {
+func (p roots) addRoots(bundle []byte) {
 	p.table.addFile(ecosystem.CABundle, bundle)
 	p.table.addFile(ecosystem.CAFile, p.CA)
 	for _, name := range bundleVariables {
@@ -50,7 +53,7 @@ func (p *planner) addRoots(bundle []byte) {
 }
 
 // coverSystemBundle is for the clients that read no variable, such as those built on GnuTLS. An image keeps its own files.
-func (p *planner) coverSystemBundle() {
+func (p roots) coverSystemBundle() {
 	if p.Image != nil {
 		return
 	}

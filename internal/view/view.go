@@ -116,7 +116,7 @@ func Plan(spec Spec) (*View, error) {
 	for _, step := range []func() error{
 		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.lendLockfiles, p.addSpellings,
 		p.protectGit, p.hideState, p.hideSecrets, p.hideToolchainLogins,
-		p.addClients, p.addVariables, p.finish,
+		clients{p}.addClients, p.addVariables, p.finish,
 	} {
 		if err := step(); err != nil {
 			p.view.Close()

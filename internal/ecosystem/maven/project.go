@@ -103,6 +103,7 @@ type pom struct {
 	Group        string       `xml:"groupId"`
 	Artifact     string       `xml:"artifactId"`
 	ParentGroup  string       `xml:"parent>groupId"`
+	Parent       string       `xml:"parent>artifactId"`
 	Dependencies []dependency `xml:"dependencies>dependency"`
 	Managed      []dependency `xml:"dependencyManagement>dependencies>dependency"`
 	repositories
@@ -171,9 +172,11 @@ func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
 			return nil, err
 		}
 		var own []string
-		for _, p := range parsed {
+		for name, p := range parsed {
 			own = append(own, strings.TrimSpace(p.Artifact))
-			request.Pooled = append(request.Pooled, p.searched()...)
+			if mayTakePart(name, parsed, lock.Recorded) {
+				request.Pooled = append(request.Pooled, p.searched()...)
+			}
 		}
 		slices.Sort(request.Pooled)
 		for name, data := range lock.Files() {

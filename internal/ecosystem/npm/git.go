@@ -132,9 +132,10 @@ func namedRepositories(file string, content []byte) (named []upstream.Repository
 		var fields map[string]any
 		_ = json.Unmarshal(text.TrimBOM(content), &fields, ecosystem.Lenient) // the tool says what is wrong with it
 		for key, value := range ecosystem.InOrder(fields) {
+			settings, _ := value.(map[string]any)
 			if strings.HasSuffix(key, "ependencies") || key == "overrides" || key == "resolutions" {
 				wanted = append(wanted, stringsIn(value)...)
-			} else if settings, _ := value.(map[string]any); key == "pnpm" {
+			} else if key == "pnpm" {
 				wanted = append(wanted, stringsIn(settings["overrides"])...)
 			}
 		}

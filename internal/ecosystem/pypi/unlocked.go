@@ -135,7 +135,7 @@ func (resolver) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	}
 	request.Key = ecosystem.Key("pypi", key...)
 	if top := members[0]; top.suitsUV() && len(request.Pins) == 0 {
-		request.Locking = &ecosystem.Locking{File: uvLock, Step: l.lockStep(python, members)}
+		request.Locking = &ecosystem.Locking{File: uvLock, Step: lockStep(l, python, members)}
 	}
 	return request, nil
 }
@@ -168,7 +168,7 @@ cat uv.lock
 `
 )
 
-func (l *lock) lockStep(python *interpreter, members []member) ecosystem.Step {
+func lockStep(l *lock, python *interpreter, members []member) ecosystem.Step {
 	top := members[0]
 	step := ecosystem.Step{
 		What: "uv to resolve " + l.file.File, Args: []string{"/bin/sh", "-ec", lockWithUV, "sh", python.Executable},
@@ -195,7 +195,7 @@ func (l *lock) readDeclared() error {
 	if err != nil {
 		return err
 	}
-	if err := l.addDeclaredIndexes(); err != nil {
+	if err := l.project.addIndexesTo(l); err != nil {
 		return err
 	}
 	for _, m := range e.members {
@@ -238,10 +238,10 @@ func (m member) withSetupExtras(s selection) selection {
 	return s
 }
 
-// addDeclaredIndexes pools even an index that is meant for chosen names, so that those are never asked of another unawares.
-func (l *lock) addDeclaredIndexes() error {
-	indexes := slices.Clone(l.project.Tool.UV.Index)
-	for i, source := range l.project.Tool.Poetry.Source {
+// addIndexesTo pools even an index that is meant for chosen names, so that those are never asked of another unawares.
+func (p *pyproject) addIndexesTo(l *lock) error {
+	indexes := slices.Clone(p.Tool.UV.Index)
+	for i, source := range p.Tool.Poetry.Source {
 		indexes = append(indexes, uvIndex{URL: source.URL, Default: i == 0 && source.Priority != "explicit" && source.Priority != "supplemental"})
 	}
 	for _, named := range indexes {
@@ -285,7 +285,7 @@ func (l *lock) addUnlisted() error {
 	if err := e.addLines(top, lines, ""); err != nil {
 		return err
 	}
-	if err := l.addDeclaredIndexes(); err != nil {
+	if err := l.project.addIndexesTo(l); err != nil {
 		return err
 	}
 	return l.addPinned(l.open.wanted[listed:])
