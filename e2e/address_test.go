@@ -31,7 +31,7 @@ func TestAddressInALockfileIsContactedOnlyAfterConsent(t *testing.T) {
 			}
 			w.lockAddress(address)
 			w.pg("approve").refused(address)
-			w.pg("approve", "--", "true").refused(address, "--yes")
+			w.pg("approve", "--", "true").refused("--yes")
 
 			s := w.screen()
 			s.press("provgate approve\n", address, "[y/N]")

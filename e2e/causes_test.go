@@ -27,7 +27,7 @@ func TestHintNamesTheCauseAndNoOther(t *testing.T) {
 	w.sh(telemetry+"git add README").fails().never("did not run", "stats.test").says("allow write:.git")
 	w.sh("echo > node_modules/native/index.js").fails().says("approved packages are read-only").never("did not run")
 	w.sh("touch /usr/lib/x").fails().says("a read-only folder").never("did not run")
-	w.sh(telemetry+"curl -sS https://api.test || { echo 'api.test is down' >&2; exit 1; }").exits(1).
+	w.sh(telemetry+"curl -fsS https://api.test || { echo 'api.test is down' >&2; exit 1; }").exits(1).
 		says("allow net:https://api.test").never("did not run", "stats.test")
 	w.sh("echo 'an assertion failed' >&2; exit 1").exits(1).never("provgate")
 

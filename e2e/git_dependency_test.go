@@ -203,14 +203,15 @@ func TestUVRecordsAGitTag(t *testing.T) {
 
 func TestProgramThatDistrustsTheRunsCAGetsAHint(t *testing.T) {
 	w := newWorld(t)
-	testenv.Need(t, "curl")
+	testenv.Need(t, "curl", "openssl")
 	w.pg("allow", "net:https://api.acme.test").ok()
+	w.host("sh", "-c", "openssl req -x509 -newkey ed25519 -nodes -subj /CN=own -keyout own.key -out own.pem").ok()
 	const hint = "does not trust this run's CA"
 	connect := func(options, then string) string {
 		return "const s = require('tls').connect({host: 'api.acme.test', servername: 'api.acme.test', port: 443, " + options + "}, () => s.end());" + then
 	}
 	// curl says so in the handshake. Node finishes that first, and hangs up.
-	w.sh("unset CURL_CA_BUNDLE SSL_CERT_FILE; curl -s https://api.acme.test").fails().says(hint, "$SSL_CERT_FILE")
+	w.sh("unset CURL_CA_BUNDLE SSL_CERT_FILE SSL_CERT_DIR; curl -s --cacert own.pem --capath /none https://api.acme.test").fails().says(hint, "$SSL_CERT_FILE")
 	w.run("node", "-e", connect("ca: []", "")).fails().says(hint)
 	w.run("node", "-e", connect("", "")).ok().never(hint)
 	w.run("node", "-e", "require('net').connect(443, 'api.acme.test', () => process.exit(1))").fails().never(hint)

@@ -33,7 +33,9 @@ func TestOwnScriptsRunOnceWithTheRunsRightsAndNoMore(t *testing.T) {
 	w.sh(look+"; touch node_modules/left/index.js").fails().says("Read-only").never("confined", "own script")
 
 	w.write("patches/left.patch", "second patch")
-	w.pg("run", "--strict", "--", "echo", "the command").refused(a.URL).never("the command\n")
+	w.write("address", "https://stats.test")
+	w.pg("run", "--strict", "--", "echo", "the command").refused("stats.test").never("the command\n")
+	w.write("address", a.URL)
 	w.sh(look).ok().prints("second patch").says("confined")
 	w.grant(a, "", "")
 	w.check(os.RemoveAll(w.path(".generated")))

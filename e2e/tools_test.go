@@ -94,12 +94,11 @@ func TestFrameworksSendNoTelemetryWithoutANetwork(t *testing.T) {
 	w.run("env").ok().never("NEXT_TELEMETRY")
 }
 
-func TestAScriptThatLacksItsProgramLeadsToALockfile(t *testing.T) {
+func TestAScriptThatLacksItsProgramLeadsToApproval(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
 	w.public.Publish(pkg{Name: "linter", Fields: JSON{"bin": "index.js"}, Files: map[string]string{"index.js": "#!/bin/sh\necho linted\n"}})
 	w.write("package.json", `{"scripts":{"test":"linter"},"devDependencies":{"linter":"1"}}`)
-	w.run("npm", "test").exits(127).says("there is no lockfile", "provgate approve -- npm install")
-	w.pg("approve", "--yes", "--", "npm", "install").ok()
+	w.pg("run", "--", "npm", "test").exits(127).says("which has no lockfile", "run with --approve")
 	w.run("npm", "test").ok().prints("linted")
 }
