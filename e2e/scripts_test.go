@@ -20,7 +20,7 @@ func TestAllowedScriptRunsOnceAndIsSealed(t *testing.T) {
 	testenv.Need(t, "npm")
 	hidden := pkg{Name: "hidden", TarballFields: JSON{"scripts": JSON{"install": "echo built > built"}}}
 	w.lock(w.public.Publish(scripted("allowed", "date +%N > built; chmod 4777 built")), w.public.Publish(scripted("other", "touch built")), w.public.Publish(hidden))
-	w.run("true").ok().says("the install script of allowed did not run", "the install script of other did not run")
+	w.run("true").ok().says("3 install scripts did not run (allowed, hidden, other)")
 	w.run("true").ok().never("did not run")
 	w.run("cat", "node_modules/allowed/built").fails().says("provgate allow scripts:pkg:npm/allowed@1.0.0")
 	w.pg("status").prints("allow scripts:pkg:npm/other@1.0.0")
@@ -35,7 +35,7 @@ func TestAllowedScriptRunsOnceAndIsSealed(t *testing.T) {
 	w.pg("run", "--", "true").refused("was revoked")
 	w.pg("revoke", "--undo", "pkg:npm/allowed").ok()
 	w.policy("")
-	w.run("test", "-e", "node_modules/allowed/built").exits(1).says("provgate allow scripts:pkg:npm/allowed@1.0.0")
+	w.run("cat", "node_modules/allowed/built").exits(1).says("provgate allow scripts:pkg:npm/allowed@1.0.0")
 }
 
 func TestFailedScriptSealsNothing(t *testing.T) {

@@ -66,6 +66,10 @@ func (r *Runtime) usual() string {
 
 // programs returns where a release's program may be.
 func (r *Runtime) programs() (files []string) {
+	// A proxy starts only what its own manager has installed.
+	if r.Proxied != nil && r.Proxied() {
+		return r.Managers()[0].Programs(r.Program)
+	}
 	if r.Programs != nil {
 		return r.Programs()
 	}

@@ -21,10 +21,12 @@ import (
 
 // mentions reports whether a command line names one of an ecosystem's tools, in a shell's script too.
 func mentions(args []string, eco ecosystem.Ecosystem) bool {
-	return slices.ContainsFunc(ecosystem.Words(args...), func(word string) bool { return slices.Contains(eco.Traits().Tools, path.Base(word)) })
+	isTool := func(word string) bool { return slices.Contains(eco.Traits().Tools, path.Base(word)) }
+	return slices.ContainsFunc(ecosystem.Words(args...), isTool)
 }
 
-// recordsBuild reports whether a command names a tool that is recorded while it builds the project. Such builds often ask git for a version.
+// recordsBuild reports whether a command names a tool that is recorded while it builds the project.
+// Such builds often ask git for a version.
 func recordsBuild(args []string) bool {
 	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
 		return eco.Traits().Recorded && len(eco.Traits().Lockfiles) > 0 && mentions(args, eco)

@@ -42,9 +42,10 @@ func (t *tail) bytes() []byte {
 // to its reader. finish must be called once no process is left.
 func followOutput(s *Sandbox) (finish func(), err error) {
 	finish = func() {}
-	output, outputErr := s.stdio[1].Stat()
-	errorsTo, errorsErr := s.stdio[2].Stat()
-	if !s.spec.KeepsOutput || s.spec.Runsc != nil || outputErr != nil || errorsErr != nil {
+	// A stream that is closed has no end to keep.
+	output, _ := s.stdio[1].Stat()
+	errorsTo, _ := s.stdio[2].Stat()
+	if !s.spec.KeepsOutput || s.spec.Runsc != nil || output == nil || errorsTo == nil {
 		return finish, nil
 	}
 	numbers := []int{2}

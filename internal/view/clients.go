@@ -15,7 +15,7 @@ type clients struct{ *planner }
 
 // addClients sets up package managers and TLS clients for the gate.
 func (p clients) addClients() error {
-	bundle := roots{p.planner}.bundle()
+	bundle := roots(p).bundle()
 	for _, eco := range all.Ecosystems {
 		if err := p.addClient(eco, bundle); err != nil {
 			return err
@@ -26,7 +26,7 @@ func (p clients) addClients() error {
 			p.addSetup(wrappers.Settle(t.Lock, t.Place(), p.Home))
 		}
 	}
-	roots{p.planner}.addRoots(bundle) // its variables outrank an ecosystem's
+	roots(p).addRoots(bundle) // its variables outrank an ecosystem's
 	return nil
 }
 

@@ -116,7 +116,8 @@ func (b *buildNeeds) resolve() (resolutions []ecosystem.Resolution, err error) {
 func (b *buildNeeds) take(source *ecosystem.Pin, fetched []*ecosystem.Pin, failure error) error {
 	if failure != nil {
 		reason := cmp.Or(append(problem.Hints(failure), "")[0], failure.Error())
-		b.request.Notes = append(b.request.Notes, fmt.Sprintf("%s cannot be built, since its own dependencies are not approved: %s", source, reason))
+		b.request.Notes = append(b.request.Notes,
+			fmt.Sprintf("%s cannot be built, since its own dependencies are not approved: %s", source, reason))
 		return nil
 	}
 	for _, pin := range fetched {

@@ -57,7 +57,8 @@ func readOwnPackages(dir string, folders []string) (packages []*ownPackage, err 
 }
 
 func mayHaveLifecycle(packageJSON string) bool {
-	return slices.ContainsFunc([]string{`install"`, `prepare"`, `prepublish"`}, func(end string) bool { return strings.Contains(packageJSON, end) })
+	endings := []string{`install"`, `prepare"`, `prepublish"`}
+	return slices.ContainsFunc(endings, func(end string) bool { return strings.Contains(packageJSON, end) })
 }
 
 // command returns what runs at an event.

@@ -24,7 +24,8 @@ var (
 	launcher = text.Pattern(`^(npx|pnpx|bunx|(npm|pnpm|yarn|bun)( (run|exec|dlx|x))?)( -\S+)* `)
 	// idle commands decide whether hooks are installed.
 	idle = text.Pattern(`^(true|:|exit( 0)?|is-ci|(echo|test|\[|cd|command -v) .*|git rev-parse .*)?$`)
-	hook = text.Pattern(`^((husky|simple-git-hooks|lefthook|ghooks|yorkie)(@\S+)?( install.*| init| \S*\.husky\S*)?|(pre-commit|prek) install.*|` +
+	hook = text.Pattern(`^((husky|simple-git-hooks|lefthook|ghooks|yorkie)(@\S+)?( install.*| init| \S*\.husky\S*)?|` +
+		`(pre-commit|prek) install.*|` +
 		`git config (--local )?core\.hooks[pP]ath \S+|(node|bun) (\./)?\.husky/install\.\w+|chmod \S+ (\./)?\.(husky|githooks)/\S*)$`)
 )
 

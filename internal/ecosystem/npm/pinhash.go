@@ -41,7 +41,8 @@ func checkPinnedHash(pin *ecosystem.Pin, tarball *os.File) error {
 		return err
 	}
 	if !strings.EqualFold(found, pinned) {
-		return problem.Refuse("%s: package.json pins %s.%.12s, but what %s has is %s.%.12s", pin, algorithm, pinned, pin.Source, algorithm, found).
+		return problem.Refuse("%s: package.json pins %s.%.12s, but what %s has is %s.%.12s",
+			pin, algorithm, pinned, pin.Source, algorithm, found).
 			Hint("find out who changed the pin, or why the registry changed")
 	}
 	pin.Checksum = ""

@@ -25,7 +25,8 @@ type poetryPackage struct {
 	}
 }
 
-// readPoetry installs what poetry install would, with the test tools. From version 2.1 each package has its own marker; before, the graph decides.
+// readPoetry installs what poetry install would, with the test tools.
+// From version 2.1 each package has its own marker; before, the graph decides.
 func (l *lock) readPoetry() error {
 	var file struct {
 		Packages []poetryPackage `toml:"package"`
