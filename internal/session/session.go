@@ -90,6 +90,8 @@ func Bare(o Options) (s *Session, err error) {
 	}
 	s.Project.Written = project.ReadWritten(s.Dirs.Written())
 	s.Path = filepath.SplitList(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"))
+	// A shim would lead back here.
+	s.Path = slices.DeleteFunc(s.Path, func(dir string) bool { return filepath.Base(dir) == statedir.ShimsName })
 	if err := os.Setenv("PATH", strings.Join(slices.DeleteFunc(slices.Clone(s.Path), s.Project.Holds), ":")); err != nil {
 		return nil, err
 	}

@@ -98,3 +98,9 @@ func (d Dirs) History() string { return filepath.Join(d.State, "history") }
 
 // Name returns a file name that stands for text, such as a project's path.
 func Name(text string) string { return manifest.Sum([]byte(text)).Hex()[:32] }
+
+// ShimsName is that of every folder of shims, whichever state it belongs to.
+const ShimsName = "provgate-shims"
+
+// Shims has the commands that lead into provgate. The user puts it first on PATH.
+func (d Dirs) Shims() string { return filepath.Join(d.Data, ShimsName) }
