@@ -56,7 +56,7 @@ func TestCargoBuildScriptsAreConfined(t *testing.T) {
 	w.cargoProject("left = '1'", `println!("saw {}", left::SAW)`)
 	w.host("cargo", "generate-lockfile").ok()
 	w.run("cargo", "run").ok().prints("saw false")
-	w.run("cargo", "add", "right").refused("provgate: refused right: no approved manifest pins it", "provgate approve -- cargo add right")
+	w.sh("cargo add right").refused("refused right: it is not approved", "provgate approve -- cargo add right")
 	w.cargoProject("left = '1'\nright = '1'", "")
 	w.run("cargo", "check").fails().says("Cargo.toml needs right, which is not approved")
 	w.neverAsked(w.public, "right")

@@ -50,7 +50,7 @@ func TestGoGetIsRefusedUntilRecorded(t *testing.T) {
 	w.public.Module(release{Name: "other.test/right"})
 	w.public.Module(release{Name: "other.test/right", Version: "v1.1.0", Age: time.Hour})
 	w.pg("run", "--approve", "--", "go", "mod", "tidy").ok()
-	w.run("go", "get", "other.test/right").refused("server response: provgate: refused other.test/right", "provgate approve -- go get other.test/right")
+	w.sh("go get other.test/right").refused("refused other.test/right", "provgate approve -- go get other.test/right")
 	w.neverAsked(w.public, "other.test")
 	w.pg("approve", "--yes", "--", "go", "get", "other.test/right").ok().says("+ other.test/right@v1.0.0", "held back other.test/right@v1.1.0")
 	w.pg("run", "--offline", "--", "go", "list", "other.test/right").ok()

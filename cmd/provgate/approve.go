@@ -23,7 +23,7 @@ func approveCommand(a *app) *cobra.Command {
 		Short: "Check the project's packages and sign their manifest",
 		Long: `Check the project's packages and sign their manifest.
 
-A project that keeps no lockfile is resolved anew.
+Requests that sandboxes have left are settled first. A project that keeps no lockfile is resolved anew.
 
 With a command, run it first on a throwaway copy of the project, with no grants.
 Only lockfiles and the files that declare dependencies come back.`,
@@ -55,7 +55,9 @@ Only lockfiles and the files that declare dependencies come back.`,
 			case o.Manifest != "":
 				return usageError{errors.New("--manifest needs a command to record")}
 			default:
-				approvals, err = run.Approve(cmd.Context(), s, admit.Wish{Consent: o.Consent, Afresh: true})
+				if err = run.SettleRequests(cmd.Context(), s, o.Consent); err == nil {
+					approvals, err = run.Approve(cmd.Context(), s, admit.Wish{Consent: o.Consent, Afresh: true})
+				}
 			}
 			if err != nil {
 				return err

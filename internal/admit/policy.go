@@ -62,6 +62,9 @@ func ApplyPolicy(s *session.Session, text []byte) ([]policy.Difference, error) {
 
 // Open is Look, and creates the personal trust repository if there is none.
 func Open(o session.Options) (*session.Session, error) {
+	if session.InSandbox() {
+		return nil, problem.Fail("this is a sandbox, which has neither your keys nor your policy").Hint("run that command outside the sandbox")
+	}
 	s, err := session.Look(o)
 	if err != nil || s.Repo != nil {
 		return s, err

@@ -59,7 +59,7 @@ type Service struct {
 	Mirrored bool
 	// Origins are all the scheme://host[:port] that the catalog has addresses at.
 	Origins []string
-	// Catalog is called on the first request, since most runs make none.
+	// Catalog is called for each request, and not before, since most runs make none.
 	Catalog func() (Catalog, error)
 	// Relay opens a signed index that is passed on as it is.
 	Relay func(context.Context, ecosystem.Ask) (*os.File, error)

@@ -83,14 +83,17 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 			continue
 		}
 		next.activity = max(next.activity, activity)
-		next.tool = &tool{eco: eco, typed: typed}
+		next.tool = &tool{eco: eco, typed: typed, activity: activity}
 		if eco.Traits().Recorded {
 			next.registries = eco.Name()
 		}
-		// A recorded build may fetch what the tree lacks.
-		if activity >= ecosystem.Writer || (activity == ecosystem.Fetcher && c.job.Gate.Recorded != nil && eco.Traits().Installed == "") {
-			c.job.addLayers(eco)
-		}
+	}
+	if c.attend(next, p) {
+		next.tool = nil
+		return next, true
+	}
+	if next.tool != nil && next.tool.writesTree(c.job) {
+		c.job.addLayers(next.tool.eco)
 	}
 	return next, false
 }

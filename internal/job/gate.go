@@ -12,7 +12,10 @@ import (
 )
 
 func (j *job) openGate(authority *gate.Authority, root *chain) (err error) {
-	j.supply = &supply{spec: &j.Spec, session: j.session, kept: j.kept, current: j.session.Repo}
+	j.supply = &supply{
+		spec: &j.Spec, session: j.session, kept: j.kept, current: j.session.Repo,
+		approved: j.Gate.Approved, catalogs: &ecosystem.Memo[gate.Catalog]{},
+	}
 	config := gate.Config{
 		Network: j.Box, Authority: authority, Grants: j.Profile.Endpoints(), Hosts: j.session.Policy.Hosts, Offline: j.session.Offline,
 		ImageBlocks: j.session.Policy.Images, Images: sync.OnceValues(j.supply.images),

@@ -17,9 +17,16 @@ import (
 type tool struct {
 	eco ecosystem.Ecosystem
 	// typed is the command as a user would give it.
-	typed []string
+	typed    []string
+	activity ecosystem.Activity
 	// waiting holds the names whose index it has read and of which it has fetched nothing.
 	waiting sync.Map
+}
+
+// writesTree is also so for a recorded build, which may fetch what the tree lacks.
+func (t *tool) writesTree(j *job) bool {
+	isRecordedBuild := t.activity == ecosystem.Fetcher && j.Gate.Recorded != nil && t.eco.Traits().Installed == ""
+	return t.activity >= ecosystem.Writer || isRecordedBuild
 }
 
 // unsatisfied says what a tool that failed did not find. An index lists only
@@ -49,7 +56,7 @@ func (j *job) mayRun(script ecosystem.Script) bool {
 		return j.Scripts != NoScripts
 	}
 	found := policy.Identify(script.PURL)
-	for _, a := range j.Gate.Approved {
+	for _, a := range j.supply.approvals() {
 		allowed, _ := j.session.Policy.SortScripts(a.Manifest.Summary().Scripted)
 		if slices.ContainsFunc(allowed, func(purl string) bool {
 			approved := policy.Identify(purl)

@@ -83,7 +83,7 @@ func (r *repositories) explain(repository upstream.Repository, failure error) er
 
 func (r *repositories) approved(repository upstream.Repository) (commits []approvedCommit, err error) {
 	key := repository.Key()
-	for _, approval := range r.spec.Gate.Approved {
+	for _, approval := range r.approvals() {
 		packages, err := approval.Manifest.Packages()
 		if err != nil {
 			return nil, err

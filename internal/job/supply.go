@@ -30,6 +30,38 @@ type supply struct {
 	// current is the trust repository as it was at the last request.
 	current   *trust.Repository
 	downloads []string
+	// approved are those of the Spec until they are replaced, and catalogs what has been made of them.
+	approved []session.Approval
+	catalogs *ecosystem.Memo[gate.Catalog]
+}
+
+func (u *supply) approvals() []session.Approval {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.approved
+}
+
+// replace makes the gate serve other approvals from the next request on.
+func (u *supply) replace(approvals []session.Approval) error {
+	// The home may keep a copy of a package, and must be dropped if that is revoked.
+	for i := 0; u.kept != nil && i < len(approvals); i++ {
+		if err := u.kept.Use(approvals[i].Manifest); err != nil {
+			return err
+		}
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.approved = approvals
+	u.catalogs = &ecosystem.Memo[gate.Catalog]{}
+	return nil
+}
+
+func (u *supply) currentCatalog(eco ecosystem.Ecosystem) (gate.Catalog, error) {
+	u.mu.Lock()
+	catalogs := u.catalogs
+	approved := u.approved
+	u.mu.Unlock()
+	return catalogs.Do(eco.Name(), func() (gate.Catalog, error) { return u.catalog(eco, approvalsOf(approved, eco)) })
 }
 
 func approvalsOf(approvals []session.Approval, eco ecosystem.Ecosystem) []session.Approval {
@@ -49,11 +81,10 @@ func (u *supply) registry(eco ecosystem.Ecosystem, dir string) (registry gate.Se
 		registry.Mirrored = registry.Mirrored || slices.Contains(source.Owns, ecosystem.EveryName)
 		registry.Sources = append(registry.Sources, source.URL)
 	}
-	approvals := approvalsOf(u.spec.Gate.Approved, eco)
-	for _, a := range approvals {
+	for _, a := range approvalsOf(u.spec.Gate.Approved, eco) {
 		registry.Origins = append(registry.Origins, a.Manifest.Summary().Origins...)
 	}
-	registry.Catalog = sync.OnceValues(func() (gate.Catalog, error) { return u.catalog(eco, approvals) })
+	registry.Catalog = func() (gate.Catalog, error) { return u.currentCatalog(eco) }
 	remote := sync.OnceValue(func() ecosystem.Registry {
 		client := upstream.New(config.Access, s.Offline)
 		return eco.Registry(ecosystem.Remote{Client: client, Config: config, Policy: s.Policy, Cache: s.Dirs.Indexes(eco.Name())})

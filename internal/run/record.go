@@ -15,6 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/project"
@@ -34,6 +35,8 @@ type RecordOptions struct {
 	Stdout   *os.File
 	// Ran hears how the command ended, before anything is asked.
 	Ran func(*job.Outcome)
+	// asker, if set, is the profile of a run that asked for this. Nothing is then asked unless something has changed.
+	asker *policy.Profile
 }
 
 // A recording is a command running on a copy of the project, with a gate that approves as it goes.
@@ -110,6 +113,9 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 		return outcome, []session.Approval{approval}, err
 	}
 	approvals, err = r.approveLockfiles(ctx, declared)
+	if err == nil {
+		_ = os.Remove(request{Dir: s.Project.Dir, Command: o.Args}.file(s)) // one may have been waiting for just this
+	}
 	return outcome, approvals, err
 }
 
@@ -281,6 +287,9 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 		dir := lock.Dir
 		if lock.Root == r.copy.Root {
 			dir = filepath.Join(r.session.Project.Root, r.copy.Relative(lock.Dir))
+		}
+		if _, _, err := r.session.Lookup(lock); err == nil && r.asker != nil && len(after.changed(before)) == 0 {
+			continue
 		}
 		approval, err := r.decide(ctx, lock, dir, notes, true)
 		if admit.Proposed(err) {

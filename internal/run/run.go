@@ -36,6 +36,9 @@ type Options struct {
 
 // Run runs a command with the project's approved packages.
 func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, error) {
+	if session.InSandbox() && o.isPlain() {
+		return nil, becomeCommand(o.Args)
+	}
 	// The namespaces are made while the approvals are verified.
 	box := job.NewBox(job.Terminal(), o.Image != "")
 	defer box.Close()
@@ -69,6 +72,9 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		o.Args = shell(image)
 	}
 	s.Command = o.Args
+	if outcome, err := changeAsTyped(ctx, s, o, profile); outcome != nil || err != nil {
+		return outcome, err
+	}
 	if image == nil {
 		s.UseProjectRuntimes(o.Approve)
 	}
@@ -101,19 +107,22 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}
+	attendant, done := attend(s, o, own, approvals)
+	defer done()
 	outcome, err := job.Run(s, job.Spec{
-		Args:     o.Args,
-		Profile:  profile,
-		Sees:     view.Contents{Trees: trees, Image: image, Locale: true},
-		Home:     home,
-		Gate:     job.Gate{Approved: approvals, Serves: job.UsersPackages},
-		Scripts:  job.AllowedScripts,
-		Ports:    o.Ports,
-		Untraced: o.Untraced,
-		Strict:   o.Strict,
-		Explains: true,
-		Box:      box,
-		Runsc:    runsc,
+		Args:      o.Args,
+		Profile:   profile,
+		Sees:      view.Contents{Trees: trees, Image: image, Locale: true},
+		Home:      home,
+		Gate:      job.Gate{Approved: approvals, Serves: job.UsersPackages},
+		Scripts:   job.AllowedScripts,
+		Ports:     o.Ports,
+		Untraced:  o.Untraced,
+		Strict:    o.Strict,
+		Explains:  true,
+		Attendant: attendant,
+		Box:       box,
+		Runsc:     runsc,
 	})
 	if err == nil {
 		noticeMissing(s, found, outcome)

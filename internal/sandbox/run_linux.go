@@ -59,6 +59,11 @@ func (s *Sandbox) Run() (result Result, err error) {
 		case received := <-signals:
 			askedToStop = askedToStop || received == unix.SIGTSTP
 			s.relay(received.(syscall.Signal), term)
+		case do := <-s.pauses:
+			term.pause(do)
+			for _, received := range dropKeys(signals) {
+				s.relay(received.(syscall.Signal), term)
+			}
 		case event, alive := <-events:
 			if !alive {
 				return Result{}, errors.New("the sandbox's first process was killed")

@@ -25,6 +25,7 @@ type Sandbox struct {
 	spec    Spec
 	spawned chan struct{} // closed once pid, the descriptors and spawnErr are set
 	trace   chan *tracer
+	pauses  chan func()
 
 	spawnErr error
 	pid      int // of PID 1, as the host sees it
@@ -34,6 +35,7 @@ type Sandbox struct {
 
 	mu      sync.Mutex // one request at a time
 	control int
+	added   []Mount
 
 	endOnce sync.Once
 	ended   chan error // why provgate ended the run
@@ -58,6 +60,7 @@ func start(stdio Stdio, empty bool) *Sandbox {
 	spareProcessors()
 	s := &Sandbox{
 		stdio: stdio, empty: empty, spawned: make(chan struct{}), trace: make(chan *tracer, 1), ended: make(chan error, 1), control: -1,
+		pauses: make(chan func()),
 	}
 	s.gVisor.sandbox = s
 	s.lookup = sync.OnceValues(s.newPeerLookup)
@@ -224,11 +227,15 @@ func appendCommand(batch []byte, spec Spec) []byte {
 	return pid1.Append(batch, append([]string{pid1.Env}, spec.Env...)...)
 }
 
-func (m Mount) appendTo(batch []byte) []byte {
-	access := pid1.ReadOnly
+func (m Mount) access() string {
 	if m.Writable {
-		access = pid1.Writable
+		return pid1.Writable
 	}
+	return pid1.ReadOnly
+}
+
+func (m Mount) appendTo(batch []byte) []byte {
+	access := m.access()
 	switch m.Kind {
 	case InPlace:
 		return pid1.Append(batch, pid1.InPlace, m.Target, access)

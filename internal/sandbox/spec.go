@@ -95,7 +95,7 @@ type Chain interface {
 	// Permits reports whether the program may start. It is asked before the
 	// exec, so that a refusal is an error, and again after, when the answer is binding.
 	Permits(Program) bool
-	// Exec returns the chain of a program that has started. With skip, it exits with status 0 at once.
+	// Exec returns the chain of a program that has started. With skip it exits at once, with 0 or the status of ExitWith.
 	Exec(Program) (next Chain, skip bool)
 	Exit(status int)
 	Connect(to netip.AddrPort)
@@ -115,6 +115,7 @@ type Program struct {
 	// Files holds a script and its interpreter, or a binary. It is filled in
 	// only for Permits. The zero FileID stands for a file that cannot be identified.
 	Files []FileID
+	hold  hold
 }
 
 // A FileID is a file's device and inode.

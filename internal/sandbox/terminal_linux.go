@@ -26,6 +26,7 @@ type terminal struct {
 	sandbox *Sandbox
 	host    int
 	master  *os.File
+	screen  screen
 	piped   bool // standard output goes elsewhere
 	wanted  bool
 	given   bool
@@ -63,10 +64,11 @@ func openTerminal(s *Sandbox) (*terminal, error) {
 	}
 	t.master = os.NewFile(uintptr(master), "terminal")
 	t.resize()
+	t.screen.to = ttys[len(ttys)-1]
 	go func() {
 		defer close(t.drained)
-		_, _ = io.Copy(io.MultiWriter(&s.tail, ttys[len(ttys)-1]), t.master) // ends with EIO once the sandbox is empty
-		_, _ = io.Copy(io.Discard, t.master)                                 // the user's terminal may have gone first
+		_, _ = io.Copy(io.MultiWriter(&s.tail, &t.screen), t.master) // ends with EIO once the sandbox is empty
+		_, _ = io.Copy(io.Discard, t.master)                         // the user's terminal may have gone first
 	}()
 	return t, nil
 }

@@ -38,10 +38,11 @@ type tracer struct {
 
 // A task is a thread.
 type task struct {
-	chain    Chain
-	leader   bool // counted as a process
-	executed bool // its exit is its chain's
-	skipping bool // its next system call becomes an exit
+	chain      Chain
+	leader     bool // counted as a process
+	executed   bool // its exit is its chain's
+	skipping   bool // its next system call becomes an exit
+	skipStatus int
 }
 
 func newTracer(s *Sandbox, command int, allowed map[uint32]bool) *tracer {
@@ -133,7 +134,7 @@ func (t *tracer) handle(tid int, status unix.WaitStatus) {
 		if deliver = status.StopSignal(); deliver == callStop {
 			deliver = 0
 			if call, err := stoppedCall(tid); err == nil && call.op == unix.PTRACE_SYSCALL_INFO_ENTRY {
-				t.replace(tid, unix.SYS_EXIT_GROUP, 0)
+				t.replace(tid, unix.SYS_EXIT_GROUP, int64(current.skipStatus))
 			}
 		}
 	}
@@ -200,6 +201,7 @@ func (t *tracer) executed(pid int, current *task) {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		return
 	}
+	program.hold = hold{t, current}
 	current.chain, current.skipping = current.chain.Exec(program)
 	current.executed = true
 }

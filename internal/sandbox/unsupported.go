@@ -13,6 +13,8 @@ var errNeedsLinux = errors.New("sandboxes need Linux; approve, status, materiali
 // A Sandbox cannot be entered on this system, so only New, Enter and Close are ever called.
 type Sandbox struct{}
 
+type hold struct{}
+
 func New(Stdio) *Sandbox                                             { return &Sandbox{} }
 func NewEmpty(Stdio) *Sandbox                                        { return &Sandbox{} }
 func (*Sandbox) Enter(Spec) error                                    { return errNeedsLinux }
@@ -29,6 +31,12 @@ func (*Sandbox) Glob(string) []string                                { return ni
 func (*Sandbox) Serves(uint16) bool                                  { return false }
 func (*Sandbox) Owner(net.Conn) Chain                                { return nil }
 func (Program) Surroundings() ([]string, string)                     { return nil, "" }
+func (Program) ExitWith(int)                                         {}
+func (Program) Say(string)                                           {}
+func (Program) Freeze(func())                                        {}
+func (*Sandbox) AddMounts([]Mount) error                             { return errNeedsLinux }
+func ResetScreen()                                                   {}
+func WithFreshInput(func())                                          {}
 func Gaps() []string                                                 { return nil }
 
 func OpenRunsc() (*Runsc, error) { return nil, errNeedsLinux }

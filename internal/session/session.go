@@ -17,6 +17,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/project"
@@ -103,6 +104,10 @@ func Bare(o Options) (s *Session, err error) {
 	s.Sources = &fetch.Sources{Store: s.Store, Policy: &policy.Policy{}, Offline: o.Offline, Notice: o.UI.Notice}
 	return s, err
 }
+
+// InSandbox reports whether provgate has been started by a sandboxed command, and has been given no state of its own.
+// It goes by a file that only root could make on a host.
+func InSandbox() bool { return filetree.Exists(ecosystem.CAFile) && os.Getenv("PROVGATE_HOME") == "" }
 
 // Look opens a session for a command that signs nothing.
 func Look(o Options) (*Session, error) {

@@ -99,6 +99,11 @@ func (d Dirs) History() string { return filepath.Join(d.State, "history") }
 // Name returns a file name that stands for text, such as a project's path.
 func Name(text string) string { return manifest.Sum([]byte(text)).Hex()[:32] }
 
+// Requests holds what a project's sandboxes have asked for while nobody could be asked.
+func (d Dirs) Requests(project string) string {
+	return filepath.Join(d.State, "requests", Name(project))
+}
+
 // ShimsName is that of every folder of shims, whichever state it belongs to.
 const ShimsName = "provgate-shims"
 

@@ -42,7 +42,7 @@ func (p *planner) lend(resolved, target string) error {
 	if err := os.WriteFile(source, content, 0o644); err != nil {
 		return err
 	}
-	p.table.add(sandbox.Mount{Source: source, Target: target, Writable: true, Guarded: true})
+	p.table.add(sandbox.Mount{Source: source, Target: target, Writable: true})
 	return p.view.holdFile(p.Project.Root, p.Project.Relative(target))
 }
 

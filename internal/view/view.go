@@ -85,6 +85,7 @@ type View struct {
 
 	// mountPoints gives the view its Close.
 	*mountPoints
+	planner *planner
 }
 
 // Mounted is one folder of a tree, on the host and inside.
@@ -112,6 +113,7 @@ func Plan(spec Spec) (*View, error) {
 		table:     &table{project: spec.Project, hostSystem: spec.Image == nil},
 		variables: map[string]string{"HOME": spec.Home, "PROVGATE": "1"},
 	}
+	p.view.planner = p
 	p.addIdentity()
 	for _, step := range []func() error{
 		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.lendLockfiles, p.addSpellings,

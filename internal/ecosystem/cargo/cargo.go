@@ -29,6 +29,7 @@ var traits = ecosystem.Traits{
 	Tools:     []string{"cargo"},
 	Programs:  []string{"rustc", "maturin", "napi", "tauri", "wasm-pack"},
 	InHome:    []string{".cargo/bin", ".cargo/registry", ".cargo/git"},
+	Editing:   editing,
 	Refusals:  ecosystem.PlainText,
 
 	Output:      []string{"target", "vendor"},
@@ -78,6 +79,12 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 		setup.Links = map[string]string{home + "/config.toml": "../" + configFile}
 	}
 	return setup
+}
+
+var editing = ecosystem.Editing{
+	Commands: map[string]map[ecosystem.Edit]string{"cargo": {ecosystem.Adds: "add", ecosystem.Rewrites: "remove, rm, update, generate-lockfile"}},
+	Harmless: "-n --dry-run --locked --frozen --offline",
+	Switches: "-q --dev --build --optional --no-default-features --quiet",
 }
 
 var activities = ecosystem.Activities{

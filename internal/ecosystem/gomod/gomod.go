@@ -21,7 +21,14 @@ type Ecosystem struct{ ecosystem.Defaults }
 // Name returns the purl type.
 func (Ecosystem) Name() string { return "golang" }
 
+var editing = ecosystem.Editing{
+	Commands: map[string]map[ecosystem.Edit]string{"go": {ecosystem.Adds: "get", ecosystem.Rewrites: "mod tidy"}},
+	Harmless: "-diff",
+	Switches: "-t -u -v -x -tool",
+}
+
 var traits = ecosystem.Traits{
+	Editing:   editing,
 	Lockfiles: []string{"go.work", "go.sum"},
 	Declaring: []string{"go.mod", "go.work.sum"},
 	Tools:     []string{"go"},

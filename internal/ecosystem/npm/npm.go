@@ -43,6 +43,7 @@ var traits = ecosystem.Traits{
 	// Those of babel, webpack, Vite and TypeScript.
 	Scratch:  []string{".cache", ".tmp", ".vite", ".vite-temp"},
 	Redirect: redirectCaches,
+	Editing:  editing,
 	Refusals: ecosystem.ErrorJSON,
 	Alone:    &alone,
 

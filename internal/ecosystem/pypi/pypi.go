@@ -55,6 +55,7 @@ var traits = ecosystem.Traits{
 	Upward:    []string{venv},
 	// The user site, for a Python that is started without PYTHONUSERBASE, and the environments of pipx and pipenv.
 	InHome:   []string{".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/virtualenvs"},
+	Editing:  editing,
 	Refusals: ecosystem.ProblemJSON,
 	Alone:    &alone,
 

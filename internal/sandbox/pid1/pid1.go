@@ -152,6 +152,10 @@ func (s *server) answer(request string, args []string, given int) (attached int,
 		return s.layer, err
 	case AddLayer:
 		return -1, while("mounting "+args[0], s.attach(s.layer, args[0]))
+	case Detach:
+		return clone(atWorkingDir, args[0], args[1])
+	case Attach:
+		return -1, s.attach(given, args[0])
 	case Signal:
 		if args[1] == "foreground" {
 			return -1, syscall.Kill(-s.foreground(), syscall.Signal(atoi(args[0])))

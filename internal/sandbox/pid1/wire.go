@@ -66,6 +66,8 @@ const (
 	Socket     = "socket"     // family, type, protocol; returns the socket
 	NewLayer   = "newlayer"   // returns an empty file system that is mounted nowhere
 	AddLayer   = "addlayer"   // target: mount the last new layer there
+	Detach     = "detach"     // host path, access; returns a copy of its mount, before Enter
+	Attach     = "attach"     // target: mount the attached copy there
 	Signal     = "signal"     // number, and "group", "process" or "foreground"
 	Foreground = "foreground" // give the command the terminal
 	KillAll    = "killall"

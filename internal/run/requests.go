@@ -1,0 +1,148 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/statedir"
+)
+
+const (
+	requestVersion = 1
+	// mostRequests bounds what a sandbox can leave, and requestLife keeps a forgotten request from being approved by surprise.
+	mostRequests = 16
+	requestLife  = 24 * time.Hour
+)
+
+// A request asks for a command to be recorded. Where nobody can be asked, it waits in the state folder. It grants nothing.
+type request struct {
+	Version int      `json:"version"`
+	Dir     string   `json:"dir"`
+	Command []string `json:"command"`
+	// Profile is that of the run which asked. The recording sees no file that is hidden from it.
+	Profile string `json:"profile"`
+}
+
+func (r request) file(s *session.Session) string {
+	return filepath.Join(s.Dirs.Requests(s.Project.Root), statedir.Name(r.Dir+"\x00"+strings.Join(r.Command, "\x00"))+".json")
+}
+
+// leave stores the request, and returns the refusal of its subject that says so.
+func (r request) leave(s *session.Session, subject string) error {
+	r.Version = requestVersion
+	refusal := problem.Refuse("%s: it is not approved, and there is no terminal to ask on", subject)
+	waiting, err := waitingRequests(s)
+	if err != nil {
+		return err
+	}
+	if len(waiting) >= mostRequests {
+		return refusal.Hint("%d requests are waiting already; to review them, outside the sandbox: provgate approve", len(waiting))
+	}
+	encoded, err := json.Marshal(r)
+	if err == nil {
+		err = errors.Join(os.MkdirAll(filepath.Dir(r.file(s)), 0o700), durable.WriteFile(r.file(s), encoded, 0o600))
+	}
+	if err != nil {
+		return err
+	}
+	return refusal.Hint("the request is waiting; to review it, in this project and outside the sandbox: provgate approve").
+		Hint("or, for this one alone: %s", ecosystem.Record(r.Command...))
+}
+
+// waitingRequests returns the project's, the oldest first.
+func waitingRequests(s *session.Session) (waiting []request, err error) {
+	files, _ := filepath.Glob(filepath.Join(s.Dirs.Requests(s.Project.Root), "*.json")) // the folder's name is a digest
+	left := map[string]time.Time{}
+	for _, file := range files {
+		info, err := os.Stat(file)
+		if err != nil || time.Since(info.ModTime()) > requestLife {
+			_ = os.Remove(file)
+			continue
+		}
+		var r request
+		encoded, err := os.ReadFile(file)
+		if err == nil {
+			err = errors.Join(durable.CheckVersion(file, encoded, requestVersion), json.Unmarshal(encoded, &r))
+		}
+		if err != nil {
+			return nil, err
+		}
+		left[r.file(s)] = info.ModTime()
+		waiting = append(waiting, r)
+	}
+	slices.SortFunc(waiting, func(a, b request) int { return left[a.file(s)].Compare(left[b.file(s)]) })
+	return waiting, nil
+}
+
+// record carries the request out, given consent. The session is that of its folder.
+func (r request) record(ctx context.Context, s *session.Session, consent bool, stdout *os.File) (*job.Outcome, error) {
+	profile, err := s.Policy.Profile(r.Profile, s.Project.Root)
+	if err != nil {
+		return nil, err
+	}
+	options := RecordOptions{Args: r.Command, Consent: consent, Stdout: stdout, Ran: func(*job.Outcome) {}, asker: &profile}
+	outcome, _, err := Record(ctx, s, options)
+	return outcome, err
+}
+
+// SettleRequests records each command that a sandbox of this project has asked for, and has its result approved.
+// A request is gone once the user has seen it, whatever came of it.
+func SettleRequests(ctx context.Context, s *session.Session, consent bool) error {
+	waiting, err := waitingRequests(s)
+	if err != nil {
+		return err
+	}
+	var failures problem.List
+	for _, r := range waiting {
+		s.UI.Notice("a sandbox asks to run this in %s: %s", r.Dir, shellescape.QuoteCommand(r.Command))
+		if !consent && !s.UI.Interactive() {
+			return problem.Refuse("that request: there is no terminal to ask on").Hint("to approve it unasked, add --yes")
+		}
+		if err := os.Remove(r.file(s)); err != nil {
+			return err
+		}
+		if err := r.settle(ctx, s, consent); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return errors.Join(failures.Err(), s.Adopt(s.Repo.Refresh()))
+}
+
+func (r request) settle(ctx context.Context, s *session.Session, consent bool) error {
+	there, err := sessionIn(s, r.Dir)
+	if err != nil {
+		return err
+	}
+	outcome, err := r.record(ctx, there, consent, os.Stderr)
+	if err != nil || outcome.Status == 0 {
+		return err
+	}
+	for _, line := range outcome.Summary() {
+		s.UI.Notice("%s", line)
+	}
+	return problem.Fail("the command failed with status %d, so nothing was approved and the project is unchanged", outcome.Status)
+}
+
+// sessionIn returns one for a folder that a sandbox has named, with the trust repository as it is now.
+func sessionIn(s *session.Session, dir string) (*session.Session, error) {
+	if real, err := filepath.EvalSymlinks(dir); err != nil || real != dir || !sandbox.Within(dir, s.Project.Root) {
+		return nil, problem.Fail("%s is no folder of the project", dir)
+	}
+	there := s.In(s.Project.Root, dir)
+	there.Path = s.Path
+	return there, there.Adopt(there.Repo.Refresh())
+}
