@@ -103,7 +103,7 @@ func TestRequestIsSettledOutsideWhileTheSandboxRuns(t *testing.T) {
 	w := addingWorld(t)
 	agent := w.start("run", "--approve", "--", "sh", "-c",
 		`npm install added; echo status=$?; read line; node -p "require('added')" && npm install added`)
-	w.pg("approve").refused("a sandbox asks to run this", "npm install added", "no terminal")
+	w.pg("approve").ok().says("a sandbox asks to run this", "npm install added", "left waiting")
 	w.neverAsked(w.public, "added")
 	s := w.screen()
 	s.press("provgate approve\r", "npm install added", "+ added@1.0.0", question)
@@ -111,6 +111,14 @@ func TestRequestIsSettledOutsideWhileTheSandboxRuns(t *testing.T) {
 	io.WriteString(agent.stdin, "\n")
 	agent.resume().ok().prints("added@1.0.0").says("refused added", "the request is waiting")
 	w.pg("approve").ok().never("asks to run")
+
+	// --yes is for a sandbox that still waits, and not for what one has left behind.
+	w.publish("second")
+	w.pg("run", "--", "npm", "install", "second").refused("the request is waiting")
+	w.pg("approve", "--yes").ok().says("left waiting").never("+ second")
+	agent = w.start("run", "--", "sh", "-c", `npm install second; echo status=$?; read line; node -p "require('second')"`)
+	w.pg("approve", "--yes").ok().says("+ second@1.0.0")
+	agent.resume().ok().prints("second@1.0.0")
 
 	w.sh(`for i in $(seq 20); do provgate approve -- echo $i; done`).refused("16 requests are waiting already")
 }

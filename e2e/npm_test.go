@@ -150,16 +150,16 @@ func TestUnapprovedPackageIsRefusedInside(t *testing.T) {
 	testenv.Need(t, "npm", "curl")
 	w.lock(w.publish("left"))
 	stranger, newer := w.publish("stranger"), w.public.Publish(pkg{Name: "left", Version: "2.0.0"})
-	w.run("npm", "install", "stranger").refused("refused stranger", "asked by: node", "provgate approve -- npm install stranger")
+	w.run("npm", "install", "--no-save", "stranger").refused("refused stranger", "asked by: node", "provgate approve -- npm install")
 	// npm drops a refused optional package and exits 0.
 	both := w.sh("npm install --no-save --save-optional stranger other; true").refused("refused stranger", "refused other")
 	if strings.Count(both.stderr, "provgate: hint:") != 1 {
 		t.Errorf("one remedy for both should be said once:\n%s", both.stderr)
 	}
-	w.run("npm", "install", "left@2.0.0").refused("refused left@2.0.0", "provgate approve -- npm install left@2.0.0")
-	w.run("npm", "--fund", "false", "install", "stranger").refused("refused stranger")
+	w.pg("run", "--", "npm", "install", "left@2.0.0").refused("refused left@2.0.0", "provgate approve -- npm install left@2.0.0")
+	w.run("npm", "--fund", "false", "install", "--no-save", "stranger").refused("refused stranger")
 	w.npmrc("allow-remote=all") // or npm 12 itself refuses
-	w.run("npm", "install", "https://files.acme.test/a.tgz").refused("refused https://files.acme.test")
+	w.pg("run", "--", "npm", "install", "https://files.acme.test/a.tgz").refused("refused https://files.acme.test")
 	w.pg("run", "--untraced", "--", "curl", "-s", w.public.URL+"/left/-/left-1.0.0.tgz").refused("no packages under --untraced")
 	w.pg("run", "--strict", "--", "node", "-e", "net.connect(new URL(process.argv[1]).port).end()", w.public.URL).ok()
 	w.run("curl", "-s", newer.URL).ok().prints("refused left@2.0.0")

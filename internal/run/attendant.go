@@ -13,6 +13,7 @@ import (
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/job"
@@ -32,6 +33,8 @@ type attendant struct {
 	opened    compose.Trees
 	// seen is the stamp at which the approvals were last looked up.
 	seen stamp
+	// awaited has a lock on each request that it has left.
+	awaited map[string]*os.File
 }
 
 // A stamp changes with the trust repository, and with each file that the approvals were looked up by.
@@ -46,9 +49,16 @@ func attend(s *session.Session, o Options, own prepare.Run, approvals []session.
 	// The job reads its own session while it runs, so that one must not change.
 	apart := s.In(s.Project.Root, s.Project.Dir)
 	apart.Path = s.Path
-	a := &attendant{session: apart, own: own, approvals: approvals}
+	a := &attendant{session: apart, own: own, approvals: approvals, awaited: map[string]*os.File{}}
 	a.seen = a.stamp()
-	return a, func() { a.opened.Close() }
+	return a, a.close
+}
+
+func (a *attendant) close() {
+	a.opened.Close()
+	for _, lock := range a.awaited {
+		_ = lock.Close()
+	}
 }
 
 func (a *attendant) stamp() stamp {
@@ -146,7 +156,12 @@ func (a *attendant) change(held *job.Held) (status int, dealt bool) {
 func (a *attendant) ask(held *job.Held, s *session.Session, command []string, subject string) (status int) {
 	asked := request{Dir: s.Project.Dir, Command: command, Profile: a.own.Profile.Name}
 	if !s.UI.Interactive() {
-		return held.Fail(asked.leave(s, subject))
+		refusal := asked.leave(s, subject)
+		_ = a.awaited[asked.file(s)].Close() // there is none the first time
+		if lock, err := durable.Lock(asked.file(s), durable.Shared|durable.NoWait); err == nil {
+			a.awaited[asked.file(s)] = lock
+		}
+		return held.Fail(refusal)
 	}
 	held.Freeze(func() {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
@@ -63,6 +64,15 @@ func (r request) leave(s *session.Session, subject string) error {
 		Hint("or, for this one alone: %s", ecosystem.Record(r.Command...))
 }
 
+// isAwaited reports whether the sandbox that asked is still running. It holds a lock on the file for as long.
+func (r request) isAwaited(s *session.Session) bool {
+	lock, err := durable.Lock(r.file(s), durable.Exclusive|durable.NoWait)
+	if err == nil {
+		_ = lock.Close()
+	}
+	return errors.Is(err, syscall.EWOULDBLOCK)
+}
+
 // waitingRequests returns the project's, the oldest first.
 func waitingRequests(s *session.Session) (waiting []request, err error) {
 	files, _ := filepath.Glob(filepath.Join(s.Dirs.Requests(s.Project.Root), "*.json")) // the folder's name is a digest
@@ -109,8 +119,10 @@ func SettleRequests(ctx context.Context, s *session.Session, consent bool) error
 	var failures problem.List
 	for _, r := range waiting {
 		s.UI.Notice("a sandbox asks to run this in %s: %s", r.Dir, shellescape.QuoteCommand(r.Command))
-		if !consent && !s.UI.Interactive() {
-			return problem.Refuse("that request: there is no terminal to ask on").Hint("to approve it unasked, add --yes")
+		// A script's --yes is not meant for what a run has left behind.
+		if (consent && !r.isAwaited(s)) || (!consent && !s.UI.Interactive()) {
+			s.UI.Notice("it is left waiting; to approve it unasked: %s", problem.Command(append([]string{"approve", "--yes", "--"}, r.Command...)...))
+			continue
 		}
 		if err := os.Remove(r.file(s)); err != nil {
 			return err
