@@ -60,7 +60,7 @@ var pages = map[string]func(*reader){
 		user, admin := r.world, r.colleague("admin")
 		location, url := overHTTP(admin)
 		admin.pg("trust", "init", location).ok()
-		r.swap("provgate approve", "provgate approve --yes", "URL", url, "DIGEST", admin.firstRoot(), "provgate serve", "provgate serve --listen 127.0.0.1:0 &",
+		r.swap("run -- npm install", "run --approve -- npm install", "URL", url, "DIGEST", admin.firstRoot(), "provgate serve", "provgate serve --listen 127.0.0.1:0 &",
 			"oci.acme.test", s.images.Host, "FILE", "dist/vite-example-1.0.0.tgz", "plugin add", "plugin add --yes", "NAME", "server", "SOURCE", "pkg:npm/server")
 		r.before["trust follow"] = func() { r.world = user.colleague("member") }
 		r.before["provgate serve"] = func() { r.world = user }
@@ -68,10 +68,14 @@ var pages = map[string]func(*reader){
 		r.before["provgate build"] = func() { r.commit() }
 	},
 	"getting-started.md": func(r *reader) {
-		testenv.Need(r.T, "dpkg-deb")
 		r.publish("zod")
+		r.publishProgram("cowsay", "1.0.0")
+		r.before["npm test"] = sync.OnceFunc(func() { r.shimsFirst() })
+	},
+	"installing.md": func(r *reader) {
+		testenv.Need(r.T, "dpkg-deb")
 		r.release()
-		r.swap("sudo dpkg -i", "dpkg-deb --info", "approve -- npm install", "approve --yes -- npm install", "5173", freePort(r.world))
+		r.swap("sudo dpkg -i", "dpkg-deb --info")
 	},
 	"approval.md": func(r *reader) {
 		r.publish("zod")
