@@ -65,6 +65,8 @@ func TestSandboxedShellAsksOnceAndGetsThePackage(t *testing.T) {
 	w.publish("hinted")
 	s.press("provgate approve -- npm install hinted; provgate run -- ls -1 node_modules/hinted\r", "+ hinted@1.0.0", question)
 	s.press("y\r", "index.js")
+	s.press("provgate approve -- sh -c 'echo r''an'\r", "Record it, on a copy of the project?")
+	s.press("n\r", "you did not agree")
 	s.press("provgate allow env:HOME\r", "outside the sandbox")
 }
 
@@ -120,6 +122,7 @@ func TestRequestIsSettledOutsideWhileTheSandboxRuns(t *testing.T) {
 	w.pg("approve", "--yes").ok().says("+ second@1.0.0")
 	agent.resume().ok().prints("second@1.0.0")
 
+	w.sh(`provgate approve -- npm install "$(printf '\377')"`).refused("no request was left")
 	w.sh(`for i in $(seq 20); do provgate approve -- echo $i; done`).refused("16 requests are waiting already")
 }
 

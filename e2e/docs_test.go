@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"archive/tar"
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -279,17 +281,26 @@ func (r *reader) sees(command string, shown []string) {
 	r.check(err)
 	defer terminal.Close()
 	var wanted []string
+	var output []byte
 	for _, line := range shown {
 		if asked, answer, found := strings.Cut(line, question); found {
 			line = asked + question
+			// An answer that is typed ahead may be discarded.
+			for next := make([]byte, 1); !bytes.HasSuffix(output, []byte(question)); output = append(output, next...) {
+				if _, err := terminal.Read(next); err != nil {
+					break
+				}
+			}
 			fmt.Fprintln(terminal, answer)
+			output = append(output, '\n')
 		}
 		// A process tree has the paths of this host's programs.
 		if line != "..." && !strings.Contains(line, "─") {
 			wanted = append(wanted, line)
 		}
 	}
-	output, _ := io.ReadAll(terminal) // a terminal ends with an error
+	rest, _ := io.ReadAll(terminal) // a terminal ends with an error
+	output = append(output, rest...)
 	cmd.Wait()
 	result{r.world, cmd.Args, string(output), "", cmd.ProcessState.ExitCode()}.prints(wanted...)
 }

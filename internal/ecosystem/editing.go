@@ -25,8 +25,14 @@ type Editing struct {
 	Commands map[string]map[Edit]string
 	// Harmless are the options with which those leave the files as they are, or work on something else.
 	Harmless string
-	// Switches are the usual options that take no value. The word after any other may be a package or not.
+	// Switches are the usual options that take no value, as TOOL:OPTION if that holds for one tool.
+	// The word after any other may be a package or not.
 	Switches string
+}
+
+func (e Editing) isSwitch(tool, option string) bool {
+	switches := strings.Fields(e.Switches)
+	return strings.HasPrefix(option, "--no-") || slices.Contains(switches, option) || slices.Contains(switches, tool+":"+option)
 }
 
 // Of returns what a typed command does, and the packages that it is sure to add.
@@ -35,9 +41,11 @@ func (e Editing) Of(typed []string) (edit Edit, added []string) {
 	mayName := false
 	for i, word := range typed[1:] {
 		before := typed[i]
-		isValue := strings.HasPrefix(before, "-") && !strings.Contains(before, "=") && !slices.Contains(strings.Fields(e.Switches), before)
+		isValue := strings.HasPrefix(before, "-") && !strings.Contains(before, "=") && !e.isSwitch(typed[0], before)
+		option, _, _ := strings.Cut(word, "=")
+		isIt := func(harmless string) bool { return harmless == word || harmless == option }
 		switch {
-		case word == "-h", word == "--help", slices.Contains(strings.Fields(e.Harmless), word):
+		case word == "-h", word == "--help", slices.ContainsFunc(strings.Fields(e.Harmless), isIt):
 			return NoEdit, nil
 		case strings.HasPrefix(word, "-"):
 		case isValue:

@@ -6,6 +6,7 @@ package filetree
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -23,31 +25,41 @@ import (
 //
 // os.CopyFS would lose modes and times, and npm judges a tree by its times.
 func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error {
+	// A sandbox may be changing src meanwhile, so no link must lead out of it.
+	source, err := os.OpenRoot(src)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
 	var files errgroup.Group
 	files.SetLimit(runtime.NumCPU())
 	folders := map[string]fs.FileInfo{}
-	err := fs.WalkDir(os.DirFS(src), ".", func(path string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(source.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		from := filepath.Join(src, path)
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
 		to := filepath.Join(dst, path)
 		switch {
-		case path != "." && skip != nil && skip(path, entry):
+		case path != "." && skip != nil && skip(path, fs.FileInfoToDirEntry(info)):
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		case entry.IsDir():
-			if folders[to], err = entry.Info(); err == nil && path != "." {
+			folders[to] = info
+			if path != "." {
 				err = os.Mkdir(to, 0o700)
 			}
 		case entry.Type() == fs.ModeSymlink:
 			var target string
-			if target, err = os.Readlink(from); err == nil {
+			if target, err = source.Readlink(path); err == nil {
 				err = os.Symlink(target, to)
 			}
 		case entry.Type().IsRegular():
-			files.Go(func() error { return CopyFile(to, from) })
+			files.Go(func() error { return copyJudged(to, source, path, info) })
 		}
 		return err
 	})
@@ -62,6 +74,19 @@ func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error
 	return nil
 }
 
+// copyJudged copies a file only if it is still the one that was judged.
+func copyJudged(to string, source *os.Root, name string, judged fs.FileInfo) error {
+	in, err := source.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may have become a pipe
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if info, err := in.Stat(); err != nil || !info.Mode().IsRegular() || !os.SameFile(info, judged) {
+		return fmt.Errorf("%s was replaced while it was being copied", name)
+	}
+	return copyOpened(to, in)
+}
+
 // CopyFile writes a new file with the bytes, mode and time of another.
 func CopyFile(to, from string) error {
 	in, err := os.Open(from)
@@ -69,6 +94,10 @@ func CopyFile(to, from string) error {
 		return err
 	}
 	defer in.Close()
+	return copyOpened(to, in)
+}
+
+func copyOpened(to string, in *os.File) error {
 	info, err := in.Stat()
 	if err != nil {
 		return err

@@ -34,7 +34,8 @@ type Held struct {
 
 // attend reports whether the program is to be skipped.
 func (c *chain) attend(next *chain, p sandbox.Program) bool {
-	if c.job.Attendant == nil {
+	// What is left of a long command may mean another package.
+	if c.job.Attendant == nil || p.IsCut() {
 		return false
 	}
 	held := &Held{Args: p.Args, Within: c.activity, program: p, chain: next}

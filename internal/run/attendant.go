@@ -131,10 +131,7 @@ func (a *attendant) approve(held *job.Held, command []string) int {
 
 // change deals with a command that edits the project's dependencies.
 func (a *attendant) change(held *job.Held) (status int, dealt bool) {
-	if held.Ecosystem == nil {
-		return 0, false
-	}
-	if edit, _ := held.Ecosystem.Traits().Editing.Of(held.Typed); edit == ecosystem.NoEdit {
+	if held.Ecosystem == nil || !isEdit(held.Typed) {
 		return 0, false
 	}
 	s, err := sessionIn(a.session, held.Dir())
@@ -168,7 +165,11 @@ func (a *attendant) ask(held *job.Held, s *session.Session, command []string, su
 		defer stop()
 		sandbox.ResetScreen()
 		s.UI.Notice("the sandbox is paused, and asks to run: %s", shellescape.QuoteCommand(command))
-		outcome, err := asked.record(ctx, guarded(s), false, os.Stderr)
+		if err := asked.confirm(s); err != nil {
+			status = held.Fail(err)
+			return
+		}
+		outcome, err := asked.record(ctx, s, false, os.Stderr)
 		if err == nil && outcome.Status == 0 {
 			err = a.refresh(held, s, false)
 		}
@@ -240,9 +241,13 @@ func (a *attendant) refresh(held *job.Held, s *session.Session, mayAsk bool) err
 	kept := slices.DeleteFunc(slices.Clone(a.approvals), func(had session.Approval) bool {
 		return slices.ContainsFunc(current, func(approval session.Approval) bool { return samePlace(had, approval) })
 	})
-	a.approvals = append(kept, current...)
+	approvals := slices.Concat(kept, current)
+	if err := held.Use(approvals, trees); err != nil {
+		return err
+	}
+	a.approvals = approvals
 	a.seen = a.stamp()
-	return held.Use(a.approvals, trees)
+	return nil
 }
 
 func samePlace(a, b session.Approval) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
 )
 
 // A change is a package manager's command that edits the project's dependencies. It is recorded in the place of being run.
@@ -24,7 +25,9 @@ type change struct {
 // mayChange reports whether a profile leaves a command free to install packages in the project anyway.
 func mayChange(s *session.Session, profile policy.Profile, o Options) bool {
 	writesProject := slices.Contains(profile.Filesystem, policy.PathGrant{Write: true, Path: "${project}"})
-	return writesProject && !profile.LimitsPrograms() && o.Image == "" && o.Manifest == "" && !s.Project.HoldsHome(s.Project.Root)
+	// A recording has neither an image nor gVisor, and is traced.
+	suitsRecording := o.Image == "" && o.Manifest == "" && profile.Runtime == "" && !o.Untraced
+	return writesProject && suitsRecording && !profile.LimitsPrograms() && !s.Project.HoldsHome(s.Project.Root)
 }
 
 // changeOf returns nil for any other command.
@@ -51,33 +54,52 @@ func lacksLocking(s *session.Session, eco ecosystem.Ecosystem) bool {
 	return false
 }
 
-// stranger returns a package that the change adds and that no approval has in any version, or "".
+// isEdit reports whether a command is a package manager's that may edit dependencies.
+func isEdit(typed []string) bool {
+	return slices.ContainsFunc(all.Ecosystems, func(eco ecosystem.Ecosystem) bool {
+		edit, _ := eco.Traits().Editing.Of(typed)
+		return edit != ecosystem.NoEdit
+	})
+}
+
+// stranger returns a package that the change adds and that no approval has, or "".
 // Without one, the real tool may well get by with what the gate serves.
 func (c *change) stranger(s *session.Session, approvals []session.Approval) string {
-	known, _ := c.eco.LocalNames(s.Project.Root) // the tool reports a project that cannot be read
+	var known []manifest.Package
 	for _, a := range approvals {
-		packages, _ := a.Manifest.Packages()
-		for _, p := range packages {
-			if a.Ecosystem == c.eco {
-				known = append(known, p.Name)
-			}
+		if a.Ecosystem == c.eco {
+			packages, _ := a.Manifest.Packages() // without them, every package is a stranger
+			known = append(known, packages...)
 		}
 	}
+	own, _ := c.eco.LocalNames(s.Project.Root) // the tool reports a project that cannot be read
 	for _, word := range c.added {
 		if word == "" || strings.ContainsAny(word[:1], "./") || strings.Contains(word, ":") {
 			continue
 		}
-		name := word
-		if at := strings.IndexAny(word[1:], "@=<>~![ "); at >= 0 {
-			name = word[:at+1]
+		name, version := splitWanted(word)
+		name = policy.Canonical(c.eco.Name(), name)
+		fits := func(p manifest.Package) bool {
+			// Go's packages lie below their module's name.
+			return strings.HasPrefix(name+"/", p.Name+"/") && strings.HasPrefix(strings.TrimPrefix(p.Version, "v")+".", version)
 		}
-		// Go's packages lie below their module's name.
-		covers := func(other string) bool { return strings.HasPrefix(policy.Canonical(c.eco.Name(), name)+"/", other+"/") }
-		if !slices.ContainsFunc(known, covers) {
+		if !slices.Contains(own, name) && !slices.ContainsFunc(known, fits) {
 			return word
 		}
 	}
 	return ""
+}
+
+// splitWanted returns a package's name, and how its version must start. That is empty for a range or a tag.
+func splitWanted(word string) (name, versionStart string) {
+	at := strings.IndexAny(word[1:], "@=<>~![ ") + 1
+	if at == 0 {
+		return word, ""
+	}
+	if version := strings.TrimLeft(word[at:], "@=v"); ecosystem.IsPlainVersion(version) {
+		return word[:at], version + "."
+	}
+	return word[:at], ""
 }
 
 // changeAsTyped deals with a run whose own command is a change. It returns nil for any other, and for one that is left to the real tool.

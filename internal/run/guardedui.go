@@ -10,7 +10,9 @@ import (
 type guardedUI struct{ session.UI }
 
 func guarded(s *session.Session) *session.Session {
-	s.UI = guardedUI{s.UI}
+	if _, is := s.UI.(guardedUI); !is {
+		s.UI = guardedUI{s.UI}
+	}
 	return s
 }
 

@@ -174,8 +174,8 @@ func (r *recording) run(
 	return job.Run(r.session, job.Spec{
 		Args:    r.Args,
 		Stdio:   stdio,
-		Profile: job.AnyProgram("recording"),
-		Sees:    view.Contents{StandIn: r.copy.Root, Trees: trees, Locale: true},
+		Profile: r.profile(),
+		Sees:    view.Contents{StandIn: r.copy.Root, Trees: trees, Toolchains: r.readable(), Locale: true},
 		Gate:    job.Gate{Approved: approvals, Serves: job.OwnPackages, Recorded: r.recorders, Git: git},
 		Scripts: job.NoScripts,
 	})

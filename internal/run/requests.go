@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -46,6 +47,9 @@ func (r request) file(s *session.Session) string {
 func (r request) leave(s *session.Session, subject string) error {
 	r.Version = requestVersion
 	refusal := problem.Refuse("%s: it is not approved, and there is no terminal to ask on", subject)
+	if !utf8.ValidString(r.Dir + strings.Join(r.Command, " ")) {
+		return refusal.Hint("no request was left, since its folder or command is not UTF-8")
+	}
 	waiting, err := waitingRequests(s)
 	if err != nil {
 		return err
@@ -105,7 +109,7 @@ func (r request) record(ctx context.Context, s *session.Session, consent bool, s
 		return nil, err
 	}
 	options := RecordOptions{Args: r.Command, Consent: consent, Stdout: stdout, Ran: func(*job.Outcome) {}, asker: &profile}
-	outcome, _, err := Record(ctx, s, options)
+	outcome, _, err := Record(ctx, guarded(s), options)
 	return outcome, err
 }
 
@@ -119,8 +123,8 @@ func SettleRequests(ctx context.Context, s *session.Session, consent bool) error
 	var failures problem.List
 	for _, r := range waiting {
 		s.UI.Notice("a sandbox asks to run this in %s: %s", r.Dir, shellescape.QuoteCommand(r.Command))
-		// A script's --yes is not meant for what a run has left behind.
-		if (consent && !r.isAwaited(s)) || (!consent && !s.UI.Interactive()) {
+		// A script's --yes is not meant for what a run has left behind, nor for just any command.
+		if (consent && (!r.isAwaited(s) || !isEdit(r.Command))) || (!consent && !s.UI.Interactive()) {
 			s.UI.Notice("it is left waiting; to approve it unasked: %s", problem.Command(append([]string{"approve", "--yes", "--"}, r.Command...)...))
 			continue
 		}
@@ -134,8 +138,19 @@ func SettleRequests(ctx context.Context, s *session.Session, consent bool) error
 	return errors.Join(failures.Err(), s.Adopt(s.Repo.Refresh()))
 }
 
+// confirm comes before the recording of a command that is no package manager's edit, and so may do anything there.
+func (r request) confirm(s *session.Session) error {
+	if isEdit(r.Command) || guarded(s).UI.Confirm("Record it, on a copy of the project?") {
+		return nil
+	}
+	return problem.Refuse("the command: you did not agree to record it")
+}
+
 func (r request) settle(ctx context.Context, s *session.Session, consent bool) error {
 	there, err := sessionIn(s, r.Dir)
+	if err == nil {
+		err = r.confirm(there)
+	}
 	if err != nil {
 		return err
 	}

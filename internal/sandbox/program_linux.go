@@ -15,6 +15,9 @@ import (
 // maxArgs bounds how much of a command line is read.
 const maxArgs = 4096
 
+// IsCut reports whether the program may have more arguments than Args.
+func (p Program) IsCut() bool { return len(strings.Join(p.Args, " ")) >= maxArgs-1 }
+
 // A rootFolder is the sandbox's root, opened from outside. It tells which file a path means to the programs inside.
 type rootFolder struct{ *os.File }
 

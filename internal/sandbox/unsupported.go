@@ -37,6 +37,7 @@ func (Program) Freeze(func())                                        {}
 func (*Sandbox) AddMounts([]Mount) error                             { return errNeedsLinux }
 func ResetScreen()                                                   {}
 func WithFreshInput(func())                                          {}
+func (Program) IsCut() bool                                          { return false }
 func Gaps() []string                                                 { return nil }
 
 func OpenRunsc() (*Runsc, error) { return nil, errNeedsLinux }

@@ -31,6 +31,7 @@ func (v *View) Swap(trees compose.Trees) (mounts []sandbox.Mount, unfinished boo
 				return nil, false, err
 			}
 		}
+		p.addHomeCache(t)
 		p.Trees = slices.Concat(compose.Trees{t}, p.Trees)
 	}
 	return p.table.mounts[planned:], unfinished, nil

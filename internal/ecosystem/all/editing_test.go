@@ -14,7 +14,9 @@ func TestCommandsThatEditDependencies(t *testing.T) {
 	}
 	for command, want := range map[string]result{
 		"npm i -D zod left@2":        {ecosystem.Adds, "zod left@2"},
-		"npm install --yes zod":      {ecosystem.Adds, ""},
+		"npm i --prefix=/tmp/x zod":  {},
+		"pnpm add -w zod":            {ecosystem.Adds, "zod"},
+		"npm install --odd zod":      {ecosystem.Adds, ""},
 		"npm install --omit=dev":     {ecosystem.Syncs, ""},
 		"pnpm --filter web add zod":  {ecosystem.Adds, "zod"},
 		"yarn":                       {ecosystem.Syncs, ""},

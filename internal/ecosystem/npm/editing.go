@@ -15,5 +15,6 @@ var editing = ecosystem.Editing{
 	},
 	Harmless: "-g --global --location=global --no-save --dry-run --frozen-lockfile --immutable --prefix --offline",
 	Switches: "-D -E -O -P -S -W -d -r -f --save --save-dev --save-exact --save-optional --save-peer --save-prod --dev --exact " +
-		"--optional --peer --force --legacy-peer-deps --ignore-scripts --no-audit --no-fund --silent --workspace-root --recursive",
+		"--optional --peer --force --legacy-peer-deps --ignore-scripts --silent --verbose --yes -y " +
+		"--workspace-root --recursive pnpm:-w",
 }
