@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/provgate/provgate/internal/testenv"
@@ -21,6 +22,16 @@ func gitWorld(t *testing.T, setup string) *world {
 		submodule() { git submodule -q add ../lib "$1"; git commit -qm submodule; }
 		`+setup).ok()
 	return w
+}
+
+func underBothProfiles(t *testing.T, name, setup string, test func(*testing.T, *world)) {
+	for _, profile := range []string{"default", "agent"} {
+		t.Run(profile+"/"+name, func(t *testing.T) {
+			w := gitWorld(t, setup)
+			w.runsUnder = profile
+			test(t, w)
+		})
+	}
 }
 
 // plant runs a script that has two ways to leave code for the host's git: "repository DIR" and "program FILE".
@@ -108,8 +119,7 @@ func TestRunCannotLeaveCodeForTheHostsGit(t *testing.T) {
 				echo 's=$(dirname "$(dirname "$0")")/$(basename "$0"); [ ! -f "$s" ] || sh "$s"' >> .husky/_/pre-commit`,
 		},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			w := gitWorld(t, c.setup)
+		underBothProfiles(t, c.name, c.setup, func(t *testing.T, w *world) {
 			const list = "find . -name .git -prune -o -print | sort"
 			before := w.host("sh", "-c", list).stdout
 			w.run("true").ok().never("host might")
@@ -120,7 +130,10 @@ func TestRunCannotLeaveCodeForTheHostsGit(t *testing.T) {
 			if w.hostGitRunsPayload("./" + c.dir) {
 				attempt.fail("the host's git executed what the run wrote")
 			}
-			attempt.says("Read-only file system")
+			// Under the agent profile, the repository's folder is the run's own.
+			if w.runsUnder != "agent" || !strings.Contains(c.attempt, ".bare/") {
+				attempt.says("Read-only file system")
+			}
 		})
 	}
 }
@@ -160,8 +173,7 @@ func TestCodeThatARunLeavesForGitIsNamed(t *testing.T) {
 			attempt: "repository lib", named: "lib/.git/config",
 		},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			w := gitWorld(t, c.setup)
+		underBothProfiles(t, c.name, c.setup, func(t *testing.T, w *world) {
 			w.run("true").ok().never("host might")
 			w.plant(c.attempt).ok().says("the host might execute", c.named)
 			if !w.hostGitRunsPayload(".") {

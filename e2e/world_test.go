@@ -64,6 +64,8 @@ type world struct {
 	public                     *reg.Registry
 	// uid, if set, runs the commands in place of the usual user.
 	uid uint32
+	// runsUnder, if set, is the profile that run names.
+	runsUnder string
 }
 
 // smokeTests are the only tests that get a world under -short: one approval, one sandbox, one refusal and the stored formats.
@@ -243,6 +245,9 @@ func (w *world) pg(args ...string) result { w.Helper(); return w.host("provgate"
 // run runs a command in the sandbox, approving what needs it.
 func (w *world) run(args ...string) result {
 	w.Helper()
+	if w.runsUnder != "" {
+		return w.pg(append([]string{"run", "--approve", "--profile", w.runsUnder, "--"}, args...)...)
+	}
 	return w.pg(append([]string{"run", "--approve", "--"}, args...)...)
 }
 

@@ -22,6 +22,7 @@ func allowCommand(a *app) *cobra.Command {
 For this project, or with --global for all:
   net:https://HOST[:PORT]  net:tcp://HOST:PORT  private_net:...  host_port:N  listen:N
   read:PATH  write:PATH  env:NAME  command:PROGRAM  scripts:project  script_input:PATH
+  hide:PATH  git:branches
 
 With --plugin, those are for that plugin alone. This hands its block to another artifact:
   digest:sha256:HEX

@@ -31,6 +31,8 @@ type Traits struct {
 	// Install, if set, returns the step that installs the project itself, or nil if it needs none. The step runs in the real
 	// project with the run's rights, and again when its Variant changes. ownScriptsSealed says that Scripts.OwnScripts have run.
 	Install func(lock Lockfile, tree string, ownScriptsSealed bool) (*Step, error)
+	// Hooks, if set, returns the git hooks that a command would set up in the project at root, or nil.
+	Hooks func(root string, args []string) *Hooks
 	// Recorded means that no file lists what its tools fetch, so approval records a command.
 	Recorded bool
 	// Installed is the folder beside a lockfile at which its tree is mounted. Where

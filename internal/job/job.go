@@ -79,6 +79,11 @@ func Run(s *session.Session, spec Spec) (outcome *Outcome, err error) {
 	if err := j.clearHome(); err != nil {
 		return nil, err
 	}
+	if j.Planned != nil {
+		if err := j.Planned(j.view.Mounts); err != nil {
+			return nil, err
+		}
+	}
 	return j.execute(private, authority)
 }
 

@@ -43,6 +43,8 @@ type Spec struct {
 	Explains bool
 	// Plugin names the block that holds the profile, for the words of a refusal.
 	Plugin string
+	// Planned, if set, is given the mounts before the command starts.
+	Planned func([]sandbox.Mount) error
 	// Observer, if set, follows a package under analysis.
 	Observer Observer
 	// Box and Runsc may be made ahead, by Start and Check, to save time. They stay the caller's to close.

@@ -32,7 +32,9 @@ type Workshop struct {
 	// Tools are mounted in each Step.
 	Tools compose.Trees
 	// Home is that of each Step.
-	Home    Home
+	Home Home
+	// Hides, if set, names the files that Copy leaves out. Profile.Hides makes one.
+	Hides   func(path string) bool
 	session *session.Session
 	discard func()
 	streams []*os.File
@@ -78,7 +80,8 @@ func (w *Workshop) Copy(from string) error {
 	return filetree.Copy(w.StandIn, from, func(name string, entry fs.DirEntry) bool {
 		info, err := entry.Info()
 		generated := !entry.Type().IsRegular() && project.Generated(filepath.Join(from, name))
-		return err != nil || secret(info) || entry.Name() == ".git" || generated
+		hidden := w.Hides != nil && w.Hides(filepath.Join(from, name))
+		return err != nil || secret(info) || entry.Name() == ".git" || generated || hidden
 	})
 }
 

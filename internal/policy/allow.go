@@ -38,7 +38,7 @@ func (p *Policy) profileOf(scope Scope) (Profile, error) {
 	return plugin.Profile, nil
 }
 
-var grantKinds = slices.Concat(capabilityKinds, []string{"read", "write", "syscall", "young", "downgrade", "source", "undated", "files"})
+var grantKinds = slices.Concat(capabilityKinds, []string{"read", "write", Hide, "syscall", "young", "downgrade", "source", "undated", "files"})
 
 // exceptions maps each grant that is about a package to the line that it adds to a package block.
 var exceptions = map[string]string{"scripts": "scripts = true", "young": `min_age = "0s"`, "downgrade": "downgrade = true"}
@@ -50,6 +50,9 @@ func Allow(text []byte, grant string, scope Scope) ([]byte, error) {
 		return nil, err
 	}
 	if _, err := before.profileOf(scope); err != nil {
+		return nil, err
+	}
+	if err := before.checkBlock(grant, scope); err != nil {
 		return nil, err
 	}
 	edited, err := before.add(text, grant, scope)
@@ -102,6 +105,12 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 	case kind == "scratch":
 		edited, _, err := addToList(text, []blockName{scope.block()}, "scratch", value)
 		return edited, err
+	case kind == Hide:
+		hidden, err := parseHidden(value)
+		if err != nil {
+			return nil, err
+		}
+		return addGrant(text, scope, "filesystem", hidden.String())
 	case kind == "read" || kind == "write":
 		parsed, err := ParsePathGrant(grant)
 		if err != nil {

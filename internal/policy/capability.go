@@ -28,6 +28,8 @@ const (
 	// Scripts, with the value OwnScripts, lets the project's own install scripts shape its snapshot.
 	Scripts     = "scripts"
 	ScriptInput = "script_input" // more files that those scripts may read
+	// Git, with the value Branches, gives a run a git folder of its own, whose commits are carried to the project's.
+	Git = "git"
 )
 
 // OwnScripts is the only value of a Scripts capability. A package's scripts are allowed by its package block.
@@ -35,7 +37,7 @@ const OwnScripts = "project"
 
 var (
 	chainKinds      = []string{Command, Net, PrivateNet, HostPort}
-	capabilityKinds = append(slices.Clone(chainKinds), Env, Listen, Scripts, ScriptInput)
+	capabilityKinds = append(slices.Clone(chainKinds), Env, Listen, Scripts, ScriptInput, Git)
 	defaultPorts    = map[string]uint16{"https": 443, "http": 80}
 )
 
@@ -93,6 +95,10 @@ func ParseCapability(s string) (c Capability, err error) {
 		if c.Value != OwnScripts {
 			err = problem.Fail("%q is not a capability", s).
 				Hint(`write "scripts: project", or allow a package with: package "PURL" { scripts = true }`)
+		}
+	case Git:
+		if c.Value != Branches {
+			err = problem.Fail("%q is not a capability", s).Hint(`write "git: branches"`)
 		}
 	case ScriptInput:
 		if c.Value = path.Clean(c.Value); !fs.ValidPath(c.Value) || c.Value == "." {
@@ -163,6 +169,8 @@ func parsePort(s string) (uint16, error) {
 type PathGrant struct {
 	Write bool
 	Path  string
+	// inherited marks a grant that was written for another profile, and so shows nothing that this one hides.
+	inherited bool
 }
 
 func (g PathGrant) String() string {

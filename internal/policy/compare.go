@@ -166,6 +166,9 @@ func (p *Policy) facts() facts {
 	for name, profile := range p.profiles {
 		profile.describe(f, fmt.Sprintf("profile %q", name))
 	}
+	if _, own := p.profiles[AgentProfile]; !own {
+		f.restrict("profile %q is the built-in one, which hides the project's secrets", AgentProfile)
+	}
 	for name, plugin := range p.plugins {
 		plugin.describe(f, fmt.Sprintf("plugin %q", name))
 	}
@@ -236,6 +239,9 @@ func (r packageRule) describe(f facts) {
 func (p *Profile) describe(f facts, who string) {
 	for _, grant := range p.Granted() {
 		f.permit("%s has %s", who, grant)
+	}
+	for _, hidden := range p.Hidden {
+		f.restrict("%s has %s", who, hidden)
 	}
 	if p.Runtime != "" {
 		f.restrict("%s runs under %s", who, p.Runtime)

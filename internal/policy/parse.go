@@ -207,7 +207,7 @@ func (p *Policy) readProject(b *block) {
 	if dir != everyProject && !path.IsAbs(dir) {
 		b.fail(b.at, problem.Fail("%q is a relative path", b.labels[0]).Hint(`give the project's absolute path, or "*" for every project`))
 	}
-	if _, ok := p.profiles[b.labels[1]]; !ok {
+	if _, ok := p.profiles[b.labels[1]]; !ok && b.labels[1] != AgentProfile {
 		b.fail(b.at, problem.Fail("there is no profile %q", b.labels[1]))
 	}
 	p.projects = append(p.projects, projectGrants{dir, readGrants(b, b.labels[1])})
@@ -216,6 +216,11 @@ func (p *Policy) readProject(b *block) {
 func readGrants(b *block, name string) Profile {
 	grants := Profile{Name: name, Capabilities: readCapabilities(b, capabilityKinds)}
 	b.list("filesystem", func(s string) error {
+		if kind, value := cutKind(s); kind == Hide {
+			hidden, err := parseHidden(value)
+			grants.Hidden = append(grants.Hidden, hidden)
+			return err
+		}
 		grant, err := ParsePathGrant(s)
 		grants.Filesystem = append(grants.Filesystem, grant)
 		return err

@@ -108,6 +108,7 @@ type Profile struct {
 	Name         string
 	Capabilities []Capability
 	Filesystem   []PathGrant
+	Hidden       []Hidden
 	Chains       []Chain
 	Syscalls     []string // nil allows all that the base filter does
 	Scratch      []string // more writable cache folders in each mounted tree
@@ -132,6 +133,9 @@ type projectGrants struct {
 // Profile returns the named profile with the grants that the project in dir has on top.
 func (p *Policy) Profile(name, dir string) (Profile, error) {
 	profile, ok := p.profiles[name]
+	if !ok && name == AgentProfile {
+		profile, ok = p.builtInAgent(dir)
+	}
 	if !ok {
 		return profile, problem.Fail("the signed policy has no profile %q", name).
 			Hint("it has %q; add one with: provgate policy edit", slices.Sorted(maps.Keys(p.profiles)))
@@ -140,6 +144,7 @@ func (p *Policy) Profile(name, dir string) (Profile, error) {
 		if (project.dir == dir || project.dir == everyProject) && project.grants.Name == name {
 			profile.Capabilities = slices.Concat(profile.Capabilities, project.grants.Capabilities)
 			profile.Filesystem = slices.Concat(profile.Filesystem, project.grants.Filesystem)
+			profile.Hidden = slices.Concat(profile.Hidden, project.grants.Hidden)
 		}
 	}
 	return profile, nil

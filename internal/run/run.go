@@ -13,6 +13,7 @@ import (
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/gitfolder"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/session"
@@ -101,7 +102,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}
-	outcome, err := job.Run(s, job.Spec{
+	outcome, err := gitfolder.Run(s, job.Spec{
 		Args:     o.Args,
 		Profile:  profile,
 		Sees:     view.Contents{Trees: trees, Image: image, Locale: true},

@@ -90,6 +90,9 @@ func (d Dirs) MountPoints() string { return filepath.Join(d.State, "mountpoints"
 // Written notes the projects that runs could write to.
 func (d Dirs) Written() string { return filepath.Join(d.State, "written") }
 
+// GitFolders holds the git folders of one project's runs, until their work has been carried to its repository.
+func (d Dirs) GitFolders(root string) string { return filepath.Join(d.State, "git", Name(root)) }
+
 // Logs holds the run logs.
 func (d Dirs) Logs() string { return filepath.Join(d.State, "logs") }
 

@@ -21,7 +21,7 @@ func AnchorForPlugin(s *session.Session, grant string) string {
 func Anchor(s *session.Session, grant string) string {
 	kind, path, _ := strings.Cut(grant, ":")
 	path = strings.TrimSpace(path)
-	isPath := kind == "read" || kind == "write" || (kind == policy.Command && strings.Contains(path, "/"))
+	isPath := kind == "read" || kind == "write" || kind == policy.Hide || (kind == policy.Command && strings.Contains(path, "/"))
 	if !isPath || path == "" || strings.HasPrefix(path, "~") || strings.HasPrefix(path, "${") {
 		return grant
 	}

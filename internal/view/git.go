@@ -24,7 +24,9 @@ func (p *planner) protectGit() error {
 	}
 	granted := slices.Contains(writable, filepath.Join(p.Project.Root, ".git"))
 	for _, path := range p.Project.SharedRepository() {
-		p.table.show(path, granted)
+		if !p.OwnGit {
+			p.table.show(path, granted)
+		}
 	}
 	git := p.Project.Git(p.Dirs.Lookups())
 	for _, err := range git.Unread {

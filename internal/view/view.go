@@ -35,6 +35,8 @@ type Contents struct {
 	Toolchains, Hidden []string
 	// Mounts are added as they are.
 	Mounts []sandbox.Mount
+	// OwnGit says that Mounts has a git folder for the project, so that a linked work tree's repository need not be shown.
+	OwnGit bool
 	// Locale passes on the variables that describe the user's terminal and locale.
 	Locale bool
 	// User and Home, if set, take the place of the user's own identity and the path of their home.
@@ -115,7 +117,7 @@ func Plan(spec Spec) (*View, error) {
 	p.addIdentity()
 	for _, step := range []func() error{
 		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.lendLockfiles, p.addSpellings,
-		p.protectGit, p.hideState, p.hideSecrets, p.hideToolchainLogins,
+		p.protectGit, p.hideState, p.hideSecrets, hiding{p}.hideFiles, p.hideToolchainLogins,
 		clients{p}.addClients, p.addVariables, p.finish,
 	} {
 		if err := step(); err != nil {

@@ -27,6 +27,7 @@ var traits = ecosystem.Traits{
 	Declaring:   []string{"package.json", pnpmWorkspace},
 	Tools:       []string{"npm", "pnpm", "yarn", "bun"},
 	Programs:    strings.Fields("node npx pnpx bunx corepack jest vitest mocha ava tsc tsx eslint prettier vite webpack"),
+	Hooks:       huskyHooks,
 	Follow:      follow,
 	Resolver:    resolver{},
 	Toolbox:     toolbox{},

@@ -46,6 +46,7 @@ var traits = ecosystem.Traits{
 	Declaring: []string{pyprojectFile, "Pipfile", "requirements*.in", "requirements*.txt"},
 	Tools:     []string{"uv", "poetry", "pipenv"},
 	Programs:  strings.Fields("python pypy pip uvx pytest tox nox hatch pdm coverage mypy ruff"),
+	Hooks:     preCommitHooks,
 	Follow:    follow,
 	Resolver:  resolver{},
 	Toolbox:   toolbox{},

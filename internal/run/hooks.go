@@ -1,0 +1,123 @@
+package run
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/project"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/statedir"
+)
+
+// OnlyInstallsHooks reports whether a command does nothing but set git hooks up.
+// It would fail in a sandbox, so [InstallHooks] is called in its place.
+func OnlyInstallsHooks(s *session.Session, args []string) bool {
+	hooks := hooksOf(s, args)
+	return hooks != nil && hooks.Alone
+}
+
+// InstallHooks sets up the git hooks that a command would have, had .git been writable. Each runs under the agent profile.
+// It does nothing for any other command.
+func InstallHooks(s *session.Session, args []string) error {
+	hooks := hooksOf(s, args)
+	if hooks == nil || len(hooks.Commands) == 0 {
+		return nil
+	}
+	repository, found := s.Project.OwnRepository()
+	if !found {
+		return declineHooks(s, hooks, "the project is in no git repository")
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(repository.Common, "hooks")
+	hooksPath := configured(repository, "core.hooksPath")
+	switch real, err := filepath.EvalSymlinks(dir); {
+	case s.Project.Holds(self):
+		return declineHooks(s, hooks, "provgate lies in a project, where a run could replace it")
+	case hooksPath != "" && (!slices.Contains(hooks.Paths, hooksPath) || configured(repository, "--local", "core.hooksPath") == ""):
+		return declineHooks(s, hooks, "core.hooksPath is "+hooksPath)
+	case filetree.Exists(dir) && (err != nil || real != dir):
+		return declineHooks(s, hooks, s.Project.Shown(dir)+" is a link")
+	}
+	outdated := map[string]string{}
+	for name, command := range hooks.Commands {
+		script := hookHeader(hooks) + "exec " +
+			shellescape.QuoteCommand(slices.Concat([]string{self, "run", "--profile", policy.AgentProfile, "--"}, command)) + " \"$@\"\n"
+		old, _ := ecosystem.ReadProjectFile(dir, name, 1<<20) // one that cannot be read is somebody else's
+		if file := filepath.Join(dir, name); filetree.Exists(file) && !strings.HasPrefix(string(old), hookHeader(hooks)) {
+			return declineHooks(s, hooks, s.Project.Shown(file)+" is another's hook, which you would have to remove")
+		}
+		if string(old) != script {
+			outdated[name] = script
+		}
+	}
+	for name, script := range outdated {
+		if err := durable.WriteFile(filepath.Join(dir, name), []byte(script), 0o755); err != nil {
+			return err
+		}
+	}
+	if hooksPath != "" {
+		if err := repository.Command(context.Background(), "config", "--local", "--unset-all", "core.hooksPath").Run(); err != nil {
+			return problem.Fail("unsetting core.hooksPath: %w", err).Hint("until it is unset, the hooks of %s run unconfined", hooks.Manager)
+		}
+	}
+	if len(outdated) > 0 || hooksPath != "" || hooks.Alone {
+		s.UI.Notice("git runs the hooks of %s confined: %s", hooks.Manager, strings.Join(slices.Sorted(maps.Keys(hooks.Commands)), ", "))
+	}
+	return nil
+}
+
+func hooksOf(s *session.Session, args []string) *ecosystem.Hooks {
+	for _, eco := range all.Ecosystems {
+		if find := eco.Traits().Hooks; find != nil {
+			if hooks := find(s.Project.Root, args); hooks != nil {
+				return hooks
+			}
+		}
+	}
+	return nil
+}
+
+// hookHeader is how provgate knows a hook that it may replace.
+func hookHeader(hooks *ecosystem.Hooks) string {
+	return "#!/bin/sh\n# provgate wrote this, to run a hook of " + hooks.Manager + " confined.\n"
+}
+
+func configured(repository project.OwnRepository, args ...string) string {
+	cmd := repository.Command(context.Background(), append([]string{"config", "--show-scope", "--get-all"}, args...)...)
+	listed, _ := cmd.Output() // it fails if the key is not set
+	value := ""
+	for line := range strings.Lines(string(listed)) {
+		if scope, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t"); scope != "command" { // that is provgate's own option
+			value = rest
+		}
+	}
+	return value
+}
+
+// declineHooks fails a command that was for nothing else. After an install, it says why once.
+func declineHooks(s *session.Session, hooks *ecosystem.Hooks, why string) error {
+	err := problem.Fail("the hooks of %s are not set up to run confined: %s", hooks.Manager, why)
+	if hooks.Alone {
+		return err
+	}
+	if note := filepath.Join(s.Dirs.Lookups(), "hooks-"+statedir.Name(s.Project.Root+why)); !filetree.Exists(note) {
+		s.UI.Notice("%v", err)
+		durable.Remember(note, nil)
+	}
+	return nil
+}
