@@ -9,6 +9,8 @@ type Hooks struct {
 	Commands map[string][]string
 	// Paths are the values of core.hooksPath by which the manager has git start its hooks on the host.
 	Paths []string
+	// Switch, if set, names the variable that turns the hooks off when it is 0.
+	Switch string
 	// Alone says that the command does nothing else.
 	Alone bool
 }

@@ -19,6 +19,7 @@ import (
 // reportScript prints a folder's state, an empty line, and a pack. Its input names the objects that the host has.
 const reportScript = `
 git() { command git -c core.fsmonitor= -c core.hooksPath=/dev/null -c log.showSignature=false "$@"; }
+rm -f "$GIT_DIR/index.lock" # a git that was killed leaves it
 head=$(git symbolic-ref --quiet HEAD || git rev-parse --verify HEAD)
 unmerged=$(git ls-files --unmerged)
 if [ -n "$unmerged" ]; then echo unmerged; exit; fi

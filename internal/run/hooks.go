@@ -35,6 +35,21 @@ func InstallHooks(s *session.Session, args []string) error {
 	if hooks == nil || len(hooks.Commands) == 0 {
 		return nil
 	}
+	return installHooks(s, hooks)
+}
+
+// RequireHooks is InstallHooks for a user who has asked for just that, and so fails if it sets up none.
+func RequireHooks(s *session.Session, args []string) error {
+	hooks := hooksOf(s, args)
+	if hooks == nil || len(hooks.Commands) == 0 {
+		return problem.Fail("%s sets up no git hook in this project", shellescape.QuoteCommand(args)).
+			Hint("name the install of a project that has husky and a hook in .husky, or: pre-commit install")
+	}
+	hooks.Alone = true
+	return installHooks(s, hooks)
+}
+
+func installHooks(s *session.Session, hooks *ecosystem.Hooks) error {
 	repository, found := s.Project.OwnRepository()
 	if !found {
 		return declineHooks(s, hooks, "the project is in no git repository")
@@ -55,8 +70,7 @@ func InstallHooks(s *session.Session, args []string) error {
 	}
 	outdated := map[string]string{}
 	for name, command := range hooks.Commands {
-		script := hookHeader(hooks) + "exec " +
-			shellescape.QuoteCommand(slices.Concat([]string{self, "run", "--profile", policy.AgentProfile, "--"}, command)) + " \"$@\"\n"
+		script := hookScript(hooks, self, command)
 		old, _ := ecosystem.ReadProjectFile(dir, name, 1<<20) // one that cannot be read is somebody else's
 		if file := filepath.Join(dir, name); filetree.Exists(file) && !strings.HasPrefix(string(old), hookHeader(hooks)) {
 			return declineHooks(s, hooks, s.Project.Shown(file)+" is another's hook, which you would have to remove")
@@ -97,6 +111,18 @@ func hookHeader(hooks *ecosystem.Hooks) string {
 	return "#!/bin/sh\n# provgate wrote this, to run a hook of " + hooks.Manager + " confined.\n"
 }
 
+// hookScript always names the index, by which the run knows that it is a hook's. Git itself does so only while it commits.
+func hookScript(hooks *ecosystem.Hooks, self string, command []string) string {
+	confined := slices.Concat([]string{self, "run", "--profile", policy.AgentProfile, "--"}, command)
+	script := hookHeader(hooks)
+	if hooks.Switch != "" {
+		script += `[ "${` + hooks.Switch + `-}" != 0 ] || exit 0` + "\n"
+	}
+	script += `export GIT_INDEX_FILE="${GIT_INDEX_FILE:-$(git rev-parse --git-path index)}"` + "\n"
+	return script + "exec " + shellescape.QuoteCommand(confined) + ` "$@"` + "\n"
+}
+
+// configured returns the value of a key that the host's git goes by.
 func configured(repository project.OwnRepository, args ...string) string {
 	cmd := repository.Command(context.Background(), append([]string{"config", "--show-scope", "--get-all"}, args...)...)
 	listed, _ := cmd.Output() // it fails if the key is not set
