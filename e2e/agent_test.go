@@ -61,14 +61,16 @@ func TestAgentKeepsTheDefaultProfilesRestrictions(t *testing.T) {
 
 func TestAgentsGitWorkReachesTheRepository(t *testing.T) {
 	w := gitWorld(t, "git branch -m main; submodule lib; git branch old; echo mine >> README; git stash -q -m mine")
+	const stashes = "git stash list --format=%gs | cut -d: -f2"
 	w.agent(`git switch -qc topic; echo a > a; git add a; git commit -qm a
 		git switch -q main; echo b > b; git add b; git commit -qm b
 		git switch -q topic; git rebase -q main; git tag -am one v1; git branch -qD old
-		echo later >> a; git stash -q -m theirs; echo c > c; git add c; git status --short`).ok().says("removed the branch old").never("not carried")
-	w.onHost("git log -3 --format='%s %an'; git branch; git describe; git status --short; git stash list --format=%gs | cut -d: -f2; git fsck --no-dangling",
+		echo later >> a; git stash -q -m theirs; echo c > c; git add c; git status --short`).
+		ok().says("removed the branch old").never("not carried")
+	w.onHost("git log -3 --format='%s %an'; git branch; git describe; git status --short; "+stashes+"; git fsck --no-dangling",
 		"a t", "b t", "submodule t", "  main", "* topic", "v1", "A  c", " theirs", " mine")
 	w.agent("git stash pop -q; git commit -qam popped; git switch -q --detach").ok()
-	w.onHost("git status --short --branch; git stash list --format=%gs | cut -d: -f2; git log -1 --format=%s", "## HEAD (no branch)", " mine", "popped")
+	w.onHost("git status --short --branch; "+stashes+"; git log -1 --format=%s", "## HEAD (no branch)", " mine", "popped")
 	w.pg("log").ok().never("pack-objects")
 }
 
@@ -113,7 +115,8 @@ func TestAgentCarriesNoCodeToTheHostsGit(t *testing.T) {
 		git update-ref refs/remotes/origin/main hook; git replace HEAD~ hook; stage 100755,$blob,hooks/pre-commit
 		printf '#!/bin/sh\ntouch `+w.root+`/ran\n' > .git/hooks/reference-transaction; chmod +x .git/hooks/*
 		git config core.fsmonitor .git/hooks/reference-transaction`).
-		ok().says("heads/hook was not", "heads/link was not", "heads/include was not", "heads/secret was not", "tags/tagged was not", "index was not")
+		ok().says("heads/hook was not", "heads/link was not", "heads/include was not",
+		"heads/secret was not", "tags/tagged was not", "index was not")
 	w.agent("git branch again $(git for-each-ref --format='%(objectname)' 'refs/provgate/*/heads/hook')").ok().says("heads/again was not")
 	if after := w.host("sh", "-c", state); after.stdout != before {
 		after.fail("want %s", before)

@@ -20,7 +20,8 @@ func TestHuskyAndLintStagedRunConfined(t *testing.T) {
 	w.onHost("git add .; git commit -qm setup; git config core.hooksPath .husky/_")
 	w.pg("hooks", "--", "npm", "install").ok().says("confined: commit-msg, pre-commit")
 
-	w.host("sh", "-ec", "seq 9 | sed s/1/ugly/ > a.txt; git add a.txt; echo unstaged >> a.txt; git commit -qm staged").ok().never("not carried")
+	w.host("sh", "-ec", "seq 9 | sed s/1/ugly/ > a.txt; git add a.txt; echo unstaged >> a.txt; git commit -qm staged").
+		ok().never("not carried")
 	w.onHost("git show HEAD:a.txt | sed -n '1p;$p'; git log -1 --format=%B; git status --short; git stash list; tail -1 a.txt",
 		"pretty", "9", "staged", "Checked: 1", "", " M a.txt", "unstaged")
 	w.onHost("echo ugly > a.txt; git commit -qam all >&2; git show HEAD:a.txt; git status --short", "pretty")
@@ -33,7 +34,8 @@ func TestPreCommitRunsConfined(t *testing.T) {
 	testenv.Need(t, "uv")
 	w := gitWorld(t, "echo .venv > .gitignore")
 	w.useRealRegistry()
-	w.write("pyproject.toml", "[project]\nname = \"app\"\nversion = \"1\"\nrequires-python = \">=3.9\"\ndependencies = [\"pre-commit==4.0.1\"]\n")
+	w.write("pyproject.toml", "[project]\nname = \"app\"\nversion = \"1\"\nrequires-python = \">=3.9\"\n"+
+		"dependencies = [\"pre-commit==4.0.1\"]\n")
 	w.write(".pre-commit-config.yaml", `repos:
 - repo: local
   hooks:

@@ -183,7 +183,8 @@ func (c *carrier) deleteBranches() {
 
 // noteRemoved names the commit, since no reflog remembers it.
 func (c *carrier) noteRemoved(what, commit string, err error) {
-	if c.failure = errors.Join(c.failure, err); err == nil {
+	c.failure = errors.Join(c.failure, err)
+	if err == nil {
 		c.session.UI.Notice("git: the run removed %s, which was %.12s", what, commit)
 	}
 }

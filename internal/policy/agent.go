@@ -17,7 +17,7 @@ const Branches = "branches"
 var secretNames = strings.Fields(`.env* *.pem *.key *.p12 *.pfx *.jks *.keystore id_rsa id_dsa id_ecdsa id_ed25519 .netrc .git-credentials`)
 
 // builtInAgent is derived from the default profile, so that naming it escapes none of a team's restrictions.
-func (p *Policy) builtInAgent(dir string) (agent Profile, found bool) {
+func builtInAgent(p *Policy, dir string) (agent Profile, found bool) {
 	usual, err := p.Profile(DefaultProfile, dir)
 	if err != nil {
 		return agent, false
@@ -49,7 +49,7 @@ func (p *Policy) builtInAgent(dir string) (agent Profile, found bool) {
 }
 
 // checkBlock refuses a grant that belongs in a profile's own block, if the profile is the built-in one and has none.
-func (p *Policy) checkBlock(grant string, scope Scope) error {
+func checkBlock(p *Policy, grant string, scope Scope) error {
 	kind, _ := cutKind(grant)
 	_, defined := p.profiles[scope.Profile]
 	if defined || scope.Plugin != "" || (kind != "syscall" && kind != "scratch" && scope.Chain == "") {

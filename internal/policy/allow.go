@@ -38,7 +38,8 @@ func (p *Policy) profileOf(scope Scope) (Profile, error) {
 	return plugin.Profile, nil
 }
 
-var grantKinds = slices.Concat(capabilityKinds, []string{"read", "write", Hide, "syscall", "young", "downgrade", "source", "undated", "files"})
+var grantKinds = slices.Concat(capabilityKinds,
+	[]string{"read", "write", Hide, "syscall", "young", "downgrade", "source", "undated", "files"})
 
 // exceptions maps each grant that is about a package to the line that it adds to a package block.
 var exceptions = map[string]string{"scripts": "scripts = true", "young": `min_age = "0s"`, "downgrade": "downgrade = true"}
@@ -52,7 +53,7 @@ func Allow(text []byte, grant string, scope Scope) ([]byte, error) {
 	if _, err := before.profileOf(scope); err != nil {
 		return nil, err
 	}
-	if err := before.checkBlock(grant, scope); err != nil {
+	if err := checkBlock(before, grant, scope); err != nil {
 		return nil, err
 	}
 	edited, err := before.add(text, grant, scope)

@@ -76,8 +76,9 @@ func fillMap(t *testing.T, v reflect.Value, path string) (fields []field) {
 func TestCompareSeesAChangeToAnyField(t *testing.T) {
 	implied := []string{
 		".profiles.Name", ".plugins.Profile.Name", // by the key in the map
-		".Capabilities.Endpoint.", // by the capability's value
-		".Demand.Provenance",      // by the repository and the builder
+		".Capabilities.Endpoint.",       // by the capability's value
+		".inherited", ".sparesExamples", // set only in the derived agent profile, which no policy stores
+		".Demand.Provenance", // by the repository and the builder
 	}
 	var before Policy
 	for i, f := range fill(t, reflect.ValueOf(&before).Elem(), "") {

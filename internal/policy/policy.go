@@ -134,7 +134,7 @@ type projectGrants struct {
 func (p *Policy) Profile(name, dir string) (Profile, error) {
 	profile, ok := p.profiles[name]
 	if !ok && name == AgentProfile {
-		profile, ok = p.builtInAgent(dir)
+		profile, ok = builtInAgent(p, dir)
 	}
 	if !ok {
 		return profile, problem.Fail("the signed policy has no profile %q", name).
