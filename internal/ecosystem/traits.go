@@ -33,6 +33,8 @@ type Traits struct {
 	Install func(lock Lockfile, tree string, ownScriptsSealed bool) (*Step, error)
 	// Editing tells the commands that add, remove or update a dependency.
 	Editing Editing
+	// Hooks, if set, returns the git hooks that a command would set up in the project at root, or nil.
+	Hooks func(root string, args []string) *Hooks
 	// Recorded means that no file lists what its tools fetch, so approval records a command.
 	Recorded bool
 	// Installed is the folder beside a lockfile at which its tree is mounted. Where

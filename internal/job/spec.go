@@ -45,6 +45,8 @@ type Spec struct {
 	Plugin string
 	// Attendant, if set, may change the packages while the sandbox runs. It takes tracing.
 	Attendant Attendant
+	// Planned, if set, is given the mounts before the command starts.
+	Planned func([]sandbox.Mount) error
 	// Observer, if set, follows a package under analysis.
 	Observer Observer
 	// Box and Runsc may be made ahead, by Start and Check, to save time. They stay the caller's to close.

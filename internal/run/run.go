@@ -13,6 +13,7 @@ import (
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/gitfolder"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/session"
@@ -109,7 +110,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	}
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
-	outcome, err := job.Run(s, job.Spec{
+	outcome, err := gitfolder.Run(s, job.Spec{
 		Args:      o.Args,
 		Profile:   profile,
 		Sees:      view.Contents{Trees: trees, Image: image, Locale: true},
