@@ -65,6 +65,7 @@ func setUp(dir string) ([]row, error) {
 	changed.dir = filepath.Join(dir, "changed")
 	return append(ecosystemRows(dir), []row{
 		{"warm", 3, slices.Concat([]contender{provgate("provgate run", "true", "run -- true")}, installs(false))},
+		shimRow(dir),
 		{"cold", 3, slices.Concat([]contender{
 			provgate("provgate, approving", discard("../state"), "run --approve -- true"),
 			provgate("provgate, already approved", discard("../state/store"), "run -- true"),

@@ -331,7 +331,12 @@ type background struct {
 
 func (w *world) start(args ...string) *background {
 	w.Helper()
-	b := &background{w: w, cmd: w.command("provgate", args...)}
+	return w.startProgram("provgate", args...)
+}
+
+func (w *world) startProgram(program string, args ...string) *background {
+	w.Helper()
+	b := &background{w: w, cmd: w.command(program, args...)}
 	b.stdin, _ = b.cmd.StdinPipe()
 	stdout, _ := b.cmd.StdoutPipe()
 	b.stdout, b.cmd.Stderr = bufio.NewReader(stdout), &b.stderr

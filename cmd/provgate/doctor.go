@@ -6,6 +6,7 @@ import (
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/shim"
 )
 
 func doctorCommand(a *app) *cobra.Command {
@@ -15,7 +16,7 @@ func doctorCommand(a *app) *cobra.Command {
 		Example: "  provgate doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			findings := append(sandbox.Diagnose(), job.DiagnoseRunsc(a.options()))
+			findings := append(sandbox.Diagnose(), job.DiagnoseRunsc(a.options()), shim.Diagnose(a.usersPath))
 			if err := a.report("findings", findings, func() { showFindings(findings) }); err != nil {
 				return err
 			}

@@ -16,6 +16,7 @@ import (
 	_ "github.com/provgate/provgate/internal/heap"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/shim"
 )
 
 const statusUsage = 2
@@ -31,6 +32,8 @@ type app struct {
 	proposal string
 	// started tells a command's own errors from mistakes in the command line.
 	started bool
+	// usersPath is PATH with the shims, which provgate's own lacks.
+	usersPath string
 }
 
 // exitStatus ends provgate with a status and no further message.
@@ -46,7 +49,10 @@ func (u usageError) Unwrap() error { return u.error }
 func main() { os.Exit(execute()) }
 
 func execute() int {
-	a := &app{ui: &ui{}}
+	a := &app{ui: &ui{}, usersPath: shim.LeavePath()}
+	if args := shim.Command(os.Args); args != nil {
+		return a.asShim(args)
+	}
 	command, err := a.root().ExecuteC()
 	var status exitStatus
 	switch {
@@ -90,6 +96,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	root.AddCommand(
 		runCommand(a), approveCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
 		allowCommand(a), policyCommand(a), logCommand(a), whyCommand(a), revokeCommand(a), sbomCommand(a), verifyCommand(a),
+		shimsCommand(a),
 		imageCommand(a), buildCommand(a), rebuildCommand(a),
 		pluginCommand(a), analyzeCommand(a),
 		trustCommand(a), serveCommand(a), doctorCommand(a), versionCommand(a),

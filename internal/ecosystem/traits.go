@@ -69,6 +69,7 @@ type Traits struct {
 	Runtimes []string
 
 	Mirror Mirror
+	Shims  Shims
 	// Recipes say how to build a project that has no recipe of its own.
 	Recipes []Recipe
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.

@@ -214,15 +214,20 @@ func (o *outbound) splice(a, b net.Conn) {
 
 // Publish opens a port on the host's loopback and joins it to the same port inside.
 func (g *Gate) Publish(port uint16, dialInside func(netip.AddrPort) (net.Conn, error)) error {
+	return g.out.publish(g.ctx, port, dialInside)
+}
+
+// publish keeps the port open until ctx ends.
+func (o *outbound) publish(ctx context.Context, port uint16, dialInside func(netip.AddrPort) (net.Conn, error)) error {
 	for _, address := range []netip.Addr{loopback4, loopback6} {
-		listener, err := new(net.ListenConfig).Listen(g.ctx, "tcp", netip.AddrPortFrom(address, port).String())
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(address, port).String())
 		if err != nil && address == loopback4 {
 			return problem.Fail("cannot publish port %d: %w", port, err)
 		}
 		if err != nil {
 			continue // the host may have no IPv6
 		}
-		g.closeWithGate(listener)
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		go accept(listener, func(conn net.Conn) {
 			// Servers differ in which of the two "localhost" means.
 			near, err := dialInside(netip.AddrPortFrom(loopback4, port))
@@ -233,7 +238,7 @@ func (g *Gate) Publish(port uint16, dialInside func(netip.AddrPort) (net.Conn, e
 				_ = conn.Close()
 				return
 			}
-			g.out.splice(conn, near)
+			o.splice(conn, near)
 		})
 	}
 	return nil

@@ -131,7 +131,9 @@ func (j *job) execute(private string, authority *gate.Authority) (_ *Outcome, er
 	if j.Observer != nil {
 		j.Observer.Begin(j.log, j.gate.LookedUp)
 	}
+	stopFollowing := followPorts(j)
 	result, runErr := j.Box.Run()
+	stopFollowing()
 	if j.Observer != nil {
 		j.Observer.End()
 	}

@@ -33,6 +33,8 @@ type Spec struct {
 	Scripts Scripts
 	// Ports are opened on the host's loopback. The profile must grant each.
 	Ports []uint16
+	// FollowsPorts opens there, too, each granted port that a server inside listens on.
+	FollowsPorts bool
 	// Untraced lets debuggers work. The gate then hands out no packages.
 	Untraced bool
 	// FirstProgramOnly stands in for the profile's command grants under gVisor, which cannot tell two programs apart.

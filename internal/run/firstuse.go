@@ -57,6 +57,9 @@ func approveOrPostpone(ctx context.Context, s *session.Session, wish admit.Wish,
 func approveProject(
 	ctx context.Context, s *session.Session, o Options, profile policy.Profile,
 ) (found admit.Approvals, failed *job.Outcome, err error) {
+	if lacksProject(s, o) { // a stray lockfile in the home is no project's
+		return found, nil, nil
+	}
 	wish := admit.Wish{Consent: o.Approve}
 	asksLater := o.Manifest == "" && !o.Approve && s.UI.Interactive()
 	if found, err = approveOrPostpone(ctx, s, wish, asksLater); err != nil || o.Manifest != "" {

@@ -15,6 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/prepare"
+	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/view"
 )
@@ -32,6 +33,10 @@ type Options struct {
 	Rehash   bool
 	Strict   bool
 	Untraced bool
+
+	// shimmed says that the command was typed to a shim. mounts are for what it must hand back.
+	shimmed bool
+	mounts  []sandbox.Mount
 }
 
 // Run runs a command with the project's approved packages.
@@ -48,6 +53,10 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	profile, err := s.Policy.Profile(o.Profile, s.Project.Root)
 	if err != nil {
 		return nil, err
+	}
+	if lacksProject(s, o) {
+		profile = withoutProject(profile)
+		noticeNoProject(s, o.Args)
 	}
 	profile.Runtime = cmp.Or(profile.Runtime, o.Runtime)
 	// job.Run checks this too, but only after the packages have been fetched.
@@ -104,7 +113,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	outcome, err := job.Run(s, job.Spec{
 		Args:     o.Args,
 		Profile:  profile,
-		Sees:     view.Contents{Trees: trees, Image: image, Locale: true},
+		Sees:     view.Contents{Trees: trees, Image: image, Locale: true, Mounts: o.mounts},
 		Home:     home,
 		Gate:     job.Gate{Approved: approvals, Serves: job.UsersPackages},
 		Scripts:  job.AllowedScripts,
@@ -114,6 +123,8 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		Explains: true,
 		Box:      box,
 		Runsc:    runsc,
+
+		FollowsPorts: o.shimmed,
 	})
 	if err == nil {
 		noticeMissing(s, found, outcome)

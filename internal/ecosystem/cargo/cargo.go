@@ -47,6 +47,8 @@ index = "sparse+{url}/cargo/"
 `,
 		Token: "credential-provider = \"cargo:token\" # which reads $CARGO_REGISTRIES_PROVGATE_TOKEN\n",
 	}}},
+
+	Shims: shims,
 }
 
 // Traits implements ecosystem.Ecosystem.

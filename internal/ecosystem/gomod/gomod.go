@@ -38,6 +38,8 @@ var traits = ecosystem.Traits{
 	Mirror: ecosystem.Mirror{Path: "/go", Clients: map[string]ecosystem.Settings{
 		"go": {Text: "# shell. go sends a token only over https\nexport GOPROXY=\"{login}/go\" GONOPROXY=none GOSUMDB=off GOTOOLCHAIN=local\n"},
 	}},
+
+	Shims: shims,
 }
 
 // Traits implements ecosystem.Ecosystem.

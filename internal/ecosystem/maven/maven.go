@@ -54,6 +54,8 @@ var traits = ecosystem.Traits{
 	PrefixMarks: []string{"lib/jvm.cfg", "jre/lib/rt.jar", "bin/m2.conf", "lib/agents"}, // a JDK, Java 8's, Maven and Gradle
 	Variables:   []string{"JAVA_HOME"},
 	Mirror:      ecosystem.Mirror{Path: "/maven", Clients: mirrorClients},
+
+	Shims: ecosystem.Shims{Names: []string{"mvn", "gradle"}},
 }
 
 // Traits implements ecosystem.Ecosystem.

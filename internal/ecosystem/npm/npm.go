@@ -53,6 +53,8 @@ var traits = ecosystem.Traits{
 	Runtimes:       []string{"node"},
 	Mirror:         ecosystem.Mirror{Path: "/npm", Clients: mirrorClients, Route: routeMirror, Relocating: []string{"npm"}},
 	Recipes:        []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
+
+	Shims: shims,
 }
 
 // Traits implements ecosystem.Ecosystem.

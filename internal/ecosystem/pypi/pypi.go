@@ -72,6 +72,8 @@ var traits = ecosystem.Traits{
 export UV_DEFAULT_INDEX="{login}/pypi/simple"
 `},
 	}},
+
+	Shims: shims,
 }
 
 // Traits implements ecosystem.Ecosystem.
