@@ -51,6 +51,10 @@ func TestShimIsARun(t *testing.T) {
 	w.typed("cd; npm --version; cd /; npm --version").ok().never("provgate")
 	w.typed("cd; npm init -y").ok().says("is no project folder")
 	w.absent(w.home + "/package.json")
+
+	// Asking for a version does not make a folder a known project.
+	w.write(w.home+"/src/where.js", whereAmI)
+	w.typed("cd ~/src; npm --version; node where.js").ok().prints("on the host")
 }
 
 func TestShimConfinesAnInterpreterOnlyForAKnownProject(t *testing.T) {
@@ -64,6 +68,8 @@ func TestShimConfinesAnInterpreterOnlyForAKnownProject(t *testing.T) {
 	w.typed("node where.js").ok().prints("confined")
 	w.typed("../tool; node --no-warnings ../tool").ok().prints("on the host\non the host")
 	w.typed("node -r ./where.js ../tool").never("on the host")
+	w.write("sub/package-lock.json", `{"lockfileVersion": 3, "packages": {}}`)
+	w.typed("cd sub; node ../where.js").never("on the host")
 	w.typed("node planted.js").fails().never("on the host")
 
 	// Elsewhere, a program that a run could have written is passed over.
@@ -94,7 +100,7 @@ func TestShimOpensTheGrantedPortsOfAServer(t *testing.T) {
 	defer taken.Close()
 	served, ungranted, gates, busy := ports[0], ports[1], ports[2], ports[3]
 	w.policy(`profile "default" {
-		capabilities = ["command: *", "listen: %d", "listen: %d", "listen: %d", "hostport: %d"]
+		capabilities = ["command: *", "listen: %d", "listen: %d", "listen: %d", "host_port: %d"]
 		filesystem = ["write: ${project}"]
 	}`, served, gates, busy, gates)
 	w.write("server.js", fmt.Sprintf(`const serve = (port, host) => require("http").createServer((request, response) => {

@@ -5,7 +5,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/shim"
@@ -17,7 +17,7 @@ func Shimmed(ctx context.Context, so session.Options, args []string, path string
 		return 0, err
 	}
 	if publisher := shim.TraitsOf(args[0]).Shims.Publisher; publisher != nil {
-		if call, found := publisher.Read(args); found {
+		if call, found := publisher.Read(args); found && !asksForHelp(call) {
 			return publish(ctx, so, publisher, call)
 		}
 	}
@@ -25,11 +25,13 @@ func Shimmed(ctx context.Context, so session.Options, args []string, path string
 	if found && call.Misfit == "" {
 		return passThrough(ctx, so, call.Args())
 	}
-	if found {
+	if found && !asksForHelp(call) {
 		so.UI.Notice("with %s, this runs in the sandbox, which has none of your logins and settings", call.Misfit)
 	}
 	return confine(ctx, so, Options{Args: args})
 }
+
+func asksForHelp(call ecosystem.Call) bool { return call.Misfit == "--help" || call.Misfit == "-h" }
 
 // confine is provgate run for a shim.
 func confine(ctx context.Context, so session.Options, o Options) (int, error) {
@@ -43,14 +45,10 @@ func confine(ctx context.Context, so session.Options, o Options) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	summarize(so.UI, outcome)
-	return outcome.Status, nil
-}
-
-func summarize(ui session.UI, outcome *job.Outcome) {
 	for _, line := range outcome.Summary() {
-		ui.Notice("%s", line)
+		so.UI.Notice("%s", line)
 	}
+	return outcome.Status, nil
 }
 
 func passThrough(ctx context.Context, so session.Options, args []string) (int, error) {
@@ -66,15 +64,20 @@ func passThrough(ctx context.Context, so session.Options, args []string) (int, e
 	return shim.Outside(ctx, empty, args)
 }
 
-// lacksProject reports whether a shim was typed in the home or above it.
+// lacksProject reports whether a shim's command runs with no project. To ask for a version is no reason to hand over
+// whatever folder the user is in, and to distrust all below it from then on.
 func lacksProject(s *session.Session, o Options) bool {
-	return o.shimmed && s.Project.HoldsHome(s.Project.Root)
+	return o.shimmed && (s.Project.Shared() || (onlyAsks(o.Args) && s.Project.Unmarked()))
+}
+
+func onlyAsks(args []string) bool {
+	questions := []string{"version", "--version", "-version", "-v", "-V", "help", "--help", "-h"}
+	return len(args) == 2 && slices.Contains(questions, args[1])
 }
 
 // noticeNoProject warns that a command's files will not be where the user looks for them.
 func noticeNoProject(s *session.Session, args []string) {
-	onlyAsks := len(args) == 2 && slices.Contains([]string{"version", "--version", "-v", "-V", "help", "--help", "-h"}, args[1])
-	if !onlyAsks {
+	if !onlyAsks(args) {
 		s.UI.Notice("%s is no project folder, so %s neither sees nor changes your files here", s.Project.Root, args[0])
 	}
 }

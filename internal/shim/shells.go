@@ -2,7 +2,6 @@ package shim
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,48 +30,45 @@ func shellFiles() (files []shellFile, err error) {
 	has := func(shell string) bool {
 		return filepath.Base(os.Getenv("SHELL")) == shell || ecosystem.Program(shell) != ""
 	}
-	files = append(files, shellFile{filepath.Join(home, ".bashrc"), bashScript, has("bash")})
+	files = append(files, shellFile{filepath.Join(home, ".bashrc"), shScript, has("bash")})
 	// bash reads only the first of these that exists, so a new .bash_profile would hide a .profile.
 	logins := []string{filepath.Join(home, ".bash_profile"), filepath.Join(home, ".bash_login"), filepath.Join(home, ".profile")}
 	read := slices.IndexFunc(logins, func(file string) bool { return filetree.Exists(file) || filepath.Base(file) == ".profile" })
 	for i, file := range logins {
-		files = append(files, shellFile{file, bashScript, i == read})
+		files = append(files, shellFile{file, shScript, i == read})
 	}
 	for _, name := range []string{".zshrc", ".zprofile"} {
-		files = append(files, shellFile{filepath.Join(cmp.Or(os.Getenv("ZDOTDIR"), home), name), zshScript, has("zsh")})
+		files = append(files, shellFile{filepath.Join(cmp.Or(os.Getenv("ZDOTDIR"), home), name), shScript, has("zsh")})
 	}
 	return append(files, shellFile{ecosystem.InConfigHome("fish", "config.fish"), fishScript, has("fish")}), nil
 }
 
-// putFirst starts no process and sets no variable but PATH. It keeps the last command's status, which a prompt may show.
-// dash reads .profile too.
-const putFirst = `_provgate_shims() {
-  set -- "$?" %s ":${PATH}:"
+// shScript is one for bash, zsh and dash, since people link one file to another's name. Its function starts no process,
+// sets no variable but PATH, and keeps the last command's status, which a prompt may show.
+//
+// Version managers put their hooks in front, so bash gets this one last. In zsh, preexec comes after all hooks of the prompt.
+func shScript(folder string) string {
+	return `_provgate_shims() {
+  set -- "$?" ` + shellescape.Quote(folder) + ` ":${PATH}:"
   case "$PATH" in "$2":*) return "$1" ;; esac
-  case "$3" in *:"$2":*) set -- "$1" "$2" "${3%%%%:"$2":*}:${3#*:"$2":}" ;; esac
-  export PATH="${2}${3%%:}"
+  case "$3" in *:"$2":*) set -- "$1" "$2" "${3%%:"$2":*}:${3#*:"$2":}" ;; esac
+  export PATH="${2}${3%:}"
   return "$1"
 }
-_provgate_shims || true
-`
-
-// Version managers put their own hooks in front, so this one comes last.
-func bashScript(folder string) string {
-	return fmt.Sprintf(putFirst, shellescape.Quote(folder)) + `case "${BASH_VERSION:+bash}:${PROMPT_COMMAND-}" in
-  *_provgate_shims*) ;;
-  bash:*) PROMPT_COMMAND="${PROMPT_COMMAND:+$PROMPT_COMMAND
+_provgate_hook() { _provgate_shims || true; }
+_provgate_hook
+if [ -n "${ZSH_VERSION-}" ]; then
+  autoload -Uz add-zsh-hook
+  add-zsh-hook precmd _provgate_hook
+  add-zsh-hook preexec _provgate_hook
+  add-zsh-hook chpwd _provgate_hook
+elif [ -n "${BASH_VERSION-}" ]; then
+  case "${PROMPT_COMMAND-}" in
+    *_provgate_shims*) ;;
+    *) PROMPT_COMMAND="${PROMPT_COMMAND:+$PROMPT_COMMAND
 }_provgate_shims" ;;
-esac
-`
-}
-
-// preexec comes after every hook of the prompt, in whatever order they were added. A hook that fails would stop those after it.
-func zshScript(folder string) string {
-	return fmt.Sprintf(putFirst, shellescape.Quote(folder)) + `_provgate_hook() { _provgate_shims || true; }
-autoload -Uz add-zsh-hook
-add-zsh-hook precmd _provgate_hook
-add-zsh-hook preexec _provgate_hook
-add-zsh-hook chpwd _provgate_hook
+  esac
+fi
 `
 }
 

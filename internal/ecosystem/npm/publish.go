@@ -82,7 +82,9 @@ func planPublication(call ecosystem.Call, dir, root, packed string) (ecosystem.P
 	if err != nil {
 		return plan, err
 	}
-	p.name = own.name
+	if p.name = own.name; p.name == "" {
+		return plan, problem.Fail("nothing to publish in %s: its package.json has no name", target)
+	}
 	// Standard output is the upload's, as it is natively.
 	enter := "exec >&2; cd " + shellescape.Quote(target) + "; "
 	pack := "npm pack --loglevel=warn --pack-destination " + shellescape.Quote(packed)
