@@ -51,7 +51,7 @@ func main() { os.Exit(execute()) }
 func execute() int {
 	a := &app{ui: &ui{}, usersPath: shim.LeavePath()}
 	if args := shim.Command(os.Args); args != nil {
-		return a.asShim(args)
+		return asShim(a, args)
 	}
 	command, err := a.root().ExecuteC()
 	var status exitStatus

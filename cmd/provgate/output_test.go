@@ -20,6 +20,7 @@ import (
 	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/shim"
 	"github.com/provgate/provgate/internal/team"
 	"github.com/provgate/provgate/internal/treestore"
 )
@@ -33,6 +34,7 @@ var reports = map[string][]any{
 	"plugins": {plugin.Listed{}}, "policy": nil, "provgate": {versionReport{}}, "published": nil, "rebuilt": {build.Rebuilt{}},
 	"removed": nil, "revocations": {revocationReport{}}, "revoked": {team.Revoked{}}, "runs": {report.RunSummary{}},
 	"signed": {signedReport{}}, "trust": {trustReport{}}, "verified": {build.Verified{}, provenance.Result{}}, "written": nil,
+	"path": nil, "shimmed": {shim.Change{}}, "shims": {shim.Status{}},
 }
 
 // addFields notes the JSON names in a type, at any depth.

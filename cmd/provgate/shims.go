@@ -18,7 +18,7 @@ import (
 const statusNotFound = 127
 
 // asShim runs a tool's command line. No word of it is a flag of provgate's.
-func (a *app) asShim(args []string) int {
+func asShim(a *app, args []string) int {
 	a.dir = "."
 	status, err := run.Shimmed(context.Background(), a.options(), args, a.usersPath)
 	if err == nil {
@@ -35,7 +35,8 @@ func (a *app) asShim(args []string) int {
 }
 
 func shimsCommand(a *app) *cobra.Command {
-	return group("shims", "Have the usual commands run confined, with no prefix", shimsInstall(a), shimsRemove(a), shimsStatus(a), shimsPath(a))
+	return group("shims", "Have the usual commands run confined, with no prefix", shimsInstall(a), shimsRemove(a),
+		shimsStatus(a), shimsPath(a))
 }
 
 func shimsInstall(a *app) *cobra.Command {
@@ -46,7 +47,7 @@ func shimsInstall(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			change, err := shim.Install()
-			return a.reportShims(change, err, func() { say("the shims are in %s; start a new shell to use them", change.Folder) })
+			return reportShims(a, change, err, func() { say("the shims are in %s; start a new shell to use them", change.Folder) })
 		},
 	}
 }
@@ -59,7 +60,7 @@ func shimsRemove(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			change, err := shim.Remove()
-			return a.reportShims(change, err, func() {
+			return reportShims(a, change, err, func() {
 				say("the shims are gone; start a new shell")
 				if len(change.Kept) > 0 {
 					say("these stay in %s, which a new shell does not have on PATH: %s", change.Folder, strings.Join(change.Kept, ", "))
@@ -70,14 +71,14 @@ func shimsRemove(a *app) *cobra.Command {
 }
 
 // reportShims names the files that were edited, also if others could not be.
-func (a *app) reportShims(change shim.Change, err error, plain func()) error {
+func reportShims(a *app, change shim.Change, err error, plain func()) error {
 	for _, file := range change.Edited {
 		a.ui.Notice("edited %s", file)
 	}
 	if err != nil {
 		return err
 	}
-	return a.report("shims", change, plain)
+	return a.report("shimmed", change, plain)
 }
 
 func shimsStatus(a *app) *cobra.Command {

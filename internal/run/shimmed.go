@@ -7,6 +7,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/shim"
 )
@@ -67,7 +68,7 @@ func passThrough(ctx context.Context, so session.Options, args []string) (int, e
 // lacksProject reports whether a shim's command runs with no project. To ask for a version is no reason to hand over
 // whatever folder the user is in, and to distrust all below it from then on.
 func lacksProject(s *session.Session, o Options) bool {
-	return o.shimmed && (s.Project.Shared() || (onlyAsks(o.Args) && s.Project.Unmarked()))
+	return o.shimmed && (project.Shared(s.Project) || (onlyAsks(o.Args) && project.Unmarked(s.Project)))
 }
 
 func onlyAsks(args []string) bool {

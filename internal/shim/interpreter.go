@@ -33,7 +33,7 @@ func Interpreter(args []string, path string) error {
 		return err
 	}
 	p.Written = project.ReadWritten(dirs.Written())
-	if p.Known() && !startsHostScript(p, args[1:], shims.ShebangFlags) {
+	if project.Known(p) && !startsHostScript(p, args[1:], shims.ShebangFlags) {
 		return nil
 	}
 	return becomeNext(p, args, path)
@@ -68,7 +68,7 @@ func becomeNext(p project.Project, args []string, path string) error {
 		if !filepath.IsAbs(dir) || isShims(dir) || slices.Contains(tried, dir) {
 			continue
 		}
-		if !isProgram(program) || sameFile(program, self) || p.Tainted(program) {
+		if !isProgram(program) || sameFile(program, self) || p.Written.Tainted(program) {
 			continue
 		}
 		_ = os.Setenv("PATH", path) // both values come from the environment

@@ -45,7 +45,8 @@ func Outside(ctx context.Context, dir string, args []string) (int, error) {
 	cmd.Stdin = os.Stdin
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		return 0, err
 	}
 	if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {

@@ -15,7 +15,7 @@ type Status struct {
 	First bool `json:"first"`
 	// Missing are the names that have no working shim, and Ahead the programs that PATH finds before one.
 	Missing []string `json:"missing"`
-	OnPath  bool     `json:"on_path"`
+	OnPath  bool     `json:"onPath"`
 	Ahead   []string `json:"ahead"`
 	// Files are the shells' files that have a block.
 	Files []string `json:"files"`
