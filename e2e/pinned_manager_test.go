@@ -114,7 +114,7 @@ func TestPinnedManagerIsChecked(t *testing.T) {
 	choices := []JSON{{"name": "npm", "version": "^41.1", "onFail": "error"}, {"name": "bun"}}
 	w.write("package.json", reg.Encode(JSON{"devEngines": JSON{"packageManager": choices}}))
 	w.pg("run", "--", "sh", "-c", "command -v npm").ok().prints("nodebin/npm").says("asks for npm@^41.1, which is not approved")
-	w.run("npx", "x").ok().prints("npx 41.1.0")
+	w.sh("npx x").ok().prints("npx 41.1.0")
 
 	// The installed one meets these.
 	w.public.Requests()

@@ -19,6 +19,9 @@ type Lockfile struct {
 }
 
 func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error) {
+	if l.Standalone {
+		a.session = a.session.In(l.Root, l.Dir)
+	}
 	request, err := l.Request()
 	if err != nil {
 		return nil, err

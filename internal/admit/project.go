@@ -15,6 +15,8 @@ type Wish struct {
 	Consent bool
 	// Afresh resolves a project that keeps no lockfile again, though it is approved.
 	Afresh bool
+	// Beside, if set, returns more to ask about in the same question, given the lockfiles. They are left out of the result.
+	Beside func(Wish, []ecosystem.Lockfile) []ecosystem.Lockfile
 }
 
 // Approvals is what has become of a project's lockfiles.
@@ -48,6 +50,10 @@ type round struct {
 // together, and signed if consent is given in the wish or on the terminal.
 func Project(ctx context.Context, s *session.Session, lockfiles []ecosystem.Lockfile, wish Wish) (Approvals, error) {
 	r := &round{Wish: wish, session: s}
+	own := len(lockfiles)
+	if wish.Beside != nil {
+		lockfiles = slices.Concat(lockfiles, wish.Beside(wish, lockfiles))
+	}
 	for slot, lock := range lockfiles {
 		r.slots = append(r.slots, session.Approval{Lockfile: lock})
 		if err := r.consider(ctx, slot); err != nil && !s.LeaveOut(lock, err) {
@@ -55,7 +61,7 @@ func Project(ctx context.Context, s *session.Session, lockfiles []ecosystem.Lock
 		}
 	}
 	err := r.settle()
-	r.Approved = slices.DeleteFunc(r.slots, func(a session.Approval) bool { return a.Manifest == nil })
+	r.Approved = slices.DeleteFunc(r.slots[:own], func(a session.Approval) bool { return a.Manifest == nil })
 	return r.Approvals, err
 }
 
@@ -64,7 +70,7 @@ func (r *round) consider(ctx context.Context, slot int) error {
 	lock := r.slots[slot].Lockfile
 	key, verified, err := s.Lookup(lock)
 	r.slots[slot].Manifest = verified
-	afresh := err == nil && r.Afresh && lock.Declared
+	afresh := err == nil && r.Afresh && (lock.Declared || lock.Standalone)
 	switch {
 	case !afresh && !needsApproval(s, key, err, r.Consent):
 		return err

@@ -155,6 +155,9 @@ func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) 
 		if len(eco.Traits().Lockfiles) == 0 {
 			lockfiles = append(lockfiles, s.Project.Implicit(eco))
 		}
+		if packages := ecosystem.ToolPackages(eco, proposed.Name); packages != nil {
+			lockfiles = append(lockfiles, ecosystem.StandaloneTool(eco, packages, s.Policy.Limits.Document))
+		}
 	}
 	var found ecosystem.Lockfile
 	for _, lock := range lockfiles {

@@ -53,7 +53,7 @@ func SkipOf(purl string) Skip {
 func (t *Tree) Joined() bool { return t.Lock.Tool == "" && t.Lock.Ecosystem.Traits().Installed == "" }
 
 // InProject reports whether the tree is mounted beside its lockfile.
-func (t *Tree) InProject() bool { return t.Lock.Tool == "" && !t.Joined() }
+func (t *Tree) InProject() bool { return t.Lock.Tool == "" && !t.Lock.Standalone && !t.Joined() }
 
 // Place is the folder in a sandbox that the snapshot's root stands for.
 func (t *Tree) Place() string {
@@ -73,6 +73,12 @@ func (t *Tree) Use() ecosystem.Use {
 		return t.Lock.Ecosystem.Traits().Toolbox.Use(t.Place(), t.Composed.Dir())
 	}
 	use := t.Lock.Ecosystem.Use(t.Place(), t.Composed.Dir())
+	if t.Lock.Standalone {
+		// Its programs come first, as under its runner, and the project's packages stay the active ones.
+		use = ecosystem.Use{
+			First: []string{t.Place() + "/" + t.Lock.Ecosystem.Traits().Standalone.Bin}, Toolchains: use.Toolchains, Interpreter: use.Interpreter,
+		}
+	}
 	for _, variable := range ecosystem.ReadLines(t.Dir(), ecosystem.ScratchNote) {
 		use.Env = append(use.Env, strings.Replace(variable, "=", "="+t.Place()+"/", 1))
 	}

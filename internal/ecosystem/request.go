@@ -50,6 +50,8 @@ type Lockfile struct {
 	Spare bool
 	// Brought names the tools that are mounted for it, and stand first on PATH in its steps.
 	Brought []string
+	// Standalone marks the request for a tool of the user's own. File and Data are then its name. See [Standalone].
+	Standalone bool
 }
 
 // Release words a tool's request for the user, without any hash.
@@ -59,7 +61,7 @@ func (l *Lockfile) Release() string {
 }
 
 // IsLockfile reports whether l is one in the usual sense, or stands for one.
-func (l *Lockfile) IsLockfile() bool { return l.File != "" && l.Tool == "" }
+func (l *Lockfile) IsLockfile() bool { return l.File != "" && l.Tool == "" && !l.Standalone }
 
 // Request returns what the lockfile asks for.
 func (l *Lockfile) Request() (*Request, error) {
@@ -68,6 +70,8 @@ func (l *Lockfile) Request() (*Request, error) {
 		read = l.Ecosystem.Traits().Resolver.Read
 	} else if l.Tool != "" {
 		read = l.Ecosystem.Traits().Toolbox.Read
+	} else if l.Standalone {
+		read = readStandalone
 	}
 	request, err := read(*l)
 	if err == nil && request.Name == "" {

@@ -16,6 +16,8 @@ type Invocation struct {
 	Env []string
 	// PrefersProject says that the runner takes a program of the project's own packages, if they have it.
 	PrefersProject bool
+	// Rehearsal is set in an ecosystem that has no Standalone. It is a command that fetches the same, and runs none of it.
+	Rehearsal []string
 }
 
 // A Specifier asks a registry for a package. It is never a path, an address or an option.

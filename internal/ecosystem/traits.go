@@ -75,6 +75,8 @@ type Traits struct {
 	Alone *Alone
 	// Runners, if set, reads a command line that fetches a tool to run it. It returns nil for any that it does not wholly understand.
 	Runners func(args []string) *Invocation
+	// Standalone is nil unless such a tool gets a tree of its own.
+	Standalone *Standalone
 }
 
 // The media types of a refusal.

@@ -24,6 +24,9 @@ type summary struct {
 
 // Summary says what went wrong or deserves a look. After an uneventful run it is empty.
 func (o *Outcome) Summary() []string {
+	if o.Log == nil {
+		return nil // provgate has carried out the command itself
+	}
 	s := &summary{Outcome: o}
 	switch {
 	case errors.Is(o.NotStarted, fs.ErrNotExist):

@@ -127,7 +127,7 @@ func (p preparation) join(t *compose.Tree) error {
 }
 
 func (p preparation) overlay(t *compose.Tree) error {
-	if t.Lock.Tool != "" {
+	if t.Lock.Tool != "" || t.Lock.Standalone {
 		return nil
 	}
 	files, err := t.Lock.Ecosystem.Overlay(t.Lock, t.Composed.Dir())

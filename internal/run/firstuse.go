@@ -58,6 +58,9 @@ func approveProject(
 	ctx context.Context, s *session.Session, o Options, profile policy.Profile,
 ) (found admit.Approvals, failed *job.Outcome, err error) {
 	wish := admit.Wish{Consent: o.Approve}
+	if o.tool != nil {
+		wish.Beside = o.tool.beside
+	}
 	asksLater := o.Manifest == "" && !o.Approve && s.UI.Interactive()
 	if found, err = approveOrPostpone(ctx, s, wish, asksLater); err != nil || o.Manifest != "" {
 		return found, nil, err

@@ -80,6 +80,11 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	if err := s.UseRuntimesToRecord(o.Args); err != nil {
 		return nil, nil, err
 	}
+	if o.Manifest == "" {
+		if pin, isTool, err := ApproveTool(ctx, s, o.Args, admit.Wish{Consent: o.Consent, Afresh: true}); isTool || err != nil {
+			return &job.Outcome{}, []session.Approval{pin}, err
+		}
+	}
 	r, err := newRecording(s, o)
 	if err != nil {
 		return nil, nil, err

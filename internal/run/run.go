@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 
 	"github.com/git-pkgs/purl"
 
@@ -32,6 +33,10 @@ type Options struct {
 	Rehash   bool
 	Strict   bool
 	Untraced bool
+	// Shim says that the command was typed to a shim.
+	Shim bool
+
+	tool *tool
 }
 
 // Run runs a command with the project's approved packages.
@@ -48,6 +53,14 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	profile, err := s.Policy.Profile(o.Profile, s.Project.Root)
 	if err != nil {
 		return nil, err
+	}
+	if g := globalOf(s, o); g != nil {
+		return &job.Outcome{}, g.carryOut(ctx, prepare.Options{Profile: profile})
+	}
+	o.tool = toolToRun(s, o)
+	if o.tool != nil && s.Project.HoldsHome(s.Project.Root) {
+		s.UI.Notice("%s is no project folder, so the tool sees none of its files", s.Project.Root)
+		profile = withoutProject(profile)
 	}
 	profile.Runtime = cmp.Or(profile.Runtime, o.Runtime)
 	// job.Run checks this too, but only after the packages have been fetched.
@@ -101,10 +114,16 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}
+	start, err := launchOf(ctx, o, found, trees, how)
+	if err != nil {
+		return nil, err
+	}
+	defer start.trees.Close()
+	approvals = append(approvals, start.approvals...)
 	outcome, err := job.Run(s, job.Spec{
-		Args:     o.Args,
+		Args:     start.args,
 		Profile:  profile,
-		Sees:     view.Contents{Trees: trees, Image: image, Locale: true},
+		Sees:     view.Contents{Trees: slices.Concat(trees, start.trees), Env: start.env, Image: image, Locale: true},
 		Home:     home,
 		Gate:     job.Gate{Approved: approvals, Serves: job.UsersPackages},
 		Scripts:  job.AllowedScripts,

@@ -44,7 +44,7 @@ func (p *planner) addTree(t *compose.Tree, mount string) error {
 	}
 	source := filepath.Join(cmp.Or(t.Copy, t.Dir()), mount)
 	p.table.add(sandbox.Mount{Source: source, Target: target, Guarded: t.InProject(), Writable: t.Copy != ""})
-	if t.Lock.Tool != "" {
+	if t.Lock.Tool != "" || t.Lock.Standalone {
 		return nil // nothing may change a tool
 	}
 	if t.Copy == "" {

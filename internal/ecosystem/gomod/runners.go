@@ -19,5 +19,5 @@ func parseRunner(args []string) *ecosystem.Invocation {
 		return nil
 	}
 	tool := ecosystem.Specifier{Text: args[2], Name: name, Version: version, Exact: module.CanonicalVersion(version) == version}
-	return &ecosystem.Invocation{Packages: []ecosystem.Specifier{tool}, Args: args[3:]}
+	return &ecosystem.Invocation{Packages: []ecosystem.Specifier{tool}, Args: args[3:], Rehearsal: []string{"go", "run", "-n", args[2]}}
 }

@@ -47,6 +47,8 @@ var traits = ecosystem.Traits{
 	Alone:    &alone,
 	Runners:  parseRunner,
 
+	Standalone: &standalone,
+
 	GeneratedNames: []string{modules},
 	PrefixMarks:    []string{"include/node", "lib/node_modules", "bin/yarn.js"},
 	GlobalFolders:  []string{"/lib/node_modules"},

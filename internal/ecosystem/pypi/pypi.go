@@ -59,6 +59,8 @@ var traits = ecosystem.Traits{
 	Alone:    &alone,
 	Runners:  parseRunner,
 
+	Standalone: &standalone,
+
 	Respelled:      []string{".whl"},
 	GeneratedMarks: []string{"pyvenv.cfg"},
 	PrefixMarks:    []string{"pyvenv.cfg", "conda-meta", "lib/python3*/os.py"},
