@@ -34,6 +34,8 @@ func TestAToolIsPinnedOnceAndThenStartsOffline(t *testing.T) {
 	for _, runner := range []string{"npx", "npm exec --", "pnpm dlx", "yarn dlx", "bunx", "bun x"} {
 		w.host("sh", "-c", "provgate run --offline -- "+runner+" say@latest 'a b' --c").ok().prints("say 1.0.0 a b|--c").never("built", "changed")
 	}
+	// The real runner finds it at the gate.
+	w.pg("run", "--offline", "--", "npx", "-p", "say@latest", "sh", "-c", "npx say@latest $npm_config_yes").ok().prints("say 1.0.0 true")
 	w.pg("allow", "scripts:pkg:npm/say").ok()
 	w.pg("-C", w.home, "run", "--", "npx", "say@latest").ok().prints("say 1.0.0", "built").says("no project folder")
 	w.pg("-C", "/", "run", "--", "npx", "-p", "say@latest", "say").ok().prints("say 1.0.0")
@@ -68,6 +70,7 @@ func TestAProjectsOwnProgramComesBeforeATool(t *testing.T) {
 	s.press("provgate run -- npx say hi; echo status=$?\r", "+ checker@1.0.0", "+ say@1.0.0", "Approve? [y/N]")
 	s.press("y\r", "say 1.0.0 hi", "status=0")
 	w.run("npx", "check").ok().prints("checker 1.0.0").never("9.0.0")
+	w.pg("run", "--", "npx", "checker@latest").ok().prints("checker 1.0.0")
 }
 
 func TestAStarterKitFillsAnEmptyFolder(t *testing.T) {
@@ -87,13 +90,15 @@ func TestAPythonToolIsPinned(t *testing.T) {
 	w.run("uvx", "--with", "extra", "lint@1.0.0").ok().prints("lint@1.0.0")
 	w.pg("run", "--offline", "--", "uv", "tool", "run", "--from", "lint@1.0.0", "--with=extra", "python", "-c", "import extra; extra.main()").
 		ok().prints("extra@1.0.0")
+	w.pg("run", "--offline", "--", "uvx", "--from", "lint@1.0.0", "--with", "extra", "sh", "-c", "uvx lint@latest").ok().prints("lint@1.0.0")
 }
 
 func TestGoRunOfAVersionIsPinned(t *testing.T) {
 	w := goWorld(t)
-	source := "package main\nfunc main() { println(\"hello from the kit\") }\n"
+	w.env = append(w.env, "GOFLAGS=-n") // or it would compile the runtime
+	source := "package main\nfunc main() {}\n"
 	w.public.Module(release{Name: "other.test/kit", Files: map[string]string{"cmd/hello/main.go": source}})
 	command := []string{"go", "run", "other.test/kit/cmd/hello@latest"}
 	w.pg(append([]string{"run", "--"}, command...)...).refused("it is not approved").followHint("to approve it unasked")
-	w.pg(append([]string{"run", "--offline", "--"}, command...)...).ok().says("hello from the kit")
+	w.pg(append([]string{"run", "--offline", "--"}, command...)...).ok().says("other.test/kit@v1.0.0/cmd/hello")
 }

@@ -26,10 +26,11 @@ func approveCommand(a *app) *cobra.Command {
 A project that keeps no lockfile is resolved anew.
 
 With a command, run it first on a throwaway copy of the project, with no grants.
-Only lockfiles and the files that declare dependencies come back.`,
+Only lockfiles and the files that declare dependencies come back.
+A command that only runs a tool, such as npx, is not run: the tool is resolved anew.`,
 		Example: `  provgate approve
   provgate approve -- npm install zod
-  provgate approve --manifest prettier -- npx --yes prettier --version`,
+  provgate approve -- npx prettier@latest`,
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, args []string) (err error) {
 			var approvals []session.Approval
 			switch {
