@@ -60,6 +60,15 @@ func TestAProjectHasNoSayInAToolsPin(t *testing.T) {
 	w.neverAsked(other, "/")
 }
 
+func TestAMistypedToolIsCalledALookalike(t *testing.T) {
+	testenv.Need(t, "npm")
+	w := newWorld(t)
+	w.lock(w.publish("prettier"))
+	w.pg("approve", "--yes").ok()
+	w.publishTool("pretteir", "1.0.0", nil)
+	w.pg("approve", "--yes", "--", "npx", "pretteir").ok().says("! pretteir@1.0.0 is a new name")
+}
+
 func TestAProjectsOwnProgramComesBeforeATool(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
