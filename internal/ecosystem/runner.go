@@ -1,6 +1,7 @@
 package ecosystem
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -34,6 +35,8 @@ type Specifier struct {
 type Grammar struct {
 	// Idle options change nothing that matters here. Valued ones take a value, after = or as the next word.
 	Idle, Valued []string
+	// Short has the valued option that each short one stands for.
+	Short map[string]string
 	// Interspersed says that options may follow an operand. Otherwise the first operand ends them.
 	Interspersed bool
 }
@@ -44,6 +47,7 @@ func (g Grammar) Parse(words []string) (values map[string][]string, operands []s
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		option, value, joined := strings.Cut(word, "=")
+		option = cmp.Or(g.Short[option], option)
 		switch {
 		case word == "--":
 			return values, append(operands, words[i+1:]...), true

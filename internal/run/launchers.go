@@ -99,8 +99,8 @@ func (l launchers) remove(owner string, kept []string) (removed []string, err er
 // ownPath prefers the link on PATH, which outlasts an upgrade of provgate.
 func ownPath() (string, error) {
 	self, err := os.Executable()
-	if linked, _ := exec.LookPath("provgate"); err == nil && ecosystem.Program("provgate") == self {
-		return linked, nil
+	if err == nil && ecosystem.Program("provgate") == self {
+		return exec.LookPath("provgate")
 	}
 	return self, err
 }

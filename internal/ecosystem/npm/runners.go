@@ -26,7 +26,7 @@ var idleOptions = strings.Fields("-y --yes --yes=true -q --quiet -s --silent")
 func parseRunner(args []string) *ecosystem.Invocation {
 	command := path.Base(args[0])
 	manager, isRunner := managerOf[command]
-	grammar := ecosystem.Grammar{Idle: idleOptions, Valued: []string{"--package", "-p"}}
+	grammar := ecosystem.Grammar{Idle: idleOptions, Valued: []string{"--package"}, Short: map[string]string{"-p": "--package"}}
 	if command == "npm" {
 		// To npm itself, -p means --parseable.
 		grammar = ecosystem.Grammar{Idle: idleOptions, Valued: []string{"--package"}, Interspersed: true}
@@ -35,7 +35,7 @@ func parseRunner(args []string) *ecosystem.Invocation {
 	if !understood || len(words) == 0 {
 		return nil
 	}
-	named := slices.Concat(values["--package"], values["-p"])
+	named := values["--package"]
 	if isRunner {
 		return invocationOf(manager, named, words)
 	}
@@ -43,7 +43,7 @@ func parseRunner(args []string) *ecosystem.Invocation {
 	words = words[1:]
 	if !grammar.Interspersed {
 		values, words, understood = grammar.Parse(words)
-		named = slices.Concat(named, values["--package"], values["-p"])
+		named = slices.Concat(named, values["--package"])
 	}
 	switch {
 	case !understood || len(words) == 0:

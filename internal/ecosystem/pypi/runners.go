@@ -10,7 +10,8 @@ import (
 
 var toolGrammar = ecosystem.Grammar{
 	Idle:   strings.Fields("-q --quiet --isolated --no-progress"),
-	Valued: []string{"--from", "--with", "-w"},
+	Valued: []string{"--from", "--with"},
+	Short:  map[string]string{"-w": "--with"},
 }
 
 // parseRunner implements Traits.Runners.
@@ -31,7 +32,7 @@ func parseRunner(args []string) *ecosystem.Invocation {
 		tool = words[:1]
 		call.Program = words[0][:strings.IndexAny(words[0]+" ", " [<>=!~@")]
 	}
-	call.Packages = ecosystem.Specifiers(slices.Concat(tool, values["--with"], values["-w"]), parseSpecifier)
+	call.Packages = ecosystem.Specifiers(slices.Concat(tool, values["--with"]), parseSpecifier)
 	if call.Packages == nil || !ecosystem.IsProgramName(call.Program) {
 		return nil
 	}

@@ -35,7 +35,7 @@ func runnerCommand(packages []string, program string) []string {
 
 var globalGrammar = ecosystem.Grammar{
 	Idle:   strings.Fields("-q --quiet --no-progress --all -U --upgrade --reinstall"),
-	Valued: []string{"--with", "-w"}, Interspersed: true,
+	Valued: []string{"--with"}, Short: toolGrammar.Short, Interspersed: true,
 }
 
 func parseGlobal(args []string) *ecosystem.Global {
@@ -43,7 +43,7 @@ func parseGlobal(args []string) *ecosystem.Global {
 	if path.Base(args[0]) != "uv" || !understood || len(words) < 2 || words[0] != "tool" {
 		return nil
 	}
-	with := slices.Concat(values["--with"], values["-w"])
+	with := values["--with"]
 	packages := ecosystem.Specifiers(slices.Concat(words[2:], with), parseSpecifier)
 	upgrades := words[1] == "upgrade" || words[1] == "update"
 	switch {
