@@ -163,12 +163,6 @@ func TestSignerRefusesEveryChangeToAProposal(t *testing.T) {
 		team.admin.public.Publish(pkg{Name: "tool", Fields: JSON{"bin": JSON{"tool": "index.js"}}})
 		team.ada.signsOnlyAsProposed(team.member.pg("approve", "--yes", "--manifest", "tool", "--", "npm", "pack", "tool").proposals())
 	})
-	t.Run("pinned tool", func(t *testing.T) {
-		testenv.Need(t, "npm")
-		team := newTeam(newWorld(t), overHTTP)
-		team.admin.publishTool("say", "1.0.0", nil)
-		team.ada.signsOnlyAsProposed(team.member.pg("approve", "--yes", "--", "npx", "say@1").proposals())
-	})
 	t.Run("image", func(t *testing.T) {
 		s := newShipyard(t)
 		team := newTeam(s.world, overHTTP)

@@ -111,3 +111,11 @@ func TestGoRunOfAVersionIsPinned(t *testing.T) {
 	w.pg(append([]string{"run", "--"}, command...)...).refused("it is not approved").followHint("to approve it unasked")
 	w.pg(append([]string{"run", "--offline", "--"}, command...)...).ok().says("other.test/kit@v1.0.0/cmd/hello")
 }
+
+func TestAColleagueSignsAToolWithNoProject(t *testing.T) {
+	testenv.Need(t, "npm")
+	team := newTeam(newWorld(t), overHTTP)
+	team.admin.publishTool("say", "1.0.0", nil)
+	proposal := team.member.pg("approve", "--yes", "--", "npx", "say@1").proposals()[0]
+	team.ada.pg("trust", "sign", "--yes", proposal).says("the tool say@1", "+ say@1.0.0").never("no lockfile here")
+}

@@ -34,7 +34,8 @@ func TestRunnersAreReadAsTheirToolsReadThem(t *testing.T) {
 func TestOnlyARegistrysPackageIsATool(t *testing.T) {
 	for _, line := range []string{
 		"npx", "npx -p", "npx --no say", "npx ./say", "npx user/repo", "npx say.tgz", "npx say@..", "npx say@file:x", "npx a@npm:b", "npx @",
-		"npx -- --say", "npx -p a ../b", "npm init -y", "npm exec say --loud", "npm create ../kit", "npm test", "pnpm exec say", "bun create next",
+		"npx -- --say", "npx -p a ../b", "npm init -y", "npm exec say --loud", "npm create ../kit", "npm test",
+		"pnpm exec say", "bun create next",
 		"uvx python@3.12", "uvx --python 3.12 ruff", "uvx --from git+https://git.test/a a", "uvx a.whl", "uvx --from . a", "uv run a",
 		"go run .", "go run ./x@v1", "go run -race other.test/x@v1.0.0", "other dlx say",
 	} {
