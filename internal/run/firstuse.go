@@ -61,6 +61,9 @@ func approveProject(
 		return found, nil, nil
 	}
 	wish := admit.Wish{Consent: o.Approve}
+	if o.tool != nil {
+		wish.Beside = o.tool.beside
+	}
 	asksLater := o.Manifest == "" && !o.Approve && s.UI.Interactive()
 	if found, err = approveOrPostpone(ctx, s, wish, asksLater); err != nil || o.Manifest != "" {
 		return found, nil, err

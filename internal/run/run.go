@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 
 	"github.com/git-pkgs/purl"
 
@@ -38,6 +39,7 @@ type Options struct {
 	// shimmed says that the command was typed to a shim. mounts are for what it must hand back.
 	shimmed bool
 	mounts  []sandbox.Mount
+	tool    *tool
 }
 
 // Run runs a command with the project's approved packages.
@@ -58,7 +60,11 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if err != nil {
 		return nil, err
 	}
-	if lacksProject(s, o) {
+	if g := globalOf(s, o); g != nil {
+		return &job.Outcome{}, g.carryOut(ctx, prepare.Options{Profile: profile})
+	}
+	o.tool = toolToRun(s, o)
+	if lacksProject(s, o) || (o.tool != nil && s.Project.HoldsHome(s.Project.Root)) {
 		profile = withoutProject(profile)
 		noticeNoProject(s, o.Args)
 	}
@@ -117,23 +123,29 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}
+	start, err := launchOf(ctx, o, found, trees, how)
+	if err != nil {
+		return nil, err
+	}
+	defer start.trees.Close()
+	approvals = append(approvals, start.approvals...)
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
 	outcome, err := gitfolder.Run(s, job.Spec{
-		Args:      o.Args,
+		Args:      start.args,
 		Profile:   profile,
-		Sees:      view.Contents{Trees: trees, Image: image, Locale: true, Mounts: o.mounts},
+		Sees:      view.Contents{Trees: slices.Concat(trees, start.trees), Env: start.env, Image: image, Locale: true, Mounts: o.mounts},
 		Home:      home,
 		Gate:      job.Gate{Approved: approvals, Serves: job.UsersPackages},
 		Scripts:   job.AllowedScripts,
 		Ports:     o.Ports,
+		FollowsPorts: o.shimmed,
 		Untraced:  o.Untraced,
 		Strict:    o.Strict,
 		Explains:  true,
 		Attendant: attendant,
 		Box:       box,
 		Runsc:     runsc,
-		FollowsPorts: o.shimmed,
 	})
 	if err == nil {
 		noticeMissing(s, found, outcome)

@@ -47,6 +47,9 @@ var traits = ecosystem.Traits{
 	Editing:  editing,
 	Refusals: ecosystem.ErrorJSON,
 	Alone:    &alone,
+	Runners:  parseRunner,
+
+	Standalone: &standalone,
 
 	GeneratedNames: []string{modules},
 	PrefixMarks:    []string{"include/node", "lib/node_modules", "bin/yarn.js"},

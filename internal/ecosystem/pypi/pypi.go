@@ -59,6 +59,9 @@ var traits = ecosystem.Traits{
 	Editing:  editing,
 	Refusals: ecosystem.ProblemJSON,
 	Alone:    &alone,
+	Runners:  parseRunner,
+
+	Standalone: &standalone,
 
 	Respelled:      []string{".whl"},
 	GeneratedMarks: []string{"pyvenv.cfg"},
