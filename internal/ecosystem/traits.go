@@ -73,6 +73,8 @@ type Traits struct {
 	Recipes []Recipe
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.
 	Alone *Alone
+	// Runners, if set, reads a command line that fetches a tool to run it. It returns nil for any that it does not wholly understand.
+	Runners func(args []string) *Invocation
 }
 
 // The media types of a refusal.

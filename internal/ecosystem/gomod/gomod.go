@@ -29,6 +29,7 @@ var traits = ecosystem.Traits{
 	Toolbox:   toolbox{},
 	InHome:    []string{"go/bin", "go/pkg/mod", "go/src"},
 	Refusals:  ecosystem.PlainText,
+	Runners:   parseRunner,
 
 	LockEndings: []string{".sum"},
 	Output:      []string{"vendor"},

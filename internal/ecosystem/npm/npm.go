@@ -45,6 +45,7 @@ var traits = ecosystem.Traits{
 	Redirect: redirectCaches,
 	Refusals: ecosystem.ErrorJSON,
 	Alone:    &alone,
+	Runners:  parseRunner,
 
 	GeneratedNames: []string{modules},
 	PrefixMarks:    []string{"include/node", "lib/node_modules", "bin/yarn.js"},

@@ -57,6 +57,7 @@ var traits = ecosystem.Traits{
 	InHome:   []string{".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/virtualenvs"},
 	Refusals: ecosystem.ProblemJSON,
 	Alone:    &alone,
+	Runners:  parseRunner,
 
 	Respelled:      []string{".whl"},
 	GeneratedMarks: []string{"pyvenv.cfg"},
