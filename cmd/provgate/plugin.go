@@ -14,7 +14,7 @@ import (
 
 func pluginCommand(a *app) *cobra.Command {
 	return group("plugin", "Add plugins and MCP servers, and run them confined", pluginAddCommand(a), pluginRunCommand(a),
-		pluginListCommand(a), pluginRemoveCommand(a))
+		pluginImportCommand(a), pluginListCommand(a), pluginRemoveCommand(a))
 }
 
 // pluginName checks that the first argument is one.

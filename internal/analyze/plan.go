@@ -6,6 +6,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/policy"
@@ -22,6 +23,9 @@ type Suspect struct {
 
 // ParseSuspect reads a purl. It takes nothing that a package manager would read as an option, a path or an address.
 func ParseSuspect(purl string) (s Suspect, err error) {
+	if hint := admit.PurlHint(purl); hint != "" {
+		return s, problem.Fail("%q is not a purl", purl).Hint("%s", hint)
+	}
 	if s.Pattern, err = policy.ParsePattern(purl); err != nil {
 		return s, err
 	}

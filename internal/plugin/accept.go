@@ -33,6 +33,7 @@ func Run(ctx context.Context, s *session.Session, name string, args []string) (*
 		return nil, err
 	}
 	defer prepared.Close()
+	prepared.noticeUnseen(started, args)
 	return prepared.run(started, args)
 }
 

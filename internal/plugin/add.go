@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type addition struct {
 	name    string
 	consent bool
 	block   policy.Plugin
+	// grants are proposed for the block, and agreed to with the plugin.
+	grants []string
 	// earlier is what has the name so far. Its source is empty if nothing has.
 	earlier record
 	work    string
@@ -37,8 +40,12 @@ type addition struct {
 }
 
 // Add examines a source, shows what it is and wishes for, and given consent signs what is missing and installs it.
-func Add(ctx context.Context, s *session.Session, name string, source Source, consent bool) (added Listed, err error) {
-	s = s.In(ecosystem.PluginDir, ecosystem.PluginDir)
+func Add(ctx context.Context, s *session.Session, name string, source Source, consent bool) (Listed, error) {
+	return add(ctx, s, name, source, nil, consent)
+}
+
+func add(ctx context.Context, outer *session.Session, name string, source Source, grants []string, consent bool) (added Listed, err error) {
+	s := outer.In(ecosystem.PluginDir, ecosystem.PluginDir)
 	if err := durable.Format(s.Dirs.Plugins(), formatVersion); err != nil {
 		return added, err
 	}
@@ -50,7 +57,7 @@ func Add(ctx context.Context, s *session.Session, name string, source Source, co
 		return added, err
 	}
 	defer discard()
-	a := &addition{session: s, name: name, consent: consent, work: work}
+	a := &addition{session: s, name: name, grants: grants, consent: consent, work: work}
 	a.block, _ = s.Policy.Plugin(name)
 	a.earlier, _ = readRecord(s, name) // a damaged one is replaced
 	if err := a.examine(ctx, source); err != nil {
@@ -62,7 +69,7 @@ func Add(ctx context.Context, s *session.Session, name string, source Source, co
 	if err := a.install(ctx); err != nil {
 		return added, err
 	}
-	return describe(s, name), nil
+	return describe(s, name), outer.Adopt(s.Repo, nil) // the next addition starts from this one's policy
 }
 
 func (a *addition) examine(ctx context.Context, source Source) error {
@@ -85,30 +92,23 @@ func (a *addition) satisfies(artifact manifest.Package) bool {
 	return len(a.block.Binding()) == 0 || judge(a.session, a.block, artifact) == nil
 }
 
-// decide never changes a block that is bound: its grants would pass to whatever took the name.
-func (a *addition) decide() (err error) {
+// decide shows all that would be signed, asks once, and signs it.
+func (a *addition) decide() error {
 	a.Signers = signersOf(a.artifact)
 	for _, change := range a.changes {
 		a.session.UI.ShowChange(change)
 	}
 	a.showPlugin()
 	_, hasBlock := a.session.Policy.Plugin(a.name)
-	var bound []byte
-	if len(a.block.Binding()) == 0 {
-		if bound, err = policy.BindPlugin(a.session.PolicyText(), a.name, a.bindKey, a.bindValue); err != nil {
-			return err
-		}
-		proposed, err := policy.Parse("sandbox.hcl", bound)
-		if err != nil {
-			return err
-		}
-		a.block, _ = proposed.Plugin(a.name)
-	}
-	if err := judge(a.session, a.block, a.artifact); err != nil {
+	binding := len(a.block.Binding()) == 0
+	granted := a.block.Granted()
+	proposed, err := a.editBlock(a.session.PolicyText())
+	if err != nil {
 		return err
 	}
-	a.showBlock(hasBlock, bound != nil)
-	unchanged := bound == nil && len(a.unsigned) == 0 && a.earlier.Source == a.Source
+	a.showBlock(hasBlock, binding, granted)
+	edited := !bytes.Equal(proposed, a.session.PolicyText())
+	unchanged := !edited && len(a.unsigned) == 0 && a.earlier.Source == a.Source
 	switch {
 	case a.consent || unchanged:
 	case !a.session.UI.Interactive():
@@ -116,13 +116,44 @@ func (a *addition) decide() (err error) {
 	case !a.session.UI.Confirm(fmt.Sprintf("Add %s?", a.name)):
 		return problem.Refuse("plugin %q: you did not agree to it", a.name)
 	}
-	if bound != nil {
-		if _, err := admit.ApplyPolicy(a.session, bound); err != nil {
+	if edited {
+		// The edit is made again, since the user may have allowed something else meanwhile.
+		if _, err := admit.EditPolicy(a.session, a.editBlock); err != nil {
 			return problem.Fail("the block for plugin %q was not signed: %w", a.name, err).
 				Hint("whoever has the policy key can add the plugin first")
 		}
 	}
 	return admit.SignAll(a.session, a.unsigned)
+}
+
+// editBlock returns a policy in which the plugin's block is bound and has the proposed grants, if that block takes the artifact.
+// It never binds a block that is bound: its grants would pass to whatever took the name.
+func (a *addition) editBlock(text []byte) (_ []byte, err error) {
+	if err := a.readBlock(text); err != nil {
+		return nil, err
+	}
+	if len(a.block.Binding()) == 0 {
+		if text, err = policy.BindPlugin(text, a.name, a.bindKey, a.bindValue); err != nil {
+			return nil, err
+		}
+	}
+	for _, grant := range a.grants {
+		if text, err = policy.Allow(text, grant, policy.Scope{Plugin: a.name}); err != nil {
+			return nil, err
+		}
+	}
+	if err := a.readBlock(text); err != nil {
+		return nil, err
+	}
+	return text, judge(a.session, a.block, a.artifact)
+}
+
+func (a *addition) readBlock(text []byte) error {
+	parsed, err := policy.Parse("sandbox.hcl", text)
+	if err == nil {
+		a.block, _ = parsed.Plugin(a.name)
+	}
+	return err
 }
 
 // install goes the way of a run, so that what is added is known to be ready.

@@ -89,7 +89,7 @@ func (a *addition) showList(title string, upgrade bool, before, now []string) {
 	}
 }
 
-func (a *addition) showBlock(exists, binding bool) {
+func (a *addition) showBlock(exists, binding bool, granted []string) {
 	switch {
 	case !exists:
 		a.session.UI.Notice("the policy has no block for it; this one would be signed:")
@@ -101,5 +101,8 @@ func (a *addition) showBlock(exists, binding bool) {
 	if binding {
 		a.session.UI.Notice("  plugin %q { %s = %q }", a.name, a.bindKey, a.bindValue)
 	}
-	a.session.UI.Notice("it is granted: %s", cmp.Or(strings.Join(a.block.Granted(), ", "), "nothing"))
+	a.session.UI.Notice("it is granted: %s", cmp.Or(strings.Join(granted, ", "), "nothing"))
+	if gained := marked("", a.block.Granted(), granted); len(gained) > 0 {
+		a.session.UI.Notice("its entry would add these grants: %s", strings.Join(gained, ", "))
+	}
 }

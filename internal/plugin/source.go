@@ -50,6 +50,9 @@ func ParseSource(given, dir string) (source Source, err error) {
 	looksLikeFile := slices.Contains([]string{".tgz", ".gz", ".tar", ".zip", ".whl"}, filepath.Ext(given)) || strings.HasPrefix(given, ".") ||
 		filepath.IsAbs(given)
 	host, _, _ := strings.Cut(given, "/")
+	if hint := admit.PurlHint(given); hint != "" && !looksLikeFile {
+		return source, problem.Fail("%q is no file, purl or image reference", given).Hint("%s", hint)
+	}
 	if looksLikeFile || (!strings.ContainsAny(host, ".:") && !strings.ContainsAny(given, ":")) {
 		return source, problem.Fail("%q is no file, purl or image reference", given).
 			Hint("write it like ./scanner.tgz, pkg:npm/scanner@1.4.0, pkg:pypi/scanner or oci.acme.test/acme/scanner:1.4")
