@@ -91,7 +91,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 		runCommand(a), approveCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
 		allowCommand(a), policyCommand(a), logCommand(a), whyCommand(a), revokeCommand(a), sbomCommand(a), verifyCommand(a),
 		imageCommand(a), buildCommand(a), rebuildCommand(a),
-		pluginCommand(a), analyzeCommand(a),
+		pluginCommand(a), analyzeCommand(a), editorCommand(a),
 		trustCommand(a), serveCommand(a), doctorCommand(a), versionCommand(a),
 	)
 	addBuiltins(root)

@@ -14,6 +14,7 @@ import (
 func runCommand(a *app) *cobra.Command {
 	var o run.Options
 	var ports []uint
+	var relayed bool
 	command := &cobra.Command{
 		Use:   "run [flags] [-- COMMAND...]",
 		Short: "Run a command in the sandbox, with the project's approved packages",
@@ -39,7 +40,11 @@ func runCommand(a *app) *cobra.Command {
 			}
 			o.Args = args
 			a.json = false // standard output is the command's
-			outcome, err := run.Run(cmd.Context(), a.options(), o)
+			start := run.Run
+			if relayed {
+				start = run.LanguageServer
+			}
+			outcome, err := start(cmd.Context(), a.options(), o)
 			if err != nil {
 				return err
 			}
@@ -55,6 +60,7 @@ func runCommand(a *app) *cobra.Command {
 	flags.StringVar(&o.Image, "image", "", "take the system and toolchains from the approved image `REFERENCE`, not from the host")
 	flags.StringVar(&o.Runtime, "runtime", "", "run under gVisor, with the `runsc` that the policy pins")
 	flags.UintSliceVar(&ports, "port", nil, "open port `N` of the sandbox on the host's loopback")
+	flags.BoolVar(&relayed, "lsp", false, "the command is a language server: give the editor paths that it can open")
 	flags.BoolVar(&o.Fresh, "fresh", false, "use an empty home and empty caches for this run")
 	flags.BoolVar(&o.Rehash, "rehash", false, "hash every file of the snapshot first, and rebuild it if it is damaged")
 	flags.BoolVar(&o.Strict, "strict", false, "exit with 77 if anything at all was refused")

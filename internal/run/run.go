@@ -14,6 +14,7 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/lsp"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/view"
@@ -32,12 +33,15 @@ type Options struct {
 	Rehash   bool
 	Strict   bool
 	Untraced bool
+
+	// relay is set by LanguageServer.
+	relay *lsp.Relay
 }
 
 // Run runs a command with the project's approved packages.
 func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, error) {
 	// The namespaces are made while the approvals are verified.
-	box := job.NewBox(job.Terminal(), o.Image != "")
+	box := job.NewBox(o.stdio(), o.Image != "")
 	defer box.Close()
 	go purl.DefaultRegistry("") // it parses a table on first use
 	so.Hurried = true
@@ -101,6 +105,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	if err := prepare.Install(s, trees, own); err != nil {
 		return nil, err
 	}
+	o.startRelay(trees)
 	outcome, err := job.Run(s, job.Spec{
 		Args:     o.Args,
 		Profile:  profile,

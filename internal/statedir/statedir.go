@@ -63,6 +63,9 @@ func (d Dirs) Links() string { return filepath.Join(d.Data, "links") }
 // Plugins holds what has been added with provgate plugin add.
 func (d Dirs) Plugins() string { return filepath.Join(d.Data, "plugins") }
 
+// Launchers holds the scripts with which an editor starts a language server.
+func (d Dirs) Launchers() string { return filepath.Join(d.Data, "launchers") }
+
 // Proposals holds what others must sign or publish.
 func (d Dirs) Proposals() string { return filepath.Join(d.State, "proposals") }
 
