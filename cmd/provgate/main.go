@@ -99,7 +99,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 		hooksCommand(a),
 		shimsCommand(a),
 		imageCommand(a), buildCommand(a), rebuildCommand(a),
-		pluginCommand(a), analyzeCommand(a),
+		pluginCommand(a), analyzeCommand(a), editorCommand(a),
 		trustCommand(a), serveCommand(a), doctorCommand(a), versionCommand(a),
 	)
 	addBuiltins(root)

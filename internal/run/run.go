@@ -16,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/gitfolder"
 	"github.com/provgate/provgate/internal/job"
+	"github.com/provgate/provgate/internal/lsp"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
@@ -40,6 +41,8 @@ type Options struct {
 	shimmed bool
 	mounts  []sandbox.Mount
 	tool    *tool
+	// relay is set by LanguageServer.
+	relay *lsp.Relay
 }
 
 // Run runs a command with the project's approved packages.
@@ -48,7 +51,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		return nil, becomeCommand(o.Args)
 	}
 	// The namespaces are made while the approvals are verified.
-	box := job.NewBox(job.Terminal(), o.Image != "")
+	box := job.NewBox(o.stdio(), o.Image != "")
 	defer box.Close()
 	go purl.DefaultRegistry("") // it parses a table on first use
 	so.Hurried = true
@@ -129,6 +132,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	}
 	defer start.trees.Close()
 	approvals = append(approvals, start.approvals...)
+	o.startRelay(slices.Concat(trees, start.trees))
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
 	outcome, err := gitfolder.Run(s, job.Spec{
