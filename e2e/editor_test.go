@@ -276,6 +276,6 @@ func TestEditorsLauncherConfinesItsServer(t *testing.T) {
 	w.host(launcher, "serve").ok().says("serve in " + w.project + ", confined: 1.")
 	w.host(launcher, "version").ok().says("version in /, confined: .")
 	w.sh("echo > " + launcher).fails()
-	w.pg("editor").ok().prints("eslint.runtime", "vim.lsp.config")
+	w.pg("editor").ok().prints("eslint.runtime", "vim.lsp.config", `"`+w.state+`/store/**": true`)
 	w.pg("editor", "ed").exits(2)
 }

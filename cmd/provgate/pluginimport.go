@@ -23,27 +23,27 @@ The entry's variables, and reading the paths among its arguments, are proposed a
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, args []string) error {
 			servers, err := plugin.Import(cmd.Context(), s, a.path(args[0]), yes)
 			if err != nil {
-				a.showImported(servers)
+				showImported(a.ui, servers)
 				return err
 			}
-			return a.report("servers", servers, func() { a.showImported(servers) })
+			return a.report("servers", servers, func() { showImported(a.ui, servers) })
 		}),
 	}
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "agree to the servers and their grants without being asked; every check still applies")
 	return command
 }
 
-func (a *app) showImported(servers []plugin.Imported) {
+func showImported(u *ui, servers []plugin.Imported) {
 	converted := false
 	for _, server := range servers {
 		if server.Left != "" {
-			a.ui.Notice("left %q as it is: %s", server.Name, server.Left)
+			u.Notice("left %q as it is: %s", server.Name, server.Left)
 			continue
 		}
 		converted = true
-		a.ui.Notice("%s runs %s confined, and may reach: %s", server.Name, server.Source, cmp.Or(strings.Join(server.Grants, ", "), "nothing"))
+		u.Notice("%s runs %s confined, and may reach: %s", server.Name, server.Source, cmp.Or(strings.Join(server.Grants, ", "), "nothing"))
 	}
 	if converted {
-		a.ui.Notice("to grant one more: provgate allow --plugin NAME net:https://HOST write:PATH command:PROGRAM")
+		u.Notice("to grant one more: provgate allow --plugin NAME net:https://HOST write:PATH command:PROGRAM")
 	}
 }

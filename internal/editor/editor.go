@@ -35,6 +35,7 @@ func Settings(dirs statedir.Dirs, name string) (string, error) {
 		"json":     quoteJSON,
 		"lua":      quoteLua,
 		"shell":    shellescape.Quote,
+		"store":    func() string { return storeOf(dirs) },
 		"launcher": func(server string) (string, error) { return writeLauncher(dirs, self, server) },
 	}).ParseFS(templates, name+".tmpl")
 	if err != nil {
@@ -43,6 +44,14 @@ func Settings(dirs statedir.Dirs, name string) (string, error) {
 	var printed strings.Builder
 	err = settings.Execute(&printed, self)
 	return printed.String(), err
+}
+
+// storeOf follows links, as the relay does when it names a file there.
+func storeOf(dirs statedir.Dirs) string {
+	if resolved, err := filepath.EvalSymlinks(dirs.Store()); err == nil {
+		return resolved
+	}
+	return dirs.Store()
 }
 
 // launcher is for a setting that takes a program and no arguments. The editor first asks it for its version, in any

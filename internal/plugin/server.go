@@ -18,7 +18,8 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
-// ownVariables choose provgate's policy, or the programs that it starts on the host. A client gives an entry's variables to provgate itself.
+// ownVariables choose provgate's policy, or the programs that it starts on the host.
+// A client gives an entry's variables to provgate itself.
 var ownVariables = []string{"PROVGATE*", "XDG_*", "HOME", "PATH", "LD_*", "GIT_*"}
 
 // A server is what an entry asks for. A stranger may have written it, so its grants are only proposed.

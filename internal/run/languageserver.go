@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -21,10 +22,8 @@ func LanguageServer(ctx context.Context, so session.Options, o Options) (*job.Ou
 	o.Args = relay.Args
 	o.relay = relay
 	outcome, err := Run(ctx, so, o)
-	if broken := relay.Close(); err == nil {
-		err = broken
-	}
-	return outcome, err
+	broken := relay.Close()
+	return outcome, cmp.Or(err, broken)
 }
 
 // stdio returns the command's streams.
