@@ -156,3 +156,26 @@ func TestSandboxedShellAddsWithUVCargoAndGo(t *testing.T) {
 		adds(w, "go get lib.test/added", fmt.Sprintf("GOPROXY=off go list -f %q lib.test/added", "{{.Module.Version}}!"), "v1.0.0!")
 	})
 }
+
+func TestToolIsAskedForFromInside(t *testing.T) {
+	w := addingWorld(t)
+	w.publishTool("say", "1.0.0", nil)
+	w.publishTool("shout", "1.0.0", nil)
+	s := w.screen()
+	s.enterShell("")
+	s.press("npx -y say hi\r", "asks for the tool", question)
+	s.press("y\r", "say 1.0.0 hi")
+
+	agent := w.start("run", "--", "sh", "-c", "npx -y shout; echo status=$?; read line; npx -y shout hi")
+	w.pg("approve", "--yes").ok().says("+ shout@1.0.0")
+	agent.resume().ok().prints("shout 1.0.0 hi")
+}
+
+func TestRecordingForAnAgentSeesNoHiddenFile(t *testing.T) {
+	w := addingWorld(t)
+	w.write(".env", "TOKEN=hush\n")
+	s := w.screen()
+	s.enterShell("--profile agent")
+	s.press("provgate approve -- sh -c 'echo .env*: $(cat .env) end; exit 1'\r", "Record it")
+	s.press("y\r", ".env*: end")
+}

@@ -31,7 +31,7 @@ func TestAGlobalInstallLeavesAConfinedCommandAndShadowsNone(t *testing.T) {
 	w.absent(w.state + "/out")
 	w.host(shims+"/say", "a b", "$HOME").ok().prints("say 1.0.0 a b|$HOME", "built")
 
-	w.pg("approve", "--yes", "--", "npx", "rival").ok()
+	w.pg("approve", "--tool", "--yes", "--", "npx", "rival").ok()
 	w.host(shims+"/npm", "i", "-g", "rival").fails().says("another command has that name")
 
 	w.publishTool("say", "1.1.0", nil)

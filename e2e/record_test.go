@@ -87,7 +87,7 @@ func TestNamedManifestServesARecordedTool(t *testing.T) {
 	w.pg(append([]string{"run"}, npx...)...).refused("none is approved under that name")
 	w.pg(append([]string{"approve", "--yes"}, npx...)...).ok().says("2 new")
 	w.pg(append([]string{"run", "--offline"}, npx...)...).ok().prints("deep@1.0.0")
-	w.sh("npx --yes tool").refused("refused tool", "provgate approve --manifest tool -- npx --yes tool")
+	w.sh("npx --yes tool").refused("refused the tool tool", "provgate approve --tool -- npx --yes tool")
 	w.pg("revoke", "manifest:tool").ok()
 	w.pg(append([]string{"run"}, npx...)...).refused("was revoked")
 }

@@ -35,12 +35,12 @@ func TestAToolIsPinnedOnceAndThenStartsOffline(t *testing.T) {
 		w.host("sh", "-c", "provgate run --offline -- "+runner+" say@latest 'a b' --c").ok().prints("say 1.0.0 a b|--c").never("built", "changed")
 	}
 	// The real runner finds it at the gate.
-	w.pg("run", "--offline", "--", "npx", "-p", "say@latest", "sh", "-c", "npx say@latest $npm_config_yes").ok().prints("say 1.0.0 true")
+	w.pg("run", "--offline", "--", "npx", "-p", "say@latest", "sh", "-c", "npx -y say@latest").ok().prints("say 1.0.0")
 	w.pg("allow", "scripts:pkg:npm/say").ok()
 	w.pg("-C", w.home, "run", "--", "npx", "say@latest").ok().prints("say 1.0.0", "built").says("no project folder")
 	w.pg("-C", "/", "run", "--", "npx", "-p", "say@latest", "say").ok().prints("say 1.0.0")
 	w.pg("run", "--", "npx", "-p", "say@latest", "shout").fails().says("no program called shout", "npx --package=say@latest say")
-	w.pg("approve", "--yes", "--", "npx", "say@latest").ok().says("1.1.0")
+	w.pg("approve", "--tool", "--yes", "--", "npx", "say@latest").ok().says("1.1.0")
 	w.pg("run", "--", "npx", "say@latest").ok().prints("say 1.1.0")
 	w.pg("revoke", "pkg:npm/say@1.1.0").ok()
 	w.pg("run", "--", "npx", "say@latest").refused("revoked")
@@ -66,7 +66,7 @@ func TestAMistypedToolIsCalledALookalike(t *testing.T) {
 	w.lock(w.publish("prettier"))
 	w.pg("approve", "--yes").ok()
 	w.publishTool("pretteir", "1.0.0", nil)
-	w.pg("approve", "--yes", "--", "npx", "pretteir").ok().says("! pretteir@1.0.0 is a new name")
+	w.pg("approve", "--tool", "--yes", "--", "npx", "pretteir").ok().says("! pretteir@1.0.0 is a new name")
 }
 
 func TestAProjectsOwnProgramComesBeforeATool(t *testing.T) {
@@ -116,6 +116,6 @@ func TestAColleagueSignsAToolWithNoProject(t *testing.T) {
 	testenv.Need(t, "npm")
 	team := newTeam(newWorld(t), overHTTP)
 	team.admin.publishTool("say", "1.0.0", nil)
-	proposal := team.member.pg("approve", "--yes", "--", "npx", "say@1").proposals()[0]
+	proposal := team.member.pg("approve", "--tool", "--yes", "--", "npx", "say@1").proposals()[0]
 	team.ada.pg("trust", "sign", "--yes", proposal).says("the tool say@1", "+ say@1.0.0").never("no lockfile here")
 }

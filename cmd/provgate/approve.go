@@ -18,6 +18,7 @@ import (
 func approveCommand(a *app) *cobra.Command {
 	o := run.RecordOptions{Stdout: os.Stdout, Ran: a.ui.Summarize}
 	var download string
+	var isTool bool
 	command := &cobra.Command{
 		Use:   "approve [flags] [-- COMMAND...]",
 		Short: "Check the project's packages and sign their manifest",
@@ -26,16 +27,20 @@ func approveCommand(a *app) *cobra.Command {
 Requests that sandboxes have left are settled first. A project that keeps no lockfile is resolved anew.
 
 With a command, run it first on a throwaway copy of the project, with no grants.
-Only lockfiles and the files that declare dependencies come back.
-A command that only runs a tool, such as npx, is not run: the tool is resolved anew.`,
+Only lockfiles and the files that declare dependencies come back.`,
 		Example: `  provgate approve
   provgate approve -- npm install zod
-  provgate approve -- npx prettier@latest`,
+  provgate approve --tool -- npx prettier@latest`,
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, args []string) (err error) {
 			var approvals []session.Approval
 			switch {
 			case download != "" && (len(args) > 0 || o.Manifest != ""):
 				return usageError{errors.New("--download stands alone")}
+			case isTool && (len(args) == 0 || o.Manifest != ""):
+				return usageError{errors.New("--tool takes a command such as npx, and no other choice")}
+			case isTool:
+				approvals = make([]session.Approval, 1)
+				approvals[0], err = run.ApproveTool(cmd.Context(), s, args, o.Consent)
 			case download != "":
 				approvals = make([]session.Approval, 1)
 				approvals[0], err = admit.Approve(cmd.Context(), s, admit.Download{Address: download}, o.Consent)
@@ -70,6 +75,7 @@ A command that only runs a tool, such as npx, is not run: the tool is resolved a
 	flags.SetInterspersed(false)
 	flags.BoolVarP(&o.Consent, "yes", "y", false, "approve without asking; every check still applies")
 	flags.StringVar(&o.Manifest, "manifest", "", "approve what the command fetches under `NAME`, for run --manifest")
+	flags.BoolVar(&isTool, "tool", false, "resolve the tool of a command such as npx anew and pin it, without running it")
 	a.proposalFlag(command)
 	flags.StringVar(&download, "download", "", "pin what is at `URL`, for allowed install scripts to download")
 	return command

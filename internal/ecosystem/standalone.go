@@ -25,8 +25,6 @@ type Standalone struct {
 	MayHave func(lock Lockfile, program string) bool
 	// Finds, if set, reports whether the runner would find a program outside every tree. place has only its folders filled in.
 	Finds func(place Lockfile, program string) bool
-	// Unasking, if set, returns the variables with which a runner that args may start asks no question of its own.
-	Unasking func(args []string) []string
 }
 
 // A Global is a command line that changes the tools on the user's PATH, as npm install -g does.

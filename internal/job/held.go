@@ -80,7 +80,7 @@ func (h *Held) Use(approvals []session.Approval, trees compose.Trees) error {
 	if err := j.supply.replace(approvals); err != nil {
 		return err
 	}
-	j.packageStatus.Store(0)
+	j.packageStatus.Store(0) // what was refused has been settled
 	mounts, unfinished, err := j.view.Swap(trees)
 	if unfinished {
 		j.session.UI.Notice("the project has a tool or an environment that this sandbox was started without; to get it on PATH, start another")

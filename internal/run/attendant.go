@@ -89,6 +89,9 @@ func (a *attendant) Attend(held *job.Held) (status int, dealt bool) {
 	if held.Within <= ecosystem.Manager {
 		a.keepUp(held)
 	}
+	if err := a.serveTool(held); err != nil {
+		return held.Fail(err), true
+	}
 	return 0, false
 }
 
@@ -153,12 +156,7 @@ func (a *attendant) change(held *job.Held) (status int, dealt bool) {
 func (a *attendant) ask(held *job.Held, s *session.Session, command []string, subject string) (status int) {
 	asked := request{Dir: s.Project.Dir, Command: command, Profile: a.own.Profile.Name}
 	if !s.UI.Interactive() {
-		refusal := asked.leave(s, subject)
-		_ = a.awaited[asked.file(s)].Close() // there is none the first time
-		if lock, err := durable.Lock(asked.file(s), durable.Shared|durable.NoWait); err == nil {
-			a.awaited[asked.file(s)] = lock
-		}
-		return held.Fail(refusal)
+		return held.Fail(a.leave(s, asked, subject))
 	}
 	held.Freeze(func() {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -185,6 +183,16 @@ func (a *attendant) ask(held *job.Held, s *session.Session, command []string, su
 	return status
 }
 
+// leave is request.leave for a sandbox that goes on running.
+func (a *attendant) leave(s *session.Session, asked request, subject string) error {
+	refusal := asked.leave(s, subject)
+	_ = a.awaited[asked.file(s)].Close() // there is none the first time
+	if lock, err := durable.Lock(asked.file(s), durable.Shared|durable.NoWait); err == nil {
+		a.awaited[asked.file(s)] = lock
+	}
+	return refusal
+}
+
 // keepUp follows a change that came from elsewhere: an approval in another terminal, or a switch of branch.
 // If that fails, the program runs with the packages that the sandbox has.
 func (a *attendant) keepUp(held *job.Held) {
@@ -197,10 +205,7 @@ func (a *attendant) keepUp(held *job.Held) {
 	}
 	edited := a.stamp().files != a.seen.files
 	a.seen = a.stamp()
-	s, err := sessionIn(a.session, held.Dir())
-	if err != nil {
-		s, err = sessionIn(a.session, a.session.Project.Dir)
-	}
+	s, err := a.sessionFor(held)
 	if err != nil {
 		return
 	}
@@ -209,6 +214,14 @@ func (a *attendant) keepUp(held *job.Held) {
 	if err != nil {
 		held.Warn("this sandbox keeps the packages that it has: " + err.Error())
 	}
+}
+
+// sessionFor returns one for a program's folder or, if that lies outside the project, for the run's own.
+func (a *attendant) sessionFor(held *job.Held) (*session.Session, error) {
+	if s, err := sessionIn(a.session, held.Dir()); err == nil {
+		return s, nil
+	}
+	return sessionIn(a.session, a.session.Project.Dir)
 }
 
 // refresh gives the sandbox the packages of the project's lockfiles. With mayAsk it has those approved that are not.

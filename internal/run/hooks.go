@@ -21,27 +21,10 @@ import (
 	"github.com/provgate/provgate/internal/statedir"
 )
 
-// OnlyInstallsHooks reports whether a command does nothing but set git hooks up.
-// It would fail in a sandbox, so [InstallHooks] is called in its place.
-func OnlyInstallsHooks(s *session.Session, args []string) bool {
-	hooks := hooksOf(s, args)
-	return hooks != nil && hooks.Alone
-}
-
-// InstallHooks sets up the git hooks that a command would have, had .git been writable. Each runs under the agent profile.
-// It does nothing for any other command.
-func InstallHooks(s *session.Session, args []string) error {
-	hooks := hooksOf(s, args)
-	if hooks == nil || len(hooks.Commands) == 0 {
-		return nil
-	}
-	return installHooks(s, hooks)
-}
-
-// RequireHooks is InstallHooks for a user who has asked for just that, and so fails if it sets up none.
+// RequireHooks sets up the git hooks that a command would have, had .git been writable. It fails if there are none.
 func RequireHooks(s *session.Session, args []string) error {
-	hooks := hooksOf(s, args)
-	if hooks == nil || len(hooks.Commands) == 0 {
+	hooks := hooksOf(s.Project.Root, args)
+	if hooks == nil {
 		return problem.Fail("%s sets up no git hook in this project", shellescape.QuoteCommand(args)).
 			Hint("name the install of a project that has husky and a hook in .husky, or: pre-commit install")
 	}
@@ -49,6 +32,7 @@ func RequireHooks(s *session.Session, args []string) error {
 	return installHooks(s, hooks)
 }
 
+// installHooks has each hook run under the agent profile.
 func installHooks(s *session.Session, hooks *ecosystem.Hooks) error {
 	repository, found := s.Project.OwnRepository()
 	if !found {
@@ -95,10 +79,11 @@ func installHooks(s *session.Session, hooks *ecosystem.Hooks) error {
 	return nil
 }
 
-func hooksOf(s *session.Session, args []string) *ecosystem.Hooks {
+// hooksOf returns nil for a command that sets up none.
+func hooksOf(root string, args []string) *ecosystem.Hooks {
 	for _, eco := range all.Ecosystems {
 		if find := eco.Traits().Hooks; find != nil {
-			if hooks := find(s.Project.Root, args); hooks != nil {
+			if hooks := find(root, args); hooks != nil && len(hooks.Commands) > 0 {
 				return hooks
 			}
 		}

@@ -59,9 +59,12 @@ func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.asker != nil {
+		w.Hides = o.asker.Hides(s.Project.Root, s.Project.Home)
+	}
 	// A tool can be recorded from anywhere, in an empty folder.
 	if isProject {
-		if err = w.Copy(s.Project.Root); err == nil && recordsBuild(o.Args) {
+		if err = w.Copy(s.Project.Root); err == nil && recordsBuild(o.Args) && w.Hides == nil {
 			err = s.Project.CopyHistory(w.StandIn, s.Secrets())
 		}
 		if err != nil {
@@ -82,11 +85,6 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	}
 	if err := s.UseRuntimesToRecord(o.Args); err != nil {
 		return nil, nil, err
-	}
-	if o.Manifest == "" {
-		if pin, isTool, err := ApproveTool(ctx, s, o.Args, admit.Wish{Consent: o.Consent, Afresh: true}); isTool || err != nil {
-			return &job.Outcome{}, []session.Approval{pin}, err
-		}
 	}
 	r, err := newRecording(s, o)
 	if err != nil {
@@ -119,7 +117,7 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	}
 	approvals, err = r.approveLockfiles(ctx, declared)
 	if err == nil {
-		_ = os.Remove(request{Dir: s.Project.Dir, Command: o.Args}.file(s)) // one may have been waiting for just this
+		request{Dir: s.Project.Dir, Command: o.Args}.withdraw(s)
 	}
 	return outcome, approvals, err
 }

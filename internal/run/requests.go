@@ -14,8 +14,8 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/durable"
-	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/sandbox"
@@ -43,6 +43,17 @@ func (r request) file(s *session.Session) string {
 	return filepath.Join(s.Dirs.Requests(s.Project.Root), statedir.Name(r.Dir+"\x00"+strings.Join(r.Command, "\x00"))+".json")
 }
 
+// isKnown reports whether it is for a package manager's edit, or for a tool.
+func (r request) isKnown() bool { return isEdit(r.Command) || runsTool(r.Command) }
+
+// settling returns the command that does what it asks.
+func (r request) settling(flags ...string) string {
+	if runsTool(r.Command) {
+		return pinCommand(r.Command, flags...)
+	}
+	return problem.Command(slices.Concat([]string{"approve"}, flags, []string{"--"}, r.Command)...)
+}
+
 // leave stores the request, and returns the refusal of its subject that says so.
 func (r request) leave(s *session.Session, subject string) error {
 	r.Version = requestVersion
@@ -65,8 +76,11 @@ func (r request) leave(s *session.Session, subject string) error {
 		return err
 	}
 	return refusal.Hint("the request is waiting; to review it, in this project and outside the sandbox: provgate approve").
-		Hint("or, for this one alone: %s", ecosystem.Record(r.Command...))
+		Hint("or, for this one alone: %s", r.settling())
 }
+
+// withdraw removes the request, if it is waiting.
+func (r request) withdraw(s *session.Session) { _ = os.Remove(r.file(s)) }
 
 // isAwaited reports whether the sandbox that asked is still running. It holds a lock on the file for as long.
 func (r request) isAwaited(s *session.Session) bool {
@@ -124,8 +138,8 @@ func SettleRequests(ctx context.Context, s *session.Session, consent bool) error
 	for _, r := range waiting {
 		s.UI.Notice("a sandbox asks to run this in %s: %s", r.Dir, shellescape.QuoteCommand(r.Command))
 		// A script's --yes is not meant for what a run has left behind, nor for just any command.
-		if (consent && (!r.isAwaited(s) || !isEdit(r.Command))) || (!consent && !s.UI.Interactive()) {
-			s.UI.Notice("it is left waiting; to approve it unasked: %s", problem.Command(append([]string{"approve", "--yes", "--"}, r.Command...)...))
+		if (consent && (!r.isAwaited(s) || !r.isKnown())) || (!consent && !s.UI.Interactive()) {
+			s.UI.Notice("it is left waiting; to approve it unasked: %s", r.settling("--yes"))
 			continue
 		}
 		if err := os.Remove(r.file(s)); err != nil {
@@ -138,9 +152,9 @@ func SettleRequests(ctx context.Context, s *session.Session, consent bool) error
 	return errors.Join(failures.Err(), s.Adopt(s.Repo.Refresh()))
 }
 
-// confirm comes before the recording of a command that is no package manager's edit, and so may do anything there.
+// confirm comes before the recording of a command that is not known, and so may do anything there.
 func (r request) confirm(s *session.Session) error {
-	if isEdit(r.Command) || guarded(s).UI.Confirm("Record it, on a copy of the project?") {
+	if r.isKnown() || guarded(s).UI.Confirm("Record it, on a copy of the project?") {
 		return nil
 	}
 	return problem.Refuse("the command: you did not agree to record it")
@@ -152,6 +166,10 @@ func (r request) settle(ctx context.Context, s *session.Session, consent bool) e
 		err = r.confirm(there)
 	}
 	if err != nil {
+		return err
+	}
+	if t := toolOf(guarded(there), r.Command); t != nil {
+		_, err := t.approve(ctx, admit.Wish{Consent: consent})
 		return err
 	}
 	outcome, err := r.record(ctx, there, consent, os.Stderr)

@@ -17,6 +17,7 @@ import (
 	"github.com/provgate/provgate/internal/gitfolder"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/lsp"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
@@ -72,6 +73,11 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 		noticeNoProject(s, o.Args)
 	}
 	profile.Runtime = cmp.Or(profile.Runtime, o.Runtime)
+	return runIn(ctx, s, o, profile, box)
+}
+
+// runIn goes from the project's lockfiles to the end of the command.
+func runIn(ctx context.Context, s *session.Session, o Options, profile policy.Profile, box *sandbox.Sandbox) (*job.Outcome, error) {
 	// job.Run checks this too, but only after the packages have been fetched.
 	runsc, err := job.Check(s, job.Spec{Profile: profile, Ports: o.Ports, Untraced: o.Untraced})
 	if err != nil {
@@ -136,20 +142,20 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
 	outcome, err := gitfolder.Run(s, job.Spec{
-		Args:      start.args,
-		Profile:   profile,
-		Sees:      view.Contents{Trees: slices.Concat(trees, start.trees), Env: start.env, Image: image, Locale: true, Mounts: o.mounts},
-		Home:      home,
-		Gate:      job.Gate{Approved: approvals, Serves: job.UsersPackages},
-		Scripts:   job.AllowedScripts,
-		Ports:     o.Ports,
+		Args:         start.args,
+		Profile:      profile,
+		Sees:         view.Contents{Trees: slices.Concat(trees, start.trees), Env: start.env, Image: image, Locale: true, Mounts: o.mounts},
+		Home:         home,
+		Gate:         job.Gate{Approved: approvals, Serves: job.UsersPackages},
+		Scripts:      job.AllowedScripts,
+		Ports:        o.Ports,
 		FollowsPorts: o.shimmed,
-		Untraced:  o.Untraced,
-		Strict:    o.Strict,
-		Explains:  true,
-		Attendant: attendant,
-		Box:       box,
-		Runsc:     runsc,
+		Untraced:     o.Untraced,
+		Strict:       o.Strict,
+		Explains:     true,
+		Attendant:    attendant,
+		Box:          box,
+		Runsc:        runsc,
 	})
 	if err == nil {
 		noticeMissing(s, found, outcome)

@@ -29,7 +29,26 @@ func Shimmed(ctx context.Context, so session.Options, args []string, path string
 	if found && !asksForHelp(call) {
 		so.UI.Notice("with %s, this runs in the sandbox, which has none of your logins and settings", call.Misfit)
 	}
-	return confine(ctx, so, Options{Args: args})
+	return confineWithHooks(ctx, so, args)
+}
+
+// confineWithHooks also sets up the git hooks that the command would have, had it been able to write .git.
+func confineWithHooks(ctx context.Context, so session.Options, args []string) (int, error) {
+	in, err := project.Find(so.Dir)
+	if err != nil {
+		return 0, err
+	}
+	hooks := hooksOf(in.Root, args)
+	if hooks == nil || !hooks.Alone {
+		if status, err := confine(ctx, so, Options{Args: args}); hooks == nil || status != 0 || err != nil {
+			return status, err
+		}
+	}
+	s, err := session.Bare(so)
+	if err != nil {
+		return 0, err
+	}
+	return 0, installHooks(s, hooks)
 }
 
 func asksForHelp(call ecosystem.Call) bool { return call.Misfit == "--help" || call.Misfit == "-h" }
@@ -40,7 +59,7 @@ func confine(ctx context.Context, so session.Options, o Options) (int, error) {
 	o.Profile = policy.DefaultProfile
 	// git sets this for the hooks of a commit, and those need to stage files.
 	if os.Getenv("GIT_INDEX_FILE") != "" {
-		o.Profile = "agent"
+		o.Profile = policy.AgentProfile
 	}
 	outcome, err := Run(ctx, so, o)
 	if err != nil {

@@ -32,18 +32,21 @@ func toolOf(s *session.Session, args []string) *tool {
 	return &tool{Invocation: *call, session: s, lock: lock, typed: args}
 }
 
-// ApproveTool has the tool approved that a command would fetch, for a gate to serve to the real runner. It asks if it must.
-// isTool is false if the command runs none, or one that the project has: then nothing is approved.
-func ApproveTool(ctx context.Context, s *session.Session, args []string, wish admit.Wish) (a session.Approval, isTool bool, err error) {
+// ApproveTool resolves the tool of a command such as npx anew, and has it approved. It runs nothing.
+func ApproveTool(ctx context.Context, s *session.Session, args []string, consent bool) (session.Approval, error) {
 	t := toolOf(s, args)
 	if t == nil {
-		return a, false, nil
+		return session.Approval{}, problem.Fail("that command fetches no tool, or in a way that provgate does not know").
+			Hint("to approve what it fetches under a name: provgate approve --manifest NAME -- COMMAND")
 	}
-	if has, err := t.inApprovedProject(ctx, wish); has || err != nil {
-		return a, false, err
+	if err := s.UseRuntimesToRecord(args); err != nil {
+		return session.Approval{}, err
 	}
-	a, err = t.approve(ctx, wish)
-	return a, true, err
+	pin, err := t.approve(ctx, admit.Wish{Consent: consent, Afresh: true})
+	if err == nil {
+		request{Dir: s.Project.Dir, Command: args}.withdraw(s)
+	}
+	return pin, err
 }
 
 // apart returns a session that has nothing of the project's.
@@ -92,8 +95,13 @@ func (t *tool) refusal(unapproved bool) error {
 	if unapproved {
 		refusal = problem.Refuse("%s: it is not approved", t.lock.File)
 	}
-	return refusal.Hint("to review it: %s", ecosystem.Record(t.typed...)).
-		Hint("to approve it unasked: %s", problem.Command(slices.Concat([]string{"approve", "--yes", "--"}, t.typed)...))
+	return refusal.Hint("to review it: %s", pinCommand(t.typed)).
+		Hint("to approve it unasked: %s", pinCommand(t.typed, "--yes"))
+}
+
+// pinCommand returns the command that approves the tool of args.
+func pinCommand(args []string, flags ...string) string {
+	return problem.Command(slices.Concat([]string{"approve", "--tool"}, flags, []string{"--"}, args)...)
 }
 
 // record approves what the runner fetches when it is told to run nothing.

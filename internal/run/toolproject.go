@@ -139,7 +139,6 @@ func (t *tool) isApprovedIn(approvals []session.Approval) bool {
 // inApprovedProject is inProject outside a run. It goes by what is approved already, and asks nothing.
 func (t *tool) inApprovedProject(ctx context.Context, wish admit.Wish) (bool, error) {
 	s := t.session
-	s.UseProjectRuntimes(false)
 	lockfiles, _ := s.Lockfiles() // a project that cannot be read has no tool
 	var found admit.Approvals
 	for _, lock := range lockfiles {

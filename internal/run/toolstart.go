@@ -13,7 +13,6 @@ import (
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -40,13 +39,13 @@ func launchOf(ctx context.Context, o Options, found admit.Approvals, trees compo
 	t := o.tool
 	wish := admit.Wish{Consent: o.Approve}
 	if t == nil || t.inProject(found, trees, wish) {
-		return launch{args: o.Args, env: unasking(o.Args)}, nil
+		return launch{args: o.Args}, nil
 	}
 	approval, err := t.approve(ctx, wish)
 	if err != nil {
 		return l, err
 	}
-	l = launch{args: o.Args, env: slices.Concat(unasking(o.Args), t.Env), approvals: []session.Approval{approval}}
+	l = launch{args: o.Args, env: t.Env, approvals: []session.Approval{approval}}
 	if t.isRecorded() {
 		return l, nil
 	}
@@ -60,15 +59,6 @@ func launchOf(ctx context.Context, o Options, found admit.Approvals, trees compo
 	}
 	l.args = append([]string{program}, t.Args...)
 	return l, nil
-}
-
-func unasking(args []string) (env []string) {
-	for _, eco := range all.Ecosystems {
-		if standalone := eco.Traits().Standalone; standalone != nil && standalone.Unasking != nil {
-			env = append(env, standalone.Unasking(args)...)
-		}
-	}
-	return env
 }
 
 // program returns what to start: the program that was named, else the package's only one, else the one that has its name.

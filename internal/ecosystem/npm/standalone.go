@@ -17,7 +17,7 @@ import (
 
 var standalone = ecosystem.Standalone{
 	Specifier: parseSpecifier, Read: readStandalone, Bin: modules + "/.bin", Command: runnerCommand, Global: parseGlobal,
-	MayHave: mayHaveProgram, Finds: findsProgram, Unasking: unasking,
+	MayHave: mayHaveProgram, Finds: findsProgram,
 }
 
 // readStandalone has npm resolve a project that depends on nothing else, whichever runner was typed.
@@ -95,12 +95,4 @@ func findsProgram(place ecosystem.Lockfile, program string) bool {
 	node, err := exec.LookPath("node")
 	beside := filepath.Join(filepath.Dir(node), program)
 	return err == nil && filetree.Exists(beside) && strings.Contains(ecosystem.Program(beside), "/"+modules+"/")
-}
-
-// unasking spares the user npx's question, which comes after provgate's. To npm init, the same setting would answer everything.
-func unasking(args []string) []string {
-	if path.Base(args[0]) == "npm" && slices.ContainsFunc(args, func(word string) bool { return slices.Contains(creating["npm"], word) }) {
-		return nil
-	}
-	return []string{"npm_config_yes=true"}
 }
