@@ -61,7 +61,7 @@ func TestADayWithNpm(t *testing.T) {
 	canary := fmt.Sprintf("require('fs').writeFileSync(%q, '');", w.home+"/canary")
 	publish := func(name, code string) *pkg {
 		return w.public.Publish(pkg{
-			Name: name, Fields: JSON{"bin": "cli.js", "scripts": JSON{"postinstall": "node index.js"}},
+			Name: name, Fields: JSON{"bin": JSON{name: "cli.js"}, "scripts": JSON{"postinstall": "node index.js"}},
 			Files: map[string]string{"index.js": canary + "module.exports = 'I am " + name + "'", "cli.js": "#!/usr/bin/env node\n" + canary + code},
 		})
 	}
@@ -84,7 +84,7 @@ func TestADayWithNpm(t *testing.T) {
 	d.approves("npx cowsay hi", "cowsay@1.0.0", "moo hi")
 	d.does("npx cowsay again", "moo again")
 	d.serves("npm run dev", port, "I am left")
-	d.does("git commit -qam 'Add one' && git show HEAD:test.js", "// formatted")
+	d.does("git commit -qam 'Add one' && git --no-pager show HEAD:test.js", "// formatted")
 	d.does("git switch -q main && node test.js", "I am format,I am husky,I am left,I am server.")
 	d.does("git switch -q feature && npm test", "I am added,")
 	d.does(`test -z "$(git status --porcelain --ignored)"`)
@@ -122,7 +122,7 @@ func TestADayWithUV(t *testing.T) {
 	d.approves("uvx cowsay", "cowsay@1.0.0", "moo")
 	d.does("uvx cowsay", "moo")
 	d.serves("uv run python -m http.server "+port, port, "a page")
-	d.does("git commit -qam 'Add one' && git show HEAD:index.html", "formatted")
+	d.does("git commit -qam 'Add one' && git --no-pager show HEAD:index.html", "formatted")
 	d.does("git switch -q main && python3 -c 'import left; left.main()' && ! python3 -c 'import added'", "left has run")
 	d.does("git switch -q feature && uv run added", "added has run")
 	w.absent(w.home + "/canary")

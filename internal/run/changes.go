@@ -24,7 +24,9 @@ type change struct {
 
 // mayChange reports whether a profile leaves a command free to install packages in the project anyway.
 func mayChange(s *session.Session, profile policy.Profile, o Options) bool {
-	writesProject := slices.Contains(profile.Filesystem, policy.PathGrant{Write: true, Path: "${project}"})
+	writesProject := slices.ContainsFunc(profile.Filesystem, func(grant policy.PathGrant) bool {
+		return grant.Write && grant.Path == "${project}"
+	})
 	// A recording has neither an image nor gVisor, and is traced.
 	suitsRecording := o.Image == "" && o.Manifest == "" && profile.Runtime == "" && !o.Untraced
 	return writesProject && suitsRecording && !profile.LimitsPrograms() && !s.Project.HoldsHome(s.Project.Root)
