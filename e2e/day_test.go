@@ -54,6 +54,13 @@ func (d day) serves(line, port, want string) {
 	d.press("\x03", "host> ")
 }
 
+// canaryStayedInside checks that packages' code has run, and has reached only a private home.
+func (w *world) canaryStayedInside() {
+	w.Helper()
+	w.absent(w.home + "/canary")
+	w.host("find", w.state+"/homes", "-name", "canary").ok().prints("canary")
+}
+
 func TestADayWithNpm(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
@@ -88,8 +95,7 @@ func TestADayWithNpm(t *testing.T) {
 	d.does("git switch -q main && node test.js", "I am format,I am husky,I am left,I am server.")
 	d.does("git switch -q feature && npm test", "I am added,")
 	d.does(`test -z "$(git status --porcelain --ignored)"`)
-	w.absent(w.home + "/canary")
-	w.glob(w.state + "/homes/*/home/canary")
+	w.canaryStayedInside()
 }
 
 func TestADayWithUV(t *testing.T) {
@@ -125,6 +131,5 @@ func TestADayWithUV(t *testing.T) {
 	d.does("git commit -qam 'Add one' && git --no-pager show HEAD:index.html", "formatted")
 	d.does("git switch -q main && python3 -c 'import left; left.main()' && ! python3 -c 'import added'", "left has run")
 	d.does("git switch -q feature && uv run added", "added has run")
-	w.absent(w.home + "/canary")
-	w.glob(w.state + "/homes/*/home/canary")
+	w.canaryStayedInside()
 }

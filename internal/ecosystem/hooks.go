@@ -4,6 +4,8 @@ import "strings"
 
 // Hooks are what a hook manager would set up, if it could write to the repository.
 type Hooks struct {
+	// Env keeps the command itself from trying to set them up.
+	Env     []string
 	Manager string
 	// Commands has the command for each hook, by one of the HookNames. Git's arguments follow it.
 	Commands map[string][]string

@@ -41,6 +41,7 @@ type Options struct {
 	// shimmed says that the command was typed to a shim. mounts are for what it must hand back.
 	shimmed bool
 	mounts  []sandbox.Mount
+	env     []string
 	tool    *tool
 	// relay is set by LanguageServer.
 	relay *lsp.Relay
@@ -138,13 +139,14 @@ func runIn(ctx context.Context, s *session.Session, o Options, profile policy.Pr
 	}
 	defer start.trees.Close()
 	approvals = append(approvals, start.approvals...)
-	o.startRelay(slices.Concat(trees, start.trees))
+	mounted := slices.Concat(trees, start.trees)
+	o.startRelay(mounted)
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
 	outcome, err := gitfolder.Run(s, job.Spec{
 		Args:         start.args,
 		Profile:      profile,
-		Sees:         view.Contents{Trees: slices.Concat(trees, start.trees), Env: start.env, Image: image, Locale: true, Mounts: o.mounts},
+		Sees:         view.Contents{Trees: mounted, Env: slices.Concat(start.env, o.env), Image: image, Locale: true, Mounts: o.mounts},
 		Home:         home,
 		Gate:         job.Gate{Approved: approvals, Serves: job.UsersPackages},
 		Scripts:      job.AllowedScripts,

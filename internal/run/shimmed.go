@@ -39,8 +39,11 @@ func confineWithHooks(ctx context.Context, so session.Options, args []string) (i
 		return 0, err
 	}
 	hooks := hooksOf(in.Root, args)
-	if hooks == nil || !hooks.Alone {
-		if status, err := confine(ctx, so, Options{Args: args}); hooks == nil || status != 0 || err != nil {
+	if hooks == nil {
+		return confine(ctx, so, Options{Args: args})
+	}
+	if !hooks.Alone {
+		if status, err := confine(ctx, so, Options{Args: args, env: hooks.Env}); status != 0 || err != nil {
 			return status, err
 		}
 	}
