@@ -134,3 +134,21 @@ func TestAgentsDamagedGitFolderStopsNoLaterRun(t *testing.T) {
 	w.agent("git branch good").ok().says("cannot be read")
 	w.onHost("git branch --list good bad", "  good")
 }
+
+func TestAgentBringsNoOldSubmoduleBackAndNoPlainText(t *testing.T) {
+	w := gitWorld(t, `git branch -m main; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm with
+		git rm -q --cached lib; git config filter.crypt.clean 'tr a-z b-za'; echo 'vault filter=crypt' > .gitattributes
+		echo plain > vault; git add .gitattributes vault; git commit -qm without`)
+	w.agent("echo text >> vault; git commit -qam leak").ok().says("heads/main was not", "vault")
+	w.agent(`git reset -q HEAD~; git init -q lib; git -C lib config core.fsmonitor 'touch `+w.root+`/ran'`).ok().says("heads/main was not", "lib")
+	w.onHost("git log -1 --format=%s; git ls-files lib", "without")
+}
+
+func TestHookIsRefusedWhileASecretIsStaged(t *testing.T) {
+	w := gitWorld(t, "mkdir .husky; echo '! grep KEY id_rsa' > .husky/pre-commit; echo KEY > id_rsa")
+	w.write("package.json", `{"devDependencies": {"husky": "9"}}`)
+	w.pg("hooks", "--", "npm", "install").ok()
+	commit := func() result { return w.host("sh", "-ec", "rm -f package.json; git add id_rsa; git commit -qm key") }
+	commit().fails().says("id_rsa is staged").followHint("if it is meant to be committed")
+	commit().fails().says("KEY").never("is staged")
+}

@@ -55,6 +55,10 @@ func (f *folder) carry(end state) (err error) {
 			headErr = c.moveIndex()
 		}
 		c.keepIf(headErr, "index", end.Index)
+		moved := end.Refs[end.Head] != f.start.Refs[end.Head] && !slices.Contains(c.kept, strings.TrimPrefix(end.Head, "refs/"))
+		if headErr != nil && moved {
+			c.session.UI.Notice("git: %s has moved and your index has not, so a commit would undo the run's; git reset mends that", end.Head)
+		}
 	}
 	c.moveStash()
 	// A branch may have been deleted because its commits are on one that was not carried.
@@ -121,6 +125,11 @@ func (c *carrier) moveHead() error {
 	case now != c.start.Head || c.elsewhere[head]:
 		return errors.New("HEAD was changed outside meanwhile, or another work tree has that branch")
 	case isRef(head):
+		if c.end.Refs[head] != "" { // a branch may have no commit yet
+			if err := c.inspectSubmodules(c.end.Refs[head]); err != nil {
+				return err
+			}
+		}
 		_, err = c.host.git("symbolic-ref", "-m", reason, "HEAD", head)
 		return err
 	}

@@ -21,6 +21,8 @@ func (h host) harmlessConfig() string {
 	var text strings.Builder
 	// Packing would only be thrown away with the folder.
 	text.WriteString("[core]\n\tbare = false\n\tlogAllRefUpdates = true\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n")
+	// Or a sparse checkout would stop overlooking the hidden files.
+	text.WriteString("[sparse]\n\texpectFilesOutsideOfPatterns = true\n")
 	for _, s := range h.settings {
 		name := filepath.Ext(s.key)
 		section, subsection, hasSubsection := strings.Cut(strings.TrimSuffix(s.key, name), ".")

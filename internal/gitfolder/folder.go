@@ -141,7 +141,16 @@ func (f *folder) finish() error {
 	if f.unfinished() && !f.start.Hook {
 		return errUnfinished
 	}
+	// The run may have written a file that the configuration includes, and the filters in that must be off too.
+	current, err := openHost(f.host.OwnRepository)
+	if err != nil {
+		return err
+	}
+	f.host = current
 	end, err := f.fetch()
+	if f.start.Hook && errors.Is(err, errUnfinished) {
+		return errors.New("a hook left conflicts in the index")
+	}
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,11 @@
 package gitfolder
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +19,9 @@ var rawDiff = []string{"diff-tree", "-r", "--raw", "-z", "--no-renames", "--igno
 
 // inspectCommits objects to any commit on the way to tip that is new to the repository, and changes what no run may.
 func (f *folder) inspectCommits(tip string) error {
+	if err := f.inspectSubmodules(tip); err != nil {
+		return err
+	}
 	// What an earlier run was refused is still new.
 	commits, err := f.host.git("rev-list", tip+"^{commit}", "--not", "--exclude="+keptRefs+"*", "--all")
 	if err != nil || commits == "" {
@@ -30,6 +37,9 @@ func (f *folder) inspectCommits(tip string) error {
 
 // inspectIndex objects to what is staged, unless the index had it before, or the commit that is checked out has it.
 func (f *folder) inspectIndex(tree string) error {
+	if err := f.inspectSubmodules(tree); err != nil {
+		return err
+	}
 	diff, err := f.host.git(slices.Concat(rawDiff, []string{f.start.Index, tree})...)
 	if err != nil {
 		return err
@@ -43,6 +53,23 @@ func (f *folder) inspectIndex(tree string) error {
 		paths = slices.DeleteFunc(paths, func(path string) bool { return !slices.Contains(staged, path) })
 	}
 	return objection(paths)
+}
+
+// inspectSubmodules objects to a submodule that the index lacked, if its folder is not empty.
+// An old commit may have one, and the run may have put a repository of its own there.
+func (f *folder) inspectSubmodules(object string) error {
+	diff, err := f.host.git(slices.Concat(rawDiff, []string{f.start.Index, object + "^{tree}", "--"})...)
+	for fields := strings.Split(diff, "\x00"); err == nil && len(fields) >= 2; fields = fields[2:] {
+		modes := strings.Fields(strings.TrimPrefix(fields[0], ":"))
+		if modes[1] != gitlink || modes[0] == gitlink {
+			continue
+		}
+		entries, unread := os.ReadDir(filepath.Join(f.host.WorkTree, fields[1]))
+		if len(entries) > 0 || (unread != nil && !errors.Is(unread, fs.ErrNotExist)) {
+			return objection(fields[1:2])
+		}
+	}
+	return err
 }
 
 // forbidden returns the paths of a raw diff that are guarded, or that become a submodule, which the host's git would enter.
@@ -73,5 +100,5 @@ func objection(paths []string) error {
 	if len(paths) == 0 {
 		return nil
 	}
-	return fmt.Errorf("it changes %q, which is hidden or read-only, or a way to make your git run code", paths[0])
+	return fmt.Errorf("it changes %q, which is hidden, read-only or filtered, or a way to make your git run code", paths[0])
 }

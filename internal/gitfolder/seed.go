@@ -122,7 +122,14 @@ func (f *folder) settle(mounts []sandbox.Mount) error {
 			guarded = append(guarded, name)
 		}
 	}
-	f.start.Guarded = slices.Compact(slices.Sorted(slices.Values(append(guarded, f.start.Guarded...))))
+	if err := f.host.checkNoneStaged(covered, mounts); err != nil {
+		return err
+	}
+	filtered, err := f.host.filtered()
+	if err != nil {
+		return err
+	}
+	f.start.Guarded = slices.Compact(slices.Sorted(slices.Values(slices.Concat(guarded, filtered, f.start.Guarded))))
 	if !f.used {
 		if err := f.overlook(covered); err != nil {
 			return err

@@ -33,10 +33,8 @@ func builtInAgent(p *Policy, dir string) (agent Profile, found bool) {
 	}
 	agent.Filesystem = nil
 	for _, grant := range usual.Filesystem {
-		below, isBelow := strings.CutPrefix(grant.Path, projectVariable+"/")
-		// Such a grant is there to open what git executes.
-		opensGuard := grant.Write && (writable || strings.HasPrefix(below, "."))
-		if grant.Path == projectVariable || (isBelow && !opensGuard) {
+		// A writable path in the project may be there to open what git executes.
+		if grant.Path == projectVariable || (strings.HasPrefix(grant.Path, projectVariable+"/") && !grant.Write) {
 			grant.inherited = true
 			agent.Filesystem = append(agent.Filesystem, grant)
 		}

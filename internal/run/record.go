@@ -59,7 +59,7 @@ func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.asker != nil {
+	if o.asker != nil && len(o.asker.Hidden) > 0 {
 		w.Hides = o.asker.Hides(s.Project.Root, s.Project.Home)
 	}
 	// A tool can be recorded from anywhere, in an empty folder.
