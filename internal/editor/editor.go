@@ -55,16 +55,18 @@ func storeOf(dirs statedir.Dirs) string {
 }
 
 // launcher is for a setting that takes a program and no arguments. The editor first asks it for its version, in any
-// folder. That needs no project, and in / no project's file chooses the program that answers.
+// folder. That needs no project, and in / no project's file chooses the program that answers. The editor's own PATH
+// may have a project's folder on it, so it is given provgate's.
 const launcher = `#!/bin/sh
-case "$1" in version | --version) cd / && exec %[2]s "$1" ;; esac
+case "$1" in version | --version) cd / && PATH=%[3]s && exec %[2]s "$1" ;; esac
 exec %[1]s run --lsp -- %[2]s "$@"
 `
 
 // writeLauncher puts it in provgate's own folder, which no sandbox can change.
 func writeLauncher(dirs statedir.Dirs, self, server string) (string, error) {
 	file := filepath.Join(dirs.Launchers(), server)
-	return file, durable.WriteFile(file, fmt.Appendf(nil, launcher, shellescape.Quote(self), shellescape.Quote(server)), 0o700)
+	script := fmt.Appendf(nil, launcher, shellescape.Quote(self), shellescape.Quote(server), shellescape.Quote(os.Getenv("PATH")))
+	return file, durable.WriteFile(file, script, 0o700)
 }
 
 func quoteJSON(value string) (string, error) {

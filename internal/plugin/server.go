@@ -18,9 +18,19 @@ import (
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
-// ownVariables choose provgate's policy, or the programs that it starts on the host.
+// ownVariables choose provgate's policy, its network, what it mounts, or the programs that it starts on the host.
 // A client gives an entry's variables to provgate itself.
-var ownVariables = []string{"PROVGATE*", "XDG_*", "HOME", "PATH", "LD_*", "GIT_*"}
+var ownVariables = strings.Fields(`PROVGATE* XDG_* HOME PATH TMPDIR LD_* GIT_* BASH_ENV NETRC *_PROXY SSL_* *_CA_BUNDLE *_CA_CERTS
+	DOCKER_CONFIG REGISTRY_AUTH_FILE NODE_OPTIONS PIP_* PYTHONHOME NVM_* FNM_* RBENV_* ASDF_* MISE_* SDKMAN_*`)
+
+// steers also knows the variables of the package managers, which choose where a package comes from.
+func steers(name string) bool {
+	patterns := slices.Concat(ownVariables, all.Collect(func(t *ecosystem.Traits) []string { return t.Variables }))
+	for _, tool := range all.Collect(func(t *ecosystem.Traits) []string { return t.Tools }) {
+		patterns = append(patterns, strings.ToUpper(tool)+"_*")
+	}
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return policy.Glob(pattern, strings.ToUpper(name)) })
+}
 
 // A server is what an entry asks for. A stranger may have written it, so its grants are only proposed.
 type server struct {
@@ -97,7 +107,7 @@ func variableGrants(variables map[string]any) (grants []string, err error) {
 		if name == "" || !ecosystem.Only(name, "_") {
 			return nil, fmt.Errorf("%q is not a variable's name", name)
 		}
-		if slices.ContainsFunc(ownVariables, func(pattern string) bool { return policy.Glob(pattern, name) }) {
+		if steers(name) {
 			return nil, fmt.Errorf("its variable %s would steer provgate itself; remove it", name)
 		}
 		grants = append(grants, policy.Env+":"+name)

@@ -3,7 +3,6 @@ package run
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,11 +72,8 @@ func (l launchers) isTaken(program, owner string) bool {
 
 // write names no file of the tool, so that each start verifies its approval anew.
 func (l launchers) write(program string, packages []ecosystem.Specifier) error {
-	self, err := ownPath()
-	if err != nil {
-		return err
-	}
-	command := slices.Concat([]string{self, "run", "--"}, l.ecosystem.Traits().Standalone.Command(ecosystem.Texts(packages), program))
+	command := l.ecosystem.Traits().Standalone.Command(ecosystem.Texts(packages), program)
+	command[0] = filepath.Join(l.dir, command[0]) // that shim also opens a server's ports
 	script := fmt.Appendf(nil, "%s%s\nexec %s \"$@\"\n", l.head(), ecosystem.ToolName(packages), shellescape.QuoteCommand(command))
 	return durable.WriteFile(filepath.Join(l.dir, program), script, 0o755)
 }
@@ -94,13 +90,4 @@ func (l launchers) remove(owner string, kept []string) (removed []string, err er
 		removed = append(removed, program)
 	}
 	return removed, nil
-}
-
-// ownPath prefers the link on PATH, which outlasts an upgrade of provgate.
-func ownPath() (string, error) {
-	self, err := os.Executable()
-	if err == nil && ecosystem.Program("provgate") == self {
-		return exec.LookPath("provgate")
-	}
-	return self, err
 }

@@ -86,7 +86,10 @@ func upload(ctx context.Context, s *session.Session, plan ecosystem.Publication)
 		return 0, err
 	}
 	defer copied.Close()
-	if _, err := io.CopyN(copied, original, size); err != nil {
+	if err := archive.Repack(copied, original, archive.NewBudget(s.Policy.Limits, size)); err != nil {
+		return 0, err
+	}
+	if size, err = copied.Seek(0, io.SeekCurrent); err != nil {
 		return 0, err
 	}
 	if err := plan.Check(io.NewSectionReader(copied, 0, size), archive.NewBudget(s.Policy.Limits, size)); err != nil {

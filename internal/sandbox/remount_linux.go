@@ -37,8 +37,8 @@ func (s *Sandbox) AddMounts(mounts []Mount) error {
 	return nil
 }
 
-// mounts returns those of the Spec and those that were added.
-func (s *Sandbox) mounts() []Mount {
+// mountsOf returns those of the Spec and those that were added.
+func mountsOf(s *Sandbox) []Mount {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Concat(s.spec.Mounts, s.added)

@@ -87,7 +87,7 @@ func wakeUp(wake int) { _, _ = unix.Write(wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) 
 
 // checkGuarded notices a mount point that the host removed or replaced, which detaches the mount.
 func checkGuarded(s *Sandbox) {
-	for _, m := range s.mounts() {
+	for _, m := range mountsOf(s) {
 		if !m.Guarded {
 			continue
 		}

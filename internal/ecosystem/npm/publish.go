@@ -2,12 +2,14 @@ package npm
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
 	"net/url"
 	"path"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,8 +35,9 @@ var publishKeys = []string{"registry", "access", "tag", "provenance"}
 // A publication is one npm publish.
 type publication struct {
 	call ecosystem.Call
-	// name is the package's before any script has run. It is empty if the user has named a tarball.
-	name string
+	// name and config are the package's before any script has run. They are empty if the user has named a tarball.
+	name   string
+	config map[string]any
 	// settings holds the project's .npmrc files, which the upload does not read.
 	settings []byte
 }
@@ -58,8 +61,12 @@ func decodePublished(data []byte) (p published, err error) {
 
 func planPublication(call ecosystem.Call, dir, root, packed string) (ecosystem.Publication, error) {
 	p := &publication{call: call}
-	for _, folder := range []string{dir, root} {
-		settings, _ := ecosystem.ReadProjectFile(folder, ".npmrc", publishedLimit) // most projects have none
+	place := ecosystem.Lockfile{Root: root, Dir: dir, Limit: publishedLimit}
+	for _, name := range place.AndAbove(".npmrc") {
+		settings, err := place.ReadFile(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return ecosystem.Publication{}, problem.Fail("cannot tell whether %s names a registry: %w", name, err)
+		}
 		p.settings = slices.Concat(p.settings, []byte("\n"), text.TrimBOM(settings))
 	}
 	plan := ecosystem.Publication{
@@ -85,6 +92,7 @@ func planPublication(call ecosystem.Call, dir, root, packed string) (ecosystem.P
 	if p.name = own.name; p.name == "" {
 		return plan, problem.Fail("nothing to publish in %s: its package.json has no name", target)
 	}
+	p.config = own.config
 	// Standard output is the upload's, as it is natively.
 	enter := "exec >&2; cd " + shellescape.Quote(target) + "; "
 	pack := "npm pack --loglevel=warn --pack-destination " + shellescape.Quote(packed)
@@ -138,6 +146,9 @@ func (p *publication) checkPackageJSON(data []byte) error {
 	if registry, set := packed.config["registry"]; set && !keepsLoginSecret(registry) {
 		return problem.Refuse("to publish %s: publishConfig names %v, which is not HTTPS", packed.name, registry).
 			Hint("take it out of package.json, and give it with --registry")
+	}
+	if p.name != "" && !maps.EqualFunc(p.config, packed.config, reflect.DeepEqual) {
+		return problem.Refuse("to publish %s: a script has changed its publishConfig", p.name)
 	}
 	return p.checkSettings(packed)
 }

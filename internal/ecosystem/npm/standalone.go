@@ -57,7 +57,7 @@ var globalOptions = []string{"-g", "--global", "--location=global"}
 
 func parseGlobal(args []string) *ecosystem.Global {
 	manager := path.Base(args[0])
-	idle := slices.Concat(idleOptions, globalOptions, []string{"--no-fund", "--no-audit"})
+	idle := slices.Concat(idleOptions, globalOptions, []string{"--no-fund", "--no-audit", "--force", "-f"})
 	values, words, understood := ecosystem.Grammar{Idle: idle, Interspersed: true}.Parse(args[1:])
 	isGlobal := slices.ContainsFunc(globalOptions, func(option string) bool { return values[option] != nil })
 	if manager == "yarn" && len(words) > 0 && words[0] == "global" {

@@ -34,7 +34,7 @@ func runnerCommand(packages []string, program string) []string {
 }
 
 var globalGrammar = ecosystem.Grammar{
-	Idle:   strings.Fields("-q --quiet --no-progress --all -U --upgrade --reinstall"),
+	Idle:   strings.Fields("-q --quiet --no-progress --all -U --upgrade --reinstall --force"),
 	Valued: []string{"--with"}, Short: toolGrammar.Short, Interspersed: true,
 }
 
