@@ -3,31 +3,25 @@
 package e2e
 
 import (
-	"os"
+	"strings"
 	"testing"
 
 	"github.com/provgate/provgate/internal/testenv"
 )
 
-// shimFor makes one shim, and returns the folder of shims.
-func (w *world) shimFor(name string) string {
-	dir := w.state + "/provgate-shims"
-	w.write(dir+"/.keep", "")
-	w.check(os.Symlink(binDir+"/provgate", dir+"/"+name))
-	return dir
-}
-
 func TestAGlobalInstallLeavesAConfinedCommandAndShadowsNone(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
-	shims := w.shimFor("npm")
+	shims := strings.TrimSpace(w.pg("shims", "path").ok().stdout)
 	programs := JSON{"say": "cli.js", "ls": "cli.js", "npm": "cli.js", "poetry": "cli.js", "../out": "cli.js", "a b": "cli.js"}
 	w.publishTool("say", "1.0.0", JSON{"bin": programs, "scripts": JSON{"postinstall": "node setup.js"}})
 	w.publishTool("rival", "1.0.0", JSON{"bin": JSON{"say": "cli.js"}})
 	w.pg("allow", "scripts:pkg:npm/say").ok()
 	w.host(shims+"/npm", "install", "-g", "say").refused("it is not approved").followHint("to approve it unasked")
 	w.host(shims+"/npm", "install", "-g", "say").ok().says("installed say, to run confined", "left out the program ls")
-	w.host("ls", shims).ok().prints("npm\nsay\n").never("ls", "poetry", "a b")
+	if written := w.host("find", shims, "-type", "f", "-printf", "%f ").ok(); written.stdout != "say " {
+		written.fail("want only say")
+	}
 	w.absent(w.state + "/out")
 	w.host(shims+"/say", "a b", "$HOME").ok().prints("say 1.0.0 a b|$HOME", "built")
 
@@ -49,7 +43,7 @@ func TestAGlobalInstallLeavesAConfinedCommandAndShadowsNone(t *testing.T) {
 
 func TestUVToolInstallLeavesAConfinedCommand(t *testing.T) {
 	w := pythonWorld(t)
-	shims := w.shimFor("uv")
+	shims := strings.TrimSpace(w.pg("shims", "path").ok().stdout)
 	w.public.Wheel(release{Name: "lint", Files: map[string]string{"lint-1.0.0.dist-info/entry_points.txt": "[console_scripts]\ntidy-up = lint:main\n"}})
 	w.host(shims+"/uv", "tool", "install", "lint>=1").refused("it is not approved").followHint("to approve it unasked")
 	w.host(shims+"/uv", "tool", "install", "lint>=1").ok().says("installed tidy-up")

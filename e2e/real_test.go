@@ -37,7 +37,7 @@ func (w *world) conforms(p realProject) {
 	if w.read(p.lockfile) != locked {
 		w.Fatalf("%s has changed", p.lockfile)
 	}
-	w.pg("run", "--", "sh", "-c", p.stranger).refused("provgate approve", "to approve it: provgate approve")
+	w.pg("run", "--", "sh", "-c", p.stranger).refused("provgate: refused", "provgate approve")
 	w.write(p.lockfile, locked)
 	w.pg("allow", "source:"+p.owned+"="+w.public.URL+"/private").ok()
 	w.pg("run", "--", "sh", "-c", p.test).refused("owns")

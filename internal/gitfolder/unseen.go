@@ -41,7 +41,8 @@ func (h host) checkNoneStaged(covered []string, mounts []sandbox.Mount) error {
 	if !h.committing || len(hidden) == 0 {
 		return nil
 	}
-	listed, err := h.git(append([]string{"--literal-pathspecs", "diff", "--cached", "--name-only", "-z", "--diff-filter=d", "--"}, hidden...)...)
+	listStaged := []string{"--literal-pathspecs", "diff", "--cached", "--name-only", "-z", "--diff-filter=d", "--"}
+	listed, err := h.git(append(listStaged, hidden...)...)
 	if staged := splitNames(listed); len(staged) > 0 {
 		return problem.Refuse("the hook: %s is staged, and is hidden from it as a secret", staged[0]).
 			Hint("if it is meant to be committed: %s", problem.Command("allow", "--profile", "agent", "read:"+staged[0]))

@@ -84,7 +84,9 @@ func (Ecosystem) Client(config *ecosystem.Config, inside ecosystem.Inside) ecosy
 }
 
 var editing = ecosystem.Editing{
-	Commands: map[string]map[ecosystem.Edit]string{"cargo": {ecosystem.Adds: "add", ecosystem.Rewrites: "remove, rm, update, generate-lockfile"}},
+	Commands: map[string]map[ecosystem.Edit]string{
+		"cargo": {ecosystem.Adds: "add", ecosystem.Rewrites: "remove, rm, update, generate-lockfile"},
+	},
 	Harmless: "-n --dry-run --locked --frozen --offline",
 	Switches: "-q --dev --build --optional --no-default-features --quiet",
 }

@@ -19,7 +19,10 @@ func huskyHooks(root string, args []string) *ecosystem.Hooks {
 	if os.Getenv("HUSKY") == "0" || !installsProject(args) || !dependsOnHusky(root) {
 		return nil
 	}
-	hooks := &ecosystem.Hooks{Env: []string{"HUSKY=0"}, Manager: "husky", Switch: "HUSKY", Commands: map[string][]string{}, Paths: []string{".husky/_", ".husky"}}
+	hooks := &ecosystem.Hooks{
+		Manager: "husky", Switch: "HUSKY", Env: []string{"HUSKY=0"},
+		Commands: map[string][]string{}, Paths: []string{".husky/_", ".husky"},
+	}
 	for _, name := range ecosystem.HookNames {
 		if script := ".husky/" + name; filetree.Exists(filepath.Join(root, script)) {
 			hooks.Commands[name] = []string{"sh", "-c", huskyScript, script}

@@ -99,7 +99,8 @@ func installProject(lock ecosystem.Lockfile, tree string, ownScriptsSealed bool)
 	}
 	const why = ", which only installs git hooks"
 	if len(calls) == 0 {
-		return &ecosystem.Step{What: "the project's own " + nameCalls(hooks) + why + "; a shim's install or provgate hooks sets them up confined"}, nil
+		const instead = "; an install by shim sets them up, and so does provgate hooks"
+		return &ecosystem.Step{What: "the project's own " + nameCalls(hooks) + why + instead}, nil
 	}
 	step := how.step(lock.Dir, calls)
 	if len(hooks) > 0 {

@@ -188,7 +188,8 @@ func devEnginesWish(folder ecosystem.Lockfile, devEngines any) []ecosystem.Runti
 	return nodeRange(folder.FromRoot("package.json"), strings.Join(ranges, " || "), hard)
 }
 
-// enforcesEngines reports whether the project's manager stops at engines.node. Yarn 1 does unless told not to, npm and pnpm only if told to.
+// enforcesEngines reports whether the project's manager stops at engines.node.
+// Yarn 1 does unless told not to, npm and pnpm only if told to.
 func enforcesEngines(folder ecosystem.Lockfile) bool {
 	isOn := func(file, setting string) bool {
 		for line := range ecosystem.Uncommented(folder.Peek(file)) {
