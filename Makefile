@@ -1,10 +1,11 @@
 export CGO_ENABLED := 0
 PREFIX ?= $(HOME)/.local
+BUILD_FLAGS ?= -trimpath -ldflags='-s -w'
 
 .PHONY: build install demo test corpus latest oldest fuzz lint bench dist
 
 build:
-	go build -trimpath -ldflags='-s -w' -o bin/provgate ./cmd/provgate
+	go build $(BUILD_FLAGS) -o bin/provgate ./cmd/provgate
 
 install: build
 	install -D bin/provgate $(PREFIX)/bin/provgate
