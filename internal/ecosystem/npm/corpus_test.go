@@ -144,9 +144,11 @@ func TestCorpusManagedLockfiles(t *testing.T) {
 			t.Fatal(err)
 		}
 		c.Counts(t, map[string]int{map[bool]string{true: "packages", false: "entries"}[manager.tool == "pnpm"]: lock.entries})
-		// Only those with git dependencies cannot be approved, and they say so.
-		_, err = manager.read(ecosystem.Lockfile{Ecosystem: Ecosystem{}, Root: dir, Dir: dir, File: filepath.Base(c.Name), Data: data})
-		if fromGit := c.Fact("git") != "" || c.Fact("non_registry") != ""; (err != nil) != fromGit || (fromGit && !strings.Contains(err.Error(), "cannot be pinned")) {
+		// A local archive is read for its digest.
+		for _, named := range regexp.MustCompile(`file:([\w.-]+\.tgz)`).FindAllSubmatch(data, -1) {
+			os.WriteFile(filepath.Join(dir, string(named[1])), nil, 0o644)
+		}
+		if _, err := manager.read(ecosystem.Lockfile{Ecosystem: Ecosystem{}, Root: dir, Dir: dir, File: filepath.Base(c.Name), Data: data, Limit: 1 << 20}); err != nil {
 			t.Error(err)
 		}
 	}, "pnpm", "yarn", "bun")
