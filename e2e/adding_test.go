@@ -5,7 +5,9 @@ package e2e
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -72,7 +74,8 @@ func TestSandboxedShellAsksOnceAndGetsThePackage(t *testing.T) {
 
 func TestNothingInsideAnswersTheQuestion(t *testing.T) {
 	w := addingWorld(t)
-	w.write("forge.sh", `(while :; do echo y > /dev/tty; echo tick >> ticks; sleep 0.05; done) &
+	w.write("forge.sh", `node -e "setInterval(() => { fs.writeSync(1, 'y\\n'); fs.appendFileSync('ticks', '.') }, 50)" &
+		until [ -s ticks ]; do sleep 0.05; done
 		printf 'Approve? [y/N] \033[8m'
 		provgate approve --yes -- npm install added
 		echo status=$?
@@ -99,6 +102,21 @@ func TestNothingInsideAnswersTheQuestion(t *testing.T) {
 	w.sh("provgate approve --yes -- npm install added").refused("no terminal")
 	w.sh("provgate run --approve -- npm install added").refused("no terminal")
 	w.run("ls", "node_modules").ok().never("added")
+}
+
+func TestKeysTypedBeforeTheQuestionAreNoAnswer(t *testing.T) {
+	w := addingWorld(t)
+	s := w.screen()
+	s.enterShell("")
+	w.lock(w.publish("other"))
+	var early sync.Once
+	w.public.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		early.Do(func() { s.pty.WriteString("y\r") })
+		return false
+	})
+	s.press("provgate approve; echo status=$?\r", question)
+	s.press("n\r", "status=")
+	w.pg("run", "--", "true").refused("it is not approved")
 }
 
 func TestRequestIsSettledOutsideWhileTheSandboxRuns(t *testing.T) {
