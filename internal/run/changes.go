@@ -124,8 +124,12 @@ func changeAsTyped(ctx context.Context, s *session.Session, o Options, profile p
 }
 
 // approvedNow returns those of the project's lockfiles that need no question.
-func approvedNow(s *session.Session) (approvals []session.Approval) {
+func approvedNow(s *session.Session) []session.Approval {
 	lockfiles, _ := s.Lockfiles() // one that cannot be read has no approval
+	return approvedAmong(s, lockfiles)
+}
+
+func approvedAmong(s *session.Session, lockfiles []ecosystem.Lockfile) (approvals []session.Approval) {
 	for _, lock := range lockfiles {
 		if _, verified, err := s.Lookup(lock); err == nil {
 			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})

@@ -133,12 +133,7 @@ func (r *recording) approvedBefore(ctx context.Context, lockfiles []ecosystem.Lo
 	if _, err := admit.Project(ctx, r.session, named, admit.Wish{Consent: r.Consent}); err != nil {
 		return nil, err
 	}
-	for _, lock := range lockfiles {
-		if _, verified, err := r.session.Lookup(lock); err == nil {
-			approvals = append(approvals, session.Approval{Lockfile: lock, Manifest: verified})
-		}
-	}
-	return approvals, nil
+	return approvedAmong(r.session, lockfiles), nil
 }
 
 // run lets the command have whatever passes the checks in the recorded ecosystems, and what is approved in the others.
