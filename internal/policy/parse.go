@@ -25,6 +25,7 @@ func Parse(filename string, text []byte) (*Policy, error) {
 	if err != nil || string(text) == BuiltIn {
 		return p, err
 	}
+	p.Approval.Reuse = Reuse{} // a policy that was signed without the key must keep its meaning
 	return parse(filename, text, p)
 }
 
@@ -36,6 +37,8 @@ func parse(filename string, text []byte, p *Policy) (*Policy, error) {
 	top.unique("source", []string{"ECOSYSTEM", "NAME"}, p.readSource)
 	top.unique("approval", nil, p.Approval.read)
 	top.unique("trust", nil, p.Trust.read)
+	top.unique("advisories", nil, p.readAdvisories)
+	top.unique("queue", nil, p.readQueue)
 	top.unique("builds", nil, func(b *block) { b.count("rebuilds", &p.Rebuilds) })
 	top.unique("limits", nil, p.Limits.read)
 	top.unique("sigstore", nil, p.Sigstore.read)
@@ -89,6 +92,8 @@ func (a *Approval) read(b *block) {
 	b.period("min_age", &a.MinAge)
 	b.period("valid_for", &a.ValidFor)
 	a.IgnoresLastModified = b.flag("ignore_last_modified")
+	a.Reuse.read(b)
+	a.readAdmit(b)
 	for key, into := range map[string]*[]string{"undated": &a.Undated, "file_hosts": &a.FileHosts} {
 		b.list(key, func(written string) error {
 			address, err := SourceURL(written)

@@ -38,10 +38,12 @@ type Policy struct {
 	Hosts    map[string]Host
 	Runsc    Runsc
 	Images   []Image
-	packages []packageRule
-	profiles map[string]Profile
-	plugins  map[string]Plugin
-	projects []projectGrants
+	// OSV is where the feed of advisories lies, and Queue where proposals go. Each is an address, a path, or empty.
+	OSV, Queue string
+	packages   []packageRule
+	profiles   map[string]Profile
+	plugins    map[string]Plugin
+	projects   []projectGrants
 }
 
 // A Source is a registry and the names that only it may supply.
@@ -63,6 +65,9 @@ type Approval struct {
 	Undated []string
 	// FileHosts are the base URLs, other than its own, at which a source may keep its files.
 	FileHosts []string
+	Reuse     Reuse
+	// Admit matches what a mirror may approve by itself.
+	Admit []Pattern
 }
 
 // Trust says how soon a follower refreshes, and how long a published timestamp lives.

@@ -40,6 +40,24 @@ func (r *Repository) Manifest(key string) (*manifest.Verified, error) {
 	return verified, nil
 }
 
+// Standing returns the manifest with the given key, if it is approved, unexpired and not itself revoked.
+// Whoever uses one of its packages must still put that through [Repository.Check].
+func Standing(r *Repository, key string) (*manifest.Verified, error) {
+	verified, err := verifyApproval(r, key, r.now)
+	if err != nil {
+		return nil, err
+	}
+	revocations, err := r.rules.revocations()
+	if err != nil {
+		return nil, err
+	}
+	if err := revocations.Manifest(verified); err != nil {
+		return nil, err
+	}
+	r.expires.advance(verified.Summary().Expires)
+	return verified, nil
+}
+
 // Approved returns what was signed under key, whether or not it is still
 // acceptable. It is a record for reports and comparisons, and opens nothing.
 func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
