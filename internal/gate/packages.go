@@ -152,9 +152,21 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 	return nil
 }
 
+// A postponed is a catalog's error for a client that asks too often.
+type postponed interface {
+	error
+	// RetryAfter is in seconds.
+	RetryAfter() int
+}
+
 func (d *delivery) fail(w http.ResponseWriter, err error) {
+	later, isPostponed := errors.AsType[postponed](err)
 	switch {
 	case err == nil:
+		return
+	case isPostponed:
+		w.Header().Set("Retry-After", strconv.Itoa(later.RetryAfter()))
+		http.Error(w, "provgate: "+later.Error(), http.StatusTooManyRequests)
 		return
 	case errors.Is(err, ErrUnavailable):
 		http.Error(w, "provgate: "+err.Error(), http.StatusBadGateway)

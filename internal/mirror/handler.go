@@ -30,6 +30,7 @@ type exchange struct {
 	http.ResponseWriter
 	conn                    *net.TCPConn // nil under TLS
 	ecosystem, client, purl string
+	holder                  *holder
 	private                 bool
 	section                 *section
 	name                    string
@@ -110,12 +111,14 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	started := time.Now()
 	m.stats.inFlight.Add(1)
 	defer m.stats.inFlight.Add(-1)
-	e := &exchange{ResponseWriter: w, client: m.tokens.Load().client(r), status: http.StatusOK}
+	sender := cmp.Or(m.tokens.Load().holder(r), m.stranger)
+	e := &exchange{ResponseWriter: w, client: sender.name, holder: sender, status: http.StatusOK}
 	e.conn, _ = r.Context().Value(connKey{}).(*net.TCPConn)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch {
 	case e.client == "" && !m.Anonymous:
 		demandToken(e)
+	case !e.within(sender.requests):
 	case current.broken != nil:
 		http.Error(e, "provgate: the trust repository cannot be used, so nothing is served", http.StatusServiceUnavailable)
 	case r.URL.Path == "/" && r.Method != http.MethodGet && r.Method != http.MethodHead:

@@ -55,6 +55,8 @@ type server struct {
 	blobs   *blobs
 	stats   *stats
 	log     *accessLog
+	// stranger stands for every client without a token.
+	stranger *holder
 
 	shelf       atomic.Pointer[shelf]
 	tokens      atomic.Pointer[tokens]
@@ -81,6 +83,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 		return problem.Refuse("to listen on %s for anybody", o.Listen).
 			Hint("give --token-file, or --anonymous to hand out public packages to all who can reach it")
 	}
+	m.stranger = stranger(o)
 	m.Anonymous = o.Anonymous || o.TokenFile == ""
 	if !o.All {
 		if m.keys, err = s.Selected(false, o.Manifests); err != nil && (!errors.Is(err, project.ErrNoLockfile) || len(s.Policy.Images) == 0) {
@@ -182,6 +185,9 @@ func (m *server) readSecrets() error {
 	known, err := readTokens(m.TokenFile)
 	if err != nil {
 		return err
+	}
+	if before := m.tokens.Load(); before != nil {
+		known.carryOver(*before)
 	}
 	m.tokens.Store(&known)
 	if m.Cert == "" {

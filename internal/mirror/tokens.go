@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,10 +17,32 @@ import (
 // minToken keeps a token from being guessed.
 const minToken = 16
 
-// tokens maps each token's hash to its client's name. Looking up a hash takes no time that depends on the token.
-type tokens map[[sha256.Size]byte]string
+// A scope is what a client may do. Each includes those before it.
+type scope int
 
-// readTokens reads lines of "TOKEN" or "NAME TOKEN".
+const (
+	// scopeRead fetches what is approved.
+	scopeRead scope = iota
+	// scopeAsk puts requests and proposals in the queue, which grants nothing.
+	scopeAsk
+	// scopeAdmit has the mirror approve what passes policy.
+	scopeAdmit
+)
+
+var scopes = map[string]scope{"read": scopeRead, "ask": scopeAsk, "admit": scopeAdmit}
+
+// A holder is whoever has one token. All clients without a token are one holder, whose name is empty.
+type holder struct {
+	name  string
+	scope scope
+	// requests limits all that the holder sends, and is nil unless its line has a rate. asks limits what costs the mirror something.
+	requests, asks *limit
+}
+
+// tokens maps each token's hash to its holder. Looking up a hash takes no time that depends on the token.
+type tokens map[[sha256.Size]byte]*holder
+
+// readTokens reads lines of "TOKEN" or "NAME TOKEN [SETTING...]".
 func readTokens(file string) (tokens, error) {
 	known := tokens{}
 	if file == "" {
@@ -44,16 +67,69 @@ func readTokens(file string) (tokens, error) {
 		if len(fields) == 0 {
 			continue
 		}
-		if len(fields) != 2 || len(fields[1]) < minToken || strings.ContainsFunc(fields[1], func(r rune) bool { return r < '!' || r > '~' }) {
+		if len(fields[1]) < minToken || strings.ContainsFunc(fields[1], func(r rune) bool { return r < '!' || r > '~' }) {
 			return nil, fmt.Errorf("line %d of %s is not a token of %d ASCII characters or more, with a name before it or none", i+1, file, minToken)
 		}
-		known[sha256.Sum256([]byte(fields[1]))] = fields[0]
+		h, err := newHolder(fields[0], fields[2:])
+		if err != nil {
+			return nil, fmt.Errorf("line %d of %s: %w", i+1, file, err)
+		}
+		known[sha256.Sum256([]byte(fields[1]))] = h
 	}
 	return known, nil
 }
 
-// client names the sender. Tools send a token as a bearer's, as a password, or bare.
-func (t tokens) client(r *http.Request) string {
+// newHolder reads the words after a token. Its errors repeat none of them, since a misplaced token may be among them.
+func newHolder(name string, settings []string) (*holder, error) {
+	h := &holder{name: name, scope: scopeAsk, asks: usualAsks()}
+	var named []scope
+	for i, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		given, isScope := scopes[setting]
+		var err error
+		switch {
+		case isScope:
+			named = append(named, given)
+		case key == "rate":
+			h.requests, err = parseLimit(value, "requests")
+		case key == "asks":
+			h.asks, err = parseLimit(value, costly)
+		default:
+			err = errors.New("is not read, ask, admit, rate=LIMIT or asks=LIMIT")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("word %d %w", i+3, err)
+		}
+	}
+	if len(named) > 0 {
+		h.scope = slices.Max(named)
+	}
+	return h, nil
+}
+
+// carryOver keeps what each token has used up, since the file is read again every second.
+func (t tokens) carryOver(before tokens) {
+	for hash, h := range t {
+		if was := before[hash]; was != nil {
+			h.requests = h.requests.orSame(was.requests)
+			h.asks = h.asks.orSame(was.asks)
+		}
+	}
+}
+
+// stranger returns the holder of no token. It may ask only on a mirror that is for this machine and has no tokens.
+func stranger(o Options) *holder {
+	if o.TokenFile == "" && !o.Anonymous {
+		return &holder{scope: scopeAsk, asks: usualAsks()}
+	}
+	return &holder{scope: scopeRead, asks: usualAsks()}
+}
+
+// may reports whether the client has the scope.
+func (e *exchange) may(needed scope) bool { return e.holder.scope >= needed }
+
+// holder returns the sender, or nil. Tools send a token as a bearer's, as a password, or bare.
+func (t tokens) holder(r *http.Request) *holder {
 	token := r.Header.Get("Authorization")
 	if user, password, basic := r.BasicAuth(); basic {
 		token = cmp.Or(password, user)
