@@ -92,6 +92,8 @@ func (a admission) requestOf(ctx context.Context, proposed *manifest.Manifest, w
 		return imageOf(proposed)
 	case strings.HasPrefix(proposed.Key, archivePrefix):
 		return a.findArchive(ctx, manifest.Digest("sha256:"+strings.TrimPrefix(proposed.Key, archivePrefix)), proposed.Name, work)
+	case approve.IsReleaseKey(proposed.Key):
+		return releaseOf(proposed)
 	case !approve.IsNamed(proposed.Key):
 		return a.lockfileOf(ctx, proposed)
 	case proposed.Key != approve.NameKey(proposed.Name):

@@ -158,7 +158,7 @@ func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, cha
 
 // NoteApproved makes a manifest the one that the next change in this folder is compared with.
 func (c *Checker) NoteApproved(key string) error {
-	if IsNamed(key) {
+	if IsNamed(key) || IsReleaseKey(key) {
 		return nil
 	}
 	return durable.WriteFile(c.history.lastKeyPath(c.Dir, key), []byte(key), 0o600)

@@ -150,7 +150,7 @@ func (h *history) lastKeyPath(lockDir, key string) string {
 // baseline returns the key of the manifest that a request is a change to: the
 // last one approved in its folder, else the newest with its name.
 func (h *history) baseline(lockDir string, request *ecosystem.Request) (key string) {
-	if IsNamed(request.Key) {
+	if IsNamed(request.Key) || IsReleaseKey(request.Key) {
 		if h.Manifests[request.Key].Digest == "" {
 			return ""
 		}

@@ -3,6 +3,8 @@ package approve
 import (
 	"strings"
 
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -13,3 +15,22 @@ func ReleaseKey(purl string) string { return releasePrefix + manifest.Sum([]byte
 
 // IsReleaseKey reports whether a key is that of such a manifest.
 func IsReleaseKey(key string) bool { return strings.HasPrefix(key, releasePrefix) }
+
+// Release returns the request for the one artifact that has p's name, version and file. It contacts nobody.
+func (c *Checker) Release(p manifest.Package) (*ecosystem.Request, error) {
+	if c.Ecosystem.Traits().Recorded {
+		return nil, problem.Refuse("%s: %s packages are approved by recording a command, not one by one", p, c.Ecosystem.Name())
+	}
+	// It goes through Route as a client's request does, or a name or a file could hold the path of another package.
+	ask := c.Ecosystem.Route("", c.Ecosystem.Path(p))
+	if ask.Kind != ecosystem.Artifact || ask.Name != p.Name || ask.Version != p.Version || ask.File != p.File {
+		return nil, problem.Refuse("%s: no client could have asked for it", p)
+	}
+	pin := c.registry.Pin(ask)
+	request := &ecosystem.Request{Key: ReleaseKey(pin.PURL), Name: pin.String(), Pins: []*ecosystem.Pin{pin}}
+	if pin.File != "" {
+		request.Name += " (" + pin.File + ")"
+	}
+	request.Plan = func() ([]byte, error) { return c.registry.Recorded(request.Pins, ecosystem.Transcript{}) }
+	return request, nil
+}
