@@ -157,7 +157,7 @@ func (w *web) try(
 	if failure := (*url.Error)(nil); errors.As(err, &failure) {
 		return nil, !failure.Timeout(), failure.Err
 	}
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode == http.StatusOK || (method == http.MethodDelete && response.StatusCode == http.StatusNoContent) {
 		return response, false, nil
 	}
 	_ = response.Body.Close()
