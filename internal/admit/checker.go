@@ -34,7 +34,7 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string, su
 	}
 	return approve.New(approve.Options{
 		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config, Suspect: suspect,
-		Dir: lock.Dir, FilesDir: filesDir, Lockfile: lock.File, Offline: s.Offline,
+		Dir: lock.Dir, FilesDir: filesDir, Lockfile: lock.File, Offline: s.Offline, Feed: session.Feed(s),
 		HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(lock.Ecosystem.Name()),
 		Rebuilds: func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) },
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/fetch"
+	"github.com/provgate/provgate/internal/osv"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
@@ -42,6 +43,8 @@ type Options struct {
 	Offline  bool
 	// Suspect makes a checker for an analysis. It turns verdicts on a package into Objections, and writes nothing down.
 	Suspect bool
+	// Feed is nil if the policy names no advisories.
+	Feed *osv.Feed
 	// Rebuilds returns the evidence of those who have rebuilt an artifact.
 	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
 }

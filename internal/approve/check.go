@@ -75,6 +75,7 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 	if err := ctx.Err(); err != nil {
 		return []error{err}
 	}
+	group, problems = i.screen(ctx, group)
 	unknown := slices.DeleteFunc(slices.Clone(group), i.recall)
 	if len(unknown) > 0 && unknown[0].Registry {
 		if err := ecosystem.IgnoreMissing(i.registry.Resolve(ctx, unknown)); err != nil {

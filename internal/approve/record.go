@@ -44,7 +44,7 @@ func (c *Checker) Expect(request *ecosystem.Request) error {
 }
 
 // Offer returns the versions of a name that a recorded command may choose from:
-// those of its one source that are not revoked and are old enough.
+// those of its one source that are not revoked, are no known malware and are old enough.
 func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
 	offer, err := c.offer(ctx, ask)
 	if errors.Is(err, upstream.ErrNotFound) {
@@ -65,9 +65,17 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 	if err != nil {
 		return nil, err
 	}
+	// Without this, a feed that is down would look like a name with no versions.
+	if _, err := c.Feed.Index(ctx); c.inspector.spare(err) != nil {
+		return nil, err
+	}
 	return c.registry.Offer(ctx, source, ask, func(p manifest.Package) error {
 		if c.Suspect {
 			return nil
+		}
+		p.Source = source
+		if _, err := c.consult(ctx, p); err != nil {
+			return err
 		}
 		// With no publish time, the clock starts when the version is chosen.
 		if err := c.Repo.Revoked(p); err != nil || p.Published.IsZero() {

@@ -26,9 +26,9 @@ type owners struct {
 }
 
 // proposed returns the source that tool configuration gives a name, and by which pattern.
-func (o *owners) proposed(sources map[string]string, name string) (source, pattern string) {
+func proposed(eco string, sources map[string]string, name string) (source, pattern string) {
 	for candidate, url := range sources {
-		if len(candidate) > len(pattern) && policy.MatchesName(o.Ecosystem.Name(), candidate, name) {
+		if len(candidate) > len(pattern) && policy.MatchesName(eco, candidate, name) {
 			source = url
 			pattern = candidate
 		}
@@ -79,7 +79,7 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 	if o.Config.Err != nil {
 		return "", false, o.Config.Err
 	}
-	source, pattern := o.proposed(o.Config.User, name)
+	source, pattern := proposed(o.Ecosystem.Name(), o.Config.User, name)
 	if o.Config.Private != nil && o.Config.Private(name) {
 		source = upstream.Direct
 		pattern = name
@@ -121,7 +121,7 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 		return "", false, o.isWorkspace(name, source)
 	}
 	// The project's default registry does not speak for a scope that the user has placed.
-	if wished, wishedAs := o.proposed(o.Config.Project, name); wished != "" && wished != source && len(wishedAs) >= len(pattern) {
+	if wished, wishedAs := proposed(o.Ecosystem.Name(), o.Config.Project, name); wished != "" && wished != source && len(wishedAs) >= len(pattern) {
 		// With a variable for an address, the project defers to the user, who must then have placed those names.
 		if strings.Contains(wished, "${") {
 			if wishedAs == pattern {

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/package-url/packageurl-go"
 
+	"github.com/provgate/provgate/internal/osv"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/treestore"
@@ -250,6 +251,8 @@ type Pin struct {
 	Inherited bool
 	// Remarks are reasons for the approver to look at it.
 	Remarks []string
+	// Advisories are what the policy's feed says of it and of what it bundles, worst first.
+	Advisories []osv.Advisory
 	// Gap, if set, says what could not be checked. Pins with the same gap share one note.
 	Gap string
 	// Listed is the source's word on it, if the source has this version.

@@ -1,37 +1,29 @@
-// Package osv reads OSV records of malicious packages.
+// Package osv reads advisories in the OSV format.
 //
+// [Open] returns the [Feed] that a policy names, and [Feed.Index] looks releases up in a copy of it that is kept on disk.
 // [Read] turns a file, folder or zip of records into purl patterns, ready to be revoked. Records of ordinary
-// vulnerabilities are only counted: a revocation stops every run that uses the package, which is too blunt for those.
+// vulnerabilities are only counted there: a revocation stops every run that uses the package, which is too blunt for those.
 package osv
 
 import (
-	"archive/zip"
-	"bytes"
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/text"
 )
 
 type record struct {
-	ID, Withdrawn    string
-	Aliases          []string
-	Affected         []affected
+	ID, Withdrawn, Summary string
+	Aliases                []string
+	Affected               []affected
+	// Each database fills this in as it likes, so no type is taken for granted.
 	DatabaseSpecific struct {
-		CWEs []string `json:"cwe_ids"`
+		CWEs     any `json:"cwe_ids"`
+		Severity any
 	} `json:"database_specific"`
-	// Vulns holds the records in a reply of OSV's API.
-	Vulns []record
 }
 
 type affected struct {
@@ -72,101 +64,78 @@ func order(ecosystem string) func(a, b event) int {
 const fromTheStart = "0"
 
 // purlTypes lists the ecosystems whose OSV name is not their purl type.
-var purlTypes = map[string]string{"go": "golang", "crates.io": "cargo", "rubygems": "gem", "packagist": "composer"}
+var purlTypes = map[string]string{"go": "golang", "crates.io": "cargo", "rubygems": "gem", "packagist": "composer", "debian": "deb"}
+
+// indexed lists the ecosystems whose records an index keeps. Most of a whole feed is about others.
+var indexed = []string{"npm", "pypi", "golang", "cargo", "maven", "deb"}
 
 // Read returns a purl pattern for each malicious release, with its record's ID.
-// name is a JSON file, or a folder or zip of them. skipped counts the other records.
+// name is a JSON file, or a folder or zip of them, each of at most limit bytes. skipped counts the other records.
 func Read(name string, limit int64) (malicious map[string]string, skipped int, err error) {
-	files := os.DirFS(filepath.Dir(name))
-	root := filepath.Base(name)
-	if strings.EqualFold(filepath.Ext(name), ".zip") {
-		archive, err := zip.OpenReader(name)
-		if err != nil {
-			return nil, 0, fmt.Errorf("%s: %w", name, err)
-		}
-		defer archive.Close() //nolint:errcheck // it was only read
-		files = archive
-		root = "."
-	}
 	malicious = map[string]string{}
-	err = fs.WalkDir(files, root, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || (file != root && !strings.EqualFold(path.Ext(file), ".json")) {
+	records := reader{fileLimit: limit}
+	// Whoever names a file wants all of it revoked, so only what is no record at all may be passed over.
+	records.odd = func(err error) error {
+		if errors.Is(err, errNoID) {
+			return nil
+		}
+		return err
+	}
+	records.visit = func(r *record) error {
+		if !r.malicious() {
+			skipped++
+			return nil
+		}
+		if err := r.check(); err != nil {
 			return err
 		}
-		records, err := readFile(files, file, limit)
-		if problem.Refused(err) {
-			return err
-		} else if err != nil {
-			return fmt.Errorf("%s is not OSV: %w", file, err)
-		}
-		for _, r := range records {
-			if !r.malicious() {
-				skipped++
-				continue
-			}
-			for _, a := range r.Affected {
-				for _, pattern := range a.patterns() {
-					if policy.Identify(pattern).Name == "" || a.Package.Ecosystem == "" || strings.Contains(pattern, " ") {
-						return fmt.Errorf("%s: record %s does not name a package (%s)", file, r.ID, pattern)
-					}
-					malicious[pattern] = r.ID
-				}
+		for _, a := range r.Affected {
+			for _, pattern := range a.patterns() {
+				malicious[pattern] = r.ID
 			}
 		}
 		return nil
-	})
-	if err == nil && len(malicious) == 0 {
+	}
+	if err = records.read(name); err == nil && len(malicious) == 0 {
 		err = fmt.Errorf("%s has no record of a malicious package", name)
 	}
 	return malicious, skipped, err
 }
 
-func readFile(files fs.FS, name string, limit int64) (records []record, err error) {
-	f, err := files.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if err != nil {
-		return nil, err
-	}
-	if int64(len(data)) > limit {
-		return nil, problem.Refuse("%s: it is over the limit of %d bytes for a document", name, limit).
-			Hint("the limits block of the policy can raise it")
-	}
-	if data = bytes.TrimSpace(text.TrimBOM(data)); bytes.HasPrefix(data, []byte("[")) {
-		return records, json.Unmarshal(data, &records)
-	}
-	for values := json.NewDecoder(bytes.NewReader(data)); ; {
-		var r record
-		if err := values.Decode(&r); err == io.EOF {
-			return records, nil
-		} else if err != nil {
-			return nil, err
-		}
-		records = append(records, r.Vulns...)
-		if r.ID != "" {
-			records = append(records, r)
-		}
-	}
-}
-
-func (r record) malicious() bool {
+func (r *record) malicious() bool {
 	const embeddedMaliciousCode = "CWE-506"
-	return r.Withdrawn == "" && (slices.Contains(r.DatabaseSpecific.CWEs, embeddedMaliciousCode) ||
+	weaknesses, _ := r.DatabaseSpecific.CWEs.([]any)
+	return r.Withdrawn == "" && (slices.Contains(weaknesses, any(embeddedMaliciousCode)) ||
 		slices.ContainsFunc(append(r.Aliases, r.ID), func(id string) bool { return strings.HasPrefix(id, "MAL-") }))
 }
 
-func (a affected) patterns() (patterns []string) {
-	ecosystem := strings.ToLower(a.Package.Ecosystem)
-	ecosystem = cmp.Or(purlTypes[ecosystem], ecosystem)
-	add := func(version string) {
-		patterns = append(patterns, policy.Pattern{Ecosystem: ecosystem, Name: a.Package.Name, Version: version}.String())
+// check finds fault with a record of malware that could match nothing.
+func (r *record) check() error {
+	for _, a := range r.Affected {
+		for _, pattern := range a.patterns() {
+			if policy.Identify(pattern).Name == "" || a.Package.Ecosystem == "" || strings.Contains(pattern, " ") {
+				return fmt.Errorf("record %s does not name a package (%s)", r.ID, pattern)
+			}
+		}
 	}
-	for _, version := range a.Versions {
-		add(version)
-	}
+	return nil
+}
+
+// ecosystem returns the purl type, and what follows a colon, such as the 12 of Debian:12.
+func (a affected) ecosystem() (purlType, suffix string) {
+	name, suffix, _ := strings.Cut(strings.ToLower(a.Package.Ecosystem), ":")
+	return cmp.Or(purlTypes[name], name), suffix
+}
+
+// A span is a range of affected versions.
+type span struct {
+	// Bounds is written as in a policy.Pattern, and is empty for all versions.
+	Bounds string `json:"b,omitzero"`
+	Fixed  string `json:"f,omitzero"`
+}
+
+func (a affected) spans() (spans []span) {
+	ecosystem, _ := a.ecosystem()
 	for _, r := range a.Ranges {
 		if r.Type == "GIT" {
 			continue
@@ -182,19 +151,32 @@ func (a affected) patterns() (patterns []string) {
 					bounds = []string{">=" + e.Introduced}
 				}
 			case e.Fixed != "" && open:
-				add(strings.Join(append(bounds, "<"+e.Fixed), ","))
+				spans = append(spans, span{strings.Join(append(bounds, "<"+e.Fixed), ","), e.Fixed})
 				open = false
 			case e.LastAffected != "" && open:
-				add(strings.Join(append(bounds, "<="+e.LastAffected), ","))
+				spans = append(spans, span{Bounds: strings.Join(append(bounds, "<="+e.LastAffected), ",")})
 				open = false
 			}
 		}
 		if open {
-			add(strings.Join(bounds, ","))
+			spans = append(spans, span{Bounds: strings.Join(bounds, ",")})
 		}
 	}
-	if len(patterns) == 0 {
-		add("")
+	return spans
+}
+
+// patterns returns what a record of malware covers. If it gives no version, that is all of them.
+func (a affected) patterns() (patterns []string) {
+	versions := slices.Clone(a.Versions)
+	for _, s := range a.spans() {
+		versions = append(versions, s.Bounds)
+	}
+	if len(versions) == 0 {
+		versions = []string{""}
+	}
+	ecosystem, _ := a.ecosystem()
+	for _, version := range versions {
+		patterns = append(patterns, policy.Pattern{Ecosystem: ecosystem, Name: a.Package.Name, Version: version}.String())
 	}
 	return patterns
 }

@@ -40,10 +40,12 @@ type Policy struct {
 	Images   []Image
 	// OSV is where the feed of advisories lies, and Queue where proposals go. Each is an address, a path, or empty.
 	OSV, Queue string
-	packages   []packageRule
-	profiles   map[string]Profile
-	plugins    map[string]Plugin
-	projects   []projectGrants
+	// Ignored holds the IDs of the feed's records that count for nothing.
+	Ignored  []string
+	packages []packageRule
+	profiles map[string]Profile
+	plugins  map[string]Plugin
+	projects []projectGrants
 }
 
 // A Source is a registry and the names that only it may supply.

@@ -75,6 +75,13 @@ func (a Approval) Admits(purl string) bool {
 func (p *Policy) readAdvisories(b *block) {
 	b.require("osv")
 	b.text("osv", parsed(&p.OSV, location("http", "https")))
+	b.list("ignore", func(id string) error {
+		if id = strings.TrimSpace(id); !strings.Contains(id, "-") || strings.ContainsAny(id, "*/ ") {
+			return problem.Fail("%q is not the ID of an advisory", id).Hint("write it like MAL-2026-1234")
+		}
+		p.Ignored = append(p.Ignored, id)
+		return nil
+	})
 }
 
 func (p *Policy) readQueue(b *block) {
@@ -113,6 +120,9 @@ func (p *Policy) describeTeam(f facts) {
 	}
 	if p.OSV != "" {
 		f.restrict("packages are checked against the advisories at %s", p.OSV)
+	}
+	for _, id := range p.Ignored {
+		f.permit("the advisory %s is ignored", id)
 	}
 	if p.Queue != "" {
 		f.permit("proposals go to the queue at %s", p.Queue)

@@ -115,3 +115,6 @@ const ShimsName = "provgate-shims"
 
 // Shims has the commands that lead into provgate. The user puts it first on PATH.
 func (d Dirs) Shims() string { return filepath.Join(d.Data, ShimsName) }
+
+// Advisories holds an index of each feed that a policy has named.
+func (d Dirs) Advisories() string { return filepath.Join(d.Cache, "advisories") }

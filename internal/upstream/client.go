@@ -42,6 +42,8 @@ var (
 	ErrDenied   = errors.New("denied access")
 	ErrRejected = errors.New("answered")
 	ErrOffline  = errors.New("--offline forbids connections")
+	// ErrUnchanged answers a request with Unless.
+	ErrUnchanged = errors.New("not modified")
 )
 
 // A Client fetches from sources.
@@ -106,6 +108,8 @@ type Request struct {
 	// Head asks only whether it exists. Reply, if set, is filled in before the body is passed on.
 	Head  bool
 	Reply *Reply
+	// Unless is the reply with which the caller got the copy that it has.
+	Unless *Reply
 }
 
 // JSON is what to accept of a source that has nothing else.
@@ -116,6 +120,7 @@ type Reply struct {
 	// URL is where the redirects ended.
 	URL      *url.URL
 	Modified time.Time
+	ETag     string
 	// Next is the address of the following page, if there is one.
 	Next string
 }
@@ -221,6 +226,11 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	} else {
 		r.Header.Set("Accept-Encoding", "identity")
 	}
+	if had := request.Unless; had != nil && had.ETag != "" {
+		r.Header.Set("If-None-Match", had.ETag)
+	} else if had != nil && !had.Modified.IsZero() {
+		r.Header.Set("If-Modified-Since", had.Modified.UTC().Format(http.TimeFormat))
+	}
 	response, err := c.http().Do(r)
 	if err != nil {
 		return nil, withoutSecrets(err)
@@ -228,6 +238,8 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	defer response.Body.Close()
 
 	switch code := response.StatusCode; {
+	case code == http.StatusNotModified && request.Unless != nil:
+		return response, permanent{ErrUnchanged}
 	case code == http.StatusNotFound || code == http.StatusGone:
 		return response, permanent{fmt.Errorf("%s: %w", r.URL.Host, ErrNotFound)}
 	case code == http.StatusUnauthorized || code == http.StatusForbidden || code == http.StatusProxyAuthRequired:
@@ -241,6 +253,7 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	}
 	if request.Reply != nil {
 		request.Reply.URL = response.Request.URL
+		request.Reply.ETag = response.Header.Get("ETag")
 		request.Reply.Next = nextPage(response)
 		request.Reply.Modified, _ = http.ParseTime(response.Header.Get("Last-Modified")) // zero if it is not given
 	}
