@@ -36,6 +36,8 @@ type Ask struct {
 	// Relocate says that the client reaches only Base, so an index must give addresses below it.
 	Relocate bool
 	Reply    *Document
+	// Tool is the program that asks a mirror, by its own account. It decides only how a reason is told.
+	Tool string
 }
 
 func (a Ask) String() string { return manifest.Package{Name: a.Name, Version: a.Version}.String() }
@@ -54,6 +56,8 @@ var ErrUnknownName = errors.New("unknown name")
 type Document struct {
 	ContentType string
 	Body        []byte
+	// Omitted is what the source has beside.
+	Omitted []Omission
 }
 
 // Inside describes the sandbox to one ecosystem.

@@ -75,6 +75,10 @@ type Mirror struct {
 	Relocating []string
 	// AlsoDefault says that each of Config.Also counts as a default source.
 	AlsoDefault bool
+	// Explain, if set, returns an index that mentions its omissions, of which it has some. If it lists nothing, the error says why.
+	Explain func(ask Ask, index Document) (Document, error)
+	// Refusal, if set, returns the form of a refusal, where that depends on the tool. reason is printable ASCII.
+	Refusal func(ask Ask, reason string) Refusal
 }
 
 // Settings point a tool at a mirror. They may hold its {url}, {hostname} and {host}, its {place}, which is

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"context"
 	"crypto"
 	_ "crypto/md5"  // for crypto.MD5
 	_ "crypto/sha1" // for crypto.SHA1
@@ -94,7 +95,7 @@ func (d *delivery) send(w http.ResponseWriter, r *http.Request) error {
 	case d.ask.Kind == ecosystem.Fixed:
 		return d.write(w, r, d.ask.Reply.ContentType, bytes.NewReader(d.ask.Reply.Body))
 	case d.ask.Kind == ecosystem.Index:
-		document, err := d.catalog.Index(r.Context(), d.ask)
+		document, err := d.index(r.Context())
 		if err != nil {
 			return err
 		}
@@ -123,6 +124,16 @@ func (d *delivery) send(w http.ResponseWriter, r *http.Request) error {
 		d.caller.Fetched(purl)
 	}
 	return d.write(w, r, opaque, blob)
+}
+
+// index tells a mirror's client of what is left out, in the way that its tool shows.
+func (d *delivery) index(ctx context.Context) (ecosystem.Document, error) {
+	document, err := d.catalog.Index(ctx, d.ask)
+	explain := d.Ecosystem.Traits().Mirror.Explain
+	if err != nil || len(document.Omitted) == 0 || explain == nil || d.ask.Tool == "" {
+		return document, err
+	}
+	return explain(d.ask, document)
 }
 
 const opaque = "application/octet-stream"
@@ -182,5 +193,10 @@ func (d *delivery) fail(w http.ResponseWriter, err error) {
 		err = problem.Fail("%w", err).Hint("to approve it: %s", d.caller.Remedy(d.Ecosystem, d.ask))
 	}
 	d.caller.RefusedPackage(d.ask.String(), err)
+	if form := d.Ecosystem.Traits().Mirror.Refusal; form != nil && d.ask.Tool != "" {
+		line := fmt.Sprintf("%.2000s", ecosystem.Telling(err))
+		refuseWith(w, form(d.ask, line), line)
+		return
+	}
 	refuseAs(w, d.Ecosystem.Traits().Refusals, err)
 }

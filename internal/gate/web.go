@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -122,15 +121,13 @@ func (g *Gate) admit(caller Caller, to policy.Endpoint) (private bool, err error
 func refuse(w http.ResponseWriter, reason error) { refuseAs(w, ecosystem.ErrorJSON, reason) }
 
 // refuseAs puts the reason wherever some client shows it: the reason phrase, npm's
-// header and the body. It is always 403, because clients retry a 5xx.
+// header and the body. It is 403, because clients retry a 5xx.
 func refuseAs(w http.ResponseWriter, mediaType string, reason error) {
-	message := strings.Join(append([]string{"provgate: " + reason.Error()}, problem.Hints(reason)...), "; ")
-	line := strings.Map(func(r rune) rune {
-		if r < ' ' || r > '~' {
-			return '?'
-		}
-		return r
-	}, message)
+	refuseWith(w, ecosystem.Refusal{Status: http.StatusForbidden, ContentType: mediaType}, ecosystem.Telling(reason))
+}
+
+func refuseWith(w http.ResponseWriter, form ecosystem.Refusal, line string) {
+	mediaType := form.ContentType
 	body := []byte(line)
 	if field := map[string]string{ecosystem.ErrorJSON: "error", ecosystem.ProblemJSON: "detail"}[mediaType]; field != "" {
 		body, _ = json.Marshal(map[string]string{field: line}) // a map of strings always encodes
@@ -140,10 +137,10 @@ func refuseAs(w http.ResponseWriter, mediaType string, reason error) {
 	// net/http writes only the standard phrase.
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		http.Error(w, string(body), http.StatusForbidden)
+		http.Error(w, string(body), form.Status)
 		return
 	}
 	defer conn.Close()
-	_, _ = fmt.Fprintf(conn, "HTTP/1.1 403 %.400s\r\nnpm-notice: %.2000s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"+
-		"Connection: close\r\nContent-Length: %d\r\n\r\n%s\n", line, line, mediaType, len(body)+1, body)
+	_, _ = fmt.Fprintf(conn, "HTTP/1.1 %d %.400s\r\nnpm-notice: %.2000s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"+
+		"Connection: close\r\nContent-Length: %d\r\n\r\n%s\n", form.Status, line, line, mediaType, len(body)+1, body)
 }

@@ -201,8 +201,12 @@ func (s *shelf) sectionFor(r *http.Request) (*section, string) {
 }
 
 func (s *section) relocatedBy(userAgent string) bool {
-	tool, _, _ := strings.Cut(userAgent, "/")
-	return slices.Contains(s.Ecosystem.Traits().Mirror.Relocating, tool)
+	return slices.Contains(s.Ecosystem.Traits().Mirror.Relocating, toolOf(userAgent))
+}
+
+// toolOf returns the name before a user agent's version.
+func toolOf(userAgent string) string {
+	return userAgent[:strings.IndexAny(userAgent+"/", "/ ")]
 }
 
 func (s *section) route(base, path, userAgent string, hasToken bool) ecosystem.Ask {
@@ -212,6 +216,7 @@ func (s *section) route(base, path, userAgent string, hasToken bool) ecosystem.A
 		ask = mirror.Route(s.config, base, path, hasToken)
 	}
 	ask.Base = cmp.Or(ask.Base, base)
+	ask.Tool = toolOf(userAgent)
 	// A tool that relocates the public registry's addresses by itself is given those, which keeps this mirror out of its lockfile.
 	ask.Relocate = !s.relocatedBy(userAgent) || s.usual != s.config.Public || s.private[ask.Name]
 	return ask

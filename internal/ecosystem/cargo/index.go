@@ -164,7 +164,7 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 		facts.Source = source
 		offer.Latest = l.Version
 		if err := judge(facts); err != nil {
-			offer.Withheld[l.Version] = err
+			offer.Omit(facts, err)
 		} else {
 			offer.Body = append(append(offer.Body, l.raw...), '\n')
 		}

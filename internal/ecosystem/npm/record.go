@@ -2,12 +2,10 @@ package npm
 
 import (
 	"context"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/problem"
 )
 
 // Offer passes each acceptable version's description on untouched, so that npm writes the lockfile it would write outside.
@@ -31,9 +29,10 @@ func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, j
 			err = judge(pin.Package)
 		}
 		if err != nil {
-			offer.Withheld[version.name] = err
+			pin.Listing = string(version.value)
+			offer.Omit(pin.Package, err)
 			p.withheld = append(p.withheld, version)
-			p.reason = strings.Join(append([]string{"provgate: " + err.Error()}, problem.Hints(err)...), "; ")
+			p.reason = ecosystem.Telling(err)
 			continue
 		}
 		p.versions = append(p.versions, version)
@@ -45,7 +44,9 @@ func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, j
 		}
 	}
 	r.offered.Store(source+" "+name, listed)
-	offer.Document, err = p.document(name)
+	index, err := p.document(name)
+	offer.ContentType = index.ContentType
+	offer.Body = index.Body
 	return offer, err
 }
 

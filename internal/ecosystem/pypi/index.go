@@ -201,13 +201,17 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 			offer.Latest = version
 		}
 		if err := judge(pin.Package); err != nil {
-			offer.Withheld[version] = err
+			entry, _ := json.Marshal(file, ecosystem.Lenient) // it was read from JSON or from text
+			pin.Listing = string(entry)
+			offer.Omit(pin.Package, err)
 			continue
 		}
 		kept = append(kept, file)
 		offer.Addresses[file.URL] = ecosystem.Ask{Kind: ecosystem.Artifact, Name: ask.Name, Version: version, File: file.Name}
 		offer.Addresses[file.URL+".metadata"] = ecosystem.Ask{Kind: ecosystem.Index, Name: ask.Name, File: file.Name + ".metadata"}
 	}
-	offer.Document, err = document(ask, kept)
+	index, err := document(ask, kept)
+	offer.ContentType = index.ContentType
+	offer.Body = index.Body
 	return offer, err
 }
