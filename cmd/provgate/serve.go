@@ -58,6 +58,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 	flags.StringVar(&o.Cert, "tls-cert", "", "speak TLS with the certificates in `FILE`")
 	flags.StringVar(&o.Key, "tls-key", "", "the `FILE` with the certificate's key")
 	flags.StringVar(&o.Store, "store", "", "share artifacts with other replicas at `LOCATION`: s3://BUCKET/PREFIX or a folder")
+	flags.StringVar(&o.Queue, "queue", "", "serve the team's queue under /queue/, and keep it at `LOCATION`: s3://BUCKET/PREFIX or a folder")
 	flags.StringVar(&client, "print-config", "",
 		"print the settings for `CLIENT` (npm, pnpm, yarn, bun, pip, uv, go, cargo, maven, gradle, apt) and exit")
 	selectionFlags(command, &o.All, &o.Manifests)

@@ -34,8 +34,8 @@ type Stock struct {
 
 // Approved is the catalog of verified manifests.
 type Approved struct {
-	byName    map[string][]approvedPackage
-	byAddress map[string]approvedPackage
+	byName    map[string][]*approvedPackage
+	byAddress map[string]*approvedPackage
 	sources   []string
 	traits    *ecosystem.Traits
 	index     func() (ecosystem.Indexer, error)
@@ -50,9 +50,7 @@ type approvedPackage struct {
 // NewApproved indexes the manifests of one ecosystem. check is asked again at
 // each request, so that a revocation reaches a gate that is already running.
 func NewApproved(eco ecosystem.Ecosystem, approvals []Stock, check func(*manifest.Verified, manifest.Package) error) (*Approved, error) {
-	a := &Approved{
-		byName: map[string][]approvedPackage{}, byAddress: map[string]approvedPackage{}, check: check, traits: eco.Traits(),
-	}
+	a := newApproved(eco, check)
 	var plans [][]byte
 	for _, approval := range approvals {
 		packages, packagesErr := approval.Manifest.Packages()
@@ -62,22 +60,31 @@ func NewApproved(eco ecosystem.Ecosystem, approvals []Stock, check func(*manifes
 		}
 		plans = append(plans, plan)
 		for _, p := range packages {
-			for _, address := range append([]string{p.URL}, p.Aliases...) {
-				if address != "" { // which is the address of every request by name
-					a.byAddress[Plain(address)] = approvedPackage{p, approval}
-				}
-			}
-			if p.Source == "" || slices.ContainsFunc(a.byName[p.Name], func(other approvedPackage) bool { return other.PURL == p.PURL }) {
-				continue
-			}
-			a.byName[p.Name] = append(a.byName[p.Name], approvedPackage{p, approval})
-			if !slices.Contains(a.sources, p.Source) {
-				a.sources = append(a.sources, p.Source)
-			}
+			a.add(p, approval)
 		}
 	}
 	a.index = sync.OnceValues(func() (ecosystem.Indexer, error) { return eco.Index(plans) })
 	return a, nil
+}
+
+func newApproved(eco ecosystem.Ecosystem, check func(*manifest.Verified, manifest.Package) error) *Approved {
+	return &Approved{byName: map[string][]*approvedPackage{}, byAddress: map[string]*approvedPackage{}, check: check, traits: eco.Traits()}
+}
+
+func (a *Approved) add(p manifest.Package, approval Stock) {
+	approved := &approvedPackage{p, approval}
+	for _, address := range append([]string{p.URL}, p.Aliases...) {
+		if address != "" { // which is the address of every request by name
+			a.byAddress[Plain(address)] = approved
+		}
+	}
+	if p.Source == "" || slices.ContainsFunc(a.byName[p.Name], func(other *approvedPackage) bool { return other.PURL == p.PURL }) {
+		return
+	}
+	a.byName[p.Name] = append(a.byName[p.Name], approved)
+	if !slices.Contains(a.sources, p.Source) {
+		a.sources = append(a.sources, p.Source)
+	}
 }
 
 // Sources implements Catalog.
@@ -95,7 +102,10 @@ func Plain(address string) string {
 // At implements Catalog.
 func (a *Approved) At(address string) (ecosystem.Ask, bool) {
 	p, pinned := a.byAddress[address]
-	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: p.Name, Version: p.Version, File: p.File, Address: address}, pinned
+	if !pinned {
+		return ecosystem.Ask{}, false
+	}
+	return ecosystem.Ask{Kind: ecosystem.Artifact, Name: p.Name, Version: p.Version, File: p.File, Address: address}, true
 }
 
 // Index lists the approved versions of a name, and no others.

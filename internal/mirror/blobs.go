@@ -94,8 +94,11 @@ func (v *verified) open() io.ReadSeekCloser {
 	return onDisk{file, v}
 }
 
+// A proof returns a manifest that pins an artifact.
+type proof func() (*manifest.Verified, error)
+
 // open fetches an artifact once, however many ask. That goes on if they leave.
-func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
+func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m proof, p manifest.Package) (io.ReadSeekCloser, error) {
 	b.mu.RLock()
 	known := b.known[p.Digest]
 	b.mu.RUnlock()
@@ -124,7 +127,11 @@ func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Ve
 	return nil, fmt.Errorf("%s: its file in the store keeps changing", p)
 }
 
-func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, m *manifest.Verified, p manifest.Package) (*verified, error) {
+func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, pinning proof, p manifest.Package) (*verified, error) {
+	m, err := pinning()
+	if err != nil {
+		return nil, err
+	}
 	file, err := b.local.Blob(m, p.Digest)
 	b.mu.RLock()
 	shared := b.inShared[p.Digest]

@@ -15,6 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/queue"
 )
 
 // A client that takes less than this is cut off.
@@ -126,6 +127,8 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(e, "provgate: this page is read-only", http.StatusMethodNotAllowed)
 	case r.URL.Path == "/":
 		m.page(e, current)
+	case m.Queue != "" && strings.HasPrefix(r.URL.Path, queue.Path):
+		m.serveQueue(e, r)
 	case m.Anonymous && m.logIn(e, r):
 	case gate.IsImagePath(r.URL.Path):
 		current.gallery.deliver(e, r)

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,7 +39,11 @@ type Options struct {
 	// Cert and Key are PEM files.
 	Cert, Key string
 	// Store is where replicas share blobs.
-	Store     string
+	Store string
+	// Admit lets the mirror approve what a client with that scope asks for.
+	Admit bool
+	// Queue is where it keeps the queue that it serves to its clients.
+	Queue     string
 	AccessLog io.Writer
 }
 
@@ -57,6 +62,13 @@ type server struct {
 	log     *accessLog
 	// stranger stands for every client without a token.
 	stranger *holder
+	// queueHandler is nil without Queue.
+	queueHandler http.Handler
+
+	// stocking is held from reading a state of the trust repository until its shelf is in place. It guards ledger, keys and session.
+	stocking sync.Mutex
+	ledger   *ledger
+	proofs   proofs
 
 	shelf       atomic.Pointer[shelf]
 	tokens      atomic.Pointer[tokens]
@@ -69,11 +81,15 @@ type server struct {
 // Serve answers until ctx ends, and then finishes what it has begun.
 func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	m := &server{Options: o, session: s, stats: &stats{counters: map[series]int64{}}, log: newAccessLog(o.AccessLog)}
+	m.ledger = newLedger()
 	m.blobs = &blobs{local: s.Store, stats: m.stats, known: map[manifest.Digest]*verified{}, inShared: map[manifest.Digest]bool{}}
 	if o.Store != "" && !s.Offline {
 		if m.blobs.shared, err = objects.Open(s.Project.Locate(o.Store)); err != nil {
 			return err
 		}
+	}
+	if o.Queue != "" {
+		m.Queue = s.Project.Locate(o.Queue)
 	}
 	address, err := net.ResolveTCPAddr("tcp", o.Listen)
 	if err != nil {
@@ -86,12 +102,15 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	m.stranger = stranger(o)
 	m.Anonymous = o.Anonymous || o.TokenFile == ""
 	if !o.All {
-		if m.keys, err = s.Selected(false, o.Manifests); err != nil && (!errors.Is(err, project.ErrNoLockfile) || len(s.Policy.Images) == 0) {
+		if m.keys, err = s.Selected(false, o.Manifests); err != nil && (!errors.Is(err, project.ErrNoLockfile) || m.needsProject()) {
 			return err
 		}
 	}
 	if err := errors.Join(m.readSecrets(), m.restock(s.Repo)); err != nil {
 		return err
+	}
+	if o.Queue != "" {
+		m.queueHandler = m.shelf.Load().queue.Handler()
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
 	if err != nil {
@@ -148,15 +167,7 @@ func (m *server) run(ctx context.Context, listener net.Listener) error {
 func (m *server) watch(ctx context.Context) {
 	var reported string
 	for tick := time.Tick(pollEvery); ctx.Err() == nil; <-tick {
-		current := m.shelf.Load()
-		repo, err := current.repo.Refresh()
-		if err == nil && (m.reselect(repo, repo != current.repo) || repo != current.repo || current.broken != nil) {
-			err = m.restock(repo)
-		}
-		if err != nil {
-			m.shelf.Store(&shelf{repo: current.repo, broken: err})
-		}
-		err = errors.Join(err, m.readSecrets())
+		err := errors.Join(m.renew((*trust.Repository).Refresh), m.readSecrets())
 		if err == nil {
 			reported = ""
 		} else if err.Error() != reported {
@@ -164,6 +175,26 @@ func (m *server) watch(ctx context.Context) {
 			reported = err.Error()
 		}
 	}
+}
+
+// renew moves the mirror to the state that next returns, which must be no older than the one that it is handed.
+func (m *server) renew(next func(*trust.Repository) (*trust.Repository, error)) error {
+	m.stocking.Lock()
+	defer m.stocking.Unlock()
+	current := m.shelf.Load()
+	repo, err := next(current.repo)
+	if err == nil && (m.reselect(repo, repo != current.repo) || repo != current.repo || current.broken != nil) {
+		err = m.restock(repo)
+	}
+	if err != nil {
+		m.shelf.Store(&shelf{repo: current.repo, broken: err})
+	}
+	return err
+}
+
+// needsProject reports whether there would be nothing to serve without a lockfile.
+func (m *server) needsProject() bool {
+	return len(m.session.Policy.Images) == 0 && !m.Admit && m.queueLocation(m.session.Policy) == ""
 }
 
 // reselect reports whether the project now has other manifests. While one of its lockfiles is not approved, the last selection stands.

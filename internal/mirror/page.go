@@ -62,7 +62,7 @@ func (m *server) page(e *exchange, current *shelf) {
 				continue
 			}
 			rows++
-			shown.Rows = append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(p), ", "), provenance.Repository})
+			shown.Rows = append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(*p), ", "), provenance.Repository})
 		}
 		if rows < maxRows || len(shown.Rows) > 0 {
 			data.Manifests = append(data.Manifests, shown)

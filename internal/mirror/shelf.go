@@ -5,21 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/provgate/provgate/internal/ecosystem"
-	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/gate"
-	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/queue"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
@@ -38,22 +36,34 @@ type shelf struct {
 	manifests []shelved
 	// served counts the manifests that are not refused.
 	served int
+	policy *policy.Policy
+	// queue is nil unless this mirror can write one.
+	queue *queue.Queue
+	// basis differs between two shelves unless all that lies between them is releases that were approved one by one.
+	basis string
+	// revoked holds why such an approval was revoked, by its key.
+	revoked map[string]error
 }
 
 type shelved struct {
 	manifest.Summary
-	Packages []manifest.Package
+	// Packages leaves out those that are refused by themselves, while the manifest stands.
+	Packages []*manifest.Package
 	Refusal  error
 }
 
 // A section is one ecosystem's part of a shelf.
 type section struct {
 	gate.Service
-	catalog   gate.Catalog
-	config    *ecosystem.Config
-	usual     string
-	fetcher   *fetch.Fetcher
-	approvals []gate.Stock
+	catalog gate.Catalog
+	config  *ecosystem.Config
+	usual   string
+	fetcher *fetch.Fetcher
+	// packages are those that are served, and holders has for each digest a manifest that pins it.
+	packages []*manifest.Package
+	holders  map[manifest.Digest]*record
+	// standing lists the manifests that are not refused.
+	standing []*record
 	// private holds the names that take a token, and withdrawn why a manifest that has a name is refused.
 	private   map[string]bool
 	withdrawn map[string]error
@@ -61,58 +71,12 @@ type section struct {
 	secretive map[string]bool
 }
 
-func (m *server) restock(repo *trust.Repository) error {
-	signed, err := policy.Parse("sandbox.hcl", repo.Policy())
-	if err != nil {
-		return err
-	}
-	next := &shelf{repo: repo, sections: map[string]*section{}}
-	for _, eco := range all.Ecosystems {
-		if next.sections[eco.Name()], err = m.newSection(eco, signed); err != nil {
-			return err
-		}
-	}
-	next.gallery = gallery{fetcher: m.session.Sources.Images(), withdrawn: map[string]error{}, private: map[string]func() bool{}}
-	next.gallery.fetcher.Limits = signed.Limits
-	keys := m.keys
-	if m.All {
-		listed, err := repo.Keys()
-		keys = slices.Sorted(maps.Keys(listed))
-		if err != nil {
-			return err
-		}
-	} else if len(m.Manifests) == 0 && len(signed.Images) > 0 { // images belong to no project
-		images, err := session.ImageKeys(repo)
-		keys = slices.Concat(keys, images)
-		if err != nil {
-			return err
-		}
-	}
-	for _, key := range keys {
-		if err := next.add(key, m.blobs); err != nil {
-			return err
-		}
-	}
-	// The shelf itself is replaced when anything is revoked or expires.
-	accepted := func(*manifest.Verified, manifest.Package) error { return nil }
-	for _, s := range next.sections {
-		if s.catalog, err = gate.NewApproved(s.Ecosystem, s.approvals, accepted); err != nil {
-			return err
-		}
-	}
-	if next.gallery.Images, err = gate.NewImages(next.gallery.approvals, next.gallery.withdrawn, accepted); err != nil {
-		return err
-	}
-	m.shelf.Store(next)
-	return nil
-}
-
 func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*section, error) {
 	config, err := m.session.Sources.Config(eco, m.session.Project.Dir)
 	if err != nil {
 		return nil, err
 	}
-	s := &section{config: config, private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{}}
+	s := &section{config: config}
 	s.Ecosystem = eco
 	s.usual = ecosystem.Inside{Sources: signed.SourcesOf(eco.Name())}.Default(config)
 	client := upstream.New(config.Access, m.session.Offline)
@@ -138,50 +102,26 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 	return s, nil
 }
 
-// add shelves a manifest. One that is refused is remembered only to say why.
-func (s *shelf) add(key string, blobs *blobs) error {
-	verified, refusal := s.repo.Manifest(key)
-	if refusal != nil && !problem.Refused(refusal) && !errors.Is(refusal, trust.ErrNotFound) {
-		return refusal
+// emptied returns a section with s's connections to the sources, and no packages.
+func (s *section) emptied() *section {
+	return &section{
+		Service: s.Service, config: s.config, usual: s.usual, fetcher: s.fetcher, holders: map[manifest.Digest]*record{},
+		private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{},
 	}
-	entry := shelved{Refusal: refusal}
-	if refusal == nil {
-		packages, err := verified.Packages()
-		entry.Summary = verified.Summary()
-		entry.Packages = packages
-		if err != nil {
-			return err
-		}
-	} else if was, err := s.repo.Approved(key); err == nil {
-		entry.Name = was.Name
-		entry.Ecosystem = was.Ecosystem
-		entry.Packages = was.Packages
-	}
-	isImage := entry.Ecosystem == oci.Name && len(entry.Packages) > 0
-	section := s.sections[entry.Ecosystem]
-	if !isImage && section == nil {
-		return nil // an install script's download, or one that nobody vouches for
-	}
-	s.manifests = append(s.manifests, entry)
-	if refusal == nil {
-		s.served++
-	}
-	if isImage {
-		s.gallery.add(verified, entry, blobs)
-		return nil
-	}
-	secretive := refusal != nil && slices.ContainsFunc(entry.Packages, section.isPrivate)
-	for _, p := range entry.Packages {
-		section.private[p.Name] = section.private[p.Name] || section.isPrivate(p)
-		if refusal != nil {
-			section.withdrawn[p.Name] = refusal
-			section.secretive[p.Name] = secretive
+}
+
+// plans returns each part of the standing manifests' plans once.
+func (s *section) plans() (plans [][]byte) {
+	taken := map[unique.Handle[string]]bool{}
+	for _, r := range s.standing {
+		for _, part := range r.plans {
+			if !taken[part] {
+				taken[part] = true
+				plans = append(plans, []byte(part.Value()))
+			}
 		}
 	}
-	if refusal == nil { // a refused manifest holds no other up
-		section.approvals = append(section.approvals, blobs.stock(verified, section.fetcher))
-	}
-	return nil
+	return plans
 }
 
 // isPrivate is true of all but the public registry, and a default source that asks for no credentials.
@@ -210,7 +150,7 @@ func hasPrefixOf[V any](byPrefix map[string]V, place string) bool {
 // stock has a manifest's artifacts opened through b.
 func (b *blobs) stock(verified *manifest.Verified, fetcher *fetch.Fetcher) gate.Stock {
 	open := func(ctx context.Context, m *manifest.Verified, p manifest.Package) (io.ReadSeekCloser, error) {
-		return b.open(ctx, fetcher, m, p)
+		return b.open(ctx, fetcher, func() (*manifest.Verified, error) { return m, nil }, p)
 	}
 	return gate.Stock{Manifest: verified, Open: open}
 }

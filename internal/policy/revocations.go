@@ -98,8 +98,14 @@ func (r *Revocations) Package(pkg manifest.Package) error {
 	return nil
 }
 
+// A Head is as much of a verified manifest as a revocation can name.
+type Head interface {
+	Summary() manifest.Summary
+	Digest() manifest.Digest
+}
+
 // Manifest refuses a manifest that was revoked by its key or by its digest.
-func (r *Revocations) Manifest(m *manifest.Verified) error {
+func (r *Revocations) Manifest(m Head) error {
 	for _, what := range []string{ManifestPrefix + m.Summary().Key, string(m.Digest())} {
 		if entry, ok := r.exact[what]; ok {
 			return entry.refuse("the manifest of " + m.Summary().Name)

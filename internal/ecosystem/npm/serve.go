@@ -54,12 +54,9 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range p.Entries {
-			if described[e.PURL], err = withoutExtension(e.Raw); err != nil {
-				return nil, err
-			}
+		if err := p.describeIn(described); err != nil {
+			return nil, err
 		}
-		maps.Copy(described, p.Described)
 	}
 	return ecosystem.IndexApproved(plans, func(ask ecosystem.Ask, versions []manifest.Package) (ecosystem.Document, error) {
 		name := ask.Name
@@ -88,6 +85,17 @@ func (Ecosystem) Index(plans [][]byte) (ecosystem.Indexer, error) {
 		}
 		return p.document(name)
 	})
+}
+
+// describeIn adds what the plan says of each purl.
+func (p plan) describeIn(described map[string]jsontext.Value) (err error) {
+	for _, e := range p.Entries {
+		if described[e.PURL], err = withoutExtension(e.Raw); err != nil {
+			return err
+		}
+	}
+	maps.Copy(described, p.Described)
+	return nil
 }
 
 // withoutExtension takes out the dependencies that the project's packageExtensions added. npm refuses to add them twice.
