@@ -13,8 +13,9 @@
 //   - enough distinct approvers signed a link over these bytes;
 //   - the Statement has a known format and has not expired.
 //
-// Only Verify fills in a [Verified], and the store and the gate accept nothing
-// else. Package tufrepo also checks each one against policy and revocations.
+// Only Verify and package tufrepo fill in a [Verified], and the store and the gate accept
+// nothing else. tufrepo also checks each one against policy and revocations. Where the policy
+// allows, it returns one for a lockfile whose every package stands in other verified manifests.
 package manifest
 
 import "errors"

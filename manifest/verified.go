@@ -13,6 +13,7 @@ import (
 	intoto "github.com/in-toto/in-toto-golang/in_toto"
 
 	"github.com/provgate/provgate/internal/metablock"
+	"github.com/provgate/provgate/internal/unsigned"
 )
 
 // ErrExpired matches the refusal of a manifest that needs a new approval.
@@ -47,12 +48,24 @@ func Verify(encoded []byte, links [][]byte, layout *Layout, now time.Time) (*Ver
 	if err != nil {
 		return nil, fmt.Errorf("%w manifest %s: %w", ErrRefused, digest.Short(), err)
 	}
-	summary, err := readSummary(encoded)
+	verified, err := newVerified(encoded, digest, approvers)
 	if err != nil {
 		return nil, err
 	}
-	if now.After(summary.Expires) {
+	if summary := verified.summary; now.After(summary.Expires) {
 		return nil, fmt.Errorf("%w %s: %w on %s", ErrRefused, summary.Name, ErrExpired, summary.Expires.Format(time.DateOnly))
+	}
+	return verified, nil
+}
+
+func init() {
+	unsigned.Verified = func(encoded []byte, approvers []string) (any, error) { return newVerified(encoded, Sum(encoded), approvers) }
+}
+
+func newVerified(encoded []byte, digest Digest, approvers []string) (*Verified, error) {
+	summary, err := readSummary(encoded)
+	if err != nil {
+		return nil, err
 	}
 	decode := sync.OnceValues(func() (*body, error) {
 		var s statement

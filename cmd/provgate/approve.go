@@ -18,7 +18,7 @@ import (
 func approveCommand(a *app) *cobra.Command {
 	o := run.RecordOptions{Stdout: os.Stdout, Ran: a.ui.Summarize}
 	var download string
-	var isTool bool
+	var isTool, own bool
 	command := &cobra.Command{
 		Use:   "approve [flags] [-- COMMAND...]",
 		Short: "Check the project's packages and sign their manifest",
@@ -36,6 +36,8 @@ Only lockfiles and the files that declare dependencies come back.`,
 			switch {
 			case download != "" && (len(args) > 0 || o.Manifest != ""):
 				return usageError{errors.New("--download stands alone")}
+			case own && (len(args) > 0 || download != ""):
+				return usageError{errors.New("--own is for the project's lockfiles as they are, and takes no command")}
 			case isTool && (len(args) == 0 || o.Manifest != ""):
 				return usageError{errors.New("--tool takes a command such as npx, and no other choice")}
 			case isTool:
@@ -62,7 +64,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 				return usageError{errors.New("--manifest needs a command to record")}
 			default:
 				if err = run.SettleRequests(cmd.Context(), s, o.Consent); err == nil {
-					approvals, err = run.Approve(cmd.Context(), s, admit.Wish{Consent: o.Consent, Afresh: true})
+					approvals, err = run.Approve(cmd.Context(), s, admit.Wish{Consent: o.Consent, Afresh: true, Own: own})
 				}
 			}
 			if err != nil {
@@ -76,6 +78,7 @@ Only lockfiles and the files that declare dependencies come back.`,
 	flags.BoolVarP(&o.Consent, "yes", "y", false, "approve without asking; every check still applies")
 	flags.StringVar(&o.Manifest, "manifest", "", "approve what the command fetches under `NAME`, for run --manifest")
 	flags.BoolVar(&isTool, "tool", false, "resolve the tool of a command such as npx anew and pin it, without running it")
+	flags.BoolVar(&own, "own", false, "give each lockfile an approval of its own, though other approvals cover its packages")
 	a.proposalFlag(command)
 	flags.StringVar(&download, "download", "", "pin what is at `URL`, for allowed install scripts to download")
 	return command

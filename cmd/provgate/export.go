@@ -58,7 +58,7 @@ func storeExport(a *app) *cobra.Command {
 			var report bundle.Report
 			if format != "bundle" {
 				err = exportSnapshot(cmd.Context(), s, format, staged.Name(), buffered)
-			} else if names, err = s.Selected(everything, names); err == nil {
+			} else if names, err = admit.Selected(cmd.Context(), s, everything, names); err == nil {
 				report, err = bundle.Export(cmd.Context(), s, buffered, names)
 			}
 			if err = errors.Join(err, buffered.Flush()); err == nil {

@@ -16,8 +16,8 @@ func sbomCommand(a *app) *cobra.Command {
 		Short:   "Write the approved packages as CycloneDX",
 		Example: "  provgate sbom > bom.cdx.json",
 		Args:    cobra.NoArgs,
-		RunE: a.looking(func(_ *cobra.Command, s *session.Session, _ []string) error {
-			inventories, err := report.Inventories(s, name)
+		RunE: a.looking(func(cmd *cobra.Command, s *session.Session, _ []string) error {
+			inventories, err := report.Inventories(cmd.Context(), s, name)
 			if err != nil {
 				return err
 			}

@@ -27,8 +27,8 @@ In a team it answers from what was last fetched, and exits with 125 if that does
 		Example: `  provgate status
   provgate status --export approval`,
 		Args: cobra.NoArgs,
-		RunE: a.with(lookOffline, func(_ *cobra.Command, s *session.Session, _ []string) error {
-			lockfiles, err := report.Status(s)
+		RunE: a.with(lookOffline, func(cmd *cobra.Command, s *session.Session, _ []string) error {
+			lockfiles, err := report.Status(cmd.Context(), s)
 			if err != nil {
 				return err
 			}
@@ -73,7 +73,21 @@ func exportApproval(s *session.Session, lockfiles []report.LockfileStatus, dir s
 	if len(lockfiles) == 0 {
 		return s.Project.NoLockfile()
 	}
-	files, err := trust.Export(s.Repo, lockfiles[len(lockfiles)-1].Key)
+	nearest := lockfiles[len(lockfiles)-1]
+	if len(nearest.CoveredBy) == 0 {
+		return writeApproval(s, nearest.Key, dir)
+	}
+	s.UI.Notice("%s rests on other approvals, so each is written to a folder of its own", nearest.Path)
+	for _, key := range nearest.CoveredBy {
+		if err := writeApproval(s, key, filepath.Join(dir, key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeApproval(s *session.Session, key, dir string) error {
+	files, err := trust.Export(s.Repo, key)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o755)
 	}
@@ -110,6 +124,9 @@ func (a *app) showStatus(s *session.Session, lockfiles []report.LockfileStatus) 
 			a.ui.Notice("warning: the approval of %s is about to expire, and must then be given again", lock.Path)
 		}
 		say("  manifest  %s (%s)", lock.Manifest.Short(), lock.Key)
+		if len(lock.CoveredBy) > 0 {
+			say("  covered   by %s; provgate why says which holds a package", text.Count(len(lock.CoveredBy), "other approval"))
+		}
 		say("  evidence  %s", evidenceCounts(lock.Evidence))
 		for _, purl := range lock.SkippedScripts {
 			say("  skipped   an install script; to allow it: %s", problem.Command("allow", "scripts:"+strings.ReplaceAll(purl, "/%40", "/@")))

@@ -99,7 +99,7 @@ func trustFollow(a *app) *cobra.Command {
 					if err := s.Adopt(s.Repo.Update()); err != nil {
 						return err
 					}
-					s.FetchApprovals()
+					admit.FetchApprovals(cmd.Context(), s)
 					return a.showTrust(s)
 				})(cmd, args)
 			}
@@ -118,7 +118,7 @@ func trustFollow(a *app) *cobra.Command {
 				if err := team.Follow(s, args[0], digest); err != nil {
 					return err
 				}
-				s.FetchApprovals()
+				admit.FetchApprovals(cmd.Context(), s)
 				return a.showTrust(s)
 			})(cmd, args)
 		},

@@ -20,8 +20,8 @@ func whyCommand(a *app) *cobra.Command {
 		Short:   "Show where a package comes from, who vouches for it and what needs it",
 		Example: "  provgate why ms\n  provgate why pkg:npm/ms@2.1.3",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.looking(func(_ *cobra.Command, s *session.Session, args []string) error {
-			found, err := report.Why(s, args[0], name)
+		RunE: a.looking(func(cmd *cobra.Command, s *session.Session, args []string) error {
+			found, err := report.Why(cmd.Context(), s, args[0], name)
 			if err != nil {
 				return err
 			}
@@ -85,7 +85,8 @@ func explain(e report.Explanation) {
 	for _, id := range e.Approvers {
 		keys = append(keys, fmt.Sprintf("key %.16s", id))
 	}
-	field("approved", fmt.Sprintf("%s, for %s, by %s", e.Approved.Format("2006-01-02 15:04 UTC"), e.Manifest, strings.Join(keys, " and ")))
+	field("approved", fmt.Sprintf("%s, for %s, by %s", e.Approved.Format("2006-01-02 15:04 UTC"), e.RestsOn.Name, strings.Join(keys, " and ")))
+	field("approval", e.RestsOn.Key)
 	field("needed by", text.Few(names(e.Dependents), mostShown))
 	if len(e.Path) > 1 {
 		field("path", strings.Join(names(append([]string{""}, e.Path...)), " > "))

@@ -10,7 +10,7 @@ import (
 
 // NewChecker returns the approval checks for a lockfile, which need not exist yet. Its files are those in filesDir.
 func NewChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string) (*approve.Checker, error) {
-	return newChecker(s, lock, filesDir, false)
+	return newChecker(s, lock, approve.Options{FilesDir: filesDir})
 }
 
 // Preview compares a lockfile's request with its last approval, and contacts nobody.
@@ -24,17 +24,19 @@ func Preview(s *session.Session, lock ecosystem.Lockfile, request *ecosystem.Req
 
 // SuspectChecker returns the checks for an analysis. They know the project, so that its private names stay private.
 func SuspectChecker(s *session.Session, eco ecosystem.Ecosystem) (*approve.Checker, error) {
-	return newChecker(s, ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, s.Project.Dir, true)
+	return newChecker(s, ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, approve.Options{FilesDir: s.Project.Dir, Suspect: true})
 }
 
-func newChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string, suspect bool) (*approve.Checker, error) {
+// newChecker takes from kind what sets this checker apart.
+func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Options) (*approve.Checker, error) {
 	config, err := s.Sources.Config(lock.Ecosystem, lock.Dir)
 	if err != nil {
 		return nil, err
 	}
 	return approve.New(approve.Options{
-		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config, Suspect: suspect,
-		Dir: lock.Dir, FilesDir: filesDir, Lockfile: lock.File, Offline: s.Offline, Feed: session.Feed(s),
+		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config,
+		FilesDir: kind.FilesDir, Suspect: kind.Suspect, OnlyReuses: kind.OnlyReuses,
+		Dir: lock.Dir, Lockfile: lock.File, Offline: s.Offline, Feed: session.Feed(s),
 		HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(lock.Ecosystem.Name()),
 		Rebuilds: func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) },
 	})

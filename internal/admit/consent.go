@@ -17,6 +17,14 @@ func ask(ui session.UI, change approve.Change, consent bool) error {
 	return agree(ui, change.Name, consent)
 }
 
+// AgreeToNotes asks about what a command has changed beside its packages, where those need no approval.
+func AgreeToNotes(s *session.Session, name string, notes []string, consent bool) error {
+	for _, note := range notes {
+		s.UI.Notice("%s", note)
+	}
+	return agree(s.UI, name, consent)
+}
+
 func agree(ui session.UI, subject string, consent bool) error {
 	switch {
 	case consent:

@@ -75,6 +75,11 @@ func (a admission) review(ctx context.Context, checker *approve.Checker, request
 	if err := a.askAboutAddresses(checker, request); err != nil {
 		return nil, err
 	}
+	return a.examine(ctx, checker, request)
+}
+
+// examine is review, once the user has agreed to whom it contacts.
+func (a admission) examine(ctx context.Context, checker *approve.Checker, request *ecosystem.Request) (*Candidate, error) {
 	locked := map[string]manifest.Package{}
 	for _, pin := range request.Pins {
 		locked[pin.PURL] = manifest.Package{Aliases: slices.Clone(pin.Aliases), SHA1: pin.SHA1}

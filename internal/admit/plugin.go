@@ -17,7 +17,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-const pluginPrefix = "plugin "
+const pluginPrefix = approve.PluginPrefix
 
 // PluginPackagesKey is that of the manifest of a plugin's packages. They are filed by its source and not
 // by a lockfile, so that a whole team finds the same dependencies, however much later they add it.

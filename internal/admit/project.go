@@ -15,6 +15,8 @@ type Wish struct {
 	Consent bool
 	// Afresh resolves a project that keeps no lockfile again, though it is approved.
 	Afresh bool
+	// Own gives a lockfile an approval of its own, though others cover it.
+	Own bool
 	// Beside, if set, returns more to ask about in the same question, given the lockfiles. They are left out of the result.
 	Beside func(Wish, []ecosystem.Lockfile) []ecosystem.Lockfile
 }
@@ -68,9 +70,9 @@ func Project(ctx context.Context, s *session.Session, lockfiles []ecosystem.Lock
 func (r *round) consider(ctx context.Context, slot int) error {
 	s := r.session
 	lock := r.slots[slot].Lockfile
-	key, verified, err := s.Lookup(lock)
+	key, verified, err := r.lookup(ctx, lock)
 	r.slots[slot].Manifest = verified
-	afresh := err == nil && r.Afresh && (lock.Declared || lock.Standalone)
+	afresh := err == nil && (r.Afresh && (lock.Declared || lock.Standalone) || r.Own && trust.IsCovered(s.Repo, key))
 	switch {
 	case !afresh && !needsApproval(s, key, err, r.Consent):
 		return err
@@ -85,7 +87,7 @@ func (r *round) consider(ctx context.Context, slot int) error {
 		r.Unrecorded = append(r.Unrecorded, lock)
 		return nil
 	case !r.canApprove():
-		return r.refusal(lock)
+		return r.refusal(lock, ReasonUncovered(err))
 	}
 	candidate := r.builtFor(key)
 	if candidate == nil {
@@ -95,6 +97,14 @@ func (r *round) consider(ctx context.Context, slot int) error {
 	}
 	r.pending = append(r.pending, pending{slot, lock, candidate})
 	return nil
+}
+
+// lookup covers only what the command may use, since that fetches its packages.
+func (r *round) lookup(ctx context.Context, lock ecosystem.Lockfile) (string, *manifest.Verified, error) {
+	if r.Own || lock.Need == ecosystem.Unneeded {
+		return r.session.Lookup(lock)
+	}
+	return Lookup(ctx, r.session, lock)
 }
 
 // keepsEarlier lets a run go on with the approval that a lockfile had when less of its project was read.
@@ -135,12 +145,19 @@ func (r *round) builtFor(key string) *Candidate {
 	return nil
 }
 
-func (r *round) refusal(lock ecosystem.Lockfile) error {
+// refusal is for a lockfile that cannot be approved now. uncovered says why other approvals do not cover it, if they might have.
+func (r *round) refusal(lock ecosystem.Lockfile, uncovered error) error {
 	file := r.session.Project.Relative(lock.Dir, lock.File)
+	if uncovered != nil && !errors.Is(uncovered, approve.ErrUncovered) {
+		return uncovered
+	}
 	// A comparison would fetch all that the team has approved.
 	if r.session.Repo.Team() {
-		return problem.Refuse("%s: the team has not approved it", file).
-			Hint("to approve or propose it: provgate approve; without a terminal, add --yes")
+		refusal := problem.Refuse("%s: the team has not approved it", file)
+		if uncovered != nil {
+			refusal = refusal.Hint("%v", uncovered)
+		}
+		return refusal.Hint("to approve or propose it: provgate approve; without a terminal, add --yes")
 	}
 	if err := preview(r.session, lock); err != nil {
 		return err

@@ -58,8 +58,15 @@ func complete(s *session.Session, checker *approve.Checker, request *ecosystem.R
 			return err
 		}
 		for _, resolution := range resolutions {
+			if checker.OnlyReuses && s.Offline {
+				return problem.Fail("it takes %s, which cannot be done offline", resolution.Step.What)
+			}
 			checker.Forget()
 			printed, failure := resolve(s, checker, resolution.Step)
+			// A request may forgive that, and go without packages that approving it would find.
+			if failure != nil && checker.OnlyReuses {
+				return fmt.Errorf("%w all that is needed for %s", approve.ErrUncovered, resolution.Step.What)
+			}
 			if err := resolution.Take(printed, checker.Admitted(), failure); err != nil {
 				return err
 			}

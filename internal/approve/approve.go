@@ -45,6 +45,8 @@ type Options struct {
 	Suspect bool
 	// Feed is nil if the policy names no advisories.
 	Feed *osv.Feed
+	// OnlyReuses makes a checker that passes only what other approvals hold, and takes its facts from them.
+	OnlyReuses bool
 	// Rebuilds returns the evidence of those who have rebuilt an artifact.
 	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
 }
@@ -59,6 +61,8 @@ type basis struct {
 	fetcher  *fetch.Fetcher
 	history  *history
 	registry ecosystem.Registry
+	// Holdings finds the packages that the policy lets any lockfile use.
+	Holdings *Holdings
 	// admitted holds the pins that were checked one by one while recording, by purl.
 	admitted sync.Map
 }
@@ -79,11 +83,10 @@ type Checker struct {
 
 // New reads what has been approved so far.
 func New(o Options) (*Checker, error) {
-	past, err := loadHistory(o.HistoryDir, o.Repo)
+	past, err := historyFor(o)
 	if err != nil {
 		return nil, err
 	}
-	past.readOnly = o.Suspect
 	private, err := o.Ecosystem.LocalNames(o.FilesDir)
 	if err != nil {
 		return nil, err
@@ -97,6 +100,7 @@ func New(o Options) (*Checker, error) {
 		fetcher:  &fetch.Fetcher{Ecosystem: o.Ecosystem, Store: o.Store, Client: client, Limits: o.Policy.Limits, Dir: o.FilesDir},
 		history:  past,
 		registry: o.Ecosystem.Registry(remote),
+		Holdings: &Holdings{Options: o},
 	}
 	usualSource := sync.OnceValue(func() string { return past.commonestSource(o.Ecosystem.Name()) })
 	owners := &owners{basis: shared, private: private, usualSource: usualSource}
@@ -104,6 +108,19 @@ func New(o Options) (*Checker, error) {
 		basis: shared, owners: owners, inspector: &inspector{basis: shared, owners: owners},
 		told: told{documents: map[string]string{}},
 	}, nil
+}
+
+// historyFor gives none to a checker that only reuses, since that would fetch every manifest. Its pins must have their approved sources anyway.
+func historyFor(o Options) (*history, error) {
+	if o.OnlyReuses {
+		return &history{readOnly: true}, nil
+	}
+	past, err := loadHistory(o.HistoryDir, o.Repo)
+	if err != nil {
+		return nil, err
+	}
+	past.readOnly = o.Suspect
+	return past, nil
 }
 
 // Preview compares a request with its last approval. It contacts nobody, but
@@ -127,6 +144,7 @@ func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []
 	if err := c.Expect(request); err != nil {
 		return err
 	}
+	c.Holdings.project = request.Name
 	err := c.inspector.checkAll(ctx, pins, progress)
 	// First-seen clocks must start even though, and because, their packages are refused.
 	if err := cmp.Or(err, c.history.save()); err != nil {
@@ -148,6 +166,7 @@ func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []
 // Conclude returns the manifest of a request whose pins have all been checked, without its dates.
 func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, change Change, err error) {
 	m = manifest.Manifest{Key: request.Key, Name: request.Name, Ecosystem: c.Ecosystem.Name()}
+	request.Reusable = c.Policy.Approval.Reuse.Packages
 	if m.Plan, err = request.Plan(); err != nil {
 		return m, change, err
 	}
@@ -155,6 +174,9 @@ func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, cha
 		m.Packages = append(m.Packages, pin.Package)
 	}
 	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
+	if c.OnlyReuses {
+		return m, change, nil
+	}
 	change, err = c.describe(request, m.Plan)
 	return m, change, err
 }

@@ -33,19 +33,22 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 	if err != nil {
 		return err
 	}
+	for _, pin := range pins {
+		pin.Files = sync.OnceValues(func() (*treestore.Unit, error) {
+			unit, scripts, err := i.fetcher.Unpack(ctx, pin.Package)
+			pin.Scripts = scripts
+			return unit, err
+		})
+	}
+	if i.OnlyReuses {
+		return i.reuseAll(ctx, pins)
+	}
 	var mu sync.Mutex
 	var refusals problem.List
 	done := 0
 	workers, workCtx := errgroup.WithContext(ctx)
 	workers.SetLimit(upstream.Parallel)
 	for _, group := range groups {
-		for _, pin := range group {
-			pin.Files = sync.OnceValues(func() (*treestore.Unit, error) {
-				unit, scripts, err := i.fetcher.Unpack(ctx, pin.Package)
-				pin.Scripts = scripts
-				return unit, err
-			})
-		}
 		workers.Go(func() error {
 			problems := i.checkGroup(workCtx, group)
 			for _, err := range problems {

@@ -65,6 +65,9 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 	if err != nil {
 		return nil, err
 	}
+	if c.OnlyReuses {
+		return c.registry.Offer(ctx, source, ask, func(p manifest.Package) error { return c.inspector.offersReused(source, p) })
+	}
 	// Without this, a feed that is down would look like a name with no versions.
 	if _, err := c.Feed.Index(ctx); c.inspector.spare(err) != nil {
 		return nil, err

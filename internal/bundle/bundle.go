@@ -64,6 +64,7 @@ func Export(ctx context.Context, s *session.Session, w io.Writer, keys []string)
 	if err != nil {
 		return report, err
 	}
+	keys = trust.SignedKeys(s.Repo, keys...) // the other side covers its lockfiles by itself
 	archive := tar.NewWriter(w)
 	addBytes := func(name string, content []byte) error {
 		return add(archive, name, int64(len(content)), bytes.NewReader(content))
@@ -96,16 +97,15 @@ func Export(ctx context.Context, s *session.Session, w io.Writer, keys []string)
 func gather(s *session.Session, keys []string, report *Report) (artifacts []artifact, err error) {
 	listed := map[manifest.Digest]bool{}
 	for _, key := range keys {
-		verified, err := s.Repo.Manifest(key)
+		verified, packages, err := trust.Usable(s.Repo, key)
 		if problem.Refused(err) {
 			s.UI.Notice("left out the artifacts of one manifest: %v", err)
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		packages, err := verified.Packages()
 		fetcher := s.Sources.Downloads()
-		if eco, unknown := all.Named(verified.Summary().Ecosystem); unknown == nil && err == nil {
+		if eco, unknown := all.Named(verified.Summary().Ecosystem); unknown == nil {
 			fetcher, err = s.Sources.Packages(eco, s.Project.Dir)
 		} else if oci.IsKey(key) {
 			fetcher = s.Sources.Images()

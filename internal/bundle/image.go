@@ -56,16 +56,20 @@ func Push(ctx context.Context, s *session.Session, reference string, trees compo
 	if err := cmp.Or(referenceErr, foldersErr, keyErr); err != nil {
 		return "", err
 	}
-	var attestations []oci.Attestation
+	var keys []string
 	for _, tree := range trees {
 		for _, m := range tree.Manifests {
-			var statement oci.Attestation
-			files, err := trust.Export(s.Repo, m.Summary().Key)
-			if err := cmp.Or(err, json.Unmarshal(files["manifest.json"], &statement)); err != nil {
-				return "", err
-			}
-			attestations = append(attestations, statement)
+			keys = append(keys, m.Summary().Key)
 		}
+	}
+	var attestations []oci.Attestation
+	for _, key := range trust.SignedKeys(s.Repo, keys...) {
+		var statement oci.Attestation
+		files, err := trust.Export(s.Repo, key)
+		if err := cmp.Or(err, json.Unmarshal(files["manifest.json"], &statement)); err != nil {
+			return "", err
+		}
+		attestations = append(attestations, statement)
 	}
 	pinned, err := oci.Push(ctx, s.Sources.Images().Client, to, func(w io.Writer) error { return Tar(w, folders) }, key, attestations)
 	return pinned.String(), err

@@ -136,26 +136,22 @@ func sameRoot(followed, unpacked string) error {
 		Hint("to leave that one: provgate trust follow --stop")
 }
 
-// pins maps the artifacts' names to their packages. Those that only a refused manifest has map to nil.
+// pins maps the artifacts' names to their packages. Those that are refused map to nil.
 func pins(s *session.Session, repo *trust.Repository, keys []string, report *Report) (map[string]*manifest.Package, error) {
 	pinned := map[string]*manifest.Package{}
 	for _, key := range keys {
-		verified, err := repo.Manifest(key)
-		if problem.Refused(err) {
-			s.UI.Notice("left out the artifacts of one manifest: %v", err)
-			if was, err := repo.Approved(key); err == nil {
-				for _, p := range was.Packages {
-					if name := oci.BlobPath(p.Digest); pinned[name] == nil {
-						pinned[name] = nil
-					}
+		if was, err := repo.Approved(key); err == nil {
+			for _, p := range was.Packages {
+				if name := oci.BlobPath(p.Digest); pinned[name] == nil {
+					pinned[name] = nil
 				}
 			}
+		}
+		_, packages, err := trust.Usable(repo, key)
+		if problem.Refused(err) {
+			s.UI.Notice("left out the artifacts of one manifest: %v", err)
 			continue
 		} else if err != nil {
-			return nil, err
-		}
-		packages, err := verified.Packages()
-		if err != nil {
 			return nil, err
 		}
 		for _, p := range packages {

@@ -107,6 +107,12 @@ type Rekeyed interface {
 	EarlierKey(lock Lockfile) string
 }
 
+// Renaming is an Ecosystem that can install a package under another name than its own, or with a patch.
+type Renaming interface {
+	// InstalledAs returns, by purl, each way in which a plan installs a package. One that it leaves out is installed as itself.
+	InstalledAs(plan []byte) (map[string][]string, error)
+}
+
 // A Negotiator is an Ecosystem whose indexes have several forms.
 type Negotiator interface {
 	// Negotiate returns the form that suits a request's Accept header.

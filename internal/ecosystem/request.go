@@ -182,6 +182,10 @@ type Request struct {
 	Notes []string
 	// Unlocked says what the project declares and the lockfile lacks.
 	Unlocked []string
+	// Unpinned says that the project leaves a version open, so that a resolver chooses it.
+	Unpinned bool
+	// Reusable says that the plan must tell under which names it installs packages, since other lockfiles may use them.
+	Reusable bool
 	// Locking, if set, writes the lockfile that has the pins. The request then takes only Key and Name from this one.
 	Locking *Locking
 	// Choice, if set, adds a pin whose version is still open.

@@ -3,6 +3,7 @@
 approval {
   min_age   = "24h"
   valid_for = "365d"
+  reuse     = "packages"
 }
 
 profile "default" {

@@ -21,7 +21,6 @@ const (
 	FromMirror    = "mirror"
 	FromTools     = "tools"
 	FromPlugins   = "plugins"
-	FromDownloads = "downloads"
 )
 
 // Reuse says how far an approval reaches. The zero value keeps it to its own lockfile.
@@ -43,7 +42,7 @@ func (r *Reuse) read(b *block) {
 	})
 	r.From = nil
 	listed := b.list("reuse_from", func(kind string) error {
-		kinds := []string{FromProjects, FromMirror, FromTools, FromPlugins, FromDownloads}
+		kinds := []string{FromProjects, FromMirror, FromTools, FromPlugins}
 		if kind = strings.ToLower(kind); !slices.Contains(kinds, kind) {
 			return unknown("kind of manifest", kind, kinds)
 		}

@@ -21,9 +21,12 @@ type Inventory struct {
 }
 
 // Inventories returns those of the project's lockfiles, or that of a recorded name.
-func Inventories(s *session.Session, name string) (inventories []Inventory, err error) {
+func Inventories(ctx context.Context, s *session.Session, name string) (inventories []Inventory, err error) {
 	keys := []string{approve.NameKey(name)}
 	if name == "" {
+		if err := admit.CoverProject(ctx, s); err != nil {
+			return nil, err
+		}
 		if keys, err = s.LockfileKeys(); err != nil {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ const (
 	Approved   = "approved"
 	Unapproved = "unapproved"
 	Refused    = "refused"
-	// Unknown means that the answer lies in a file of the team's that has not been fetched.
+	// Unknown means that the answer lies in something that has not been fetched.
 	Unknown = "unknown"
 )
 
@@ -32,6 +32,8 @@ type LockfileStatus struct {
 	Packages  int             `json:"packages"`
 	Manifest  manifest.Digest `json:"manifest,omitzero"`
 	Approvers []string        `json:"approvers,omitempty"`
+	// CoveredBy has the keys of the approvals that its packages stand in, if it has none of its own.
+	CoveredBy []string `json:"coveredBy,omitempty"`
 	Expires   time.Time       `json:"expires,omitzero"`
 	Evidence  map[string]int  `json:"evidence,omitempty"`
 	// SkippedScripts lists the purls whose install scripts do not run. The project's own need no grant.
@@ -43,8 +45,10 @@ type LockfileStatus struct {
 	Problem error `json:"-"`
 }
 
+var errUntold = errors.New("other approvals may cover it")
+
 // Status reports on each of the project's lockfiles. It signs nothing, and an offline session contacts nobody.
-func Status(s *session.Session) (statuses []LockfileStatus, err error) {
+func Status(ctx context.Context, s *session.Session) (statuses []LockfileStatus, err error) {
 	lockfiles, err := s.AllLockfiles()
 	if err != nil {
 		return nil, err
@@ -52,9 +56,13 @@ func Status(s *session.Session) (statuses []LockfileStatus, err error) {
 	for _, lock := range lockfiles {
 		status := LockfileStatus{Path: s.Project.Relative(lock.Dir, cmp.Or(lock.File, lock.Ecosystem.Name()+" packages")), State: Approved}
 		var verified *manifest.Verified
-		switch status.Key, verified, err = s.Lookup(lock); {
+		switch status.Key, verified, err = admit.Lookup(ctx, s, lock); {
 		case err == nil:
 			err = describeApproved(s, &status, lock, verified)
+		case admit.CouldNotCover(admit.ReasonUncovered(err)):
+			err = fmt.Errorf("%w: %w", errUntold, admit.ReasonUncovered(err))
+		case errors.Is(admit.ReasonUncovered(err), policy.ErrRevoked):
+			err = admit.ReasonUncovered(err)
 		case errors.Is(err, trust.ErrNotFound):
 			err = describeUnapproved(s, &status, lock)
 		}
@@ -69,6 +77,10 @@ func Status(s *session.Session) (statuses []LockfileStatus, err error) {
 		case errors.Is(err, trust.ErrUnreachable):
 			status.State = Unknown
 			status.Problem = problem.Fail("%s: what the team says of it has not been fetched", status.Path).Hint(trust.RefreshHint)
+			status.Reason = status.Problem.Error()
+		case errors.Is(err, errUntold):
+			status.State = Unknown
+			status.Problem = problem.Fail("%s: %w", status.Path, err).Hint("to find out: provgate approve")
 			status.Reason = status.Problem.Error()
 		case s.LeaveOut(lock, err):
 			continue
@@ -85,6 +97,9 @@ func describeApproved(s *session.Session, status *LockfileStatus, lock ecosystem
 	status.Packages = verified.Summary().Count
 	status.Manifest = verified.Digest()
 	status.Approvers = verified.Approvers()
+	if cover, covered := trust.CoverOf(s.Repo, status.Key); covered {
+		status.CoveredBy = slices.Sorted(maps.Keys(cover.Holders))
+	}
 	status.Expires = verified.Summary().Expires
 	status.Evidence = approve.CountEvidence(packages)
 	if _, has := lock.Ecosystem.(ecosystem.Scripts); has && lock.Tool == "" {

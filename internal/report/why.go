@@ -17,6 +17,8 @@ import (
 type Explanation struct {
 	manifest.Package `json:",inline"`
 	Manifest         string    `json:"manifestName"`
+	// RestsOn is the approval that holds it: the manifest's own, or one that covers it. Approved and Approvers are of that.
+	RestsOn ApprovalName `json:"restsOn"`
 	Approved         time.Time `json:"approved"`
 	Approvers        []string  `json:"approvers"`
 	ScriptsAllowed   bool      `json:"scriptsAllowed"`
@@ -29,9 +31,26 @@ type Explanation struct {
 	Path       []string `json:"path"`
 }
 
+// An ApprovalName tells one signed manifest from the others.
+type ApprovalName struct {
+	Name string `json:"name"`
+	Key  string `json:"key"`
+}
+
+func (e *Explanation) restOn(s *session.Session, key string) error {
+	approval, err := trust.Record(s.Repo, key)
+	if err != nil {
+		return err
+	}
+	e.RestsOn = ApprovalName{Name: approval.Summary().Name, Key: key}
+	e.Approved = approval.Summary().Created
+	e.Approvers = approval.Approvers()
+	return nil
+}
+
 // Why explains each approved package that a name, name@version or purl stands for, or that bundles one.
-func Why(s *session.Session, query, name string) (found []Explanation, err error) {
-	inventories, err := Inventories(s, name)
+func Why(ctx context.Context, s *session.Session, query, name string) (found []Explanation, err error) {
+	inventories, err := Inventories(ctx, s, name)
 	if err != nil {
 		return nil, err
 	}
@@ -50,10 +69,7 @@ func Why(s *session.Session, query, name string) (found []Explanation, err error
 		if err != nil {
 			return nil, err
 		}
-		approvers, err := s.Repo.Approvers(inventory.Key)
-		if err != nil {
-			return nil, err
-		}
+		cover, _ := trust.CoverOf(s.Repo, inventory.Key)
 		for _, p := range inventory.Packages {
 			if !slices.ContainsFunc(append([]string{p.PURL}, p.Bundles...), func(purl string) bool { return wanted.Covers(policy.Identify(purl)) }) {
 				continue
@@ -63,8 +79,10 @@ func Why(s *session.Session, query, name string) (found []Explanation, err error
 				continue
 			}
 			e := Explanation{
-				Package: p, Manifest: inventory.Name, Approved: inventory.Created, Approvers: approvers,
-				ScriptsAllowed: s.Policy.AllowsScripts(p.PURL), Path: inventory.pathTo(p.Release()),
+				Package: p, Manifest: inventory.Name, ScriptsAllowed: s.Policy.AllowsScripts(p.PURL), Path: inventory.pathTo(p.Release()),
+			}
+			if err := e.restOn(s, cmp.Or(cover.HolderOf(p.PURL), inventory.Key)); err != nil {
+				return nil, err
 			}
 			if err := s.Repo.Check(p); err != nil {
 				e.Refusal = err.Error()

@@ -319,6 +319,13 @@ func (r *recording) decide(
 		}
 		return admit.Approve(ctx, r.session, recording, r.Consent)
 	}
+	// Only consent can let the command's other changes into the project.
+	if _, _, lookup := r.session.Lookup(lock); admit.Coverable(r.session, lock, lookup) {
+		if a.Manifest, err = admit.Covered(ctx, r.session, lock, dir); err == nil {
+			a.Lockfile = lock
+			return a, admit.AgreeToNotes(r.session, a.Manifest.Summary().Name, notes, r.Consent)
+		}
+	}
 	if checker.Dir != dir || checker.Lockfile != lock.File {
 		if checker, err = admit.NewChecker(r.session, ecosystem.Lockfile{Ecosystem: lock.Ecosystem, Dir: dir, File: lock.File},
 			lock.Dir); err != nil {

@@ -130,16 +130,6 @@ func (s *Session) LockfileKeys() (keys []string, err error) {
 	return keys, err
 }
 
-// FetchApprovals brings what a team has published on the project's lockfiles into the copy here, so that Status can
-// answer offline. It reports no failure: whoever needs an approval meets the same one.
-func (s *Session) FetchApprovals() {
-	s.updated = true // the caller has just refreshed
-	lockfiles, _ := s.AllLockfiles()
-	for _, lock := range lockfiles {
-		_, _, _ = s.Lookup(lock)
-	}
-}
-
 // AllLockfiles returns the lockfiles, after the implicit ones for which something is recorded.
 // One that is optional counts once it has been approved.
 func (s *Session) AllLockfiles() ([]ecosystem.Lockfile, error) {

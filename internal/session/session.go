@@ -75,9 +75,10 @@ type Session struct {
 	Path []string
 	// Folders are those below the root in which Lockfiles looked.
 	Folders []string
+	// CaughtUp says that the team's repository has been asked since the session began.
+	CaughtUp bool
 
 	runtimes runtimeDemand
-	updated  bool // the team's repository has been asked since the session began
 }
 
 // Bare opens a session without its trust repository, for the commands that make or mend one.

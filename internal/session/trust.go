@@ -33,10 +33,10 @@ func (s *Session) PolicyText() []byte {
 
 // CatchUp asks a team's repository for news, once. If it is out of reach, what is cached serves.
 func (s *Session) CatchUp() error {
-	if !s.Repo.Team() || s.Offline || s.updated {
+	if !s.Repo.Team() || s.Offline || s.CaughtUp {
 		return nil
 	}
-	s.updated = true
+	s.CaughtUp = true
 	if err := s.Adopt(s.Repo.Update()); problem.Refused(err) {
 		return err
 	}

@@ -29,7 +29,7 @@ func approvalTarget(key string) string { return manifestsSection + "/" + key + a
 // Manifest returns the manifest with the given key, if it is approved and the
 // current policy and revocations accept every package in it.
 func (r *Repository) Manifest(key string) (*manifest.Verified, error) {
-	verified, err := verifyApproval(r, key, r.now)
+	verified, err := approvalOrCover(r, key)
 	if err != nil {
 		return nil, err
 	}
@@ -43,10 +43,42 @@ func (r *Repository) Manifest(key string) (*manifest.Verified, error) {
 // Standing returns the manifest with the given key, if it is approved, unexpired and not itself revoked.
 // Whoever uses one of its packages must still put that through [Repository.Check].
 func Standing(r *Repository, key string) (*manifest.Verified, error) {
+	verified, err := approvalOrCover(r, key)
+	if err != nil {
+		return nil, err
+	}
+	return unlessRevoked(r, verified)
+}
+
+// Usable returns a manifest with those of its packages that may be handed out. Where the policy approves packages and
+// not lockfiles, one that is refused takes no other with it.
+func Usable(r *Repository, key string) (*manifest.Verified, []manifest.Package, error) {
+	signed, err := r.rules.policy()
+	if err != nil {
+		return nil, nil, err
+	}
+	verified, err := r.Manifest(key)
+	inPart := problem.Refused(err) && signed.Approval.Reuse.Packages
+	if inPart {
+		verified, err = Standing(r, key)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	packages, err := verified.Packages()
+	return verified, slices.DeleteFunc(packages, func(p manifest.Package) bool { return inPart && r.Check(p) != nil }), err
+}
+
+// SignedStanding is Standing for a manifest that has signatures of its own. No cover rests on another.
+func SignedStanding(r *Repository, key string) (*manifest.Verified, error) {
 	verified, err := verifyApproval(r, key, r.now)
 	if err != nil {
 		return nil, err
 	}
+	return unlessRevoked(r, verified)
+}
+
+func unlessRevoked(r *Repository, verified *manifest.Verified) (*manifest.Verified, error) {
 	revocations, err := r.rules.revocations()
 	if err != nil {
 		return nil, err
@@ -58,10 +90,10 @@ func Standing(r *Repository, key string) (*manifest.Verified, error) {
 	return verified, nil
 }
 
-// Approved returns what was signed under key, whether or not it is still
+// Approved returns what was signed or covered under key, whether or not it is still
 // acceptable. It is a record for reports and comparisons, and opens nothing.
 func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
-	verified, err := verifyApproval(r, key, time.Time{})
+	verified, err := Record(r, key)
 	if err != nil {
 		return nil, err
 	}
@@ -77,15 +109,6 @@ func (r *Repository) Approved(key string) (*manifest.Manifest, error) {
 	}, err
 }
 
-// Approvers returns the in-toto key IDs of those who signed what Approved returns.
-func (r *Repository) Approvers(key string) ([]string, error) {
-	verified, err := verifyApproval(r, key, time.Time{})
-	if err != nil {
-		return nil, err
-	}
-	return verified.Approvers(), nil
-}
-
 // Keys returns the key of every published manifest, with a digest that changes when it is approved anew.
 func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 	s, err := r.state()
@@ -96,21 +119,12 @@ func (r *Repository) Keys() (map[string]manifest.Digest, error) {
 }
 
 func (s *state) listed() (map[string]manifest.Digest, error) {
-	bins, err := s.bins()
-	if err != nil {
-		return nil, err
-	}
+	listings, err := s.listings()
 	keys := map[string]manifest.Digest{}
-	for _, name := range bins.GetRoles() {
-		bin, err := s.section(name)
-		if err != nil {
-			return nil, err
-		}
-		for target, listed := range bin.Signed.Targets {
-			keys[strings.TrimSuffix(path.Base(target), approvalSuffix)] = manifest.Digest("sha256:" + listed.Hashes["sha256"].String())
-		}
+	for _, listing := range listings {
+		keys[listing.Key] = listing.Digest
 	}
-	return keys, nil
+	return keys, err
 }
 
 // Export returns, by file name, what in-toto-verify needs to check an approval

@@ -244,11 +244,7 @@ func (p proposal) applyManifest(d *draft) error {
 	if bytes.Count(stored, []byte("\n")) != 1+len(links) {
 		return errors.New("the proposal's parts are not one line each")
 	}
-	bin, err := d.binOf(verified.Summary().Key)
-	if err != nil {
-		return err
-	}
-	return d.setTarget(bin, approvalTarget(verified.Summary().Key), stored)
+	return d.setApproval(verified.Summary(), stored)
 }
 
 // A lineage is signed with proposed revocations that skip a version, so that they cannot replace later ones.

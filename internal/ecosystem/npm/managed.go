@@ -215,6 +215,9 @@ func (r *managedRequest) plan() ([]byte, error) {
 		}
 		declared.Write(result.Described[purl])
 	}
+	if r.request.Reusable {
+		result.InstalledAs = r.ownAliases(declared.String())
+	}
 	for _, folder := range r.Folders {
 		for _, name := range []string{"package.json", "pnpm-workspace.yaml", ".yarnrc.yml"} {
 			content, err := r.file.ReadFile(path.Join(folder, name))

@@ -20,6 +20,8 @@ type plan struct {
 	Patches map[string][]byte `json:"patches,omitempty"`
 	// Managed takes their place for the lockfile of another package manager.
 	Managed *managed `json:"managed,omitzero"`
+	// InstalledAs has, for such a lockfile, the names of each purl that the project gives an alias.
+	InstalledAs map[string][]string `json:"installedAs,omitempty"`
 	// Manager takes their place for a package manager itself.
 	Manager *brought `json:"manager,omitzero"`
 	// A recorded command has no entries, but a description of each purl.

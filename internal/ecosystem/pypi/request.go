@@ -121,6 +121,7 @@ func (l *lock) request() (*ecosystem.Request, error) {
 		if err != nil {
 			return nil, err
 		}
+		r.Unpinned = slices.ContainsFunc(l.open.wanted, wanted.isOpen)
 		key = append(key, l.open.lines(), l.open.constraints, declarations, python.ABI)
 	} else if file.File == uvLock || file.File == poetryLock {
 		for _, name := range l.project.declared() {

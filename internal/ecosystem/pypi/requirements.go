@@ -32,6 +32,11 @@ type wanted struct {
 	hashes []string
 }
 
+// isOpen reports whether more than one version may meet it.
+func (w wanted) isOpen() bool {
+	return w.address == "" && (!strings.HasPrefix(w.specifiers, "==") || strings.Contains(w.specifiers, "*"))
+}
+
 // logicalLines yields each line's number and text, with continuations joined and comments cut.
 func logicalLines(data []byte) iter.Seq2[int, string] {
 	// PowerShell saves pip freeze as UTF-16, and pip reads that.

@@ -1,0 +1,118 @@
+package admit
+
+import (
+	"context"
+	"errors"
+
+	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/manifest"
+)
+
+// errUnpinned is the error for a request that leaves versions open. Its tool would choose newer ones than are approved.
+var errUnpinned = fmt.Errorf("%w the versions that it leaves open", approve.ErrUncovered)
+
+// Covered returns the manifest of a lockfile that has no approval of its own, if all its packages stand in other approvals.
+// It signs nothing and asks nothing. The error says why the lockfile is not covered. The lockfile belongs in dir.
+func Covered(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir string) (*manifest.Verified, error) {
+	request, err := lock.Request()
+	if err != nil {
+		return nil, err
+	}
+	if request.Unpinned {
+		return nil, errUnpinned
+	}
+	place := lock
+	place.Dir = dir
+	checker, err := newChecker(s, place, approve.Options{FilesDir: lock.Dir, OnlyReuses: true})
+	if err != nil {
+		return nil, err
+	}
+	candidate, err := admission{session: s}.examine(ctx, checker, request)
+	if err != nil {
+		return nil, err
+	}
+	if err := approve.KeepCover(checker, candidate.manifest); err != nil {
+		return nil, err
+	}
+	_, verified, err := s.Lookup(lock)
+	if err == nil && verified.Summary().Count > 0 {
+		s.UI.Notice("%s needs no signature: all its packages are approved already", s.Project.Relative(dir, lock.File))
+	}
+	return verified, err
+}
+
+// Coverable reports whether a lockfile that a lookup has failed for may rest on other approvals.
+func Coverable(s *session.Session, lock ecosystem.Lockfile, lookup error) bool {
+	pinsAll := lock.IsLockfile() && !lock.Declared && !lock.Ecosystem.Traits().Recorded
+	return s.Repo != nil && s.Policy.Approval.Reuse.Packages && pinsAll && s.Unapproved(lookup)
+}
+
+// Lookup is the session's, and covers a lockfile if it can. If it cannot, the error matches the lookup's, and is worded as the reason.
+func Lookup(ctx context.Context, s *session.Session, lock ecosystem.Lockfile) (key string, verified *manifest.Verified, err error) {
+	key, verified, err = s.Lookup(lock)
+	if !Coverable(s, lock, err) {
+		return key, verified, err
+	}
+	verified, reason := Covered(ctx, s, lock, lock.Dir)
+	if reason != nil {
+		return key, nil, &Uncovered{Reason: reason, lookup: err}
+	}
+	return key, verified, nil
+}
+
+// Uncovered is the error for a lockfile that has no approval, and that others do not cover.
+type Uncovered struct {
+	// Reason matches [approve.ErrUncovered], is a refusal, or says that it could not be checked.
+	Reason error
+	lookup error
+}
+
+func (u *Uncovered) Error() string { return u.Reason.Error() }
+
+// Unwrap leaves the reason out: whatever that is, approving the lockfile is the next step, and meets it again.
+func (u *Uncovered) Unwrap() error { return u.lookup }
+
+// ReasonUncovered returns why a lookup found no cover, or nil if it did not look for one.
+func ReasonUncovered(lookup error) error {
+	if uncovered, is := errors.AsType[*Uncovered](lookup); is {
+		return uncovered.Reason
+	}
+	return nil
+}
+
+// CouldNotCover reports whether such a reason leaves it unknown whether the lockfile is covered.
+func CouldNotCover(reason error) bool {
+	return reason != nil && !problem.Refused(reason) && !errors.Is(reason, approve.ErrUncovered)
+}
+
+// Selected is the session's, after covering the project if that is what is selected.
+func Selected(ctx context.Context, s *session.Session, everything bool, names []string) ([]string, error) {
+	if !everything && len(names) == 0 {
+		if err := CoverProject(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	return s.Selected(everything, names)
+}
+
+// FetchApprovals brings what a team has published on the project's lockfiles into the copy here, so that a status can
+// be given offline. It reports no failure: whoever needs an approval meets the same one.
+func FetchApprovals(ctx context.Context, s *session.Session) {
+	s.CaughtUp = true // the caller has just refreshed
+	_ = CoverProject(ctx, s)
+}
+
+// CoverProject covers those of the project's lockfiles that it can, for a command that goes on to look their keys up.
+func CoverProject(ctx context.Context, s *session.Session) error {
+	lockfiles, _ := s.AllLockfiles() // whoever looks the keys up meets the same error
+	for _, lock := range lockfiles {
+		_, _, err := Lookup(ctx, s, lock)
+		if reason := ReasonUncovered(err); CouldNotCover(reason) && !lock.Forgives(reason) {
+			return reason
+		}
+	}
+	return nil
+}

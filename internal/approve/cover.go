@@ -1,0 +1,109 @@
+package approve
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
+)
+
+// ErrUncovered matches the error for a lockfile that needs something which no approval holds. Approving it is the remedy.
+var ErrUncovered = errors.New("no approval holds")
+
+func uncovered(names []string) error {
+	return fmt.Errorf("%w %s", ErrUncovered, text.Few(ecosystem.Union(names), 5))
+}
+
+// reuseAll takes the place of checkAll in a checker that only reuses. It gives each pin the facts that were approved for it,
+// and asks no source about any.
+func (i *inspector) reuseAll(ctx context.Context, pins []*ecosystem.Pin) error {
+	var lacking []string
+	var refusals problem.List
+	defer i.Holdings.save()
+	for _, pin := range pins {
+		approved, found, err := i.Holdings.Find(pin.Package)
+		if err != nil {
+			return err
+		}
+		if !found || i.checkedOutOtherwise(approved) {
+			lacking = append(lacking, pin.String())
+			continue
+		}
+		// Both are the lockfile's word. The gate answers at an alias with the pinned bytes, and a bundled package can only be revoked.
+		approved.Aliases = slices.DeleteFunc(ecosystem.Union(approved.Aliases, pin.Aliases), func(a string) bool { return a == approved.URL })
+		approved.Bundles = ecosystem.Union(approved.Bundles, pin.Bundles)
+		pin.Package = approved
+		if err := i.Repo.Check(approved); err != nil {
+			refusals = append(refusals, err)
+		}
+	}
+	if len(refusals) > 0 {
+		return refusals.Err()
+	}
+	if len(lacking) > 0 {
+		return uncovered(lacking)
+	}
+	if i.Offline {
+		return nil // the plan may need none of what the store lacks
+	}
+	return unpackAll(ctx, pins)
+}
+
+// unpackAll fetches side by side what a plan would else fetch in turn, and finds the install scripts that this platform would run.
+func unpackAll(ctx context.Context, pins []*ecosystem.Pin) error {
+	workers, workCtx := errgroup.WithContext(ctx)
+	workers.SetLimit(upstream.Parallel)
+	for _, pin := range pins {
+		workers.Go(func() error {
+			if pin.Foreign || workCtx.Err() != nil {
+				return nil
+			}
+			_, err := pin.Files()
+			return err
+		})
+	}
+	return workers.Wait()
+}
+
+// offersReused lets a resolver choose only among approved files.
+func (i *inspector) offersReused(source string, p manifest.Package) error {
+	approved, found, err := i.Holdings.Find(manifest.Package{PURL: p.PURL, Name: p.Name, Source: source})
+	if err != nil {
+		return err
+	}
+	if !found {
+		return problem.Refuse("%s: it is not approved", p)
+	}
+	return i.Repo.Check(approved)
+}
+
+// KeepCover takes the manifest that a checker which only reuses has concluded, and makes it that of its lockfile on this machine.
+func KeepCover(c *Checker, m manifest.Manifest) (err error) {
+	holders, gaps, err := c.Holdings.Cover(m.Packages, m.Plan)
+	if err != nil {
+		return err
+	}
+	var lacking []string
+	for _, gap := range gaps {
+		lacking = append(lacking, gap.String())
+	}
+	if len(lacking) > 0 {
+		return uncovered(lacking)
+	}
+	for _, used := range c.Holdings.used {
+		// The facts may have come from one holder, and the name from another.
+		if key := used.Summary().Key; holders[key].Digest == "" {
+			holders[key] = trust.Held{Digest: used.Digest(), Kind: used.kind}
+		}
+	}
+	m.Created, m.Expires = c.Holdings.lifetime(c.now, c.Policy.Approval.ValidFor)
+	return trust.KeepCover(c.Repo, &m, holders)
+}
