@@ -59,7 +59,9 @@ func Verify(encoded []byte, links [][]byte, layout *Layout, now time.Time) (*Ver
 }
 
 func init() {
-	unsigned.Verified = func(encoded []byte, approvers []string) (any, error) { return newVerified(encoded, Sum(encoded), approvers) }
+	unsigned.Verified = func(encoded []byte, approvers []string) (any, error) {
+		return newVerified(encoded, Sum(encoded), approvers)
+	}
 }
 
 func newVerified(encoded []byte, digest Digest, approvers []string) (*Verified, error) {

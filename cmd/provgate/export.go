@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/bundle"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"

@@ -2,11 +2,15 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/manifest"
 )
 
 // A Wish says how to deal with the lockfiles that have no approval.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
@@ -49,6 +48,8 @@ type Holdings struct {
 	index   *holdingIndex
 	// unread lists the manifests that the index lacks.
 	unread []trust.Listing
+	// unreached is why one of them could not be fetched. It matters only if the others lack what is asked.
+	unreached error
 	// used are the holders in which something has been found.
 	used []*holder
 }
@@ -185,8 +186,11 @@ func (h *Holdings) search(name string, fits func(holding) bool) (key string, err
 		}
 	}
 	for {
-		if key := h.index.holderOf(name, fits); key != "" || len(h.unread) == 0 {
+		if key := h.index.holderOf(name, fits); key != "" {
 			return key, nil
+		}
+		if len(h.unread) == 0 {
+			return "", h.unreached
 		}
 		batch := h.unread[:min(readAtOnce, len(h.unread))]
 		h.unread = h.unread[len(batch):]
@@ -228,6 +232,10 @@ func (h *Holdings) fold(listings []trust.Listing) error {
 			defer mu.Unlock()
 			if err == nil || errors.Is(err, errNoHolder) {
 				h.index.add(listing, found)
+			}
+			if errors.Is(err, trust.ErrUnreachable) {
+				h.unreached = err
+				return nil
 			}
 			if isWithdrawn(err) {
 				return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 

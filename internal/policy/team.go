@@ -17,10 +17,10 @@ const (
 
 // The kinds of manifest whose packages reuse_from can offer to a lockfile.
 const (
-	FromProjects  = "projects"
-	FromMirror    = "mirror"
-	FromTools     = "tools"
-	FromPlugins   = "plugins"
+	FromProjects = "projects"
+	FromMirror   = "mirror"
+	FromTools    = "tools"
+	FromPlugins  = "plugins"
 )
 
 // Reuse says how far an approval reaches. The zero value keeps it to its own lockfile.

@@ -1,9 +1,11 @@
 package report
 
 import (
+	"context"
 	"errors"
 	"slices"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/problem"

@@ -2,12 +2,17 @@ package report
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/trust"
@@ -33,9 +38,9 @@ type LockfileStatus struct {
 	Manifest  manifest.Digest `json:"manifest,omitzero"`
 	Approvers []string        `json:"approvers,omitempty"`
 	// CoveredBy has the keys of the approvals that its packages stand in, if it has none of its own.
-	CoveredBy []string `json:"coveredBy,omitempty"`
-	Expires   time.Time       `json:"expires,omitzero"`
-	Evidence  map[string]int  `json:"evidence,omitempty"`
+	CoveredBy []string       `json:"coveredBy,omitempty"`
+	Expires   time.Time      `json:"expires,omitzero"`
+	Evidence  map[string]int `json:"evidence,omitempty"`
 	// SkippedScripts lists the purls whose install scripts do not run. The project's own need no grant.
 	SkippedScripts []string `json:"skippedScripts,omitempty"`
 

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -10,18 +12,19 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
 // An Explanation is all that is known about one approved package.
 type Explanation struct {
 	manifest.Package `json:",inline"`
-	Manifest         string    `json:"manifestName"`
+	Manifest         string `json:"manifestName"`
 	// RestsOn is the approval that holds it: the manifest's own, or one that covers it. Approved and Approvers are of that.
-	RestsOn ApprovalName `json:"restsOn"`
-	Approved         time.Time `json:"approved"`
-	Approvers        []string  `json:"approvers"`
-	ScriptsAllowed   bool      `json:"scriptsAllowed"`
+	RestsOn        ApprovalName `json:"restsOn"`
+	Approved       time.Time    `json:"approved"`
+	Approvers      []string     `json:"approvers"`
+	ScriptsAllowed bool         `json:"scriptsAllowed"`
 	// Others counts the release's further artifacts, which are not shown.
 	Others int `json:"otherFiles,omitzero"`
 	// Refusal says why it can no longer be used.
