@@ -76,6 +76,7 @@ func setUp(dir string) ([]row, error) {
 		{"read", 21, inside("read.js")},
 		{"exec", 21, inside("exec.js")},
 		{"team-start", 101, []contender{member(dir, "1 manifest", 1), member(dir, "10,000 manifests", 10_000)}},
+		coveredRow(dir),
 	}...), nil
 }
 

@@ -31,3 +31,20 @@ func member(dir, name string, manifests int) contender {
 		env:     []string{"PROVGATE_HOME=" + filepath.Join(dir, "member")},
 	}
 }
+
+// coveredRow compares a lockfile that has an approval of its own with one that two others cover.
+func coveredRow(dir string) row {
+	dir = filepath.Join(dir, "covered")
+	own := contender{
+		name:    "own approval",
+		dir:     filepath.Join(dir, "own"),
+		setUp:   fmt.Sprintf("go run ./bench/team cover %s 10000", dir),
+		command: strings.Fields("provgate run -- true"),
+		env:     []string{"PROVGATE_HOME=" + filepath.Join(dir, "member")},
+	}
+	covered := own
+	covered.name = "covered"
+	covered.dir = filepath.Join(dir, "merged")
+	covered.setUp = ""
+	return row{"covered-start", 101, []contender{own, covered}}
+}

@@ -6,6 +6,7 @@
 //	team mirror DIR          print that row
 //	team mirror-memory DIR   print that row
 //	team publish DIR COUNT   set up a member of a team with COUNT manifests
+//	team cover DIR COUNT     the same, with a project that is covered and one that is approved
 //	team scale DIR           write projects of 700 and 7,000 packages, and serve those
 package main
 
@@ -23,7 +24,7 @@ import (
 // patience bounds each job.
 const patience = 5 * time.Minute
 
-var errUsage = errors.New("usage: team mirror DIR | mirror-memory DIR | publish DIR COUNT | scale DIR")
+var errUsage = errors.New("usage: team mirror DIR | mirror-memory DIR | publish DIR COUNT | cover DIR COUNT | scale DIR")
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -43,12 +44,12 @@ func run(args []string) error {
 		return measureMemory(ctx, args[1])
 	case len(args) == 2 && args[0] == "scale":
 		return serveGenerated(args[1], 700, 7000)
-	case len(args) == 3 && args[0] == "publish":
+	case len(args) == 3 && (args[0] == "publish" || args[0] == "cover"):
 		count, err := strconv.Atoi(args[2])
 		if err != nil {
 			return err
 		}
-		return publish(ctx, args[1], count)
+		return publish(ctx, args[1], count, args[0] == "cover")
 	}
 	return errUsage
 }

@@ -15,7 +15,8 @@ import (
 )
 
 // publish leaves a team's repository with count manifests, and a member who has run the project once.
-func publish(ctx context.Context, dir string, count int) error {
+// With covered, the member has run two more.
+func publish(ctx context.Context, dir string, count int, covered bool) error {
 	s, err := newSite(dir)
 	if err != nil {
 		return err
@@ -49,10 +50,14 @@ func publish(ctx context.Context, dir string, count int) error {
 	if len(keys) != count {
 		return fmt.Errorf("%d manifests are published, not %d", len(keys), count)
 	}
-	return inTurn(
+	err = inTurn(
 		s.provgate(ctx, "member", "trust", "follow", s.path("published"), "--root", string(status.Root)),
 		s.provgate(ctx, "member", "run", "--", "grep", "-q", packageName+"@1.0.0", "node_modules/"+packageName+"/index.js"),
 	)
+	if err != nil || !covered {
+		return err
+	}
+	return s.addCovered(ctx)
 }
 
 // publishCopies signs the project's manifest under other keys and names.
