@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/project"
@@ -102,7 +103,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	m.stranger = stranger(o)
 	m.Anonymous = o.Anonymous || o.TokenFile == ""
 	if !o.All {
-		if m.keys, err = s.Selected(false, o.Manifests); err != nil && (!errors.Is(err, project.ErrNoLockfile) || m.needsProject()) {
+		if m.keys, err = admit.Selected(ctx, s, false, o.Manifests); err != nil && (!errors.Is(err, project.ErrNoLockfile) || m.needsProject()) {
 			return err
 		}
 	}
@@ -202,8 +203,13 @@ func (m *server) reselect(repo *trust.Repository, changed bool) bool {
 	if missed := m.missed.Swap(false); m.All || len(m.Manifests) > 0 || (!changed && !missed) {
 		return false
 	}
-	m.session.Repo = repo
-	keys, err := m.session.Selected(false, nil)
+	// Covering a lockfile may fetch its packages, which would hold up revocations.
+	offline := *m.session
+	offline.Offline = true
+	if offline.Adopt(repo, nil) != nil {
+		return false
+	}
+	keys, err := admit.Selected(context.Background(), &offline, false, nil)
 	if err != nil || slices.Equal(keys, m.keys) {
 		return false
 	}
