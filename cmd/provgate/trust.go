@@ -10,19 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/team"
-	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
 func trustCommand(a *app) *cobra.Command {
 	command := group("trust", "Share approvals and policy with a team",
-		trustFollow(a), trustInit(a), trustStatus(a), trustKey(a), trustSign(a), trustPublish(a), trustRenew(a), trustRotate(a))
+		trustFollow(a), trustInit(a), trustStatus(a), trustKey(a), trustPending(a), trustSign(a), trustPublish(a),
+		trustRenew(a), trustRotate(a))
 	command.PersistentFlags().StringArrayVar(&a.keyFiles, "key", nil, "also sign with the key in `FILE`, or at that KMS URI; repeatable")
 	return command
 }
@@ -49,6 +48,7 @@ func trustInit(a *app) *cobra.Command {
 	var roots, approvers []string
 	var threshold int
 	var encrypt bool
+	var queue string
 	command := &cobra.Command{
 		Use:   "init FOLDER|s3://BUCKET/PREFIX",
 		Short: "Publish a new repository for a team, and follow it",
@@ -64,7 +64,7 @@ in your state folder. trust rotate changes any role's keys later.`,
 				return err
 			}
 			holders := trust.Holders{"root": {Keys: rootKeys}, "approver": {Keys: approverKeys, Threshold: threshold}}
-			if err := team.Init(s, args[0], holders, encrypt); err != nil {
+			if err := team.Init(s, args[0], queue, holders, encrypt); err != nil {
 				return err
 			}
 			return a.showTrust(s)
@@ -74,6 +74,7 @@ in your state folder. trust rotate changes any role's keys later.`,
 	flags.StringArrayVar(&roots, "root-key", nil, "give the root role to this public `KEY`, or the one in that file; repeatable")
 	flags.StringArrayVar(&approvers, "approver", nil, "give the approver role to this public `KEY`, or the one in that file; repeatable")
 	flags.IntVar(&threshold, "threshold", 1, "demand `N` approvers for each manifest")
+	flags.StringVar(&queue, "queue", "", "send proposals to the queue at `LOCATION`: a folder, s3://BUCKET/PREFIX or a mirror's address")
 	flags.BoolVar(&encrypt, "encrypt", false, "protect the new keys with a passphrase")
 	return command
 }
@@ -184,54 +185,6 @@ func trustKey(a *app) *cobra.Command {
 	command.Flags().BoolVar(&encrypt, "encrypt", false, "protect it with a passphrase, from the terminal or $"+keyring.PassphraseVariable)
 	command.MarkFlagsMutuallyExclusive("kms", "encrypt")
 	return command
-}
-
-type signedReport struct {
-	Name      string `json:"name"`
-	Published bool   `json:"published"`
-	Missing   int    `json:"missing"`
-}
-
-func trustSign(a *app) *cobra.Command {
-	var consent bool
-	command := &cobra.Command{
-		Use:   "sign PROPOSAL",
-		Short: "Check a proposal for yourself, and add your signature",
-		Long: "Check a proposal against your own checkout and the sources, and add your signature. " +
-			"If that is the last one and you can publish, it is published.",
-		Example: "  provgate trust sign proposal.json",
-		Args:    cobra.ExactArgs(1),
-		RunE: a.team(func(cmd *cobra.Command, s *session.Session, args []string) error {
-			name, err := admit.Countersign(cmd.Context(), s, args[0], consent)
-			var pending *trust.Pending
-			state := signedReport{Name: name, Published: err == nil}
-			if errors.As(err, &pending) {
-				state.Missing = pending.Missing
-				return a.report("signed", state, func() { a.ui.Notice("signed %s; %v; %s", name, pending, problem.Hints(err)[0]) })
-			}
-			if err != nil {
-				return err
-			}
-			return a.report("signed", state, func() { a.ui.Notice("signed and published %s", name) })
-		}),
-	}
-	command.Flags().BoolVarP(&consent, "yes", "y", false, "sign without asking; every check still applies")
-	return command
-}
-
-func trustPublish(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:     "publish PROPOSAL...",
-		Short:   "Publish proposals that have all their signatures, with the online key",
-		Example: "  provgate trust publish proposal.json",
-		Args:    cobra.MinimumNArgs(1),
-		RunE: a.team(func(_ *cobra.Command, s *session.Session, args []string) error {
-			if err := team.Publish(s, args...); err != nil {
-				return err
-			}
-			return a.report("published", args, func() { a.ui.Notice("published %s", text.Few(args, mostShown)) })
-		}),
-	}
 }
 
 func trustRenew(a *app) *cobra.Command {

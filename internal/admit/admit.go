@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/approve"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -35,6 +36,8 @@ type admission struct {
 	consent bool
 	// proposed is when a colleague made the proposal, and zero for the user's own request.
 	proposed time.Time
+	// carried has the files that came with the proposal, if any did.
+	carried *parcel
 }
 
 // A Candidate is a manifest that has passed every check, and awaits consent.
@@ -50,6 +53,8 @@ type Candidate struct {
 	unnamed bool
 	// scripted has the purls whose install scripts a run would leave out, unless they are allowed.
 	scripted []string
+	// lock is what it was read from, if that is a file of the project.
+	lock ecosystem.Lockfile
 }
 
 // Manifest returns what would be signed.
@@ -77,8 +82,8 @@ func expiry(signed *policy.Policy, created time.Time) time.Time {
 // Sign signs and publishes a candidate to which the user has agreed.
 // In a team it may only write a proposal, and [Proposed] then reports the error.
 func Sign(s *session.Session, c *Candidate) error {
-	if err := s.Adopt(s.Repo.Approve(&c.manifest)); err != nil {
-		return Propose(s, c.manifest.Name, err)
+	if err := propose(s, c.manifest.Name, s.Adopt(s.Repo.Approve(&c.manifest)), c); err != nil {
+		return err
 	}
 	if c.checker == nil {
 		return nil
@@ -113,7 +118,7 @@ func SignAll(s *session.Session, candidates []*Candidate) error {
 			return err
 		}
 	}
-	return proposed.Err()
+	return together(proposed)
 }
 
 // needsApproval reports whether to approve what a lookup has failed for.

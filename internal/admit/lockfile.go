@@ -44,10 +44,14 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 	}
 	request.Notes = append(request.Notes, l.Notes...)
 	candidate, err := a.review(ctx, l.Checker, request)
-	if err == nil && l.Tool == "" {
+	if err != nil {
+		return nil, err
+	}
+	if l.Tool == "" {
 		candidate.scripted = scriptedIn(request)
 	}
-	return candidate, err
+	candidate.lock = l.Lockfile
+	return candidate, nil
 }
 
 // scriptedIn returns the purls whose install scripts this platform would run.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -15,6 +17,7 @@ var errUnchanged = errors.New("unchanged")
 
 // EditPolicy signs what edit makes of the policy, and returns how the rights differ.
 func EditPolicy(s *session.Session, edit func(current []byte) ([]byte, error)) (differences []policy.Difference, err error) {
+	earlier := s.Repo.Policy()
 	err = s.Adopt(s.Repo.EditPolicy(func(current []byte) ([]byte, error) {
 		edited, err := edit(current)
 		if err != nil {
@@ -34,7 +37,20 @@ func EditPolicy(s *session.Session, edit func(current []byte) ([]byte, error)) (
 	if errors.Is(err, errUnchanged) {
 		return nil, nil
 	}
+	if err == nil {
+		WarnOfUpgrade(s, earlier)
+	}
 	return differences, err
+}
+
+// WarnOfUpgrade tells a team's admin if the policy has gained keys, since the earlier one, that not every provgate can read.
+func WarnOfUpgrade(s *session.Session, earlier []byte) {
+	known := policy.LaterKeys(earlier)
+	gained := slices.DeleteFunc(policy.LaterKeys(s.Repo.Policy()), func(key string) bool { return slices.Contains(known, key) })
+	if s.Repo.Team() && len(gained) > 0 {
+		s.UI.Notice("warning: members, jobs and mirrors must upgrade to this provgate: the first release refuses a policy with %s",
+			strings.Join(gained, ", "))
+	}
 }
 
 // Allow adds grants to the policy and signs it.

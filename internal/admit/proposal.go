@@ -22,8 +22,15 @@ import (
 )
 
 // Countersign builds a proposal's manifest again, signs it given consent if the two are the same, and publishes it if it can.
-// Otherwise the file gains the signature.
+// Otherwise the signature goes where the proposal is: to the queue, if it is given by an id, or into its file.
 func Countersign(ctx context.Context, s *session.Session, file string, consent bool) (name string, err error) {
+	// The proposer may have seen a newer policy, and newer approvals.
+	if err := s.CatchUp(); err != nil {
+		return "", err
+	}
+	if IsID(s, file) {
+		return signQueued(ctx, s, file, consent)
+	}
 	raw, err := s.ReadDocument(file)
 	if err != nil {
 		return "", err
@@ -44,16 +51,13 @@ func Countersign(ctx context.Context, s *session.Session, file string, consent b
 		return "", err
 	}
 	s.Proposal = file
+	defer func() { s.Proposal = "" }()
 	return proposed.Name, Propose(s, proposed.Name, s.Adopt(s.Repo.Countersign(raw)))
 }
 
 // confirm returns what a proposal changes, if this machine makes the same manifest of its request.
 func (a admission) confirm(ctx context.Context, proposed *manifest.Manifest) (change approve.Change, err error) {
 	s := a.session
-	// The proposer may have seen a newer policy, and newer approvals.
-	if err := s.CatchUp(); err != nil {
-		return change, err
-	}
 	if err := cmp.Or(checkDates(s.Policy, proposed, time.Now()), s.Repo.CheckNewest(proposed)); err != nil {
 		return change, err
 	}
@@ -67,6 +71,16 @@ func (a admission) confirm(ctx context.Context, proposed *manifest.Manifest) (ch
 		return change, err
 	}
 	defer hold.Close()
+	if a.carried != nil && !hasLockfile(s, proposed) {
+		if a.session, err = a.carried.unpack(s, work); err != nil {
+			return change, err
+		}
+		defer func() {
+			if err != nil {
+				err = problem.Fail("%w", err).Hint("this was checked with the files that the proposal carries; a checkout of its branch has them all")
+			}
+		}()
+	}
 	request, err := a.requestOf(ctx, proposed, work)
 	if err != nil {
 		return change, err
@@ -146,12 +160,27 @@ func (a admission) pluginPackagesOf(ctx context.Context, proposed *manifest.Mani
 	return request, nil
 }
 
-// lockfileOf finds the lockfile in the signer's own checkout. Of two with the same pins, it takes the one with the proposal's name.
 func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) (Request, error) {
-	s := a.session
+	found, err := findLockfile(a.session, proposed)
+	switch {
+	case err != nil:
+		return nil, err
+	case found.Ecosystem.Traits().Recorded && found.Tool == "":
+		return a.replay(ctx, Recording{Lock: found}, proposed)
+	}
+	return Lockfile{Lockfile: found}, nil
+}
+
+func hasLockfile(s *session.Session, proposed *manifest.Manifest) bool {
+	_, err := findLockfile(s, proposed)
+	return err == nil
+}
+
+// findLockfile looks in the session's project. Of two with the same pins, it takes the one with the proposal's name.
+func findLockfile(s *session.Session, proposed *manifest.Manifest) (found ecosystem.Lockfile, err error) {
 	lockfiles, err := s.Lockfiles()
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	for _, eco := range all.Ecosystems {
 		if len(eco.Traits().Lockfiles) == 0 {
@@ -161,31 +190,40 @@ func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) 
 			lockfiles = append(lockfiles, ecosystem.StandaloneTool(eco, packages, s.Policy.Limits.Document))
 		}
 	}
-	var found ecosystem.Lockfile
 	for _, lock := range lockfiles {
 		request, err := lock.Request()
 		if err == nil && request.Key == proposed.Key && (found.Ecosystem == nil || request.Name == proposed.Name) {
 			found = lock
 		}
 	}
-	switch {
-	case found.Ecosystem == nil:
-		return nil, problem.Refuse("the proposal for %s: no lockfile here is the one that it is for", proposed.Name).
+	if found.Ecosystem == nil {
+		return found, problem.Refuse("the proposal for %s: no lockfile here is the one that it is for", proposed.Name).
 			Hint("check out the branch that it was made on, and sign it there")
-	case found.Ecosystem.Traits().Recorded && found.Tool == "":
-		return a.replay(ctx, Recording{Lock: found}, proposed)
 	}
-	return Lockfile{Lockfile: found}, nil
+	return found, nil
 }
 
 // Proposed reports whether err only says that others must sign or publish.
 func Proposed(err error) bool { return errors.As(err, new(*trust.Pending)) }
 
-// Propose writes the proposal of a pending change, and says what to do with it. Any other error passes through.
-func Propose(s *session.Session, name string, err error) error {
+// Propose puts the proposal of a pending change in the queue or a file, and says what to do with it. Any other error passes through.
+func Propose(s *session.Session, name string, err error) error { return propose(s, name, err, nil) }
+
+// propose is given the candidate, if the change is a manifest that was built here.
+func propose(s *session.Session, name string, err error, c *Candidate) error {
 	var pending *trust.Pending
 	if !errors.As(err, &pending) {
 		return err
+	}
+	if s.Proposal == "" && queueOf(s) != "" {
+		err := enqueue(context.Background(), s, name, pending, c)
+		if err == nil || Proposed(err) {
+			return err
+		}
+		s.UI.Notice("warning: the proposal goes to a file, since it could not be queued: %v", err)
+		for _, hint := range problem.Hints(err) {
+			s.UI.Notice("hint: %s", hint)
+		}
 	}
 	file := filepath.Join(s.Dirs.Proposals(), statedir.Name(string(pending.Proposal))[:12]+".json")
 	if s.Proposal != "" {

@@ -44,7 +44,11 @@ func (r Recording) establish(ctx context.Context, a admission) (*Candidate, erro
 	}
 	transcript.Consulted = r.Consulted
 	r.Checker.Record(request, transcript, packages)
-	return a.review(ctx, r.Checker, request)
+	candidate, err := a.review(ctx, r.Checker, request)
+	if err == nil && r.Name == "" {
+		candidate.lock = r.Lock
+	}
+	return candidate, err
 }
 
 // recorded returns what earlier recordings have approved under a key, which is nothing if that is no longer accepted.

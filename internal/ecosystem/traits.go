@@ -72,6 +72,7 @@ type Traits struct {
 	// Runtimes are programs that every sandbox can start, whether or not the ecosystem is in use.
 	Runtimes []string
 
+	Carry  Carry
 	Mirror Mirror
 	Shims  Shims
 	// Recipes say how to build a project that has no recipe of its own.

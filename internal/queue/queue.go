@@ -82,7 +82,10 @@ func Open(location string) (*Queue, error) {
 	return &Queue{store: store, location: location}, nil
 }
 
-// AtMirror reports whether a location is a mirror's address. Only the mirror itself removes files from such a queue.
+// Removes reports whether entries can be removed from here. Only a mirror itself removes them from its queue.
+func (q *Queue) Removes() bool { return !AtMirror(q.location) }
+
+// AtMirror reports whether a location is a mirror's address.
 func AtMirror(location string) bool {
 	return strings.HasPrefix(location, "http://") || strings.HasPrefix(location, "https://")
 }

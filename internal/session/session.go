@@ -51,6 +51,8 @@ type Options struct {
 	// KeyFiles names keys beside those in the state folder, and Proposal the file for what others must sign.
 	KeyFiles []string
 	Proposal string
+	// Queue, if set, takes the place of the policy's. A mirror sets it to where it keeps the queue that it serves.
+	Queue string
 	// Hurried trusts the last search for lockfiles while the project looks unchanged.
 	Hurried bool
 	// Command, if set, is what is about to run. The lockfiles that it has no use for need no approval.

@@ -12,8 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/keyring"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/trust"
@@ -44,7 +46,15 @@ func NewKey(s *session.Session, name, uri string, encrypt bool) (*keyring.Key, e
 }
 
 // Init publishes a team's repository. A role for which no key is given gets the one of its name in the state folder, made if need be.
-func Init(s *session.Session, location string, holders trust.Holders, encrypt bool) error {
+// Its policy is the built-in one, with the queue if one is given.
+func Init(s *session.Session, location, queue string, holders trust.Holders, encrypt bool) error {
+	text := []byte(policy.BuiltIn)
+	if queue != "" {
+		text = policy.WithQueue(text, s.Project.Locate(queue))
+	}
+	if _, err := policy.Parse("--queue", text); err != nil {
+		return err
+	}
 	for _, role := range Roles {
 		holder := holders[role]
 		if len(holder.Keys) == 0 {
@@ -60,7 +70,16 @@ func Init(s *session.Session, location string, holders trust.Holders, encrypt bo
 		holder.Threshold = max(holder.Threshold, 1)
 		holders[role] = holder
 	}
-	return s.Adopt(trust.Init(s.Dirs.Team(), s.Project.Locate(location), holders, s.Trust))
+	if err := s.Adopt(trust.Init(s.Dirs.Team(), s.Project.Locate(location), holders, s.Trust)); err != nil {
+		return err
+	}
+	if queue != "" {
+		if err := s.Adopt(s.Repo.EditPolicy(func([]byte) ([]byte, error) { return text, nil })); err != nil {
+			return err
+		}
+	}
+	admit.WarnOfUpgrade(s, nil)
+	return nil
 }
 
 // Follow turns the personal repository off in favour of a team's.

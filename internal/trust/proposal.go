@@ -118,27 +118,39 @@ func endorse(r *Repository, p proposal, needsKey bool) (proposal, error) {
 		}
 		p.Links = append(p.Links, string(link))
 	}
-	p.Links = p.linksOf(approvers)
+	p.Links, _ = p.linksOf(approvers)
 	if len(p.Links) < threshold || !canPublish(r) {
 		return p, p.pending(max(threshold-len(p.Links), 0))
 	}
 	return p, nil
 }
 
-// linksOf returns one link for each approver who has signed the manifest. It only counts: apply has them verified.
-func (p proposal) linksOf(approvers []crypto.PublicKey) (links []string) {
+// linksOf returns one link for each approver who has signed the manifest, and their key IDs. It only counts: apply has them verified.
+func (p proposal) linksOf(approvers []crypto.PublicKey) (links, signers []string) {
 	digest := manifest.Sum([]byte(p.Manifest)).Hex()
-	for _, approver := range approvers {
-		key, _ := metablock.Key(approver) // a layout has only Ed25519 keys
-		for _, raw := range p.Links {
-			block, link, err := metablock.Read[intoto.Link]([]byte(raw))
-			if err == nil && link.Products[manifestFile]["sha256"] == digest && block.VerifySignature(key) == nil {
-				links = append(links, raw)
-				break
+	keys, ids, _ := metablock.Keys(approvers) // a layout has only Ed25519 keys
+	bySigner := map[string]string{}
+	for _, raw := range p.Links {
+		block, link, err := metablock.Read[intoto.Link]([]byte(raw))
+		if err != nil || link.Products[manifestFile]["sha256"] != digest {
+			continue
+		}
+		for _, signature := range block.Signatures {
+			// Anybody can add to a copy of a link what would make publishing fail, so it is written anew with only what was verified.
+			alone := intoto.Metablock{Signed: link, Signatures: []intoto.Signature{{KeyID: signature.KeyID, Sig: signature.Sig}}}
+			if key, known := keys[signature.KeyID]; known && alone.VerifySignature(key) == nil {
+				encoded, _ := json.Marshal(alone) // it was read from JSON
+				bySigner[signature.KeyID] = string(encoded)
 			}
 		}
 	}
-	return links
+	for _, id := range ids {
+		if link, signed := bySigner[id]; signed {
+			links = append(links, link)
+			signers = append(signers, id)
+		}
+	}
+	return links, signers
 }
 
 func canPublish(r *Repository) bool {

@@ -24,6 +24,7 @@ func (Ecosystem) Name() string { return "cargo" }
 var traits = ecosystem.Traits{
 	Lockfiles: []string{lockFile},
 	Declaring: []string{manifestFile},
+	Carry:     ecosystem.Carry{Settings: []string{projectSettings, ".cargo/config"}, Marks: []string{"src/lib.rs", "src/main.rs"}},
 	Resolver:  resolver{},
 	Runtime:   &rustRuntime,
 	Tools:     []string{"cargo"},

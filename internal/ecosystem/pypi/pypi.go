@@ -44,6 +44,7 @@ var requirementsFiles = []string{
 var traits = ecosystem.Traits{
 	Lockfiles: append([]string{uvLock, poetryLock, standardLock, pipenvLock}, requirementsFiles...),
 	Declaring: []string{pyprojectFile, "Pipfile", "requirements*.in", "requirements*.txt"},
+	Carry:     ecosystem.Carry{Settings: []string{uvSettingsFile, versionFile}, Marks: []string{"src/", "src/__init__.py"}},
 	Tools:     []string{"uv", "poetry", "pipenv"},
 	Programs:  strings.Fields("python pypy pip uvx pytest tox nox hatch pdm coverage mypy ruff"),
 	Hooks:     preCommitHooks,
