@@ -118,7 +118,7 @@ func SignAll(s *session.Session, candidates []*Candidate) error {
 			return err
 		}
 	}
-	return together(proposed)
+	return Together(proposed)
 }
 
 // needsApproval reports whether to approve what a lookup has failed for.

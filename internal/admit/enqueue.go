@@ -40,8 +40,8 @@ func waitsAs(id, name string, pending *trust.Pending) error {
 	return (&Queued{IDs: []string{id}, Names: []string{name}, pending: pending}).refusal()
 }
 
-// together makes one error of the proposals that wait for signatures, so that an approver has one command to run.
-func together(proposed problem.List) error {
+// Together makes one error of the proposals that wait for signatures, so that an approver has one command to run.
+func Together(proposed problem.List) error {
 	var merged Queued
 	var others problem.List
 	for _, err := range proposed {

@@ -98,8 +98,8 @@ func carriedNames(lock ecosystem.Lockfile, m *manifest.Manifest) (paths []string
 			names = append(names, name)
 		}
 	}
-	if traits.Carry.Inputs != nil && lock.IsLockfile() {
-		inputs, err := ecosystem.ReadInputs(lock.Dir, traits.Carry.Inputs(lock), maxParcelBytes)
+	if carrier, has := lock.Ecosystem.(ecosystem.Carrier); has && lock.IsLockfile() {
+		inputs, err := ecosystem.ReadInputs(lock.Dir, carrier.Carried(lock), maxParcelBytes)
 		if err != nil {
 			return nil, err
 		}

@@ -199,7 +199,7 @@ func (r *round) settle() error {
 	if len(proposed) == 0 {
 		return nil
 	}
-	return r.passOver(together(proposed), required)
+	return r.passOver(Together(proposed), required)
 }
 
 // passOver lets a run go on after a refusal, if that was only of what it can do without.

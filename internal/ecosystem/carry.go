@@ -7,6 +7,10 @@ type Carry struct {
 	Settings []string
 	// Marks lie beside a declaring file, and count only by being there. One that ends in a slash is a folder.
 	Marks []string
-	// Inputs, if set, returns patterns for further files, from the lockfile's folder.
-	Inputs func(Lockfile) []string
+}
+
+// A Carrier is an Ecosystem whose projects name further files to carry.
+type Carrier interface {
+	// Carried returns patterns for them, from the lockfile's folder.
+	Carried(Lockfile) []string
 }

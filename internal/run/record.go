@@ -298,7 +298,7 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 		approvals = append(approvals, approval)
 		notes = nil
 	}
-	return approvals, cmp.Or(after.writeChanges(r.session.Project.Root, before), proposed.Err())
+	return approvals, cmp.Or(after.writeChanges(r.session.Project.Root, before), admit.Together(proposed))
 }
 
 // decide approves a lockfile, which belongs in dir, after the command has run.

@@ -2,8 +2,8 @@ package npm
 
 import "github.com/provgate/provgate/internal/ecosystem"
 
-// carriedInputs are what a package manager reads, such as patches and hooks.
-func carriedInputs(lock ecosystem.Lockfile) []string {
+// Carried returns what a package manager reads, such as patches and hooks.
+func (Ecosystem) Carried(lock ecosystem.Lockfile) []string {
 	tool := toolFor(lock)
 	patterns := managerInputs(lock, tool)
 	if project, err := readProjectOf(lock, tool); err == nil {
