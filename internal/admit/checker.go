@@ -3,6 +3,7 @@ package admit
 import (
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
@@ -13,13 +14,25 @@ func NewChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string) (*
 	return newChecker(s, lock, approve.Options{FilesDir: filesDir})
 }
 
-// Preview compares a lockfile's request with its last approval, and contacts nobody.
+// Preview compares a lockfile's request with its last approval, and sends no name anywhere.
+// Only before it refuses does it ask whether the user's registry is a mirror.
 func Preview(s *session.Session, lock ecosystem.Lockfile, request *ecosystem.Request) (approve.Change, error) {
-	checker, err := NewChecker(s, lock, lock.Dir)
+	preview := func(config *ecosystem.Config) (approve.Change, error) {
+		checker, err := newChecker(s, lock, approve.Options{FilesDir: lock.Dir, Config: config})
+		if err != nil {
+			return approve.Change{}, err
+		}
+		return checker.Preview(request)
+	}
+	config, err := s.Sources.ForPreview(lock.Ecosystem, lock.Dir)
 	if err != nil {
 		return approve.Change{}, err
 	}
-	return checker.Preview(request)
+	change, err := preview(config)
+	if problem.Refused(err) {
+		return preview(nil)
+	}
+	return change, err
 }
 
 // SuspectChecker returns the checks for an analysis. They know the project, so that its private names stay private.
@@ -29,9 +42,12 @@ func SuspectChecker(s *session.Session, eco ecosystem.Ecosystem) (*approve.Check
 
 // newChecker takes from kind what sets this checker apart.
 func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Options) (*approve.Checker, error) {
-	config, err := s.Sources.Config(lock.Ecosystem, lock.Dir)
-	if err != nil {
-		return nil, err
+	config := kind.Config
+	if config == nil {
+		var err error
+		if config, err = s.Sources.ForApproval(lock.Ecosystem, lock.Dir); err != nil {
+			return nil, err
+		}
 	}
 	return approve.New(approve.Options{
 		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config,

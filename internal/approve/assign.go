@@ -46,7 +46,7 @@ func (o *owners) assignSources(pins []*ecosystem.Pin) (groups [][]*ecosystem.Pin
 		pin.Source = source
 		// For the default source a foreign host is usually a colleague's mirror, and is simply not used.
 		for _, alias := range pin.Aliases {
-			if specific && pin.Index != source && hostOf(alias) != hostOf(source) {
+			if specific && pin.Index != source && hostOf(alias) != hostOf(source) && !o.isAtMirror(alias) {
 				refuse(o.confusion(pin.String(), source, alias))
 			}
 		}
@@ -83,6 +83,10 @@ func (o *owners) confusion(subject, source, address string) error {
 		Hint("this is what dependency confusion looks like; %s was not asked", hostOf(address)).
 		Hint("find out who changed the lockfile, remove the entry, and lock it again: %s",
 			o.Ecosystem.Remedy(ecosystem.Want{Lockfile: o.Lockfile}))
+}
+
+func (o *owners) isAtMirror(address string) bool {
+	return slices.ContainsFunc(o.Config.Mirrors, func(mirror string) bool { return strings.HasPrefix(address, mirror+"/") })
 }
 
 func hostOf(address string) string {

@@ -38,7 +38,11 @@ func proposed(eco string, sources map[string]string, name string) (source, patte
 
 func (o *owners) onlyTheProject(pattern, index string) error {
 	const reason = "the registry %s for %s: only the project declares it, and a project cannot choose its own sources"
-	return o.warnOfLogin(problem.Refuse(reason, index, pattern), index).Allow(o.sourceGrant(pattern, index))
+	refusal := o.warnOfLogin(problem.Refuse(reason, index, pattern), index)
+	if o.Ecosystem.Traits().Mirror.MayBeAt(index) {
+		refusal = refusal.Hint("if that is a provgate mirror, do not allow it; make it the default registry in your own configuration")
+	}
+	return refusal.Allow(o.sourceGrant(pattern, index))
 }
 
 // checkIndexes refuses the registries that a lockfile wants for all names, unless the user has chosen them too.
@@ -83,6 +87,9 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 	if o.Config.Private != nil && o.Config.Private(name) {
 		source = upstream.Direct
 		pattern = name
+	}
+	if slices.Contains(o.Config.Mirrors, index) {
+		index = ""
 	}
 	elsewhere := index != "" && index != o.Config.Public && index != o.Config.User[everyName]
 	owner, ownedAs, owned := o.Policy.Owner(o.Ecosystem.Name(), name)

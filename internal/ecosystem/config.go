@@ -48,6 +48,8 @@ type Config struct {
 	Private func(name string) bool
 	// Also are further base URLs under which a source answers.
 	Also []string
+	// Mirrors are the base URLs of provgate mirrors. A lockfile that names one says nothing of a source.
+	Mirrors []string
 	// ProjectFile is the name of the file that Project comes from.
 	ProjectFile string
 	// Err blocks approval, but not a run that has no use for the ecosystem.
@@ -73,7 +75,7 @@ func NewConfig(public string) *Config {
 
 // Bases returns every base URL that the user's tools might ask.
 func (c *Config) Bases() []string {
-	bases := slices.Concat([]string{c.Public}, c.Named, c.Pooled, c.Also, slices.Collect(maps.Values(c.User)))
+	bases := slices.Concat([]string{c.Public}, c.Named, c.Pooled, c.Also, c.Mirrors, slices.Collect(maps.Values(c.User)))
 	return slices.DeleteFunc(bases, func(base string) bool { return base == "" })
 }
 

@@ -77,8 +77,16 @@ type Mirror struct {
 	AlsoDefault bool
 	// Explain, if set, returns an index that mentions its omissions, of which it has some. If it lists nothing, the error says why.
 	Explain func(ask Ask, index Document) (Document, error)
+	// Told names the tools that Explain has a way to tell.
+	Told []string
 	// Refusal, if set, returns the form of a refusal, where that depends on the tool. reason is printable ASCII.
 	Refusal func(ask Ask, reason string) Refusal
+	// Sourced names the Config.Settings that a mirror tells with its sources, each with whether it may hold private names.
+	// Adopt takes them into a client's configuration.
+	Sourced map[string]bool
+	Adopt   func(config *Config, told map[string]string)
+	// PathOfFile is set if its tools may take the mirror for a proxy. It returns the path of the artifact with that file name, or "".
+	PathOfFile func(file string) string
 }
 
 // Settings point a tool at a mirror. They may hold its {url}, {hostname} and {host}, its {place}, which is

@@ -16,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/queue"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // A client that takes less than this is cut off.
@@ -32,6 +33,7 @@ type exchange struct {
 	conn                    *net.TCPConn // nil under TLS
 	ecosystem, client, purl string
 	holder                  *holder
+	proxied                 string // the address that a proxy's client asked for
 	private                 bool
 	section                 *section
 	name                    string
@@ -94,7 +96,8 @@ func (e *exchange) RefusedPackage(_ string, reason error) {
 
 func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	current := m.shelf.Load()
-	switch r.URL.Path {
+	proxied := m.unproxy(r)
+	switch cmp.Or(proxied, r.URL.Path) {
 	case "/healthz":
 		_, _ = io.WriteString(w, "ok\n")
 		return
@@ -117,11 +120,20 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.conn, _ = r.Context().Value(connKey{}).(*net.TCPConn)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch {
+	case e.client == "" && !m.Anonymous && r.Method == http.MethodConnect:
+		e.Header().Set("Proxy-Authenticate", `Basic realm="provgate"`)
+		http.Error(e, "provgate: this takes a token", http.StatusProxyAuthRequired)
 	case e.client == "" && !m.Anonymous:
 		demandToken(e)
 	case !e.within(sender.requests):
 	case current.broken != nil:
+		e.Header().Set(upstream.MirrorHeader, "1")
 		http.Error(e, "provgate: the trust repository cannot be used, so nothing is served", http.StatusServiceUnavailable)
+	case r.Method == http.MethodConnect:
+		m.connect(e, r, proxied)
+	case proxied != "":
+		e.proxied = proxied
+		m.deliver(e, r, current)
 	case r.URL.Path == "/" && r.Method != http.MethodGet && r.Method != http.MethodHead:
 		e.Header().Set("Allow", "GET, HEAD")
 		http.Error(e, "provgate: this page is read-only", http.StatusMethodNotAllowed)
@@ -171,13 +183,22 @@ func (m *server) baseOf(r *http.Request) string {
 
 func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
 	section, path := current.sectionFor(r)
+	var source string
+	if e.proxied != "" {
+		section, source, path = current.sectionAt(e.proxied)
+	}
 	if section == nil {
 		http.NotFound(e, r)
 		return
 	}
 	e.ecosystem = section.Ecosystem.Name()
 	e.section = section
-	ask := section.route(m.baseOf(r)+section.Ecosystem.Traits().Mirror.Path, path, r.UserAgent(), e.client != "")
+	if path == ecosystem.SourcingPath {
+		section.tellSources(e)
+		return
+	}
+	ask := section.route(cmp.Or(source, m.baseOf(r)+section.Ecosystem.Traits().Mirror.Path), path, r.UserAgent(), e.client != "")
+	ask.Relocate = ask.Relocate && e.proxied == ""
 	e.name = ask.Name
 	e.private = section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && section.isPrivateSource(ask.Base))
 	if e.admitted() {

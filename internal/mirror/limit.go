@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // costly is what the limit on asks counts.
@@ -76,6 +78,7 @@ func (l *limit) take() error {
 func (e *exchange) within(l *limit) bool {
 	past, isPast := errors.AsType[*tooOften](l.take())
 	if isPast {
+		e.Header().Set(upstream.MirrorHeader, "1")
 		e.Header().Set("Retry-After", strconv.Itoa(past.seconds))
 		http.Error(e, "provgate: "+past.Error(), http.StatusTooManyRequests)
 	}

@@ -105,6 +105,8 @@ type Request struct {
 	ByAddress bool
 	// Source, if set, is the source that gave the URL. Its login is good for every path on its own host.
 	Source string
+	// Once makes no second attempt.
+	Once bool
 	// Head asks only whether it exists. Reply, if set, is filled in before the body is passed on.
 	Head  bool
 	Reply *Reply
@@ -157,6 +159,8 @@ func (c *Client) Get(ctx context.Context, request Request, consume func(io.Reade
 			return ctx.Err()
 		case errors.As(err, &final):
 			return final.error
+		case request.Once:
+			return err
 		case errors.As(err, &untrusted):
 			return problem.Fail("%s: %w", u.Host, err).Hint("name its CA in your package manager's configuration or in SSL_CERT_FILE")
 		case attempt+1 >= attemptsAfter(response):
@@ -237,7 +241,12 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	}
 	defer response.Body.Close()
 
+	fromMirror := mirrorFailure(response)
 	switch code := response.StatusCode; {
+	case errors.Is(fromMirror, ErrDenied):
+		return response, permanent{fromMirror}
+	case fromMirror != nil:
+		return response, fromMirror
 	case code == http.StatusNotModified && request.Unless != nil:
 		return response, permanent{ErrUnchanged}
 	case code == http.StatusNotFound || code == http.StatusGone:

@@ -10,11 +10,13 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
+var told = []string{"cargo"}
+
 // explain lists each omitted version as yanked, so cargo asks for it only if a lockfile or --precise names it.
 // The index has no field for a reason. But cargo prints the yanked versions that would have fitted, so a
 // second line has the reason as its build metadata.
 func explain(ask ecosystem.Ask, index ecosystem.Document) (ecosystem.Document, error) {
-	if ask.Tool != "cargo" {
+	if !slices.Contains(told, ask.Tool) {
 		return index, nil
 	}
 	if len(index.Body) == 0 {

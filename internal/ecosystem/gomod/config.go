@@ -66,9 +66,9 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 	} else if first != "" {
 		config.User[ecosystem.EveryName] = "" // it is off
 	}
-	config.Private = func(name string) bool {
-		return module.MatchPrefixPatterns(cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE")), name)
-	}
+	private := cmp.Or(setting("GONOPROXY"), setting("GOPRIVATE"))
+	config.Private = func(name string) bool { return module.MatchPrefixPatterns(private, name) }
+	config.Settings["GONOPROXY"] = private
 	config.Settings["GONOSUMDB"] = cmp.Or(setting("GONOSUMDB"), setting("GOPRIVATE"))
 	config.Settings["GOSUMDB"] = setting("GOSUMDB")
 	config.Settings["GOFLAGS"] = setting("GOFLAGS")

@@ -57,8 +57,10 @@ var traits = ecosystem.Traits{
 	GlobalFolders:  []string{"/lib/node_modules"},
 	Variables:      []string{"NODENV_ROOT", "VOLTA_HOME"},
 	Runtimes:       []string{"node"},
-	Mirror:         ecosystem.Mirror{Path: "/npm", Clients: mirrorClients, Route: routeMirror, Relocating: []string{"npm"}, Explain: explain},
-	Recipes:        []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
+	Mirror: ecosystem.Mirror{
+		Path: "/npm", Clients: mirrorClients, Route: routeMirror, Relocating: []string{"npm"}, Explain: explain, Told: lastResorts,
+	},
+	Recipes: []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
 
 	Shims: shims,
 }

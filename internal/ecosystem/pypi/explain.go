@@ -11,9 +11,11 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
+var told = []string{"pip", "uv"}
+
 // explain lists each omitted file as yanked (PEP 592). pip and uv take such a file only for an exact pin, and then ask for it.
 func explain(ask ecosystem.Ask, index ecosystem.Document) (ecosystem.Document, error) {
-	if ask.File != "" || (ask.Tool != "pip" && ask.Tool != "uv") {
+	if ask.File != "" || !slices.Contains(told, ask.Tool) {
 		return index, nil
 	}
 	var p page

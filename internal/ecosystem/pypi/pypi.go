@@ -69,15 +69,9 @@ var traits = ecosystem.Traits{
 	PrefixMarks:    []string{"pyvenv.cfg", "conda-meta", "lib/python3*/os.py"},
 	Variables:      []string{"PYENV_ROOT", "PYENV_VERSION"},
 	Recipes:        []ecosystem.Recipe{wheelRecipe(pyprojectFile), wheelRecipe("setup.py")},
-	Mirror: ecosystem.Mirror{Path: "/pypi/simple", Explain: explain, Refusal: refusal, Clients: map[string]ecosystem.Settings{
-		"pip": {
-			Text:     "# shell\nexport PIP_INDEX_URL=\"{login}/pypi/simple\" PIP_DISABLE_PIP_VERSION_CHECK=1{insecure}\n",
-			Insecure: " PIP_TRUSTED_HOST={host}",
-		},
-		"uv": {Text: `# shell. uv.lock names its files' hosts, so install it with: uv export --frozen | uv pip sync -
-export UV_DEFAULT_INDEX="{login}/pypi/simple"
-`},
-	}},
+	Mirror: ecosystem.Mirror{
+		Path: "/pypi/simple", Clients: mirrorClients, Explain: explain, Told: told, Refusal: refusal, PathOfFile: pathOfFile,
+	},
 
 	Shims: shims,
 }

@@ -122,3 +122,29 @@ func describeRelease(ask ecosystem.Ask, files []listedFile) (ecosystem.Document,
 	body, err := json.Marshal(object{"info": info, "urls": urls}, ecosystem.Lenient)
 	return ecosystem.Document{ContentType: upstream.JSON, Body: body}, err
 }
+
+// pathOfFile takes the name from a distribution's file. A wheel's has no hyphen in it, and an sdist's version has none.
+func pathOfFile(file string) string {
+	end := strings.LastIndex(file, "-")
+	if strings.Contains(file, ".whl") {
+		end = strings.Index(file, "-")
+	}
+	if end < 0 || (Ecosystem{}).Route("", "/"+file[:end]+"/"+file).Kind != ecosystem.Artifact {
+		return ""
+	}
+	return "/" + file[:end] + "/" + file
+}
+
+var mirrorClients = map[string]ecosystem.Settings{
+	"pip": {
+		Text:     "# shell\nexport PIP_INDEX_URL=\"{login}/pypi/simple\" PIP_DISABLE_PIP_VERSION_CHECK=1{insecure}\n",
+		Insecure: " PIP_TRUSTED_HOST={host}",
+	},
+	"uv": {Text: `# shell. For a uv.lock that names another index, see uv-proxy, or install it with: uv export --frozen | uv pip sync -
+export UV_DEFAULT_INDEX="{login}/pypi/simple"
+`},
+	"uv-proxy": {
+		Text:  "# uv.toml\n{token}http-proxy = \"{login}\"\nhttps-proxy = \"{login}\"\n",
+		Token: "# uv reads no variable here, so write the token itself.\n",
+	},
+}

@@ -1,0 +1,62 @@
+package ecosystem
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/policy"
+)
+
+// SourcingPath is where a provgate mirror has an ecosystem's [Sourcing], below [Mirror.Path]. No package has that name.
+const SourcingPath = "/-/provgate/sources"
+
+// A Sourcing is a mirror's account of where it takes names from. It proposes, as the user's own configuration does.
+type Sourcing struct {
+	// Version is 1.
+	Version int `json:"provgate"`
+	// Sources maps name patterns to base URLs. Pooled is as in Config.
+	Sources map[string]string `json:"sources"`
+	Pooled  []string          `json:"pooled,omitempty"`
+	// Settings are those of Config.Settings that Mirror.Sourced names.
+	Settings map[string]string `json:"settings,omitempty"`
+}
+
+// MayBeAt reports whether a base URL has the form of this ecosystem's at a provgate mirror.
+func (m Mirror) MayBeAt(base string) bool {
+	return m.Path != "" && IsWeb(base) && strings.HasSuffix(base, m.Path)
+}
+
+// Beside returns the configuration of a user who knows that a base URL is a mirror's, and so no source.
+func (c *Config) Beside(mirror string) *Config {
+	next := *c
+	next.Mirrors = append(slices.Clone(c.Mirrors), mirror)
+	next.Project = maps.Clone(c.Project)
+	maps.DeleteFunc(next.Project, func(_, base string) bool { return base == mirror })
+	return &next
+}
+
+// Behind returns the configuration with a mirror's own sources in the mirror's place. The user's other sources stay.
+func (c *Config) Behind(mirror string, told Sourcing) *Config {
+	next := c.Beside(mirror)
+	next.User = map[string]string{}
+	source := func(address string) string {
+		base, err := policy.SourceURL(address)
+		next.Fail("a source that "+mirror+" names", err)
+		return base
+	}
+	for pattern, address := range told.Sources {
+		next.User[pattern] = source(address)
+	}
+	for pattern, base := range c.User {
+		if base != mirror {
+			next.User[pattern] = base
+		}
+	}
+	next.Pooled = slices.DeleteFunc(slices.Clone(c.Pooled), func(base string) bool { return base == mirror })
+	for _, address := range told.Pooled {
+		next.Pooled = append(next.Pooled, source(address))
+	}
+	next.Settings = maps.Clone(c.Settings)
+	return next
+}
