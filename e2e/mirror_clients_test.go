@@ -97,7 +97,7 @@ func TestMirrorServesPython(t *testing.T) {
 			w.mirrorsBothWays("pkg:pypi/left-pad@1.0.0", func(m *servedMirror) {
 				client, command := m.client(tool, "settings"), ". ~/settings; "+install+" --target lib "
 				client.host("sh", "-c", command+"Left_Pad && cat lib/left_pad/__init__.py").ok().prints("left-pad@1.0.0")
-				client.host("sh", "-c", command+"stranger").exits(1).says("stranger", map[string]string{"pip": "No matching distribution", "uv": "403"}[tool])
+				client.host("sh", "-c", command+"stranger").fails().says("provgate: refused stranger: no approved manifest pins it")
 			})
 		})
 	}
@@ -192,6 +192,6 @@ func TestMirrorServesInsideGVisor(t *testing.T) {
 	install := "uv pip install --python /usr/bin/python3 --target lib "
 	client.host("runsc", "--rootless", "--network=host", "--ignore-cgroups", "--root", client.home+"/runsc", "do", "sh", "-c",
 		"dmesg; . "+client.home+"/settings; "+install+"left && cat lib/left/__init__.py && ! "+install+"stranger").
-		ok().prints("gVisor", "left@1.0.0").says("403")
+		ok().prints("gVisor", "left@1.0.0").says("provgate: refused stranger")
 	w.neverAsked(w.public, "stranger")
 }
