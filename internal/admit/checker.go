@@ -15,24 +15,37 @@ func NewChecker(s *session.Session, lock ecosystem.Lockfile, filesDir string) (*
 }
 
 // Preview compares a lockfile's request with its last approval, and sends no name anywhere.
-// Only before it refuses does it ask whether the user's registry is a mirror.
-func Preview(s *session.Session, lock ecosystem.Lockfile, request *ecosystem.Request) (approve.Change, error) {
-	preview := func(config *ecosystem.Config) (approve.Change, error) {
-		checker, err := newChecker(s, lock, approve.Options{FilesDir: lock.Dir, Config: config})
-		if err != nil {
-			return approve.Change{}, err
-		}
-		return checker.Preview(request)
-	}
-	config, err := s.Sources.ForPreview(lock.Ecosystem, lock.Dir)
-	if err != nil {
-		return approve.Change{}, err
-	}
-	change, err := preview(config)
-	if problem.Refused(err) {
-		return preview(nil)
-	}
+func Preview(s *session.Session, lock ecosystem.Lockfile, request *ecosystem.Request) (change approve.Change, err error) {
+	err = checkLocally(s, lock, approve.Options{FilesDir: lock.Dir}, func(checker *approve.Checker) error {
+		change, err = checker.Preview(request)
+		return err
+	})
 	return change, err
+}
+
+// checkLocally runs checks that contact nobody. Only if they refuse does it ask whether the user's registry is a mirror,
+// and if so runs them again with the mirror's sources.
+func checkLocally(s *session.Session, lock ecosystem.Lockfile, kind approve.Options, check func(*approve.Checker) error) error {
+	under := func(config *ecosystem.Config, err error) error {
+		if err != nil {
+			return err
+		}
+		kind.Config = config
+		checker, err := newChecker(s, lock, kind)
+		if err != nil {
+			return err
+		}
+		return check(checker)
+	}
+	refusal := under(s.Sources.ForPreview(lock.Ecosystem, lock.Dir))
+	if !problem.Refused(refusal) {
+		return refusal
+	}
+	behind, err := s.Sources.ForApproval(lock.Ecosystem, lock.Dir)
+	if err == nil && len(behind.Mirrors) == len(kind.Config.Mirrors) {
+		return refusal
+	}
+	return under(behind, err)
 }
 
 // SuspectChecker returns the checks for an analysis. They know the project, so that its private names stay private.

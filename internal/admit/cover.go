@@ -27,15 +27,14 @@ func Covered(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, d
 	}
 	place := lock
 	place.Dir = dir
-	checker, err := newChecker(s, place, approve.Options{FilesDir: lock.Dir, OnlyReuses: true})
+	err = checkLocally(s, place, approve.Options{FilesDir: lock.Dir, OnlyReuses: true}, func(checker *approve.Checker) error {
+		candidate, err := admission{session: s}.examine(ctx, checker, request)
+		if err != nil {
+			return err
+		}
+		return approve.KeepCover(checker, candidate.manifest)
+	})
 	if err != nil {
-		return nil, err
-	}
-	candidate, err := admission{session: s}.examine(ctx, checker, request)
-	if err != nil {
-		return nil, err
-	}
-	if err := approve.KeepCover(checker, candidate.manifest); err != nil {
 		return nil, err
 	}
 	_, verified, err := s.Lookup(lock)

@@ -138,7 +138,7 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		e.Header().Set("Allow", "GET, HEAD")
 		http.Error(e, "provgate: this page is read-only", http.StatusMethodNotAllowed)
 	case r.URL.Path == "/":
-		m.page(e, current)
+		m.page(e, r, current)
 	case m.Queue != "" && strings.HasPrefix(r.URL.Path, queue.Path):
 		m.serveQueue(e, r)
 	case m.Anonymous && m.logIn(e, r):

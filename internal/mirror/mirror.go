@@ -61,6 +61,7 @@ type server struct {
 	blobs   *blobs
 	stats   *stats
 	log     *accessLog
+	board   board
 	// stranger stands for every client without a token.
 	stranger *holder
 	// queueHandler is nil without Queue.

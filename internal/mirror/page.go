@@ -3,10 +3,13 @@ package mirror
 import (
 	_ "embed"
 	"errors"
+	"fmt"
 	"html/template"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
@@ -16,6 +19,9 @@ import (
 
 // maxRows keeps the page usable on a mirror that serves very much.
 const maxRows = 5000
+
+// maxQuery is in characters.
+const maxQuery = 200
 
 //go:embed page.html
 var pageSource string
@@ -32,45 +38,106 @@ type pageManifest struct {
 	Hidden int
 }
 
-// page shows a client without a token no private package.
-func (m *server) page(e *exchange, current *shelf) {
-	var data struct {
-		Summary   string
-		Manifests []pageManifest
-		Refusals  []refusal
+type pageData struct {
+	Summary, Query string
+	// Queue is nil if the mirror has none.
+	Queue     *pageQueue
+	Refusals  []refusal
+	Manifests []pageManifest
+	// Cut says that there are more than maxRows.
+	Cut bool
+}
+
+// A search is words in lower case, all of which a text must have.
+type search []string
+
+func (s search) finds(texts ...string) bool {
+	if len(s) == 0 {
+		return true
 	}
-	data.Summary = text.Count(current.served, "manifest")
-	rows := 0
+	whole := strings.ToLower(strings.Join(texts, " "))
+	return !slices.ContainsFunc(s, func(word string) bool { return !strings.Contains(whole, word) })
+}
+
+// A listing puts manifests on a page. What a client may not see is not searched either, or a match would give it away.
+type listing struct {
+	shelf    *shelf
+	hasToken bool
+	search   search
+	rows     int
+	// found holds the search's verdict on each package, which many manifests may share.
+	found map[*manifest.Package]bool
+}
+
+func (l *listing) isHidden(entry shelved, p *manifest.Package) bool {
+	switch {
+	case l.hasToken:
+		return false
+	case entry.Ecosystem == oci.Name:
+		return l.shelf.gallery.isPrivate(entry.Packages[0].Name)
+	}
+	return l.shelf.sections[entry.Ecosystem].private[p.Name]
+}
+
+func (l *listing) finds(p *manifest.Package) bool {
+	verdict, known := l.found[p]
+	if !known {
+		verdict = l.search.finds(p.String(), p.PURL)
+		l.found[p] = verdict
+	}
+	return verdict
+}
+
+// show reports whether the manifest belongs on the page. One with only private packages does not: it may be named after them.
+func (l *listing) show(entry shelved) (pageManifest, bool) {
+	shown := pageManifest{shelved: entry}
+	whole := l.search.finds(entry.Name)
+	seen := map[string]bool{}
+	for _, p := range entry.Packages {
+		hidden := l.isHidden(entry, p)
+		if hidden && shown.Refusal != nil {
+			shown.Refusal = errHidden
+		}
+		if p.Metadata || (!whole && (hidden || !l.finds(p))) || seen[p.Release()] {
+			continue
+		}
+		seen[p.Release()] = true
+		if hidden || l.rows >= maxRows {
+			shown.Hidden++
+			continue
+		}
+		l.rows++
+		provenance, _ := p.Find(manifest.Attested)
+		shown.Rows = append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(*p), ", "), provenance.Repository})
+	}
+	return shown, len(shown.Rows) > 0 || (whole && len(entry.Packages) == 0)
+}
+
+// page shows a client without a token no private package.
+func (m *server) page(e *exchange, r *http.Request, current *shelf) {
+	data := pageData{Summary: text.Count(current.served, "manifest"), Query: r.URL.Query().Get("q")}
+	if utf8.RuneCountInString(data.Query) > maxQuery {
+		http.Error(e, fmt.Sprintf("provgate: a search has at most %d characters", maxQuery), http.StatusBadRequest)
+		return
+	}
+	wanted := search(strings.Fields(strings.ToLower(data.Query)))
+	approved := listing{shelf: current, hasToken: e.client != "", search: wanted, found: map[*manifest.Package]bool{}}
 	for _, entry := range current.manifests {
-		if entry.Ecosystem == oci.Name && e.client == "" && current.gallery.isPrivate(entry.Packages[0].Name) {
-			continue // its name is the manifest's
+		if approved.rows >= maxRows {
+			data.Cut = true
+			break
 		}
-		shown := pageManifest{shelved: entry}
-		seen := map[string]bool{}
-		for _, p := range entry.Packages {
-			if p.Metadata || seen[p.Release()] {
-				continue
-			}
-			seen[p.Release()] = true
-			provenance, _ := p.Find(manifest.Attested)
-			private := e.client == "" && entry.Ecosystem != oci.Name && current.sections[entry.Ecosystem].private[p.Name]
-			if private || rows >= maxRows {
-				shown.Hidden++
-				if private && shown.Refusal != nil {
-					shown.Refusal = errHidden
-				}
-				continue
-			}
-			rows++
-			shown.Rows = append(shown.Rows, pageRow{p.String(), strings.Join(policy.EvidenceKinds(*p), ", "), provenance.Repository})
-		}
-		if rows < maxRows || len(shown.Rows) > 0 {
+		if shown, belongs := approved.show(entry); belongs {
 			data.Manifests = append(data.Manifests, shown)
 		}
 	}
+	if current.queue != nil {
+		data.Queue = m.board.show(r.Context(), current.queue, e, wanted)
+	}
 	m.stats.mu.Lock()
-	data.Refusals = slices.DeleteFunc(slices.Clone(m.stats.refusals), func(r refusal) bool { return r.private && e.client == "" })
+	data.Refusals = slices.Clone(m.stats.refusals)
 	m.stats.mu.Unlock()
+	data.Refusals = slices.DeleteFunc(data.Refusals, func(r refusal) bool { return (r.private && e.client == "") || !wanted.finds(r.Reason) })
 	slices.Reverse(data.Refusals)
 	e.Header().Set("Content-Type", "text/html; charset=utf-8")
 	e.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
