@@ -9,6 +9,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/team"
+	"github.com/provgate/provgate/internal/verify"
 )
 
 func allowCommand(a *app) *cobra.Command {
@@ -29,7 +30,8 @@ With --plugin, those are for that plugin alone. This hands its block to another 
 
 Always for every project:
   scripts:PURL  young:PURL  downgrade:PURL  syscall:NAME  scratch:FOLDER
-  source:ECOSYSTEM[/NAME]:PATTERN=URL  undated:URL  files:URL`,
+  source:ECOSYSTEM[/NAME]:PATTERN=URL  undated:URL  files:URL
+  unsigned:IMAGE@DIGEST  unsigned:IMAGE:TAG (the digest that the tag has now)`,
 		Example: `  provgate allow net:https://api.acme.test
   provgate allow --plugin scanner 'read:${project}'
   provgate allow scripts:pkg:npm/better-sqlite3
@@ -38,6 +40,10 @@ Always for every project:
 		RunE: a.signing(func(cmd *cobra.Command, s *session.Session, grants []string) error {
 			if given := cmd.Flags().Changed; given("plugin") && (scope.Plugin == "" || given("global") || given("profile")) {
 				return usageError{errors.New("--plugin takes a name, and goes with neither --global nor --profile")}
+			}
+			grants, err := verify.PinGrants(cmd.Context(), s, grants)
+			if err != nil {
+				return err
 			}
 			for i := range grants {
 				if scope.Plugin != "" {

@@ -42,10 +42,12 @@ type imageReport struct {
 	Covers    []oci.Child         `json:"covers"`
 	// Through is the index whose signatures count for it.
 	Through manifest.Digest `json:"through,omitzero"`
+	// Unsigned says that the policy allows its digest, so that no signature was looked for.
+	Unsigned bool `json:"unsigned,omitzero"`
 }
 
 func reportImage(given string, image verify.Image) imageReport {
-	return imageReport{given, image.Pinned.String(), image.Evidence, image.Covers(), image.Through()}
+	return imageReport{given, image.Pinned.String(), image.Evidence, image.Covers(), image.Through(), image.Unsigned}
 }
 
 func imageVerify(a *app) *cobra.Command {
@@ -58,7 +60,8 @@ func imageVerify(a *app) *cobra.Command {
 REFERENCE is in a registry, or in an OCI layout: oci:DIR, oci:DIR:TAG or oci:DIR@DIGEST.`,
 		Example: `  provgate image verify oci.acme.test/acme/app:1.4
   provgate image verify --key cosign.pub oci:saved
-  provgate image verify -f Dockerfile -f compose.yaml`,
+  provgate image verify -f Dockerfile -f compose.yaml
+  provgate image verify -f deploy`,
 		RunE: a.looking(func(cmd *cobra.Command, s *session.Session, args []string) error {
 			if len(args)+len(files) == 0 {
 				return usageError{errors.New("name an image, or a file with -f")}
@@ -75,7 +78,7 @@ REFERENCE is in a registry, or in an OCI layout: oci:DIR, oci:DIR:TAG or oci:DIR
 	}
 	signerFlags(command, &o.Options)
 	command.Flags().StringArrayVarP(&files, "file", "f", nil,
-		"check every image that a Dockerfile, a Compose file or Kubernetes YAML `FILE` names; repeatable")
+		"check every image that a Dockerfile, a Compose file or Kubernetes YAML `FILE` names, or a folder of them; repeatable")
 	command.Flags().StringVar(&o.As, "as", "", "take the image in a layout for this `REFERENCE`")
 	return command
 }
@@ -96,6 +99,9 @@ func (a *app) showImages(checked []verify.CheckedImage) error {
 		for _, e := range c.Evidence {
 			a.ui.line("  %s", verify.DescribeEvidence(e))
 		}
+		if c.Unsigned {
+			a.ui.line("  %s", verify.ByDigestAlone)
+		}
 		if c.Through() != "" {
 			a.ui.line("  through the index %s", c.Through())
 		}
@@ -107,6 +113,9 @@ func (a *app) showImages(checked []verify.CheckedImage) error {
 				problem.Command("image", "approve", c.Reference.String()))
 		}
 		say("%s", c.Pinned)
+	}
+	if len(problems) > 0 && len(reports) > 0 {
+		return partlyDone{problems.Err(), "images", reports}
 	}
 	if len(problems) > 0 {
 		return problems.Err()

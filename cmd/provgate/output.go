@@ -41,6 +41,15 @@ type errorReport struct {
 	Hints   []string `json:"hints"`
 }
 
+// partlyDone is a failure whose JSON also has, under a name, what did succeed.
+type partlyDone struct {
+	error
+	name  string
+	value any
+}
+
+func (p partlyDone) Unwrap() error { return p.error }
+
 func (a *app) printError(err error) {
 	problems := problem.List{err}
 	errors.As(err, &problems)
@@ -48,5 +57,9 @@ func (a *app) printError(err error) {
 	for _, p := range problems {
 		entries = append(entries, errorReport{problem.Refused(p), p.Error(), problem.Hints(p)})
 	}
-	_ = a.report("errors", entries, nil) // the exit status already says that it failed
+	report := map[string]any{"version": jsonVersion, "errors": entries}
+	if done, ok := errors.AsType[partlyDone](err); ok {
+		report[done.name] = done.value
+	}
+	_ = printJSON(report) // the exit status already says that it failed
 }

@@ -55,6 +55,9 @@ func imageChange(s *session.Session, image verify.Image) approve.Change {
 	} else {
 		change.Added = []string{image.Pinned.String()}
 	}
+	if image.Unsigned {
+		change.Notes = append(change.Notes, verify.ByDigestAlone)
+	}
 	for _, e := range image.Evidence {
 		change.Signed = append(change.Signed, verify.DescribeEvidence(e))
 	}
@@ -75,7 +78,7 @@ func ApprovedImage(ctx context.Context, s *session.Session, given string, consen
 	if !needsApproval(s, wanted.Key(), err, consent) {
 		return verified, err
 	}
-	if _, err := s.Policy.Image(wanted.Repository); err != nil {
+	if _, err := verify.ImageBlock(s, wanted); err != nil {
 		return nil, err
 	}
 	if !consent && !s.UI.Interactive() {

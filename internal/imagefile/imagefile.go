@@ -56,7 +56,7 @@ type scan struct {
 	uses        []Use
 	seen        map[Use]bool
 	fromScratch bool
-	files       int
+	opened      []string
 	aliased     int
 }
 
@@ -99,8 +99,8 @@ func (s *scan) add(at place, reference string) error {
 
 // open reads a file that another names.
 func (s *scan) open(namedAt place, path string) ([]byte, error) {
-	s.files++
-	if s.files > maxFiles {
+	s.opened = append(s.opened, filepath.Clean(path))
+	if len(s.opened) > maxFiles {
 		return nil, namedAt.fail("it leads to more than %d files", maxFiles)
 	}
 	// Its values end up in names that are sent to registries.
@@ -141,8 +141,11 @@ func isDockerfile(name string, data []byte) bool {
 		}
 	}
 	base := strings.ToLower(filepath.Base(name))
-	return !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(base)) &&
-		(strings.Contains(base, "dockerfile") || strings.Contains(base, "containerfile"))
+	return !isYAMLName(base) && (strings.Contains(base, "dockerfile") || strings.Contains(base, "containerfile"))
+}
+
+func isYAMLName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }

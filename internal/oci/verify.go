@@ -23,6 +23,8 @@ type Check struct {
 	Separate []Source
 	Demand   policy.Demand
 	Verifier *provenance.Verifier
+	// Unsigned are the digests that pass with no evidence.
+	Unsigned []manifest.Digest
 	// Limit bounds the bytes of an image's signatures.
 	Limit int64
 	// Indexes returns those that may cover an image which has no signature of its own.
@@ -34,6 +36,8 @@ type Verified struct {
 	// Pinned has the digest that the reference stood for.
 	Pinned   Reference
 	Evidence []manifest.Evidence
+	// Unsigned says that it passed by its digest alone.
+	Unsigned bool
 
 	source Source
 	// signed is image, or an index that lists it.
@@ -48,6 +52,11 @@ func (c Check) Verify(ctx context.Context, r Reference) (*Verified, error) {
 		return nil, fmt.Errorf("%s: %w", r, err)
 	}
 	v := &Verified{Pinned: Reference{Repository: r.Repository, Digest: image.digest}, source: c.Source, image: image}
+	if slices.Contains(c.Unsigned, image.digest) {
+		v.Unsigned = true
+		v.signed = image
+		return v, nil
+	}
 	verdict := c.weigh(ctx, v, image)
 	if r.Digest == "" || !problem.Refused(verdict) {
 		return v, verdict
@@ -67,6 +76,15 @@ func (c Check) Verify(ctx context.Context, r Reference) (*Verified, error) {
 		}
 	}
 	return v, verdict
+}
+
+// Resolve returns the digest that a tag has now. It verifies nothing.
+func Resolve(ctx context.Context, source Source, r Reference) (manifest.Digest, error) {
+	image, err := readManifest(ctx, source, r.Tag)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", r, err)
+	}
+	return image.digest, nil
 }
 
 // weigh fills in the evidence for signed, and returns what that lacks.

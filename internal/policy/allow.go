@@ -39,7 +39,7 @@ func (p *Policy) profileOf(scope Scope) (Profile, error) {
 }
 
 var grantKinds = slices.Concat(capabilityKinds,
-	[]string{"read", "write", Hide, "syscall", "young", "downgrade", "source", "undated", "files"})
+	[]string{"read", "write", Hide, "syscall", "young", "downgrade", "source", "undated", "files", Unsigned})
 
 // exceptions maps each grant that is about a package to the line that it adds to a package block.
 var exceptions = map[string]string{"scripts": "scripts = true", "young": `min_age = "0s"`, "downgrade": "downgrade = true"}
@@ -91,6 +91,8 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 		return addSource(text, value, p.Sources)
 	case sourceLists[kind] != "":
 		return addToApproval(text, sourceLists[kind], value)
+	case kind == Unsigned:
+		return p.addUnsigned(text, value)
 	case kind == "digest":
 		if _, err := manifest.ParseDigest(value); err != nil || scope.Plugin == "" {
 			return nil, problem.Fail("%q does not name a plugin's digest", grant).Hint("write it like --plugin NAME digest:sha256:HEX")

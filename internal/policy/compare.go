@@ -145,13 +145,14 @@ func (p *Policy) facts() facts {
 			f.permit("evidence is checked with the %s %s", name, manifest.Sum([]byte(value)))
 		}
 	}
-	for _, image := range p.Images {
+	p.describeUnsigned(f)
+	for _, image := range p.signedImages() {
 		image.describe(f, "an image of "+image.String())
 		if image.Signatures != "" {
 			f.permit("an image of %s may have its signatures in %s", image, image.Signatures)
 		}
 	}
-	describeImageTies(f, p.Images)
+	describeImageTies(f, p.signedImages())
 	for _, digest := range p.Runsc.digests {
 		f.permit("the runsc binary may be %s", digest)
 	}

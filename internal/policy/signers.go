@@ -83,7 +83,7 @@ func (d Demand) Unmet(evidence []manifest.Evidence) error {
 	trusted := where(evidence, func(e manifest.Evidence) bool { return d.Trusts(e) && e.Kind != manifest.Rebuilt })
 	switch {
 	case len(evidence) == 0:
-		return errors.New("it is not signed")
+		return ErrNotSigned
 	case len(trusted) == 0:
 		signer := strings.TrimSuffix(evidence[0].Signer+" of "+evidence[0].Issuer, " of ")
 		return fmt.Errorf("it is signed by %s, not by %s", signer, d.who())

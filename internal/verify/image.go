@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -41,11 +42,12 @@ func OneImage(ctx context.Context, s *session.Session, given string, o ImageOpti
 	if err != nil {
 		return image, err
 	}
-	block, err := imageBlock(s, wanted.Repository, o.Options)
+	block, err := imageBlock(s, wanted, o.Options)
 	if err != nil {
 		return image, err
 	}
 	check.Demand = block.Demand
+	check.Unsigned = block.Unsigned
 	for _, separate := range slices.Compact([]string{block.Signatures, os.Getenv("COSIGN_REPOSITORY")}) {
 		if separate == "" || image.layout != nil {
 			continue
@@ -56,7 +58,11 @@ func OneImage(ctx context.Context, s *session.Session, given string, o ImageOpti
 		}
 		check.Separate = append(check.Separate, oci.Registry(s.Sources.Images().Client, place.Repository))
 	}
-	if image.Verified, err = check.Verify(ctx, wanted); err != nil {
+	image.Verified, err = check.Verify(ctx, wanted)
+	if errors.Is(err, policy.ErrNotSigned) && !o.NamesSigner() {
+		return image, refuseUnsigned(err, image.Pinned, block)
+	}
+	if err != nil {
 		return image, err
 	}
 	if image.layout != nil {
@@ -111,9 +117,9 @@ func locateImage(
 	return wanted, err
 }
 
-func imageBlock(s *session.Session, repository string, o Options) (block policy.Image, err error) {
+func imageBlock(s *session.Session, wanted oci.Reference, o Options) (block policy.Image, err error) {
 	if !o.NamesSigner() {
-		block, err = s.Policy.Image(repository)
+		block, err = ImageBlock(s, wanted)
 	} else {
 		signer := policy.Signer{Identity: cmp.Or(o.Identity, "*"), Issuer: o.Issuer, Repository: o.Repository}
 		if signer.Key, err = artifactKey(s, o.Key); signer.Key != nil {

@@ -28,12 +28,20 @@ type CheckedImage struct {
 }
 
 // Images checks the references, and those that the files name, each once.
+// A file in a folder that cannot be read has a verdict of its own, so that the others are still checked.
 func Images(ctx context.Context, s *session.Session, references, files []string, o ImageOptions) ([]CheckedImage, error) {
 	var uses []imagefile.Use
 	for _, given := range references {
 		uses = append(uses, imagefile.Use{Reference: given})
 	}
+	var unread problem.List
 	for _, file := range files {
+		if isFolder(s, file) {
+			named, problems := imagefile.ReadFolder(s.Project.Locate(file), s.Policy.Limits.Document)
+			uses = append(uses, named...)
+			unread = append(unread, problems...)
+			continue
+		}
 		named, err := imagesIn(s, file)
 		if err != nil {
 			return nil, err
@@ -63,7 +71,16 @@ func Images(ctx context.Context, s *session.Session, references, files []string,
 			return nil
 		})
 	}
-	return checked, checks.Wait()
+	err := checks.Wait()
+	for _, failure := range unread {
+		checked = append(checked, CheckedImage{Err: failure})
+	}
+	return checked, err
+}
+
+func isFolder(s *session.Session, file string) bool {
+	info, err := os.Stat(s.Project.Locate(file))
+	return file != "-" && err == nil && info.IsDir()
 }
 
 // check reads the trust repository while the registry answers. A layout's name is known only afterwards.

@@ -1,0 +1,62 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/manifest"
+)
+
+// Unsigned is the kind of grant that lets one image pass by its digest: unsigned:REPOSITORY@DIGEST.
+const Unsigned = "unsigned"
+
+// Why an image does not pass, where that grant would let it.
+var (
+	ErrNotSigned   = errors.New("it is not signed")
+	ErrOtherDigest = errors.New("the policy names no signer for it, and allows only other digests")
+)
+
+func (i *Image) readUnsigned(written string) error {
+	// A pattern would let whoever asks for an image choose where a registry is contacted.
+	if strings.Contains(i.label, "*") {
+		return problem.Fail("unsigned takes a block for one repository, with no *").Hint("give that repository a block of its own")
+	}
+	digest, err := manifest.ParseDigest(written)
+	i.Unsigned = append(i.Unsigned, digest)
+	return err
+}
+
+// ownImageBlock returns the block for just that repository, or an empty one.
+func (p *Policy) ownImageBlock(repository string) Image {
+	if at := slices.IndexFunc(p.Images, func(image Image) bool { return image.String() == repository }); at >= 0 {
+		return p.Images[at]
+	}
+	return Image{}
+}
+
+// addUnsigned takes REPOSITORY@DIGEST.
+func (p *Policy) addUnsigned(text []byte, pinned string) ([]byte, error) {
+	name, digest, _ := strings.Cut(pinned, "@")
+	host, path, nameErr := parseImagePattern(name)
+	_, digestErr := manifest.ParseDigest(digest)
+	if nameErr != nil || digestErr != nil || strings.Contains(name, "*") {
+		return nil, problem.Fail("%q does not name one image", pinned).Hint("write it like unsigned:oci.acme.test/base/debian@sha256:HEX")
+	}
+	repository := host + "/" + path
+	if own := p.ownImageBlock(repository); own.label != "" {
+		edited, _, err := addToList(text, []blockName{{"image", own.label}}, Unsigned, digest)
+		return edited, err
+	}
+	return appendBlock(text, blockName{"image", repository}, fmt.Sprintf("%s = [%s]", Unsigned, quote(digest))), nil
+}
+
+func (p *Policy) describeUnsigned(f facts) {
+	for _, image := range p.Images {
+		for _, digest := range image.Unsigned {
+			f.permit("the image %s@%s needs no signature", image, digest)
+		}
+	}
+}
