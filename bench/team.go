@@ -11,7 +11,7 @@ import (
 )
 
 // serverRows are measured and printed by ./bench/team.
-var serverRows = []string{"mirror", "mirror-memory"}
+var serverRows = []string{"mirror", "mirror-memory", "admission"}
 
 func measureServers(row, dir string) error {
 	cmd := exec.Command("go", "run", "./bench/team", row, dir)

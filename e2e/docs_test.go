@@ -148,6 +148,7 @@ var pages = map[string]func(*reader){
 		npm := reg.Entry{Header: tar.Header{Name: "usr/bin/npm", Mode: 0o755}, Content: r.read(binDir + "/probe")}
 		image := s.signed("acme/app:1.4", reg.NewImage(nil, reg.Layer(npm)))
 		s.demand(s.keyLine("ci"))
+		s.push("base/os:12", uniqueImage())
 		r.write("compose.yaml", "services: {app: {image: '"+image.ref+"'}}\n")
 		r.swap("oci.acme.test", s.images.Host, "image approve", "image approve --yes")
 	},

@@ -5,6 +5,7 @@
 //
 //	team mirror DIR          print that row
 //	team mirror-memory DIR   print that row
+//	team admission DIR       print that row
 //	team publish DIR COUNT   set up a member of a team with COUNT manifests
 //	team cover DIR COUNT     the same, with a project that is covered and one that is approved
 //	team scale DIR           write projects of 700 and 7,000 packages, and serve those
@@ -24,7 +25,7 @@ import (
 // patience bounds each job.
 const patience = 5 * time.Minute
 
-var errUsage = errors.New("usage: team mirror DIR | mirror-memory DIR | publish DIR COUNT | cover DIR COUNT | scale DIR")
+var errUsage = errors.New("usage: team mirror DIR | mirror-memory DIR | admission DIR | publish DIR COUNT | cover DIR COUNT | scale DIR")
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -42,6 +43,8 @@ func run(args []string) error {
 		return measureRates(ctx, args[1])
 	case len(args) == 2 && args[0] == "mirror-memory":
 		return measureMemory(ctx, args[1])
+	case len(args) == 2 && args[0] == "admission":
+		return measureAdmission(ctx, args[1])
 	case len(args) == 2 && args[0] == "scale":
 		return serveGenerated(args[1], 700, 7000)
 	case len(args) == 3 && (args[0] == "publish" || args[0] == "cover"):

@@ -23,6 +23,7 @@ func serveCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Serve approved packages to sandboxes that provgate does not start",
 		Long: `Serve approved packages under /npm/, /pypi/simple/, /go/, /cargo/, /maven/ and /deb/, and images under /v2/.
+A Kubernetes API server may ask /admission whether an image may run, and /admission/pin for its digest.
 
 Standard output is the access log. / shows what is approved; /healthz, /readyz and /metrics need no token.`,
 		Example: `  provgate serve
@@ -59,6 +60,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 	flags.StringVar(&o.Key, "tls-key", "", "the `FILE` with the certificate's key")
 	flags.StringVar(&o.Store, "store", "", "share artifacts with other replicas at `LOCATION`: s3://BUCKET/PREFIX or a folder")
 	flags.StringVar(&o.Queue, "queue", "", "serve the team's queue under /queue/, and keep it at `LOCATION`: s3://BUCKET/PREFIX or a folder")
+	flags.BoolVar(&o.AdmissionAudit, "admission-audit", false, "let Kubernetes admit every image, with a warning where it would be denied")
 	flags.StringVar(&client, "print-config", "",
 		"print the settings for `CLIENT` (npm, pnpm, yarn, bun, pip, uv, go, cargo, maven, gradle, apt) and exit")
 	selectionFlags(command, &o.All, &o.Manifests)

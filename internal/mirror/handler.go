@@ -126,6 +126,8 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case e.client == "" && !m.Anonymous:
 		demandToken(e)
 	case !e.within(sender.requests):
+	case proxied == "" && isReview(r):
+		m.review(e, r, current)
 	case current.broken != nil:
 		e.Header().Set(upstream.MirrorHeader, "1")
 		http.Error(e, "provgate: the trust repository cannot be used, so nothing is served", http.StatusServiceUnavailable)

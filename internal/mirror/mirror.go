@@ -24,6 +24,7 @@ import (
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/trust"
+	"github.com/provgate/provgate/internal/webhook"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -46,6 +47,8 @@ type Options struct {
 	// Queue is where it keeps the queue that it serves to its clients.
 	Queue     string
 	AccessLog io.Writer
+	// AdmissionAudit has a cluster's objects admitted with warnings, where they would be denied.
+	AdmissionAudit bool
 }
 
 const (
@@ -62,6 +65,7 @@ type server struct {
 	stats   *stats
 	log     *accessLog
 	board   board
+	webhook *webhook.Webhook
 	// stranger stands for every client without a token.
 	stranger *holder
 	// queueHandler is nil without Queue.
@@ -85,6 +89,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	m := &server{Options: o, session: s, stats: &stats{counters: map[series]int64{}}, log: newAccessLog(o.AccessLog)}
 	m.ledger = newLedger()
 	m.blobs = &blobs{local: s.Store, stats: m.stats, known: map[manifest.Digest]*verified{}, inShared: map[manifest.Digest]bool{}}
+	m.webhook = webhook.New(s, o.AdmissionAudit)
 	if o.Store != "" && !s.Offline {
 		if m.blobs.shared, err = objects.Open(s.Project.Locate(o.Store)); err != nil {
 			return err

@@ -92,7 +92,7 @@ func (p *Policy) add(text []byte, grant string, scope Scope) ([]byte, error) {
 	case sourceLists[kind] != "":
 		return addToApproval(text, sourceLists[kind], value)
 	case kind == Unsigned:
-		return p.addUnsigned(text, value)
+		return addUnsigned(text, value)
 	case kind == "digest":
 		if _, err := manifest.ParseDigest(value); err != nil || scope.Plugin == "" {
 			return nil, problem.Fail("%q does not name a plugin's digest", grant).Hint("write it like --plugin NAME digest:sha256:HEX")

@@ -22,15 +22,12 @@ type Image struct {
 	Signatures string
 	// Unsigned are the digests that need no signature. A block that has nothing else leaves the signers to other blocks.
 	Unsigned []manifest.Digest
-
-	// label is the pattern as it was written.
-	label string
 }
 
 func (i Image) String() string { return i.Host + "/" + i.Path }
 
 func (p *Policy) readImage(b *block) {
-	image := Image{Demand: readDemand(b), label: b.labels[0]}
+	image := Image{Demand: readDemand(b)}
 	var err error
 	if image.Host, image.Path, err = parseImagePattern(b.labels[0]); err != nil {
 		b.fail(b.at, err)
@@ -89,7 +86,7 @@ func (p *Policy) Image(repository string) (Image, error) {
 			best = specific
 		}
 	}
-	chosen.Unsigned = p.ownImageBlock(repository).Unsigned
+	chosen.Unsigned = p.unsignedDigests(repository)
 	if best < 0 && len(chosen.Unsigned) == 0 {
 		return chosen, problem.Refuse("%s: the policy has no image block for it", repository).
 			Hint(`say who signs it, with provgate policy edit: image %s { key = file("cosign.pub") }`, quote(repository))

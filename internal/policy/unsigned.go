@@ -21,7 +21,7 @@ var (
 
 func (i *Image) readUnsigned(written string) error {
 	// A pattern would let whoever asks for an image choose where a registry is contacted.
-	if strings.Contains(i.label, "*") {
+	if strings.Contains(i.String(), "*") {
 		return problem.Fail("unsigned takes a block for one repository, with no *").Hint("give that repository a block of its own")
 	}
 	digest, err := manifest.ParseDigest(written)
@@ -29,28 +29,36 @@ func (i *Image) readUnsigned(written string) error {
 	return err
 }
 
-// ownImageBlock returns the block for just that repository, or an empty one.
-func (p *Policy) ownImageBlock(repository string) Image {
+func (p *Policy) unsignedDigests(repository string) []manifest.Digest {
 	if at := slices.IndexFunc(p.Images, func(image Image) bool { return image.String() == repository }); at >= 0 {
-		return p.Images[at]
+		return p.Images[at].Unsigned
 	}
-	return Image{}
+	return nil
 }
 
 // addUnsigned takes REPOSITORY@DIGEST.
-func (p *Policy) addUnsigned(text []byte, pinned string) ([]byte, error) {
+func addUnsigned(text []byte, pinned string) ([]byte, error) {
 	name, digest, _ := strings.Cut(pinned, "@")
 	host, path, nameErr := parseImagePattern(name)
 	_, digestErr := manifest.ParseDigest(digest)
 	if nameErr != nil || digestErr != nil || strings.Contains(name, "*") {
 		return nil, problem.Fail("%q does not name one image", pinned).Hint("write it like unsigned:oci.acme.test/base/debian@sha256:HEX")
 	}
-	repository := host + "/" + path
-	if own := p.ownImageBlock(repository); own.label != "" {
-		edited, _, err := addToList(text, []blockName{{"image", own.label}}, Unsigned, digest)
-		return edited, err
+	top, err := syntax("sandbox.hcl", text)
+	if err != nil {
+		return nil, err
 	}
-	return appendBlock(text, blockName{"image", repository}, fmt.Sprintf("%s = [%s]", Unsigned, quote(digest))), nil
+	for _, b := range top.body.Blocks {
+		if b.Type != "image" {
+			continue
+		}
+		// The block may spell the name another way.
+		if itsHost, itsPath, err := parseImagePattern(b.Labels[0]); err == nil && itsHost == host && itsPath == path {
+			edited, _, err := addToList(text, []blockName{{"image", b.Labels[0]}}, Unsigned, digest)
+			return edited, err
+		}
+	}
+	return appendBlock(text, blockName{"image", host + "/" + path}, fmt.Sprintf("%s = [%s]", Unsigned, quote(digest))), nil
 }
 
 func (p *Policy) describeUnsigned(f facts) {
