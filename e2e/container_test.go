@@ -46,6 +46,7 @@ func TestContainerFollowsATeamAndAnswers(t *testing.T) {
 		}
 		return answer
 	}
+	s.write(s.home+"/auth.json", "{}")
 	s.write(dir+"/go/tools/go", standInGo)
 	s.write(dir+"/go/etc/ssl/certs/ca-certificates.crt", "the certificates\n")
 	s.host("sh", "-ec", `cd "$0"; chmod +x tools/go; ln -s usr/bin usr/lib usr/lib64 .; tar cf ../go.tar .`, dir+"/go").ok()

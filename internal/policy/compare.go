@@ -145,14 +145,14 @@ func (p *Policy) facts() facts {
 			f.permit("evidence is checked with the %s %s", name, manifest.Sum([]byte(value)))
 		}
 	}
-	p.describeUnsigned(f)
-	for _, image := range p.signedImages() {
+	describeUnsigned(f, p.Images)
+	for _, image := range signedImages(p.Images) {
 		image.describe(f, "an image of "+image.String())
 		if image.Signatures != "" {
 			f.permit("an image of %s may have its signatures in %s", image, image.Signatures)
 		}
 	}
-	describeImageTies(f, p.signedImages())
+	describeImageTies(f, signedImages(p.Images))
 	for _, digest := range p.Runsc.digests {
 		f.permit("the runsc binary may be %s", digest)
 	}

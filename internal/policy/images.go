@@ -70,8 +70,8 @@ func parseImagePattern(pattern string) (host, path string, err error) {
 }
 
 // signedImages returns the blocks that name signers.
-func (p *Policy) signedImages() []Image {
-	return slices.DeleteFunc(slices.Clone(p.Images), func(image Image) bool { return len(image.Signers) == 0 })
+func signedImages(blocks []Image) []Image {
+	return slices.DeleteFunc(slices.Clone(blocks), func(image Image) bool { return len(image.Signers) == 0 })
 }
 
 // Image returns the most specific block with signers for a repository's full name, and in it the digests that need no signature.
@@ -80,13 +80,13 @@ func (p *Policy) Image(repository string) (Image, error) {
 	host, path, _ := strings.Cut(repository, "/")
 	var chosen Image
 	best := -1
-	for _, image := range p.signedImages() {
+	for _, image := range signedImages(p.Images) {
 		if specific := specificity(image.String()); specific > best && Glob(image.Host, host) && Glob(image.Path, path) {
 			chosen = image
 			best = specific
 		}
 	}
-	chosen.Unsigned = p.unsignedDigests(repository)
+	chosen.Unsigned = unsignedDigests(p.Images, repository)
 	if best < 0 && len(chosen.Unsigned) == 0 {
 		return chosen, problem.Refuse("%s: the policy has no image block for it", repository).
 			Hint(`say who signs it, with provgate policy edit: image %s { key = file("cosign.pub") }`, quote(repository))

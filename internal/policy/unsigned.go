@@ -29,9 +29,9 @@ func (i *Image) readUnsigned(written string) error {
 	return err
 }
 
-func (p *Policy) unsignedDigests(repository string) []manifest.Digest {
-	if at := slices.IndexFunc(p.Images, func(image Image) bool { return image.String() == repository }); at >= 0 {
-		return p.Images[at].Unsigned
+func unsignedDigests(blocks []Image, repository string) []manifest.Digest {
+	if at := slices.IndexFunc(blocks, func(image Image) bool { return image.String() == repository }); at >= 0 {
+		return blocks[at].Unsigned
 	}
 	return nil
 }
@@ -61,8 +61,8 @@ func addUnsigned(text []byte, pinned string) ([]byte, error) {
 	return appendBlock(text, blockName{"image", host + "/" + path}, fmt.Sprintf("%s = [%s]", Unsigned, quote(digest))), nil
 }
 
-func (p *Policy) describeUnsigned(f facts) {
-	for _, image := range p.Images {
+func describeUnsigned(f facts, blocks []Image) {
+	for _, image := range blocks {
 		for _, digest := range image.Unsigned {
 			f.permit("the image %s@%s needs no signature", image, digest)
 		}
