@@ -94,7 +94,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	flags.BoolVar(&a.offline, "offline", false, "make no connections")
 	flags.BoolVar(&a.json, "json", false, "report as JSON on standard output")
 	root.AddCommand(
-		runCommand(a), approveCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
+		runCommand(a), approveCommand(a), reviewCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
 		allowCommand(a), policyCommand(a), logCommand(a), whyCommand(a), revokeCommand(a), sbomCommand(a), verifyCommand(a),
 		hooksCommand(a),
 		shimsCommand(a),

@@ -18,11 +18,13 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/report"
+	"github.com/provgate/provgate/internal/review"
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/shim"
 	"github.com/provgate/provgate/internal/team"
 	"github.com/provgate/provgate/internal/treestore"
+	"github.com/provgate/provgate/internal/trust"
 )
 
 // reports has the types that are printed under each name, and under "log" the run.
@@ -35,6 +37,7 @@ var reports = map[string][]any{
 	"removed": nil, "revocations": {revocationReport{}}, "revoked": {team.Revoked{}}, "runs": {report.RunSummary{}},
 	"signed": {signedReport{}}, "trust": {trustReport{}}, "verified": {build.Verified{}, provenance.Result{}}, "written": nil,
 	"path": nil, "shimmed": {shim.Change{}}, "shims": {shim.Status{}},
+	"review": {review.Report{}},
 }
 
 // addFields notes the JSON names in a type, at any depth.
@@ -118,9 +121,9 @@ func TestFailureIsTheOnlyJSONObject(t *testing.T) {
 
 func TestWhyNamesEveryApprover(t *testing.T) {
 	stdout, _ := captured(t, func() {
-		explain(report.Explanation{Approvers: []string{strings.Repeat("a", 64), strings.Repeat("b", 64)}})
+		explain(report.Explanation{ApprovedBy: []trust.Approver{{Name: "ada", Key: "ed25519:a"}, {Key: "ed25519:b"}}})
 	})
-	if !strings.Contains(stdout, "by key aaaaaaaaaaaaaaaa and key bbbbbbbbbbbbbbbb\n") {
+	if !strings.Contains(stdout, "by ada (ed25519:a) and ed25519:b\n") {
 		t.Fatal(stdout)
 	}
 }

@@ -127,6 +127,9 @@ func (a *app) showStatus(s *session.Session, lockfiles []report.LockfileStatus) 
 		if len(lock.CoveredBy) > 0 {
 			say("  covered   by %s; provgate why says which holds a package", text.Count(len(lock.CoveredBy), "other approval"))
 		}
+		if s.Repo.Team() && len(lock.ApprovedBy) > 0 {
+			say("  signed    by %s", approvers(lock.ApprovedBy))
+		}
 		say("  evidence  %s", evidenceCounts(lock.Evidence))
 		for _, purl := range lock.SkippedScripts {
 			say("  skipped   an install script; to allow it: %s", problem.Command("allow", "scripts:"+strings.ReplaceAll(purl, "/%40", "/@")))

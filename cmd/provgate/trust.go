@@ -2,11 +2,9 @@ package main
 
 import (
 	"cmp"
-	"crypto"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,27 +20,13 @@ import (
 func trustCommand(a *app) *cobra.Command {
 	command := group("trust", "Share approvals and policy with a team",
 		trustFollow(a), trustInit(a), trustStatus(a), trustKey(a), trustPending(a), trustSign(a), trustPublish(a),
-		trustRenew(a), trustRotate(a))
+		trustName(a), trustRenew(a), trustRotate(a))
 	command.PersistentFlags().StringArrayVar(&a.keyFiles, "key", nil, "also sign with the key in `FILE`, or at that KMS URI; repeatable")
 	return command
 }
 
 func (a *app) proposalFlag(command *cobra.Command) {
 	command.Flags().StringVar(&a.proposal, "proposal", "", "in a team, write what others must sign or publish to `FILE`")
-}
-
-func (a *app) parsePublics(given []string) (keys []crypto.PublicKey, err error) {
-	for _, written := range given {
-		if !strings.HasPrefix(written, "ed25519:") {
-			written = a.path(written)
-		}
-		key, err := keyring.ParsePublic(written)
-		if err != nil {
-			return nil, usageError{err}
-		}
-		keys = append(keys, key)
-	}
-	return keys, nil
 }
 
 func trustInit(a *app) *cobra.Command {
@@ -59,13 +43,16 @@ in your state folder. trust rotate changes any role's keys later.`,
   provgate trust init s3://acme-trust/main --root-key /mnt/usb/root.pub --key /mnt/usb/root.key`,
 		Args: cobra.ExactArgs(1),
 		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
-			rootKeys, rootErr := a.parsePublics(roots)
-			approverKeys, approverErr := a.parsePublics(approvers)
+			rootKeys, _, rootErr := team.ReadKeys(s, roots)
+			approverKeys, named, approverErr := team.ReadKeys(s, approvers)
 			if err := cmp.Or(rootErr, approverErr); err != nil {
-				return err
+				return usageError{err}
 			}
 			holders := trust.Holders{"root": {Keys: rootKeys}, "approver": {Keys: approverKeys, Threshold: threshold}}
 			if err := team.Init(s, args[0], queue, holders, encrypt); err != nil {
+				return err
+			}
+			if err := team.Name(s, named); err != nil {
 				return err
 			}
 			return a.showTrust(s)
@@ -73,7 +60,7 @@ in your state folder. trust rotate changes any role's keys later.`,
 	}
 	flags := command.Flags()
 	flags.StringArrayVar(&roots, "root-key", nil, "give the root role to this public `KEY`, or the one in that file; repeatable")
-	flags.StringArrayVar(&approvers, "approver", nil, "give the approver role to this public `KEY`, or the one in that file; repeatable")
+	flags.StringArrayVar(&approvers, "approver", nil, "make an approver of this public `[NAME=]KEY`, or the one in that file; repeatable")
 	flags.IntVar(&threshold, "threshold", 1, "demand `N` approvers for each manifest")
 	flags.StringVar(&queue, "queue", "", "send proposals to the queue at `LOCATION`: a folder, s3://BUCKET/PREFIX or a mirror's address")
 	flags.BoolVar(&encrypt, "encrypt", false, "protect the new keys with a passphrase")
@@ -216,16 +203,21 @@ and for the root, policy and online roles the root keys too. A manifest counts o
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: slices.Clone(team.Roles),
 		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {
-			added, addErr := a.parsePublics(add)
-			removed, removeErr := a.parsePublics(remove)
+			added, named, addErr := team.ReadKeys(s, add)
+			removed, _, removeErr := team.ReadKeys(s, remove)
 			if err := cmp.Or(addErr, removeErr); err != nil {
-				return err
+				return usageError{err}
 			}
 			if len(add)+len(remove) == 0 && threshold == 0 {
 				return usageError{fmt.Errorf("say what to change about the %s role", args[0])}
 			}
 			if err := team.Rotate(s, args[0], added, removed, threshold); err != nil {
 				return err
+			}
+			if args[0] == "approver" {
+				if err := team.Name(s, named); err != nil {
+					return err
+				}
 			}
 			return a.showTrust(s)
 		}),

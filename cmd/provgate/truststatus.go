@@ -13,6 +13,7 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/team"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -58,6 +59,8 @@ type trustReport struct {
 type roleReport struct {
 	Threshold int      `json:"threshold"`
 	Keys      []string `json:"keys"`
+	// Names go by key.
+	Names map[string]string `json:"names,omitempty"`
 }
 
 func (a *app) showTrust(s *session.Session) error {
@@ -80,9 +83,13 @@ func (a *app) showTrust(s *session.Session) error {
 	}
 	report := trustReport{s.Repo.Team(), status.Location, status.Root, map[string]roleReport{}, status.Expires, team.Expiring(s, status)}
 	for role, holder := range status.Holders {
-		listed := roleReport{Threshold: holder.Threshold}
+		listed := roleReport{Threshold: holder.Threshold, Names: map[string]string{}}
 		for _, key := range holder.Keys {
-			listed.Keys = append(listed.Keys, keyring.Format(key))
+			known := trust.Identify(s.Repo, keyring.Format(key))
+			listed.Keys = append(listed.Keys, known.Key)
+			if known.Name != "" {
+				listed.Names[known.Key] = known.Name
+			}
 		}
 		report.Roles[role] = listed
 	}
@@ -95,7 +102,7 @@ func (a *app) showTrust(s *session.Session) error {
 		for _, role := range team.Roles {
 			say("%s: %d of", role, report.Roles[role].Threshold)
 			for _, key := range report.Roles[role].Keys {
-				say("  %s%s", key, yours[key])
+				say("  %s%s", trust.KeyName(s.Repo, key), yours[key])
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(report.Expires)) {

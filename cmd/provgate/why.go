@@ -10,6 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -81,16 +82,20 @@ func explain(e report.Explanation) {
 		field("script", fmt.Sprintf("%s (allowed: %t)", script, e.ScriptsAllowed))
 	}
 	field("bundles", text.Few(names(e.Bundles), mostShown))
-	var keys []string
-	for _, id := range e.Approvers {
-		keys = append(keys, fmt.Sprintf("key %.16s", id))
-	}
-	field("approved", fmt.Sprintf("%s, for %s, by %s", e.Approved.Format("2006-01-02 15:04 UTC"), e.RestsOn.Name, strings.Join(keys, " and ")))
+	field("approved", fmt.Sprintf("%s, for %s, by %s", e.Approved.Format("2006-01-02 15:04 UTC"), e.RestsOn.Name, approvers(e.ApprovedBy)))
 	field("approval", e.RestsOn.Key)
 	field("needed by", text.Few(names(e.Dependents), mostShown))
 	if len(e.Path) > 1 {
 		field("path", strings.Join(names(append([]string{""}, e.Path...)), " > "))
 	}
+}
+
+func approvers(all []trust.Approver) string {
+	var shown []string
+	for _, approver := range all {
+		shown = append(shown, approver.String())
+	}
+	return strings.Join(shown, " and ")
 }
 
 func showEvidence(e manifest.Evidence) {

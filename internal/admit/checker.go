@@ -64,7 +64,7 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Option
 	}
 	return approve.New(approve.Options{
 		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config,
-		FilesDir: kind.FilesDir, Suspect: kind.Suspect, OnlyReuses: kind.OnlyReuses,
+		FilesDir: kind.FilesDir, Suspect: kind.Suspect, OnlyReuses: kind.OnlyReuses, SignsNothing: kind.SignsNothing,
 		Dir: lock.Dir, Lockfile: lock.File, Offline: s.Offline, Feed: session.Feed(s),
 		HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(lock.Ecosystem.Name()),
 		Rebuilds: func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) },

@@ -16,15 +16,37 @@ type Lockfile struct {
 	Checker *approve.Checker
 	// Notes are shown with the change.
 	Notes []string
+	// Label is what a proposal calls the project. It counts if no file names that, so that its earlier approvals are found.
+	Label string
 }
 
 func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error) {
 	if l.Standalone {
 		a.session = a.session.In(l.Root, l.Dir)
 	}
+	request, err := l.pinned(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	candidate, err := a.review(ctx, l.Checker, request)
+	if err != nil {
+		return nil, err
+	}
+	if l.Tool == "" {
+		candidate.scripted = scriptedIn(request)
+	}
+	candidate.lock = l.Lockfile
+	return candidate, nil
+}
+
+// pinned returns the request, with the versions chosen that its files leave open. It gives l a checker if it has none.
+func (l *Lockfile) pinned(ctx context.Context, a admission) (*ecosystem.Request, error) {
 	request, err := l.Request()
 	if err != nil {
 		return nil, err
+	}
+	if request.Unnamed && l.Label != "" {
+		request.Name = l.Label
 	}
 	if l.Checker == nil {
 		if l.Checker, err = a.checker(l.Lockfile, l.Dir); err != nil {
@@ -43,15 +65,7 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 		}
 	}
 	request.Notes = append(request.Notes, l.Notes...)
-	candidate, err := a.review(ctx, l.Checker, request)
-	if err != nil {
-		return nil, err
-	}
-	if l.Tool == "" {
-		candidate.scripted = scriptedIn(request)
-	}
-	candidate.lock = l.Lockfile
-	return candidate, nil
+	return request, nil
 }
 
 // scriptedIn returns the purls whose install scripts this platform would run.

@@ -168,7 +168,7 @@ func (a admission) lockfileOf(ctx context.Context, proposed *manifest.Manifest) 
 	case found.Ecosystem.Traits().Recorded && found.Tool == "":
 		return a.replay(ctx, Recording{Lock: found}, proposed)
 	}
-	return Lockfile{Lockfile: found}, nil
+	return Lockfile{Lockfile: found, Label: proposed.Name}, nil
 }
 
 func hasLockfile(s *session.Session, proposed *manifest.Manifest) bool {

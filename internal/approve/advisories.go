@@ -112,8 +112,8 @@ func (i *inspector) screen(ctx context.Context, pins []*ecosystem.Pin) (passed [
 	for _, pin := range pins {
 		advisories, err := i.consult(ctx, pin.Package)
 		pin.Advisories = advisories
-		if err := i.spare(err); err != nil {
-			problems = append(problems, err)
+		if pin.Refusal = i.spare(err); pin.Refusal != nil {
+			problems = append(problems, pin.Refusal)
 		} else {
 			passed = append(passed, pin)
 		}

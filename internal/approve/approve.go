@@ -47,6 +47,8 @@ type Options struct {
 	Feed *osv.Feed
 	// OnlyReuses makes a checker that passes only what other approvals hold, and takes its facts from them.
 	OnlyReuses bool
+	// SignsNothing keeps the roots that evidence needs out of the trust repository.
+	SignsNothing bool
 	// Rebuilds returns the evidence of those who have rebuilt an artifact.
 	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
 }
@@ -92,7 +94,7 @@ func New(o Options) (*Checker, error) {
 		return nil, err
 	}
 	client := upstream.New(o.Config.Access, o.Offline)
-	verifier := newVerifier(o.Repo, o.Policy, client, !o.Suspect)
+	verifier := newVerifier(o.Repo, o.Policy, client, !o.Suspect && !o.SignsNothing)
 	remote := ecosystem.Remote{Client: client, Config: o.Config, Policy: o.Policy, Verifier: verifier, Dir: o.FilesDir, Cache: o.CacheDir}
 	shared := &basis{
 		Options:  o,
@@ -129,7 +131,7 @@ func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
 	if err := c.owners.checkSources(request); err != nil {
 		return Change{}, err
 	}
-	change, err := c.describe(request, nil)
+	change, err := c.describe(request, nil, nil)
 	change.Evidence = nil // not looked at yet
 	return change, err
 }
@@ -177,11 +179,11 @@ func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, cha
 	if c.OnlyReuses {
 		return m, change, nil
 	}
-	change, err = c.describe(request, m.Plan)
+	change, err = c.describe(request, m.Plan, nil)
 	return m, change, err
 }
 
-// NoteApproved makes a manifest the one that the next change in this folder is compared with.
+// NoteApproved makes a manifest one that the next change in this folder may be compared with, whatever the project is then called.
 func (c *Checker) NoteApproved(key string) error {
 	if IsNamed(key) || IsReleaseKey(key) {
 		return nil

@@ -2,11 +2,9 @@ package approve
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
@@ -14,7 +12,7 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-// A Change is how a request differs from the last approval of its project.
+// A Change is how a request differs from the closest approval of its project, and what in it is not approved yet.
 type Change struct {
 	Name     string    `json:"name"`
 	Packages int       `json:"packages"`
@@ -28,6 +26,12 @@ type Change struct {
 	Notes    []string       `json:"notes"`
 	// Signed says who vouches for an image or a plugin.
 	Signed []string `json:"signed,omitempty"`
+
+	// Review has every release that is not approved, the riskiest first. It is nil for what is no ecosystem's, such as an image.
+	// In a survey with a base, it also has the approved ones that the base lacks.
+	Review []Reviewed `json:"review"`
+	// MetadataOnly names the releases, not approved either, of which no code is used but only a file that describes them.
+	MetadataOnly []string `json:"metadataOnly,omitempty"`
 }
 
 // An Upgrade is one name at another version.
@@ -44,83 +48,121 @@ type Remark struct {
 	gravity int
 }
 
-const (
-	gravityHidden = iota
-	gravityLookalike
-	gravityAddress
-	gravityScript
-)
-
-func (c *Checker) describe(request *ecosystem.Request, plan []byte) (Change, error) {
+// describe compares a request with base or, if that is nil, with its baseline.
+func (c *Checker) describe(request *ecosystem.Request, plan []byte, base byRelease) (Change, error) {
 	change := Change{Name: request.Name, Notes: slices.Concat(request.Notes, request.Unlocked, c.Config.Notes, pinNotes(request.Pins))}
-	approved := map[manifest.Digest]bool{}
-	gone := map[string]manifest.Package{}
-	if key := c.history.baseline(c.Dir, request); key != "" {
-		baseline, err := c.Repo.Approved(key)
-		if errors.Is(err, manifest.ErrTooFewApprovers) {
-			baseline = &manifest.Manifest{}
-		} else if err != nil {
-			return change, err
-		}
-		for _, p := range baseline.Packages {
-			approved[p.Digest] = true
-			if !p.Metadata {
-				gone[p.Release()] = p
-			}
-		}
+	baseline, err := c.baseline(request)
+	if err != nil {
+		return change, err
+	}
+	approved, aliases, err := c.approvedAmong(request, plan, baseline)
+	if err != nil {
+		return change, err
+	}
+	if baseline.Key != "" && baseline.Expires.Before(c.now) {
+		change.Notes = append(change.Notes, "the approval that this is compared with expired on "+baseline.Expires.Format(time.DateOnly))
+	}
+	before := base
+	if base == nil {
+		before = byReleaseOf(baseline.Packages)
 	}
 	var packages []manifest.Package
-	var fresh []*ecosystem.Pin
-	unchanged := map[string]bool{}
+	inQuestion := map[string][]*ecosystem.Pin{}
 	for _, pin := range request.Pins {
 		packages = append(packages, pin.Package)
-		if _, kept := gone[pin.Release()]; kept && (pin.Digest == "" || approved[pin.Digest]) {
+		if !approved[pin] || pin.Refusal != nil || (base != nil && !base.has(pin.Package)) {
+			inQuestion[pin.Release()] = append(inQuestion[pin.Release()], pin)
+		}
+	}
+	change.Evidence = CountEvidence(packages)
+	change.Packages = change.Evidence[manifest.Pinned]
+	replaced := change.subtract(before, request.Pins)
+	all := byReleaseOf(packages)
+	reviewer := c.reviewer(plan)
+	change.Review = []Reviewed{}
+	for release, pins := range ecosystem.InOrder(inQuestion) {
+		name := pins[0].String()
+		isApproved := !slices.ContainsFunc(pins, func(pin *ecosystem.Pin) bool { return !approved[pin] || pin.Refusal != nil })
+		partly := len(pins) < len(all[release])
+		pins = slices.DeleteFunc(pins, func(pin *ecosystem.Pin) bool { return pin.Metadata && pin.Refusal == nil })
+		if len(pins) == 0 {
+			if !isApproved {
+				change.MetadataOnly = append(change.MetadataOnly, name)
+			}
+			continue
+		}
+		reviewed, remarks := reviewer.review(pins, replaced[release])
+		reviewed.Approved = isApproved
+		reviewed.InstalledAs = aliases[release]
+		reviewed.Kind = kindOf(pins, before, replaced[release])
+		for _, pin := range pins {
+			if partly && pin.File != "" {
+				reviewed.Files = append(reviewed.Files, pin.File)
+			}
+		}
+		change.Review = append(change.Review, reviewed)
+		change.Attention = append(change.Attention, remarks...)
+	}
+	slices.SortFunc(change.Review, byRisk)
+	slices.SortStableFunc(change.Attention, byGravity)
+	return change, nil
+}
+
+func kindOf(pins []*ecosystem.Pin, before byRelease, replaces string) string {
+	switch {
+	case !slices.ContainsFunc(pins, func(pin *ecosystem.Pin) bool { return !before.has(pin.Package) }):
+		return Unchanged
+	case replaces != "":
+		return Changed
+	}
+	return Added
+}
+
+// subtract fills in what was added, changed and removed. It returns the version that each changed release replaces.
+func (c *Change) subtract(before byRelease, pins []*ecosystem.Pin) (replaced map[string]string) {
+	var fresh []*ecosystem.Pin
+	unchanged := map[string]bool{}
+	for _, pin := range pins {
+		hadCode := slices.ContainsFunc(before[pin.Release()], isCode)
+		if hadCode && before.has(pin.Package) {
 			unchanged[pin.Release()] = true
 		} else if !pin.Metadata {
 			fresh = append(fresh, pin)
 		}
 	}
-	change.Evidence = CountEvidence(packages)
-	change.Packages = change.Evidence[manifest.Pinned]
 	goneByName := map[string][]manifest.Package{}
-	for _, release := range slices.Sorted(maps.Keys(gone)) {
-		p := gone[release]
-		if !unchanged[release] {
-			goneByName[p.Name] = append(goneByName[p.Name], p)
+	for release, held := range ecosystem.InOrder(before) {
+		if at := slices.IndexFunc(held, isCode); at >= 0 && !unchanged[release] {
+			goneByName[held[at].Name] = append(goneByName[held[at].Name], held[at])
 		}
 	}
-	known := c.twinsIn(plan)
+	replaced = map[string]string{}
 	listed := map[string]bool{}
-	remarked := map[Remark]bool{}
 	for _, pin := range fresh {
 		switch older := goneByName[pin.Name]; {
 		case unchanged[pin.Release()]:
-			change.Added = append(change.Added, cmp.Or(pin.File, pin.String()+" "+pin.Digest.Short()))
+			c.Added = append(c.Added, cmp.Or(pin.File, pin.String()+" "+pin.Digest.Short()))
 		case listed[pin.Release()]:
 		case len(older) > 0:
-			change.Changed = append(change.Changed, Upgrade{pin.Name, older[0].Version, pin.Version})
+			c.Changed = append(c.Changed, Upgrade{pin.Name, older[0].Version, pin.Version})
+			replaced[pin.Release()] = older[0].Version
 			goneByName[pin.Name] = older[1:]
 		default:
-			change.Added = append(change.Added, pin.String())
+			c.Added = append(c.Added, pin.String())
 		}
 		listed[pin.Release()] = true
-		for _, remark := range c.remarks(pin, known) {
-			if !remarked[remark] {
-				remarked[remark] = true
-				change.Attention = append(change.Attention, remark)
-			}
-		}
 	}
 	for _, older := range goneByName {
 		for _, p := range older {
-			change.Removed = append(change.Removed, p.String())
+			c.Removed = append(c.Removed, p.String())
 		}
 	}
-	slices.Sort(change.Added)
-	slices.Sort(change.Removed)
-	slices.SortStableFunc(change.Attention, func(a, b Remark) int { return a.gravity - b.gravity })
-	return change, nil
+	slices.Sort(c.Added)
+	slices.Sort(c.Removed)
+	return replaced
 }
+
+func isCode(p manifest.Package) bool { return !p.Metadata }
 
 // pinNotes says of each kind of gap which packages have it.
 func pinNotes(pins []*ecosystem.Pin) (notes []string) {
@@ -149,34 +191,4 @@ func CountEvidence(packages []manifest.Package) map[string]int {
 		}
 	}
 	return counts
-}
-
-func (c *Checker) remarks(pin *ecosystem.Pin, known twins) (remarks []Remark) {
-	remark := func(gravity int, format string, args ...any) {
-		remarks = append(remarks, Remark{pin.String(), fmt.Sprintf(format, args...), gravity})
-	}
-	if !pin.Registry {
-		remark(gravityAddress, "comes from %s, not from a registry", pin.URL)
-	} else if twin := known.of(pin); twin != "" {
-		remark(gravityLookalike, "is a new name that looks like the approved %s", twin)
-	}
-	for _, reason := range pin.Remarks {
-		remark(gravityScript, "%s", reason)
-	}
-	if len(pin.Scripts) == 0 || pin.Foreign {
-		return remarks
-	}
-	fate := "will not run"
-	if c.Policy.AllowsScripts(pin.PURL) {
-		fate = "will run, confined"
-	}
-	// A native addon's build is implied by a file, so metadata need not list it.
-	if pin.Listed != nil && slices.ContainsFunc(pin.Scripts, func(script string) bool {
-		return !slices.Contains(pin.Listed.Scripts, script) && script != ecosystem.ImpliedBuild
-	}) {
-		remark(gravityHidden, "has an install script that the registry's metadata hides (%s); it %s", strings.Join(pin.Scripts, "; "), fate)
-	} else {
-		remark(gravityScript, "has an install script (%s); it %s", strings.Join(pin.Scripts, "; "), fate)
-	}
-	return remarks
 }

@@ -81,8 +81,16 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 	group, problems = i.screen(ctx, group)
 	unknown := slices.DeleteFunc(slices.Clone(group), i.recall)
 	if len(unknown) > 0 && unknown[0].Registry {
+		earlier := i.earlierVersions(unknown[0])
+		for _, pin := range unknown {
+			pin.Earlier = earlier
+		}
 		if err := ecosystem.IgnoreMissing(i.registry.Resolve(ctx, unknown)); err != nil {
-			return []error{fetch.About(unknown[0].Package, i.owners.explainDenial(unknown[0], err))}
+			err = fetch.About(unknown[0].Package, i.owners.explainDenial(unknown[0], err))
+			for _, pin := range unknown {
+				pin.Refusal = err
+			}
+			return []error{err}
 		}
 	}
 	for _, pin := range group {
@@ -97,8 +105,10 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 			err = i.establish(ctx, pin)
 		}
 		if err == nil {
+			pin.Checked = true
 			err = i.judge(pin.Package)
 		}
+		pin.Refusal = err
 		if err != nil {
 			problems = append(problems, err)
 		}
@@ -120,6 +130,7 @@ func (i *inspector) recall(pin *ecosystem.Pin) bool {
 		admitted := stored.(*ecosystem.Pin)
 		past.Package = admitted.Package
 		pin.Listed = admitted.Listed
+		pin.About = admitted.About
 		pin.Gap = admitted.Gap
 		known = true
 	}
@@ -177,6 +188,8 @@ func (i *inspector) establish(ctx context.Context, pin *ecosystem.Pin) (err erro
 			return explainAbsence(pin, err)
 		}
 	}
+	i.readAbout(pin)
+	pin.Checked = true
 	return i.spare(i.weighEvidence(ctx, pin))
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/durable"
-	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/statedir"
 	"github.com/provgate/provgate/internal/trust"
@@ -145,24 +144,4 @@ func ecosystemOf(key string) string {
 // lastKeyPath notes the last approval in a folder, for the ecosystem of key.
 func (h *history) lastKeyPath(lockDir, key string) string {
 	return filepath.Join(h.dir, "last", ecosystemOf(key)+"-"+statedir.Name(lockDir))
-}
-
-// baseline returns the key of the manifest that a request is a change to: the
-// last one approved in its folder, else the newest with its name.
-func (h *history) baseline(lockDir string, request *ecosystem.Request) (key string) {
-	if IsNamed(request.Key) || IsReleaseKey(request.Key) {
-		if h.Manifests[request.Key].Digest == "" {
-			return ""
-		}
-		return request.Key
-	}
-	if last, err := os.ReadFile(h.lastKeyPath(lockDir, request.Key)); err == nil && h.Manifests[string(last)].Digest != "" {
-		return string(last)
-	}
-	for candidate, m := range h.Manifests {
-		if m.Name == request.Name && ecosystemOf(candidate) == ecosystemOf(request.Key) && m.Created.After(h.Manifests[key].Created) {
-			key = candidate
-		}
-	}
-	return key
 }

@@ -259,6 +259,15 @@ type Pin struct {
 	Advisories []osv.Advisory
 	// Gap, if set, says what could not be checked. Pins with the same gap share one note.
 	Gap string
+	// Facts are lines for its review that are no reason for concern.
+	Facts []string
+	// About is what its archive says of itself.
+	About About
+	// Earlier are the versions that it may be compared with. See Listing.Earlier.
+	Earlier []string
+	// Checked says that its facts have been established. Refusal is why it cannot be approved, if that has been found.
+	Checked bool
+	Refusal error
 	// Listed is the source's word on it, if the source has this version.
 	Listed *Listing
 	// Files returns the artifact unpacked, fetching it if need be.
@@ -270,6 +279,9 @@ type Listing struct {
 	manifest.Package
 	// Elsewhere is the address on another host that the source gave for the file, if URL is only where a mirror would have it.
 	Elsewhere string
+	// About is for the review. Earlier has the same by version, for those of Pin.Earlier that the source told of anyway.
+	About   About
+	Earlier map[string]About
 	// Claims is the ecosystem's own record of signatures, not yet verified.
 	Claims any
 	// Examine, if set, checks the bytes against what is no digest of them, and may complete the pin.

@@ -23,21 +23,35 @@ func Format(public crypto.PublicKey) string {
 	return prefix + base64.RawURLEncoding.EncodeToString(key)
 }
 
+// IsPublic reports whether given is meant as a key, and not as the name of a file.
+func IsPublic(given string) bool { return strings.HasPrefix(strings.TrimSpace(given), prefix) }
+
 // ParsePublic reads what Format wrote, or a file that holds it.
 func ParsePublic(given string) (crypto.PublicKey, error) {
+	key, _, err := ParseCommented(given)
+	return key, err
+}
+
+// ParseCommented is ParsePublic, and also returns what follows the key on its line.
+func ParseCommented(given string) (public crypto.PublicKey, comment string, err error) {
 	written := strings.TrimSpace(given)
 	// A key is never taken for a file's name: the current folder may be a stranger's project.
 	if !strings.HasPrefix(written, prefix) {
 		content, _ := os.ReadFile(given) // the error below covers that
 		written = strings.TrimSpace(string(text.TrimBOM(content)))
 	}
+	if at := strings.IndexAny(written, " \t"); at >= 0 {
+		comment = strings.TrimLeft(written[at:], " \t#")
+		written = written[:at]
+	}
 	encoded, marked := strings.CutPrefix(written, prefix)
 	key, err := base64.RawURLEncoding.DecodeString(encoded)
-	if !marked || err != nil || len(key) != ed25519.PublicKeySize {
-		return nil, problem.Fail("%.60q is no public key, and no file that holds one", given).
+	// A second key would else be lost without a word.
+	if !marked || err != nil || len(key) != ed25519.PublicKeySize || strings.Contains(comment, prefix) {
+		return nil, "", problem.Fail("%.60q is no public key, and no file that holds one", given).
 			Hint("provgate trust key prints them; they start with %s", prefix)
 	}
-	return ed25519.PublicKey(key), nil
+	return ed25519.PublicKey(key), comment, nil
 }
 
 // DecodePublic reads somebody's public key of any kind: PEM, or what Format wrote.

@@ -37,6 +37,8 @@ type LockfileStatus struct {
 	Packages  int             `json:"packages"`
 	Manifest  manifest.Digest `json:"manifest,omitzero"`
 	Approvers []string        `json:"approvers,omitempty"`
+	// ApprovedBy has the same people, as they are shown.
+	ApprovedBy []trust.Approver `json:"approvedBy,omitempty"`
 	// CoveredBy has the keys of the approvals that its packages stand in, if it has none of its own.
 	CoveredBy []string       `json:"coveredBy,omitempty"`
 	Expires   time.Time      `json:"expires,omitzero"`
@@ -102,6 +104,7 @@ func describeApproved(s *session.Session, status *LockfileStatus, lock ecosystem
 	status.Packages = verified.Summary().Count
 	status.Manifest = verified.Digest()
 	status.Approvers = verified.Approvers()
+	status.ApprovedBy = trust.IdentifyAll(s.Repo, status.Approvers)
 	if cover, covered := trust.CoverOf(s.Repo, status.Key); covered {
 		status.CoveredBy = slices.Sorted(maps.Keys(cover.Holders))
 	}

@@ -21,10 +21,12 @@ type Explanation struct {
 	manifest.Package `json:",inline"`
 	Manifest         string `json:"manifestName"`
 	// RestsOn is the approval that holds it: the manifest's own, or one that covers it. Approved and Approvers are of that.
-	RestsOn        ApprovalName `json:"restsOn"`
-	Approved       time.Time    `json:"approved"`
-	Approvers      []string     `json:"approvers"`
-	ScriptsAllowed bool         `json:"scriptsAllowed"`
+	RestsOn   ApprovalName `json:"restsOn"`
+	Approved  time.Time    `json:"approved"`
+	Approvers []string     `json:"approvers"`
+	// ApprovedBy has the same people, as they are shown.
+	ApprovedBy     []trust.Approver `json:"approvedBy,omitempty"`
+	ScriptsAllowed bool             `json:"scriptsAllowed"`
 	// Others counts the release's further artifacts, which are not shown.
 	Others int `json:"otherFiles,omitzero"`
 	// Refusal says why it can no longer be used.
@@ -48,6 +50,7 @@ func (e *Explanation) restOn(s *session.Session, key string) error {
 	e.RestsOn = ApprovalName{Name: approval.Summary().Name, Key: key}
 	e.Approved = approval.Summary().Created
 	e.Approvers = approval.Approvers()
+	e.ApprovedBy = trust.IdentifyAll(s.Repo, e.Approvers)
 	return nil
 }
 

@@ -100,7 +100,8 @@ func Rotate(s *session.Session, role string, add, remove []crypto.PublicKey, thr
 		for _, key := range remove {
 			at := slices.IndexFunc(holder.Keys, func(held crypto.PublicKey) bool { return keyring.Format(held) == keyring.Format(key) })
 			if at < 0 {
-				return problem.Fail("%s is no %s key", keyring.Format(key), role).Hint("provgate trust status lists them")
+				return problem.Fail("%s is no %s key", trust.KeyName(s.Repo, keyring.Format(key)), role).
+					Hint("provgate trust status lists them")
 			}
 			holder.Keys = slices.Delete(holder.Keys, at, at+1)
 		}

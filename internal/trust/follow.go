@@ -215,6 +215,9 @@ func (r *Repository) Bundle(keys []string, add func(name string, content []byte)
 	if _, err := s.target(metadata.TARGETS, buildLayoutTarget); err != nil {
 		return "", err
 	}
+	if _, err := s.names(); err != nil {
+		return "", err
+	}
 	// With every bin, the other side can tell what is not approved.
 	if _, err := s.listed(); err != nil {
 		return "", err

@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"crypto"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -75,6 +74,14 @@ func Identify(r *Repository, id string) Approver {
 	return Approver{Name: names[id], Key: id}
 }
 
+// IdentifyAll is Identify for each of the IDs.
+func IdentifyAll(r *Repository, ids []string) (approvers []Approver) {
+	for _, id := range ids {
+		approvers = append(approvers, Identify(r, id))
+	}
+	return approvers
+}
+
 // KeyName shows the key that Identify finds, as in "ada (ed25519:…)".
 func KeyName(r *Repository, id string) string { return Identify(r, id).String() }
 
@@ -88,8 +95,8 @@ func Name(r *Repository, named []Approver) (*Repository, error) {
 		names := map[string]string{}
 		maps.Copy(names, before)
 		for _, approver := range named {
-			var public crypto.PublicKey
-			if public, err = keyring.ParsePublic(approver.Key); err != nil {
+			public, err := keyring.ParsePublic(approver.Key)
+			if err != nil {
 				return err
 			}
 			if !d.holders.of(approverKey).has(public) {

@@ -93,8 +93,15 @@ func (r *registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		if fields := strings.Fields(strings.ToLower(string(sum))); len(fields) > 0 && len(fields[0]) == 40 {
 			listing.SHA1 = fields[0]
 		}
-		if len(bundle) > 0 {
+		isPOM := strings.HasSuffix(pin.File, ".pom")
+		if len(bundle) > 0 || isPOM {
 			listing.Examine = func(blob *os.File) (err error) {
+				if isPOM {
+					listing.About = aboutIn(blob)
+				}
+				if len(bundle) == 0 {
+					return nil
+				}
 				if listing.Claims, err = r.Verifier.Attestation(ctx, bundle, provenance.Artifact{Content: blob}); err != nil {
 					return problem.Fail("%s: %w", pin, err)
 				}

@@ -45,6 +45,7 @@ func registryPin(name, version string) *ecosystem.Pin {
 type release struct {
 	Scripts specs `json:"scripts"`
 	Dist    dist  `json:"dist"`
+	credits
 }
 
 type dist struct {
@@ -121,6 +122,12 @@ func (r registry) Resolve(ctx context.Context, pins []*ecosystem.Pin) error {
 		}
 		own := *listed[pin.Version]
 		own.Aliases = slices.Clone(own.Aliases)
+		own.Earlier = map[string]ecosystem.About{}
+		for _, version := range pin.Earlier {
+			if earlier := listed[version]; earlier != nil {
+				own.Earlier[version] = earlier.About
+			}
+		}
 		pin.Listed = &own
 		if isCorepackHash(pin.Checksum) {
 			own.Examine = func(tarball *os.File) error { return checkPinnedHash(pin, tarball) }
@@ -144,13 +151,16 @@ func (r registry) listingsFor(ctx context.Context, pins []*ecosystem.Pin) (listi
 	find := func(version string) int {
 		return slices.IndexFunc(pins, func(pin *ecosystem.Pin) bool { return pin.Version == version })
 	}
-	p, err := r.fetchPackument(ctx, pins[0].Source, pins[0].Name, func(version string) bool { return find(version) >= 0 })
+	wanted := func(version string) bool { return find(version) >= 0 || slices.Contains(pins[0].Earlier, version) }
+	p, err := r.fetchPackument(ctx, pins[0].Source, pins[0].Name, wanted)
 	if err != nil {
 		return nil, err
 	}
 	listed = listings{}
 	for _, version := range p.versions {
-		if listed[version.name], err = p.listing(pins[find(version.name)], version.value); err != nil {
+		if find(version.name) < 0 {
+			listed[version.name] = &ecosystem.Listing{About: aboutIn(version.value)}
+		} else if listed[version.name], err = p.listing(pins[find(version.name)], version.value); err != nil {
 			return nil, err
 		}
 	}
@@ -162,7 +172,7 @@ func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *eco
 	if err := json.Unmarshal(raw, &r, ecosystem.Lenient); err != nil {
 		return nil, fmt.Errorf("%s describes %s in a form that npm does not: %w", pin.Source, pin, ecosystem.ExplainJSON(raw, err))
 	}
-	listing = &ecosystem.Listing{Claims: r.Dist}
+	listing = &ecosystem.Listing{Claims: r.Dist, About: r.about()}
 	if listing.Digest, listing.SHA1, err = parseIntegrity(r.Dist.Integrity); err != nil {
 		return nil, fmt.Errorf("%s lists %s, but %w", pin.Source, pin, err)
 	}
