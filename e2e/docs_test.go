@@ -87,6 +87,10 @@ var pages = map[string]func(*reader){
 		})})))
 		r.swap("provgate approve", "provgate approve --yes", "sha512:HEX", "sha512:"+strings.Repeat("ab", 64), "manifest:KEY", "manifest:fmt")
 	},
+	"advisories.md": func(r *reader) {
+		r.run("true").ok()
+		r.useFeed("", advisory("GHSA-1", "left", nil))
+	},
 	"sandbox.md": func(r *reader) {
 		r.run("true").ok()
 		var run struct{ ID string }

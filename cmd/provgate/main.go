@@ -71,6 +71,10 @@ func execute() int {
 	if a.json {
 		a.printError(err)
 	}
+	return statusOf(err)
+}
+
+func statusOf(err error) int {
 	if problem.Refused(err) {
 		return problem.StatusRefused
 	}
@@ -96,6 +100,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	root.AddCommand(
 		runCommand(a), approveCommand(a), reviewCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
 		allowCommand(a), policyCommand(a), logCommand(a), whyCommand(a), revokeCommand(a), sbomCommand(a), verifyCommand(a),
+		auditCommand(a),
 		hooksCommand(a),
 		shimsCommand(a),
 		imageCommand(a), buildCommand(a), rebuildCommand(a),

@@ -32,6 +32,15 @@ func (a *app) report(name string, value any, plain func()) error {
 	return nil
 }
 
+// afterReport ends a command with an error that must not add a second document to its JSON.
+func afterReport(to *ui, err error) error {
+	if err == nil {
+		return nil
+	}
+	to.Error(err)
+	return exitStatus(statusOf(err))
+}
+
 // say prints one line of a report, with outside text escaped.
 func say(format string, args ...any) { fmt.Println(text.Line(fmt.Sprintf(format, args...))) }
 

@@ -177,15 +177,18 @@ func trustKey(a *app) *cobra.Command {
 
 func trustRenew(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:     "renew",
-		Short:   "Sign a new timestamp, and whatever else is about to expire and has its key at hand",
+		Use:   "renew",
+		Short: "Sign a new timestamp, and whatever else is about to expire and has its key at hand",
+		Long: `Sign a new timestamp, and whatever else is about to expire and has its key at hand.
+If the policy names a feed of advisories, then revoke the approved packages that it lists as malware.`,
 		Example: "  provgate trust renew   # daily, wherever the online key is",
 		Args:    cobra.NoArgs,
-		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error {
+		RunE: a.with(session.Bare, func(cmd *cobra.Command, s *session.Session, _ []string) error {
 			if err := team.Renew(s); err != nil {
 				return err
 			}
-			return a.showTrust(s)
+			unrevoked := team.RevokeMalware(cmd.Context(), s)
+			return cmp.Or(a.showTrust(s), afterReport(a.ui, unrevoked))
 		}),
 	}
 }

@@ -3,6 +3,7 @@ package approve
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -53,28 +55,39 @@ func (s Screen) isNamesake(pkg manifest.Package, purl string) bool {
 		return true
 	}
 	if purl != pkg.PURL {
-		return s.privateSource(id.Ecosystem, id.Name) != ""
+		return s.PrivateSource(id.Ecosystem, id.Name) != ""
 	}
-	private := s.privateSource(id.Ecosystem, pkg.Name)
+	private := s.PrivateSource(id.Ecosystem, pkg.Name)
 	return private != "" && (pkg.Source == private || (pkg.Source == "" && strings.HasPrefix(pkg.URL, private+"/")))
 }
 
-// privateSource returns the source that the policy, or else the user, has singled out for a name, unless that is the public one.
-// The default source never counts, wherever it is: it passes on the public registry's packages.
-func (s Screen) privateSource(eco, name string) string {
+// PrivateSource returns the source that the policy, or else the user, has singled out for a name, unless that is the public one.
+// The default source passes on the public registry's packages, and so may one that a lockfile has chosen, so neither counts by itself.
+func (s Screen) PrivateSource(eco, name string) string {
 	owner, pattern, owned := s.Policy.Owner(eco, name)
 	source := owner.URL
 	if !owned || pattern == everyName {
 		source, pattern = proposed(eco, s.Config.User, name)
 		// A scope that is sent to the default source says nothing of who publishes it.
-		if source == s.Config.User[everyName] {
+		if source == s.Config.User[everyName] || slices.Contains(s.Config.Also, source) {
 			return ""
 		}
 	}
-	if strings.HasPrefix(pattern, everyName) || source == s.Config.Public || slices.Contains(s.Config.Also, source) {
+	if strings.HasPrefix(pattern, everyName) || source == s.Config.Public {
 		return ""
 	}
 	return source
+}
+
+// Knows reports whether the policy or the user's settings tell what kind of source a package has.
+// They do not if only its approver's settings had that source, or if its lockfile chose it among the user's further ones.
+func (s Screen) Knows(pkg manifest.Package) bool {
+	eco := policy.Identify(pkg.PURL).Ecosystem
+	known := slices.AppendSeq(append([]string{"", upstream.Direct, s.Config.Public}, s.Config.Also...), maps.Values(s.Config.User))
+	for _, source := range s.Policy.SourcesOf(eco) {
+		known = append(known, source.URL)
+	}
+	return slices.Contains(known, pkg.Source)
 }
 
 // consult returns the advisories about a package, and refuses known malware.

@@ -75,6 +75,8 @@ type Mirror struct {
 	Relocating []string
 	// AlsoDefault says that each of Config.Also counts as a default source.
 	AlsoDefault bool
+	// Audit, if set, returns how to read a POST to a path that asks for advisories, and nil for any other path.
+	Audit func(path string) ReadAudit
 	// Explain, if set, returns an index that mentions its omissions, of which it has some. If it lists nothing, the error says why.
 	Explain func(ask Ask, index Document) (Document, error)
 	// Told names the tools that Explain has a way to tell.

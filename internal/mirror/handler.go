@@ -195,6 +195,9 @@ func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
 	}
 	e.ecosystem = section.Ecosystem.Name()
 	e.section = section
+	if m.audit(e, r, path, current.policy) {
+		return
+	}
 	if path == ecosystem.SourcingPath {
 		section.tellSources(e)
 		return

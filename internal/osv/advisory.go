@@ -16,24 +16,37 @@ type Advisory struct {
 	// Severity is critical, high, moderate or low, or empty if the record does not say.
 	Severity  string `json:"severity,omitzero"`
 	Malicious bool   `json:"malicious,omitzero"`
+	// Range is the affected version, or the range that it lies in, like ">=1.2.0,<1.3.0". It is empty if all versions are affected.
+	Range string `json:"range,omitzero"`
 	// Fixed is the version that ends the affected range, if there is one.
 	Fixed string `json:"fixed,omitzero"`
 	// Bundled is the purl of the affected package, if that is one that comes inside the release.
 	Bundled string `json:"bundled,omitzero"`
 }
 
-// severities are in rising order.
-var severities = []string{"low", "moderate", "high", "critical"}
+const (
+	unrated = "unrated"
+	malware = "malware"
+)
+
+// Levels are in rising order. Those between the first and the last are a record's severities.
+var Levels = []string{unrated, "low", "moderate", "high", "critical", malware}
 
 // Compare sorts the worst advisory first.
 func Compare(a, b Advisory) int { return cmp.Or(b.rank()-a.rank(), strings.Compare(a.ID, b.ID)) }
 
-func (a Advisory) rank() int {
+func (a Advisory) rank() int { return slices.Index(Levels, a.Level()) }
+
+// Level says in one word how bad it is.
+func (a Advisory) Level() string {
 	if a.Malicious {
-		return len(severities)
+		return malware
 	}
-	return slices.Index(severities, a.Severity)
+	return cmp.Or(a.Severity, unrated)
 }
+
+// Reaches reports whether it is at least as bad as one of the Levels.
+func (a Advisory) Reaches(level string) bool { return a.rank() >= slices.Index(Levels, level) }
 
 // isCalled reports whether one of the IDs is the advisory's own, or an alias of it.
 func (a Advisory) isCalled(ids []string) bool {
@@ -49,7 +62,8 @@ func (r *record) advisory() Advisory {
 	a := Advisory{ID: r.ID, Aliases: r.Aliases, Malicious: r.malicious()}
 	a.Summary = strings.ToValidUTF8(r.Summary[:min(len(r.Summary), longestSummary)], "")
 	stated, _ := r.DatabaseSpecific.Severity.(string)
-	if stated = strings.Replace(strings.ToLower(stated), "medium", "moderate", 1); slices.Contains(severities, stated) {
+	stated = strings.Replace(strings.ToLower(stated), "medium", "moderate", 1)
+	if slices.Contains(Levels[1:len(Levels)-1], stated) {
 		a.Severity = stated
 	}
 	return a
@@ -59,6 +73,8 @@ func (r *record) advisory() Advisory {
 type entry struct {
 	Key      string   `json:"k"`
 	Advisory Advisory `json:"a"`
+	// Release, if set, is the one release of a distribution that it is about.
+	Release  string   `json:"r,omitzero"`
 	Versions []string `json:"v,omitempty"`
 	Spans    []span   `json:"s,omitempty"`
 }
@@ -74,10 +90,12 @@ func (e entry) about(release policy.Pattern) (advisory Advisory, affected bool) 
 	advisory = e.Advisory
 	for _, s := range e.Spans {
 		if covers(s.Bounds) {
+			advisory.Range = s.Bounds
 			advisory.Fixed = s.Fixed
 			return advisory, true
 		}
 	}
+	advisory.Range = release.Version
 	// Beside a range, an ordinary record lists hundreds of versions that only repeat it. Parsing each would find no more.
 	if len(e.Spans) > 0 && !advisory.Malicious {
 		return advisory, slices.Contains(e.Versions, release.Version)

@@ -158,6 +158,7 @@ func (f *Feed) lookAtFiles() *outcome {
 	if err != nil {
 		return &outcome{err: err, until: time.Now().Add(time.Since(start))}
 	}
+	index.confirmed = start
 	return &outcome{index: index, until: time.Now().Add(rest)}
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -67,22 +66,36 @@ type Index struct {
 	confirmed time.Time
 }
 
-// Records returns how many records of the feed were read, and how many more could not be.
-func (x *Index) Records() (read, odd int) { return x.trailer.Records, x.trailer.Odd }
+// A Summary describes an index.
+type Summary struct {
+	// Records counts those that were read, and Unreadable the others.
+	Records    int `json:"records"`
+	Unreadable int `json:"unreadable"`
+	// Current is when the index was last found to be the feed's.
+	Current time.Time `json:"current"`
+}
+
+// Summary describes the index, which must not be nil.
+func (x *Index) Summary() Summary {
+	return Summary{Records: x.trailer.Records, Unreadable: x.trailer.Odd, Current: x.confirmed.UTC().Truncate(time.Second)}
+}
 
 // Lookup returns the advisories about a release, worst first, without those that have one of the ignored IDs.
 func (x *Index) Lookup(purl string, ignored []string) ([]Advisory, error) {
 	if x == nil {
 		return nil, nil
 	}
-	release := policy.Identify(purl)
-	entries, err := x.entries(keyOf(release.Ecosystem, release.Name))
+	id, release := identify(purl)
+	entries, err := x.entries(keyOf(id.Ecosystem, id.Name))
 	if err != nil {
 		return nil, problem.Fail("could not check advisories: %w", err).Hint("delete %s, and it is made again", x.file.Name())
 	}
 	var advisories []Advisory
 	for _, e := range entries {
-		if advisory, affected := e.about(release); affected && !advisory.isCalled(ignored) {
+		if release != "" && e.Release != "" && e.Release != release {
+			continue
+		}
+		if advisory, affected := e.about(id); affected && !advisory.isCalled(ignored) {
 			advisories = append(advisories, advisory)
 		}
 	}
@@ -212,7 +225,8 @@ func (w *indexer) add(r *record) error {
 		if r.Withdrawn != "" || !slices.Contains(indexed, ecosystem) {
 			continue
 		}
-		e := entry{Key: keyOf(ecosystem, a.Package.Name), Advisory: advisory, Versions: a.Versions, Spans: a.spans()}
+		a, release := a.normalised()
+		e := entry{Key: keyOf(ecosystem, a.Package.Name), Release: release, Advisory: advisory, Versions: a.Versions, Spans: a.spans()}
 		if advisory.Malicious && len(e.Versions)+len(e.Spans) == 0 {
 			e.Spans = []span{{}}
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/text"
 )
 
 type record struct {
@@ -126,6 +127,42 @@ func (a affected) ecosystem() (purlType, suffix string) {
 	name, suffix, _ := strings.Cut(strings.ToLower(a.Package.Ecosystem), ":")
 	return cmp.Or(purlTypes[name], name), suffix
 }
+
+// debianRelease finds the 12 in a version such as 7.88.1-10+deb12u5.
+var debianRelease = text.Pattern(`[+~](?:deb|bpo)(\d+)`)
+
+// normalised returns an affected package in the terms that identify gives. Only Debian's records are each for one release.
+func (a affected) normalised() (_ affected, release string) {
+	ecosystem, release := a.ecosystem()
+	if ecosystem != "deb" {
+		return a, ""
+	}
+	a.Package.Name = "debian/" + a.Package.Name
+	for i, version := range a.Versions {
+		a.Versions[i] = withoutEpoch(version)
+	}
+	for _, r := range a.Ranges {
+		for i, e := range r.Events {
+			r.Events[i] = event{withoutEpoch(e.Introduced), withoutEpoch(e.Fixed), withoutEpoch(e.LastAffected)}
+		}
+	}
+	return a, release
+}
+
+// identify reads a purl. release is that of Debian for which the version was made, if the version tells.
+func identify(purl string) (id policy.Pattern, release string) {
+	if id = policy.Identify(purl); id.Ecosystem != "deb" {
+		return id, ""
+	}
+	id.Version = withoutEpoch(id.Version)
+	if found := debianRelease().FindStringSubmatch(id.Version); found != nil {
+		release = found[1]
+	}
+	return id, release
+}
+
+// withoutEpoch is needed because a manifest has the version from a .deb file's name, which leaves the epoch out.
+func withoutEpoch(version string) string { return version[strings.Index(version, ":")+1:] }
 
 // A span is a range of affected versions.
 type span struct {

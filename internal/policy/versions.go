@@ -8,12 +8,15 @@ import (
 )
 
 // systems holds the ecosystems whose versions are not semantic ones.
-var systems = map[string]semver.System{"pypi": semver.PyPI, "maven": semver.Maven, "deb": semver.Maven}
+var systems = map[string]semver.System{"pypi": semver.PyPI, "maven": semver.Maven}
 
 func semantic(version string) string { return "v" + strings.TrimPrefix(version, "v") }
 
-// CompareVersions orders two versions as their ecosystem does. Debian's are only approximated.
+// CompareVersions orders two versions as their ecosystem does.
 func CompareVersions(ecosystem, a, b string) int {
+	if ecosystem == "deb" {
+		return compareDebian(a, b)
+	}
 	if system, own := systems[ecosystem]; own {
 		return min(max(system.Compare(a, b), -1), 1)
 	}

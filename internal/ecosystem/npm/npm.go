@@ -59,6 +59,7 @@ var traits = ecosystem.Traits{
 	Runtimes:       []string{"node"},
 	Mirror: ecosystem.Mirror{
 		Path: "/npm", Clients: mirrorClients, Route: routeMirror, Relocating: []string{"npm"}, Explain: explain, Told: lastResorts,
+		Audit: auditAt,
 	},
 	Recipes: []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
 
