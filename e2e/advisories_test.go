@@ -113,7 +113,7 @@ func TestRenewalRevokesOnlyApprovedMalware(t *testing.T) {
 	// A machine without the approver's settings cannot tell that the source is a private one.
 	w.npmrc()
 	w.pg("trust", "renew").refused("MAL-1", "is a private registry")
-	w.policy("advisories {\n osv = %q\n}\nsource \"acme\" {\n ecosystem = \"npm\"\n url = %q\n owns = [\"@acme/*\"]\n}\n",
+	w.policy("advisories {\n osv = %q\n}\nsource \"npm\" \"acme\" {\n url = %q\n owns = [\"@acme/*\"]\n}\n",
 		server.URL+"/feed.json", private.URL)
 	w.pg("trust", "renew").ok()
 	if listed := w.pg("revoke", "--list").ok(); listed.stdout != "pkg:npm/turned@1.0.0  known malware, MAL-3\n" {
@@ -179,7 +179,8 @@ func TestMirrorAnswersAudits(t *testing.T) {
 	}
 	w.eventually("the mirror to take the policy", func() bool { _, reply := post(`{"secret":["1.0.0"]}`); return reply == "{}" })
 	for _, tool := range []string{"npm", "pnpm"} {
-		client.host(tool, "audit").exits(1).prints("<1.0.1", "Malware: Trouble in turned", "1 moderate", "1 critical").never("GHSA-2", "\x1b[2J")
+		client.host(tool, "audit").exits(1).prints("Malware: Trouble in turned", "1 moderate", "1 critical").never("GHSA-2", "\x1b[2J")
+		client.host(tool, "audit", "--json").exits(1).prints(`"<1.0.1"`)
 	}
 	for body, want := range map[string]int{"[": http.StatusBadRequest, "{}" + strings.Repeat(" ", 9<<20): http.StatusRequestEntityTooLarge} {
 		if status, reply := post(body); status != want {
