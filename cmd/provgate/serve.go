@@ -59,6 +59,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 	flags.StringVar(&o.Cert, "tls-cert", "", "speak TLS with the certificates in `FILE`")
 	flags.StringVar(&o.Key, "tls-key", "", "the `FILE` with the certificate's key")
 	flags.StringVar(&o.Store, "store", "", "share artifacts with other replicas at `LOCATION`: s3://BUCKET/PREFIX or a folder")
+	flags.BoolVar(&o.Admit, "admit", false, "approve what passes policy when a token with the scope admit asks for it")
 	flags.StringVar(&o.Queue, "queue", "", "serve the team's queue under /queue/, and keep it at `LOCATION`: s3://BUCKET/PREFIX or a folder")
 	flags.BoolVar(&o.AdmissionAudit, "admission-audit", false, "let Kubernetes admit every image, with a warning where it would be denied")
 	flags.StringVar(&client, "print-config", "",

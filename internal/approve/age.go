@@ -27,6 +27,9 @@ func (i *inspector) needsDate(pin *ecosystem.Pin) bool {
 // date gives an age to a pin whose source lists none: that of its Last-Modified, unless its bytes were seen here before then.
 func (i *inspector) date(pin *ecosystem.Pin, modified time.Time) {
 	seen := i.history.firstSeen(pin.Digest, i.now)
+	if i.FirstSeen != nil {
+		seen = i.FirstSeen(pin.Digest, seen)
+	}
 	if !i.Policy.Approval.IgnoresLastModified && modified.After(earliestRelease) && modified.Before(seen.Add(-justNow)) {
 		pin.Published = modified
 		pin.LastModified = true

@@ -49,6 +49,8 @@ type Options struct {
 	OnlyReuses bool
 	// SignsNothing keeps the roots that evidence needs out of the trust repository.
 	SignsNothing bool
+	// FirstSeen, if set, returns when bytes were first seen here or by a replica of this machine.
+	FirstSeen func(digest manifest.Digest, here time.Time) time.Time
 	// Rebuilds returns the evidence of those who have rebuilt an artifact.
 	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
 }

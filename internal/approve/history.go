@@ -34,6 +34,8 @@ type history struct {
 	mu       sync.Mutex // guards FirstSeen and dirty
 	dirty    bool
 	byName   map[string][]pastPackage
+	// names holds approvedNames by ecosystem, since a mirror describes many requests with one history.
+	names ecosystem.Memo[map[string]string]
 }
 
 type pastManifest struct {

@@ -56,6 +56,11 @@ func (t twins) of(pin *ecosystem.Pin) string {
 // approvedNames indexes each approved name under itself and under every way of
 // dropping one letter from it. Two names within one edit share such a key.
 func (h *history) approvedNames(eco string) map[string]string {
+	known, _ := h.names.Do(eco, func() (map[string]string, error) { return h.indexNames(eco), nil }) // it cannot fail
+	return known
+}
+
+func (h *history) indexNames(eco string) map[string]string {
 	known := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(h.byName)) {
 		if name, ours := strings.CutPrefix(key, eco+"/"); ours {

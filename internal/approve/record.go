@@ -46,7 +46,7 @@ func (c *Checker) Expect(request *ecosystem.Request) error {
 // Offer returns the versions of a name that a recorded command may choose from:
 // those of its one source that are not revoked, are no known malware and are old enough.
 func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
-	offer, err := c.offer(ctx, ask)
+	offer, err := c.offer(ctx, ask, func(manifest.Package) error { return nil })
 	if errors.Is(err, upstream.ErrNotFound) {
 		c.told.absent(c.Ecosystem, ask)
 	} else if err == nil {
@@ -55,7 +55,8 @@ func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 	return offer, err
 }
 
-func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
+// offer leaves the last word on each version that passes to further.
+func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask, further ecosystem.Judge) (*ecosystem.Offer, error) {
 	// A tool that goes through its registries in turn must find the name at its owner, and write that in its lockfile.
 	owner, pattern, owned := c.Policy.Owner(c.Ecosystem.Name(), ask.Name)
 	if owned && pattern != everyName && slices.Contains(c.Config.Named, ask.Base) && ask.Base != owner.URL {
@@ -72,7 +73,7 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 	if _, err := c.Feed.Index(ctx); c.inspector.spare(err) != nil {
 		return nil, err
 	}
-	return c.registry.Offer(ctx, source, ask, func(p manifest.Package) error {
+	judge := func(p manifest.Package) error {
 		if c.Suspect {
 			return nil
 		}
@@ -88,7 +89,8 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offe
 			return problem.Refuse("%s: it was published after the proposal was made", p)
 		}
 		return c.Policy.JudgeAge(p, cmp.Or(c.AsOf, c.now))
-	})
+	}
+	return c.registry.Offer(ctx, source, ask, func(p manifest.Package) error { return cmp.Or(judge(p), further(p)) })
 }
 
 // Admit puts one artifact through every check, and returns its bytes.

@@ -1,10 +1,13 @@
 package approve
 
 import (
+	"context"
+	"errors"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -33,4 +36,40 @@ func (c *Checker) Release(p manifest.Package) (*ecosystem.Request, error) {
 	}
 	request.Plan = func() ([]byte, error) { return c.registry.Recorded(request.Pins, ecosystem.Transcript{}) }
 	return request, nil
+}
+
+// An Owner is the one source of a name.
+type Owner struct {
+	URL string
+	// Specific says that the name has been given to it, and is not just left to the default source.
+	Specific bool
+}
+
+// OwnerOf returns the registry that a mirror may ask about a name which a client has chosen. It contacts nobody.
+func OwnerOf(c *Checker, name string) (Owner, error) {
+	source, specific, err := c.owners.sourceOf(name, "")
+	if err == nil && source == upstream.Direct {
+		return Owner{}, problem.Refuse("%s: it would come from the host that its name spells, and a mirror asks only registries", name).
+			Hint("to approve it: run provgate approve in a project that locks it")
+	}
+	return Owner{source, specific}, err
+}
+
+var errPending = errors.New("it is not approved yet")
+
+// OfferAtMirror is [Checker.Offer]. With pending, it lists no version, and has those that the policy would accept as pending omissions.
+func OfferAtMirror(ctx context.Context, c *Checker, ask ecosystem.Ask, pending bool) (*ecosystem.Offer, error) {
+	offer, err := c.offer(ctx, ask, func(p manifest.Package) error {
+		if pending {
+			return problem.Refuse("%s: %w", p, errPending)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i := range offer.Omitted {
+		offer.Omitted[i].Pending = errors.Is(offer.Omitted[i].Reason, errPending)
+	}
+	return offer, nil
 }

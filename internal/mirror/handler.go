@@ -207,7 +207,7 @@ func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
 	e.name = ask.Name
 	e.private = section.private[ask.Name] || (ask.Kind == ecosystem.Relayed && section.isPrivateSource(ask.Base))
 	if e.admitted() {
-		section.Deliver(e, r, unavailable{section.catalog, e}, ask, e)
+		section.Deliver(e, r, m.desk.catalogFor(e, current), ask, e)
 	}
 }
 

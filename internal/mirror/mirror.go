@@ -71,10 +71,14 @@ type server struct {
 	// queueHandler is nil without Queue.
 	queueHandler http.Handler
 
-	// stocking is held from reading a state of the trust repository until its shelf is in place. It guards ledger, keys and session.
+	// stocking is held from reading a state of the trust repository until its shelf is in place. It guards keys, session and these.
 	stocking sync.Mutex
 	ledger   *ledger
-	proofs   proofs
+	// updated is when the team's repository was last asked for an admission's sake.
+	updated time.Time
+
+	proofs proofs
+	desk   *desk
 
 	shelf       atomic.Pointer[shelf]
 	tokens      atomic.Pointer[tokens]
@@ -119,6 +123,12 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	if o.Queue != "" {
 		m.queueHandler = m.shelf.Load().queue.Handler()
 	}
+	if m.desk, err = newDesk(m); err != nil {
+		return err
+	}
+	if o.Admit {
+		m.warnOfAdmitting()
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
 	if err != nil {
 		return err
@@ -148,6 +158,7 @@ func (m *server) run(ctx context.Context, listener net.Listener) error {
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	go m.watch(ctx)
+	go m.desk.publishQueued(ctx)
 	defer m.log.flush()
 	for flush := time.Tick(200 * time.Millisecond); ; {
 		select {

@@ -200,5 +200,6 @@ func (f filler) place(s *section, r *record, refusal error) {
 		f.placed[p] = true
 		s.packages = append(s.packages, p)
 		s.holders[p.Digest] = r
+		s.serves[p.PURL] = true
 	}
 }

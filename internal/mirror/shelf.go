@@ -62,6 +62,8 @@ type section struct {
 	// packages are those that are served, and holders has for each digest a manifest that pins it.
 	packages []*manifest.Package
 	holders  map[manifest.Digest]*record
+	// serves holds their purls.
+	serves map[string]bool
 	// standing lists the manifests that are not refused.
 	standing []*record
 	// private holds the names that take a token, and withdrawn why a manifest that has a name is refused.
@@ -106,7 +108,7 @@ func (m *server) newSection(eco ecosystem.Ecosystem, signed *policy.Policy) (*se
 func (s *section) emptied() *section {
 	return &section{
 		Service: s.Service, config: s.config, usual: s.usual, fetcher: s.fetcher, holders: map[manifest.Digest]*record{},
-		private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{},
+		serves: map[string]bool{}, private: map[string]bool{}, withdrawn: map[string]error{}, secretive: map[string]bool{},
 	}
 }
 

@@ -75,17 +75,26 @@ func (r *Registry) Module(p Release) (sums string) {
 	return fmt.Sprintf("%s %s %s\n%[1]s %[2]s/go.mod %[4]s\n", p.Name, p.Version, whole, alone)
 }
 
-// Crate publishes a crate that has WHO. Its name must have four letters or more.
+// Crate publishes a crate that has WHO. Its name must have four letters or more. Its Needs are names, of which it takes version 1.
 func (r *Registry) Crate(p Release) *Release {
 	p.Version = cmp.Or(p.Version, "1.0.0")
 	r.Put(Sparse+"/config.json", []byte(Encode(JSON{"dl": r.URL + "/crates/{crate}-{version}.crate"})))
+	var declared string
+	var listed []string
+	for _, needed := range p.Needs {
+		declared += needed + " = \"1\"\n"
+		listed = append(listed, fmt.Sprintf(`{"name":%q,"req":"^1","features":[],"optional":false,"default_features":true}`, needed))
+	}
+	if declared != "" {
+		declared = "[dependencies]\n" + declared
+	}
 	r.putArtifact(&p, "/crates/"+p.Name+"-"+p.Version+".crate", tarball(p.Name+"-"+p.Version+"/", p.with(map[string]string{
-		"Cargo.toml": fmt.Sprintf("[package]\nname = %q\nversion = %q\nedition = \"2021\"\n", p.Name, p.Version),
+		"Cargo.toml": fmt.Sprintf("[package]\nname = %q\nversion = %q\nedition = \"2021\"\n", p.Name, p.Version) + declared,
 		"src/lib.rs": fmt.Sprintf("pub const WHO: &str = %q;\n", p.Name+"@"+p.Version),
 	})))
 	r.appendTo(Sparse+"/"+p.Name[:2]+"/"+p.Name[2:4]+"/"+p.Name,
-		`{"name":%q,"vers":%q,"deps":[],"cksum":%q,"features":{},"yanked":false,"pubtime":%q}`+"\n",
-		p.Name, p.Version, p.SHA256, p.published().Format(time.RFC3339))
+		`{"name":%q,"vers":%q,"deps":[%s],"cksum":%q,"features":{},"yanked":false,"pubtime":%q}`+"\n",
+		p.Name, p.Version, strings.Join(listed, ","), p.SHA256, p.published().Format(time.RFC3339))
 	return &p
 }
 

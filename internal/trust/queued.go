@@ -134,7 +134,6 @@ func PublishEach(r *Repository, proposals [][]byte) (_ *Repository, failures []e
 
 // CanApprove returns why no approver's key is at hand, if that is so.
 func CanApprove(r *Repository) error {
-	approvers, _ := r.layout.Approvers()
-	_, err := r.atHand(approverKey, Holder{approvers, 1})
+	_, err := soleSigner(r)
 	return err
 }

@@ -29,18 +29,12 @@ func (Ecosystem) Divide(raw []byte) ([][]byte, error) {
 	return parts, nil
 }
 
-// Widen leaves a last resort out of the list. go asks for a version that it is told to use, whether or not that is listed.
-func (Ecosystem) Widen(ask ecosystem.Ask, w ecosystem.Widening) (ecosystem.Document, error) {
-	if w.LastResort {
-		return w.Approved, nil
-	}
+// Widen implements ecosystem.Widener.
+func (Ecosystem) Widen(ask ecosystem.Ask, approved, offered ecosystem.Document) (ecosystem.Document, error) {
 	if ask.File != listFile {
-		return w.Offered, nil
+		return offered, nil
 	}
-	versions := strings.Fields(string(w.Approved.Body) + "\n" + string(w.Offered.Body))
-	if len(versions) == 0 {
-		return ecosystem.Document{}, ecosystem.ErrNoVersion
-	}
+	versions := strings.Fields(string(approved.Body) + "\n" + string(offered.Body))
 	semver.Sort(versions)
 	return plainText(strings.Join(slices.Compact(versions), "\n")), nil
 }

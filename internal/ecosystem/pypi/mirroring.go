@@ -6,22 +6,23 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // Divide implements ecosystem.Divisible.
 func (Ecosystem) Divide(plan []byte) ([][]byte, error) { return ecosystem.DivideConsulted(plan) }
 
-// Widen marks a last resort as yanked. pip and uv take such a file only for a requirement that pins its version.
-func (Ecosystem) Widen(ask ecosystem.Ask, w ecosystem.Widening) (ecosystem.Document, error) {
+// Widen implements ecosystem.Widener.
+func (Ecosystem) Widen(ask ecosystem.Ask, approvedIndex, offeredIndex ecosystem.Document) (ecosystem.Document, error) {
 	if ask.File == releaseDocument {
-		return ecosystem.Document{}, ecosystem.ErrNoVersion // it has the source's addresses, and a mirror's clients use the page
+		return ecosystem.Document{}, upstream.ErrNotFound // it has the source's addresses, and a mirror's clients use the page
 	}
 	var approved, offered page
-	if err := json.Unmarshal(w.Offered.Body, &offered, ecosystem.Lenient); err != nil {
+	if err := json.Unmarshal(offeredIndex.Body, &offered, ecosystem.Lenient); err != nil {
 		return ecosystem.Document{}, err
 	}
-	if len(w.Approved.Body) > 0 {
-		if err := json.Unmarshal(w.Approved.Body, &approved, ecosystem.Lenient); err != nil {
+	if len(approvedIndex.Body) > 0 {
+		if err := json.Unmarshal(approvedIndex.Body, &approved, ecosystem.Lenient); err != nil {
 			return ecosystem.Document{}, err
 		}
 	}
@@ -40,13 +41,7 @@ func (Ecosystem) Widen(ask ecosystem.Ask, w ecosystem.Widening) (ecosystem.Docum
 		// A mirror hands out neither, since no approval pins them.
 		file.Metadata = nil
 		file.Provenance = ""
-		if w.LastResort {
-			file.Yanked = "provgate: this file is not approved yet"
-		}
 		files = append(files, file)
-	}
-	if len(files) == 0 {
-		return ecosystem.Document{}, ecosystem.ErrNoVersion
 	}
 	return document(ask, files)
 }
