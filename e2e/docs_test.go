@@ -108,15 +108,16 @@ var pages = map[string]func(*reader){
 		r.write(r.root+"/usb/README", "")
 		r.write("bo.pub", r.newKey(r.root+"/usb/bo"))
 		r.swap("/mnt/usb", r.root+"/usb", "s3://acme-trust/main", r.root+"/shared", "https://trust.acme.test/main", r.root+"/shared",
-			"approve --proposal", "approve --yes --proposal")
+			"s3://acme-queue", r.root+"/queue", "provgate approve", "provgate approve --yes")
 		admin := r.world
 		r.before["trust follow"] = func() {
 			r.swap("sha256:HEX", admin.firstRoot())
 			r.world = admin.colleague("member")
 		}
 		r.before["trust sign"] = func() {
-			r.pg("trust", "sign", "--yes", "--key", r.root+"/usb/bo.key", "proposal.json").ok()
-			r.swap("trust sign", "trust sign --yes --key "+admin.state+"/keys/ada.key")
+			id := r.pending(1)[0].ID
+			r.signs("--key", r.root+"/usb/bo.key", id).ok()
+			r.swap("trust sign ID", "trust sign --yes --key "+admin.state+"/keys/ada.key "+id)
 		}
 		r.before["trust publish"] = func() { r.world = admin }
 	},

@@ -112,7 +112,9 @@ func findTwin(ctx context.Context, s *session.Session, q *queue.Queue, own envel
 	entries = slices.DeleteFunc(entries, func(e queue.Entry) bool { return e.IsRequest || e.Size < size/2 || e.Size > size*2 })
 	found, _, err := survey(ctx, s.Repo, q, entries)
 	for _, other := range found {
-		if other.spent || other.assessment.Obstacle != nil || (twin != nil && other.Missing >= twin.Missing) {
+		// Anybody can file a signed manifest again with other files, so of two that have come as far, the user's own files decide.
+		better := twin == nil || other.Missing < twin.Missing || (other.Missing == twin.Missing && !reflect.DeepEqual(twin.parcel, own.Parcel))
+		if other.spent || other.assessment.Obstacle != nil || !better {
 			continue
 		}
 		sameRevocations := c == nil && other.Kind == KindRevocations &&

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -49,11 +50,7 @@ func (c *Candidate) isOfCheckout() bool {
 
 // pack returns the parcel for a candidate, or an error that says why its signers need a checkout.
 func pack(s *session.Session, lock ecosystem.Lockfile, m *manifest.Manifest) (*parcel, error) {
-	config, err := s.Sources.Config(lock.Ecosystem, lock.Dir)
-	if err != nil {
-		return nil, err
-	}
-	p := packer{lock: lock, hidden: config.Secrets, isOurs: s.Secrets()}
+	p := packer{session: s, lock: lock, isOurs: s.Secrets()}
 	dir, _ := filepath.Rel(lock.Root, lock.Dir) // both are absolute
 	p.parcel = parcel{Name: "project", Dir: dir, Files: map[string][]byte{}}
 	if lock.Ecosystem.Traits().Recorded {
@@ -129,9 +126,9 @@ func carriedNames(lock ecosystem.Lockfile, m *manifest.Manifest) (paths []string
 // A packer fills a parcel, and keeps secrets out of it.
 type packer struct {
 	parcel
-	lock ecosystem.Lockfile
-	// hidden has what a sandbox sees of each file that holds credentials. isOurs tells provgate's own keys.
-	hidden map[string][]byte
+	session *session.Session
+	lock    ecosystem.Lockfile
+	// isOurs tells provgate's own keys.
 	isOurs func(fs.FileInfo) bool
 	size   int64
 }
@@ -157,7 +154,9 @@ func (p *packer) add(file string) error {
 	if err != nil {
 		return err
 	}
-	p.Files[name] = p.withoutSecrets(file, content)
+	if p.Files[name], err = p.withoutSecrets(file, content); err != nil {
+		return err
+	}
 	if p.lock.Ecosystem.Traits().Declares(path.Base(name)) {
 		p.addMarks(path.Dir(name))
 	}
@@ -180,21 +179,32 @@ func (p *packer) addMarks(dir string) {
 	}
 }
 
-func (p *packer) withoutSecrets(file string, content []byte) []byte {
-	if harmless, hides := p.hidden[file]; hides {
-		content = harmless
-	}
+func (p *packer) withoutSecrets(file string, content []byte) ([]byte, error) {
 	traits := p.lock.Ecosystem.Traits()
+	declares := traits.Declares(path.Base(file))
 	isSettings := slices.ContainsFunc(traits.Carry.Settings, func(name string) bool { return strings.HasSuffix(file, "/"+name) })
-	pinsTool := p.lock.Tool != "" && file == filepath.Join(p.lock.Dir, p.lock.File) && !traits.Declares(path.Base(file))
-	if isSettings || pinsTool {
+	pinsTool := p.lock.Tool != "" && file == filepath.Join(p.lock.Dir, p.lock.File) && !declares
+	dir := p.lock.Dir
+	if isSettings {
+		dir = path.Dir(file)
+	}
+	config, err := p.session.Sources.Config(p.lock.Ecosystem, dir)
+	if err != nil {
+		return nil, err
+	}
+	if seenInSandbox, hides := config.Secrets[file]; hides {
+		content = seenInSandbox
+	}
+	isBinary := slices.Contains(content, 0)
+	switch {
+	case isBinary && (declares || isSettings || pinsTool):
+		return nil, fmt.Errorf("%s is not UTF-8, so a login in it could not be left out", path.Base(file))
+	case isBinary, path.Ext(file) == ".patch":
+		return content, nil // an archive or a patch is pinned byte for byte
+	case isSettings, pinsTool:
 		content = secretSetting().ReplaceAll(content, nil)
 	}
-	// An archive or a patch is pinned byte for byte, and its signers are meant to have all of it.
-	if slices.Contains(content, 0) || path.Ext(file) == ".patch" {
-		return content
-	}
-	return loginInAddress().ReplaceAll(content, []byte("$1$2"))
+	return loginInAddress().ReplaceAll(content, []byte("$1$2")), nil
 }
 
 var errParcelTooLarge = problem.Refuse("the files for the proposal: there may be at most %d, with %d MiB in all",

@@ -68,7 +68,7 @@ func OpenShared(location, token string) (Shared, error) {
 		}
 		return nil
 	}
-	return sharedWeb{web: remote, top: *remote.base.JoinPath("/")}, nil
+	return sharedWeb{web: remote, top: *remote.base}, nil
 }
 
 // A sharedWeb is listed at top, where its files' names start with prefix.
@@ -84,7 +84,7 @@ func (w sharedWeb) List(ctx context.Context, prefix string, limit int) (files []
 	for range limit/listPage + 1 {
 		address := w.top
 		address.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
-		raw, _, err := Read(ctx, &web{base: &address, sign: w.sign}, "", maxListPage)
+		raw, _, err := Read(ctx, &web{base: &address, sign: w.sign}, "/", maxListPage)
 		if err != nil {
 			return nil, err
 		}

@@ -13,7 +13,7 @@ import (
 
 const (
 	pageSize   = 10_000 // names in one answer
-	maxUploads = 4      // at a time, since each is held in memory
+	maxUploads = 4      // proposals at a time, since each is held in memory
 )
 
 // Handler serves a queue at [Path] to those who [Open] a mirror's address. Whoever mounts it checks their tokens.
@@ -24,6 +24,10 @@ func (q *Queue) Handler() http.Handler {
 	mux.HandleFunc("GET "+Path+"{$}", q.serveList)
 	mux.HandleFunc("GET "+Path+"{name}", q.serveFile)
 	mux.HandleFunc("PUT "+Path+"{name}", func(w http.ResponseWriter, r *http.Request) {
+		if limitOf(r.PathValue("name")) == MaxLink {
+			q.takeFile(w, r) // a signature does not wait behind slow uploads
+			return
+		}
 		select {
 		case uploads <- struct{}{}:
 			defer func() { <-uploads }()

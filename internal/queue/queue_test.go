@@ -1,0 +1,121 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestWritersAtOnceLoseNoLink(t *testing.T) {
+	dir := t.TempDir()
+	defer syscall.Umask(syscall.Umask(0o077))
+	server := httptest.NewServer(must(Open(dir)).Handler())
+	defer server.Close()
+	var writers sync.WaitGroup
+	for i := range 20 {
+		q := must(Open([]string{dir, server.URL, server.URL + "/", server.URL + Path}[i%4]))
+		writers.Go(func() { must(q.Add(t.Context(), []byte("proposal"), fmt.Append(nil, "link ", i))) })
+	}
+	writers.Wait()
+	q := must(Open(server.URL))
+	if links := must(q.Links(t.Context(), must(q.Find(t.Context(), ID([]byte("proposal")))))); len(links) != 20 {
+		t.Errorf("it has %d links of 20", len(links))
+	}
+	for _, file := range must(os.ReadDir(dir)) {
+		if mode := must(file.Info()).Mode(); mode != 0o644 {
+			t.Errorf("another user cannot read %s, which is %v", file.Name(), mode)
+		}
+	}
+}
+
+func TestOnlyAPlainFileThatMatchesItsNameIsRead(t *testing.T) {
+	content := []byte("proposal")
+	outside := filepath.Join(t.TempDir(), "outside")
+	for name, plant := range map[string]func(string) error{
+		"other bytes": func(file string) error { return os.WriteFile(file, []byte("another"), 0o644) },
+		"link": func(file string) error {
+			return errors.Join(os.WriteFile(outside, content, 0o600), os.Symlink(outside, file))
+		},
+		"pipe": func(file string) error { return syscall.Mkfifo(file, 0o666) },
+		"huge": func(file string) error {
+			return errors.Join(os.WriteFile(file, content, 0o644), os.Truncate(file, 1<<40))
+		},
+	} {
+		dir := t.TempDir()
+		q := must(Open(dir))
+		if err := plant(filepath.Join(dir, ID(content)+proposalSuffix)); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := q.Proposal(t.Context(), ID(content)); !errors.Is(err, ErrGarbage) {
+			t.Errorf("%s: reading gave %v", name, err)
+		}
+		if got := must(q.Proposal(t.Context(), must(q.Add(t.Context(), content)))); string(got) != string(content) {
+			t.Errorf("%s: it kept the honest proposal out", name)
+		}
+	}
+}
+
+func TestMirrorsClientCanOnlyAdd(t *testing.T) {
+	q := must(Open(t.TempDir()))
+	id := must(q.Add(t.Context(), []byte("proposal")))
+	request := Request{PURL: "pkg:npm/left@1.0.0"}
+	for _, c := range []struct {
+		method, name, body string
+		status             int
+	}{
+		{http.MethodDelete, id + proposalSuffix, "", http.StatusMethodNotAllowed},
+		{http.MethodPut, id + proposalSuffix, "another", http.StatusBadRequest},
+		{http.MethodPut, "..%2Fescaped", "x", http.StatusBadRequest},
+		{http.MethodPut, request.ID() + requestSuffix, `{"purl": "pkg:npm/left@1.0.0", "client": "ada"}`, http.StatusBadRequest},
+		{http.MethodPut, linkName(id, id), strings.Repeat("x", MaxLink+1), http.StatusRequestEntityTooLarge},
+	} {
+		answer := httptest.NewRecorder()
+		q.Handler().ServeHTTP(answer, httptest.NewRequest(c.method, Path+c.name, strings.NewReader(c.body)))
+		if answer.Code != c.status {
+			t.Errorf("%s %s: %d, want %d", c.method, c.name, answer.Code, c.status)
+		}
+	}
+}
+
+func TestAReleaseIsOneRequest(t *testing.T) {
+	q := must(Open(t.TempDir()))
+	for _, client := range []string{"first", "second"} {
+		must(q.Ask(t.Context(), Request{PURL: "pkg:npm/left@1.0.0", Client: client, Asked: time.Now()}))
+	}
+	if requests := must(q.Requests(t.Context())); len(requests) != 1 || requests[0].Client != "first" {
+		t.Errorf("it lists %v", requests)
+	}
+}
+
+func TestMirrorListsMoreThanAPage(t *testing.T) {
+	dir := t.TempDir()
+	first := filepath.Join(dir, "first")
+	if err := os.WriteFile(first, []byte("garbage"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for i := range pageSize + 5 {
+		if err := os.Link(first, fmt.Sprintf("%s/1%031x%s", dir, i, proposalSuffix)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	server := httptest.NewServer(must(Open(dir)).Handler())
+	defer server.Close()
+	if entries := must(must(Open(server.URL)).List(t.Context())); len(entries) != pageSize+5 {
+		t.Errorf("it lists %d of %d", len(entries), pageSize+5)
+	}
+}
