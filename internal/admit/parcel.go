@@ -95,8 +95,8 @@ func carriedNames(lock ecosystem.Lockfile, m *manifest.Manifest) (paths []string
 			names = append(names, name)
 		}
 	}
-	if carrier, has := lock.Ecosystem.(ecosystem.Carrier); has && lock.IsLockfile() {
-		inputs, err := ecosystem.ReadInputs(lock.Dir, carrier.Carried(lock), maxParcelBytes)
+	if traits.Carry.Named != nil && lock.IsLockfile() {
+		inputs, err := ecosystem.ReadInputs(lock.Dir, traits.Carry.Named.Carried(lock), maxParcelBytes)
 		if err != nil {
 			return nil, err
 		}

@@ -7,9 +7,11 @@ type Carry struct {
 	Settings []string
 	// Marks lie beside a declaring file, and count only by being there. One that ends in a slash is a folder.
 	Marks []string
+	// Named is nil unless a project names further files.
+	Named Carrier
 }
 
-// A Carrier is an Ecosystem whose projects name further files to carry.
+// A Carrier finds the files that a project names.
 type Carrier interface {
 	// Carried returns patterns for them, from the lockfile's folder.
 	Carried(Lockfile) []string

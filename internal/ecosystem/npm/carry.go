@@ -2,8 +2,10 @@ package npm
 
 import "github.com/provgate/provgate/internal/ecosystem"
 
+type carrier struct{}
+
 // Carried returns what a package manager reads, such as patches and hooks.
-func (Ecosystem) Carried(lock ecosystem.Lockfile) []string {
+func (carrier) Carried(lock ecosystem.Lockfile) []string {
 	tool := toolFor(lock)
 	patterns := managerInputs(lock, tool)
 	if project, err := readProjectOf(lock, tool); err == nil {
