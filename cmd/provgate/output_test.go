@@ -38,6 +38,7 @@ var reports = map[string][]any{
 	"signed": {signedReport{}}, "trust": {trustReport{}}, "verified": {build.Verified{}, provenance.Result{}}, "written": nil,
 	"path": nil, "shimmed": {shim.Change{}}, "shims": {shim.Status{}},
 	"review": {review.Report{}},
+	"audit":  {report.Audit{}},
 }
 
 // addFields notes the JSON names in a type, at any depth.

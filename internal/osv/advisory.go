@@ -17,7 +17,7 @@ type Advisory struct {
 	Severity  string `json:"severity,omitzero"`
 	Malicious bool   `json:"malicious,omitzero"`
 	// Range is the affected version, or the range that it lies in, like ">=1.2.0,<1.3.0". It is empty if all versions are affected.
-	Range string `json:"range,omitzero"`
+	Range string `json:"-"`
 	// Fixed is the version that ends the affected range, if there is one.
 	Fixed string `json:"fixed,omitzero"`
 	// Bundled is the purl of the affected package, if that is one that comes inside the release.
