@@ -79,6 +79,21 @@ func TestUvLocksBehindAMirror(t *testing.T) {
 	proxied.host("uv", "add", "stranger").fails().says("no approved manifest pins it")
 	w.neverAsked(w.public, "stranger")
 
+	// An https address takes a certificate that names its host. Nothing is forwarded.
+	secure := w.serveMirror(append(w.mirrorCertificate("files.test"), append(w.mirrorTokens(), "--all")...)...)
+	tunnelled := secure.client("uv-proxy", "uv.toml", "pyproject.toml")
+	tunnelled.env = append(tunnelled.env, "SSL_CERT_FILE="+w.root+"/cert.pem", "UV_HTTP_RETRIES=0")
+	settings := tunnelled.read("../uv.toml")
+	sync := func(host, token string) result {
+		tunnelled.write("uv.toml", strings.ReplaceAll(settings, "$PROVGATE_TOKEN", token))
+		tunnelled.write("uv.lock", strings.ReplaceAll(w.read("uv.lock"), `url = "`+w.public.URL, `url = "https://`+host))
+		return tunnelled.host("uv", "sync", "--locked")
+	}
+	sync("other.test", mirrorToken).fails()
+	sync("files.test", "wrong").fails()
+	sync("files.test", mirrorToken).ok().says("+ left-pad==1.0.0")
+	secure.stop().ok().prints("refused a tunnel to other.test", `"status":407`, `"purl":"pkg:pypi/left-pad@1.0.0`)
+
 	// As an index, it is in the lockfile, which can still be approved.
 	index := m.behind("UV_DEFAULT_INDEX=" + strings.Replace(m.url, "//", "//token:"+mirrorToken+"@", 1) + "/pypi/simple")
 	index.host("sh", "-ec", "uv add right; uv sync --locked; cat uv.lock; rm -r .venv").ok().prints(m.url)

@@ -115,9 +115,11 @@ func (w *world) mirrorTokens() []string {
 	return []string{"--token-file", w.root + "/tokens"}
 }
 
-func (w *world) mirrorCertificate() []string {
+func (w *world) mirrorCertificate(hosts ...string) []string {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template.DNSNames = hosts
+	template.Subject.CommonName = "mirror"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	w.check(err)
 	key, _ := x509.MarshalPKCS8PrivateKey(private)
