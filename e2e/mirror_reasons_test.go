@@ -70,7 +70,7 @@ func TestMirrorTellsCargoWhyAVersionIsMissing(t *testing.T) {
 	m := w.serveMirror()
 	c := m.client("cargo", ".cargo/config.toml")
 	c.cargoProject("left = '=1.1.0'", "")
-	c.host("cargo", "fetch").fails().says("provgate-refused-left-1-1-0-no-approved-manifest-pins-it")
+	c.host("cargo", "fetch").fails().says("provgate-refused-left-1-1-0-it-is-not-approved-yet")
 	c.cargoProject("left = '1'", "")
 	c.host("cargo", "fetch").ok().says("left v1.0.0")
 	c.host("sh", "-c", "cargo update left --precise 1.1.0 && cargo fetch").fails().says("provgate: refused left@1.1.0")

@@ -35,6 +35,8 @@ type desk struct {
 	batch   batch
 	checks  chan struct{}
 	flights singleflight.Group
+	// outOfReach holds when a source of each ecosystem last failed a telling.
+	outOfReach sync.Map
 
 	mu    sync.Mutex
 	shift *shift
@@ -109,10 +111,14 @@ func (d *desk) catalogFor(e *exchange, current *shelf) gate.Catalog {
 	approved := unavailable{e.section.catalog, e}
 	widener, takesRequests := e.section.Ecosystem.(ecosystem.Widener)
 	mayAdmit := d.server.Admit && e.may(scopeAdmit)
-	if !takesRequests || !e.may(scopeAsk) || (!mayAdmit && current.queue == nil) {
+	if !takesRequests || !e.may(scopeAsk) {
 		return approved
 	}
-	return &visit{Catalog: approved, desk: d, exchange: e, shelf: current, widener: widener, mayAdmit: mayAdmit}
+	v := &visit{Catalog: approved, desk: d, exchange: e, shelf: current, widener: widener, mayAdmit: mayAdmit}
+	if !mayAdmit && current.queue == nil {
+		return telling{approved, v}
+	}
+	return v
 }
 
 // A visit is the catalog for one request of a client that may ask.
