@@ -47,7 +47,7 @@ func TestApprovalBehindAMirrorUsesTheRealSources(t *testing.T) {
 	c.pg("approve", "--yes").ok()
 	w.neverAsked(w.public, "billing")
 	c.lock(left, billing)
-	c.run("true").ok().says("needs no signature")
+	c.pg("run", "--", "true").ok().says("needs no signature")
 	c.pg("why", "@acme/billing").ok().prints(private.URL)
 	c.pg("why", "pkg:npm/right").ok().prints(w.public.URL)
 	m.comesTo(200, mirrorTarball("right"))

@@ -5,14 +5,12 @@ package e2e
 import (
 	"context"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/provgate/provgate/internal/queue"
 	"github.com/provgate/provgate/internal/testenv"
-	reg "github.com/provgate/provgate/internal/testregistry"
 )
 
 // In these tests 1.0.0 is approved, 1.1.0 is not, and 1.2.0 is revoked. The mirror has no queue.
@@ -88,8 +86,6 @@ func TestMirrorPageInABrowser(t *testing.T) {
 		_, err := waiting.Ask(context.Background(), queue.Request{PURL: purl, Client: client, Asked: time.Now()})
 		w.check(err)
 	}
-	_, err = waiting.Add(context.Background(), []byte(reg.Encode(JSON{"manifest": hostile})))
-	w.check(err)
 	m := w.serveMirror(append(w.mirrorTokens(), "--anonymous", "--queue", w.root+"/queue")...)
 	browse := func(query string) result {
 		page := w.chromium(strings.Replace(m.url, "127.0.0.1", "localhost", 1) + "/?q=" + url.QueryEscape(query))
@@ -100,5 +96,4 @@ func TestMirrorPageInABrowser(t *testing.T) {
 	browse(hostile).prints("&lt;script&gt;", "asked for").never("zod", "shown to a token")
 	m.ask("/?q=payr").exits(200).never("payroll", "shown to a token")
 	m.ask("/?q=payr", mirrorBearer).exits(200).prints("payroll@1.0.0", "asked for by &#34;&gt;&lt;script&gt;").never("<script")
-	os.WriteFile("/tmp/w/clients-page.html", []byte(m.ask("/?q=", mirrorBearer).stdout), 0o666) // SHOT
 }

@@ -118,6 +118,7 @@ func (w *world) mirrorTokens() []string {
 func (w *world) mirrorCertificate(hosts ...string) []string {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template.NotBefore = time.Now().Add(-time.Hour)
 	template.DNSNames = hosts
 	template.Subject.CommonName = "mirror"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
