@@ -36,11 +36,12 @@ func (b byRelease) has(pkg manifest.Package) bool {
 	})
 }
 
-// distance counts what the pins add, change and remove, and says whether the two have any name in common.
+// distance counts what the pins add, change and remove, and says whether the two may be of one project.
 func (b byRelease) distance(pins []*ecosystem.Pin) (differing int, related bool) {
 	var change Change
 	change.subtract(b, pins)
-	related = len(change.Changed) > 0 || slices.ContainsFunc(pins, func(pin *ecosystem.Pin) bool { return len(b[pin.Release()]) > 0 })
+	isKept := func(pin *ecosystem.Pin) bool { return len(b[pin.Release()]) > 0 }
+	related = len(pins) == 0 || len(change.Changed) > 0 || slices.ContainsFunc(pins, isKept)
 	return len(change.Added) + len(change.Changed) + len(change.Removed), related
 }
 

@@ -37,6 +37,9 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 		pin.Files = sync.OnceValues(func() (*treestore.Unit, error) {
 			unit, scripts, err := i.fetcher.Unpack(ctx, pin.Package)
 			pin.Scripts = scripts
+			if err == nil {
+				i.readAbout(pin, unit)
+			}
 			return unit, err
 		})
 	}
@@ -188,7 +191,6 @@ func (i *inspector) establish(ctx context.Context, pin *ecosystem.Pin) (err erro
 			return explainAbsence(pin, err)
 		}
 	}
-	i.readAbout(pin)
 	pin.Checked = true
 	return i.spare(i.weighEvidence(ctx, pin))
 }

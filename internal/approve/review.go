@@ -10,6 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/osv"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -123,6 +124,14 @@ func (r reviewer) approvedBefore(pin *ecosystem.Pin) bool {
 	return slices.ContainsFunc(r.history.versions(r.Ecosystem.Name(), pin.Name), func(past pastPackage) bool {
 		return past.Digest == pin.Digest
 	})
+}
+
+// readAbout notes what an archive that is open anyway says of itself, unless its source has said it all or no review follows.
+func (b *basis) readAbout(pin *ecosystem.Pin, files *treestore.Unit) {
+	describer, can := b.Ecosystem.(ecosystem.Describer)
+	if known := aboutOf(pin); can && !b.OnlyReuses && (known.Publisher == "" || known.Licence == "") {
+		pin.About = describer.Describe(files)
+	}
 }
 
 // aboutOf prefers the source's word to the archive's. Where the source names no publisher, provenance may.

@@ -148,21 +148,9 @@ func (s *Survey) enquire(ctx context.Context, review []Reviewed) (asked bool) {
 			if s.checker.registry.Resolve(ctx, []*ecosystem.Pin{&again}) == nil && again.Listed != nil {
 				pin.Listed = &ecosystem.Listing{Package: pin.Package, About: again.Listed.About, Earlier: again.Listed.Earlier}
 			}
-			s.checker.readAbout(pin)
 			return nil
 		})
 	}
 	_ = workers.Wait() // none fails: what cannot be found out is shown as unknown
 	return asked
-}
-
-// readAbout notes what a pin's archive says of itself, unless its source has said it all.
-func (b *basis) readAbout(pin *ecosystem.Pin) {
-	describer, can := b.Ecosystem.(ecosystem.Describer)
-	if known := aboutOf(pin); !can || pin.Foreign || (known.Publisher != "" && known.Licence != "") {
-		return
-	}
-	if files, err := pin.Files(); err == nil {
-		pin.About = describer.Describe(files)
-	}
 }
