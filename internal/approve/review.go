@@ -128,9 +128,9 @@ func (r reviewer) approvedBefore(pin *ecosystem.Pin) bool {
 
 // readAbout notes what an archive that is open anyway says of itself, unless its source has said it all or no review follows.
 func (b *basis) readAbout(pin *ecosystem.Pin, files *treestore.Unit) {
-	describer, can := b.Ecosystem.(ecosystem.Describer)
-	if known := aboutOf(pin); can && !b.OnlyReuses && (known.Publisher == "" || known.Licence == "") {
-		pin.About = describer.Describe(files)
+	describe := b.Ecosystem.Traits().Describe
+	if known := aboutOf(pin); describe != nil && !b.OnlyReuses && (known.Publisher == "" || known.Licence == "") {
+		pin.About = describe(files)
 	}
 }
 

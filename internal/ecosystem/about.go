@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/text"
-	"github.com/provgate/provgate/internal/treestore"
 )
 
 // About is what a reviewer is told of a release, beside the facts of its manifest. Nothing checks it, and nobody signs it.
@@ -15,11 +14,6 @@ type About struct {
 	// Author is whoever the archive itself names, which its publisher can set at will.
 	Author  string
 	Licence string
-}
-
-// A Describer is an ecosystem whose archives say something about themselves. What it cannot read, it leaves empty.
-type Describer interface {
-	Describe(files *treestore.Unit) About
 }
 
 // Or fills the gaps of a from other. Each value is cut to one short line: some packages give a licence's whole text for its name.

@@ -47,6 +47,8 @@ type Traits struct {
 	InHome, Upward []string
 	// Redirect, if set, links the places where particular packages write to scratch folders. A link costs a start nothing.
 	Redirect func(tree *treestore.Draft)
+	// Describe, if set, returns what an archive says about itself, for a review. What it cannot read, it leaves empty.
+	Describe func(files *treestore.Unit) About
 	// Refusals is the media type in which its clients show the body of a refusal.
 	Refusals string
 	// Namespaced says that each name starts with a group or a vendor, which users may leave out when they ask about it.

@@ -13,7 +13,7 @@ import (
 const mostPastFiles = 10000
 
 // Commit returns the ID of the commit that a ref names in the project's repository.
-func (p Project) Commit(ref string) (string, error) {
+func Commit(p Project, ref string) (string, error) {
 	r, found := repositoryOf(p.Root)
 	if !found {
 		return "", problem.Fail("%s is no git work tree, so it has no %q", p.Root, ref)
@@ -29,7 +29,7 @@ func (p Project) Commit(ref string) (string, error) {
 }
 
 // WritePast writes the wanted files of a commit into dir, as git stores them: no filter runs, and no link is made.
-func (p Project) WritePast(commit, dir string, limit int64, wanted func(name string) bool) error {
+func WritePast(p Project, commit, dir string, limit int64, wanted func(name string) bool) error {
 	r, _ := repositoryOf(p.Root) // Commit has found it
 	listed, err := r.git(gitDeadline(), "--no-replace-objects", "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
 	if err != nil {

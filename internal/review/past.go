@@ -31,7 +31,7 @@ func placeOf(p project.Project, lock ecosystem.Lockfile) place {
 
 // readPast writes into dir those files of a commit that declare dependencies, or that today's lockfiles refer to.
 func readPast(s *session.Session, ref, dir string, today []ecosystem.Lockfile) (*past, error) {
-	commit, err := s.Project.Commit(ref)
+	commit, err := project.Commit(s.Project, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func readPast(s *session.Session, ref, dir string, today []ecosystem.Lockfile) (
 	if err := os.MkdirAll(current, 0o700); err != nil {
 		return nil, err
 	}
-	if err := s.Project.WritePast(commit, dir, s.Policy.Limits.Document, wanted); err != nil {
+	if err := project.WritePast(s.Project, commit, dir, s.Policy.Limits.Document, wanted); err != nil {
 		return nil, err
 	}
 	copied := s.In(dir, current).Project

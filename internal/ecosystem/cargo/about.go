@@ -7,8 +7,8 @@ import (
 	"github.com/provgate/provgate/internal/treestore"
 )
 
-// Describe implements ecosystem.Describer. The index names neither a publisher nor a licence.
-func (Ecosystem) Describe(files *treestore.Unit) ecosystem.About {
+// aboutArchive reads a crate. The index names neither a publisher nor a licence.
+func aboutArchive(files *treestore.Unit) ecosystem.About {
 	var described struct {
 		Package struct {
 			Authors []string

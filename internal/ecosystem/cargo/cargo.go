@@ -51,6 +51,8 @@ index = "sparse+{url}/cargo/"
 	}}},
 
 	Shims: shims,
+
+	Describe: aboutArchive,
 }
 
 // Traits implements ecosystem.Ecosystem.

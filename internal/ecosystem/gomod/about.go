@@ -8,8 +8,8 @@ import (
 	"github.com/provgate/provgate/internal/treestore"
 )
 
-// Describe implements ecosystem.Describer. A module has no field for its licence, so this quotes how the file with it begins.
-func (Ecosystem) Describe(files *treestore.Unit) ecosystem.About {
+// aboutArchive reads a module. It has no field for its licence, so this quotes how the file with it begins.
+func aboutArchive(files *treestore.Unit) ecosystem.About {
 	for name := range files.Names() {
 		// The files lie below MODULE@VERSION.
 		_, versioned, _ := strings.Cut(name, "@")

@@ -49,8 +49,8 @@ func aboutIn(document []byte) ecosystem.About {
 	return c.about()
 }
 
-// Describe implements ecosystem.Describer. Only the registry can say who published a tarball, whatever its package.json claims.
-func (Ecosystem) Describe(files *treestore.Unit) ecosystem.About {
+// aboutArchive reads a tarball. Only the registry can say who published a tarball, whatever its package.json claims.
+func aboutArchive(files *treestore.Unit) ecosystem.About {
 	document, _ := ecosystem.ReadUnitFile(files, "package.json") // Inspect refuses one that cannot be read
 	about := aboutIn(document)
 	about.Publisher = ""

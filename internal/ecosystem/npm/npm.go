@@ -64,6 +64,8 @@ var traits = ecosystem.Traits{
 	Recipes: []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
 
 	Shims: shims,
+
+	Describe: aboutArchive,
 }
 
 // Traits implements ecosystem.Ecosystem.

@@ -9,8 +9,8 @@ import (
 	"github.com/provgate/provgate/internal/treestore"
 )
 
-// Describe implements ecosystem.Describer for a wheel. An index names no publisher, except in provenance.
-func (Ecosystem) Describe(files *treestore.Unit) ecosystem.About {
+// aboutArchive reads a wheel. An index names no publisher, except in provenance.
+func aboutArchive(files *treestore.Unit) ecosystem.About {
 	fields, _ := readHeaders(files, path.Join(infoFolder(files), "METADATA")) // without them, all is unknown
 	var classified []string
 	for _, classifier := range fields.Values("Classifier") {

@@ -74,6 +74,8 @@ var traits = ecosystem.Traits{
 	},
 
 	Shims: shims,
+
+	Describe: aboutArchive,
 }
 
 // Traits implements ecosystem.Ecosystem.
