@@ -95,8 +95,7 @@ func (d *desk) shiftFor(current *shelf) (*shift, error) {
 
 func (d *desk) checkerOf(sh *shift, eco ecosystem.Ecosystem) (*approve.Checker, error) {
 	return sh.checkers.Do(eco.Name(), func() (*approve.Checker, error) {
-		dir := sh.session.Project.Dir
-		checker, err := admit.NewChecker(sh.session, ecosystem.Lockfile{Ecosystem: eco, Dir: dir}, dir)
+		checker, err := admit.MirrorChecker(sh.session, eco, d.server.Admit)
 		if err == nil && sh.powers.Signs {
 			checker.FirstSeen = func(digest manifest.Digest, here time.Time) time.Time {
 				return d.firstSeen(sh.session.Repo, digest, here)
