@@ -11,8 +11,8 @@ func isReview(r *http.Request) bool {
 	return r.URL.Path == webhook.Path || r.URL.Path == webhook.PinPath
 }
 
-// review answers a Kubernetes API server. It does so under a broken trust repository too, since a deletion must still pass.
-func (m *server) review(e *exchange, r *http.Request, current *shelf) {
+// answerReview answers a Kubernetes API server. It does so under a broken trust repository too: a deletion must still pass.
+func answerReview(m *server, e *exchange, r *http.Request, current *shelf) {
 	outcome := m.webhook.Answer(e, r, webhook.Call{Repo: current.repo, Broken: current.broken, Anonymous: e.client == ""})
 	m.stats.count("provgate_admission_reviews_total", "decision", outcome.Decision)
 	e.ecosystem = oci.Name

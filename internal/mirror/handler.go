@@ -127,7 +127,7 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		demandToken(e)
 	case !e.within(sender.requests):
 	case proxied == "" && isReview(r):
-		m.review(e, r, current)
+		answerReview(m, e, r, current)
 	case current.broken != nil:
 		e.Header().Set(upstream.MirrorHeader, "1")
 		http.Error(e, "provgate: the trust repository cannot be used, so nothing is served", http.StatusServiceUnavailable)
