@@ -66,9 +66,9 @@ func (a *app) printError(err error) {
 	for _, p := range problems {
 		entries = append(entries, errorReport{problem.Refused(p), p.Error(), problem.Hints(p)})
 	}
-	report := map[string]any{"version": jsonVersion, "errors": entries}
 	if done, ok := errors.AsType[partlyDone](err); ok {
-		report[done.name] = done.value
+		_ = printJSON(map[string]any{"version": jsonVersion, "errors": entries, done.name: done.value}) // as below
+		return
 	}
-	_ = printJSON(report) // the exit status already says that it failed
+	_ = a.report("errors", entries, nil) // the exit status already says that it failed
 }
