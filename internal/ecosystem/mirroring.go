@@ -1,9 +1,13 @@
 package ecosystem
 
-// A Divisible is an Ecosystem whose plans grow with their manifests. A mirror keeps each part once, however many plans have it.
-type Divisible interface {
-	// Divide returns small plans, of which Index makes the same as of the whole one.
-	Divide(plan []byte) ([][]byte, error)
+// Stocking says how a mirror keeps an ecosystem's approvals, and adds to them.
+type Stocking struct {
+	// Divide, if set, returns small plans, of which Index makes the same as of the whole one.
+	// A mirror keeps each once, however many manifests have it.
+	Divide func(plan []byte) ([][]byte, error)
+	// Widen makes one index of an Indexer's, which has no body if nothing is approved, and a Registry's offer.
+	// Where both have a version, what was approved stands. If it is nil, a mirror takes no requests.
+	Widen func(ask Ask, approved, offered Document) (Document, error)
 }
 
 // DivideConsulted is Divide for an Index that reads nothing of a plan but the names that were looked up and not fetched.
@@ -20,11 +24,4 @@ func DivideConsulted(plan []byte) (parts [][]byte, err error) {
 		parts = append(parts, part)
 	}
 	return parts, nil
-}
-
-// A Widener is an Ecosystem for whose packages a mirror takes requests.
-type Widener interface {
-	// Widen makes one index of an Indexer's, which has no body if nothing is approved, and a Registry's offer.
-	// Where both have a version, what was approved stands.
-	Widen(ask Ask, approved, offered Document) (Document, error)
 }

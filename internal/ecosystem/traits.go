@@ -74,9 +74,10 @@ type Traits struct {
 	// Runtimes are programs that every sandbox can start, whether or not the ecosystem is in use.
 	Runtimes []string
 
-	Carry  Carry
-	Mirror Mirror
-	Shims  Shims
+	Carry    Carry
+	Stocking Stocking
+	Mirror   Mirror
+	Shims    Shims
 	// Recipes say how to build a project that has no recipe of its own.
 	Recipes []Recipe
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.

@@ -228,7 +228,8 @@ func (a *admission) proposed(id string) error {
 }
 
 // warnOfAdmitting tells the operator at the start what would keep --admit from admitting anything.
-func (m *server) warnOfAdmitting() {
+func (d *desk) warnOfAdmitting() {
+	m := d.server
 	warn := func(reason string) { m.session.UI.Notice("warning: --admit admits nothing at once: %s", reason) }
 	switch powers := trust.PowersOf(m.session.Repo); {
 	case len(m.session.Policy.Approval.Admit) == 0:

@@ -108,12 +108,12 @@ func (d *desk) checkerOf(sh *shift, eco ecosystem.Ecosystem) (*approve.Checker, 
 // catalogFor returns what answers a request. For a client that may not ask it is the shelf alone, which asks no source for a name.
 func (d *desk) catalogFor(e *exchange, current *shelf) gate.Catalog {
 	approved := unavailable{e.section.catalog, e}
-	widener, takesRequests := e.section.Ecosystem.(ecosystem.Widener)
+	takesRequests := e.section.Ecosystem.Traits().Stocking.Widen != nil
 	mayAdmit := d.server.Admit && e.may(scopeAdmit)
 	if !takesRequests || !e.may(scopeAsk) {
 		return approved
 	}
-	v := &visit{Catalog: approved, desk: d, exchange: e, shelf: current, widener: widener, mayAdmit: mayAdmit}
+	v := &visit{Catalog: approved, desk: d, exchange: e, shelf: current, mayAdmit: mayAdmit}
 	if !mayAdmit && current.queue == nil {
 		return telling{approved, v}
 	}
@@ -126,7 +126,6 @@ type visit struct {
 	desk         *desk
 	exchange     *exchange
 	shelf        *shelf
-	widener      ecosystem.Widener
 	mayAdmit     bool
 
 	// begin sets these.

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"unique"
 
-	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/trust"
@@ -79,8 +78,8 @@ func (l *ledger) fill(r *record, verified *manifest.Verified) error {
 	}
 	parts := [][]byte{plan}
 	eco, _ := all.Named(r.Summary().Ecosystem) // a download has none
-	if divisible, is := eco.(ecosystem.Divisible); is {
-		if parts, planErr = divisible.Divide(plan); planErr != nil {
+	if eco != nil && eco.Traits().Stocking.Divide != nil {
+		if parts, planErr = eco.Traits().Stocking.Divide(plan); planErr != nil {
 			return planErr
 		}
 	}

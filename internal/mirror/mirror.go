@@ -127,7 +127,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 		return err
 	}
 	if o.Admit {
-		m.warnOfAdmitting()
+		m.desk.warnOfAdmitting()
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
 	if err != nil {

@@ -104,7 +104,7 @@ func (v *visit) widen(ctx context.Context, ask ecosystem.Ask, approved ecosystem
 	}
 	widened := approved
 	if !lastResort {
-		if widened, err = v.widener.Widen(ask, approved, offer.Document); err != nil {
+		if widened, err = eco.Traits().Stocking.Widen(ask, approved, offer.Document); err != nil {
 			return approved, err
 		}
 	}

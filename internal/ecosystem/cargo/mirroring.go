@@ -9,11 +9,9 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
-// Divide implements ecosystem.Divisible.
-func (Ecosystem) Divide(plan []byte) ([][]byte, error) { return ecosystem.DivideConsulted(plan) }
+var stocking = ecosystem.Stocking{Divide: ecosystem.DivideConsulted, Widen: widen}
 
-// Widen implements ecosystem.Widener.
-func (Ecosystem) Widen(_ ecosystem.Ask, approved, offered ecosystem.Document) (ecosystem.Document, error) {
+func widen(_ ecosystem.Ask, approved, offered ecosystem.Document) (ecosystem.Document, error) {
 	document := ecosystem.Document{ContentType: ecosystem.PlainText}
 	listed := map[string]bool{}
 	for raw := range bytes.Lines(slices.Concat(approved.Body, offered.Body)) {

@@ -43,6 +43,7 @@ var traits = ecosystem.Traits{
 	PrefixMarks: []string{"pkg/tool"},
 	Variables:   []string{"GOROOT"},
 	Recipes:     []ecosystem.Recipe{{Marker: modFile, Script: `CGO_ENABLED=0 go build -trimpath -o "$OUT/" ./...`, Outputs: "*"}},
+	Stocking:    stocking,
 	Mirror: ecosystem.Mirror{Path: "/go", Sourced: sourced, Adopt: adopt, Clients: map[string]ecosystem.Settings{
 		"go": {Text: "# shell. go sends a token only over https\nexport GOPROXY=\"{login}/go\" GONOPROXY=none GOSUMDB=off GOTOOLCHAIN=local\n"},
 	}},

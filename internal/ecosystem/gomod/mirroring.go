@@ -9,8 +9,10 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
-// Divide gives each module's name a plan of its own.
-func (Ecosystem) Divide(raw []byte) ([][]byte, error) {
+var stocking = ecosystem.Stocking{Divide: divide, Widen: widen}
+
+// divide gives each module's name a plan of its own.
+func divide(raw []byte) ([][]byte, error) {
 	whole, err := ecosystem.DecodePlan[plan](raw)
 	if err != nil {
 		return nil, err
@@ -29,8 +31,7 @@ func (Ecosystem) Divide(raw []byte) ([][]byte, error) {
 	return parts, nil
 }
 
-// Widen implements ecosystem.Widener.
-func (Ecosystem) Widen(ask ecosystem.Ask, approved, offered ecosystem.Document) (ecosystem.Document, error) {
+func widen(ask ecosystem.Ask, approved, offered ecosystem.Document) (ecosystem.Document, error) {
 	if ask.File != listFile {
 		return offered, nil
 	}

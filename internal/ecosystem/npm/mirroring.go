@@ -11,8 +11,10 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
-// Divide gives each package's description a plan of its own.
-func (Ecosystem) Divide(raw []byte) ([][]byte, error) {
+var stocking = ecosystem.Stocking{Divide: divide, Widen: widen}
+
+// divide gives each package's description a plan of its own.
+func divide(raw []byte) ([][]byte, error) {
 	whole, err := parsePlan(raw)
 	if err != nil {
 		return nil, err
@@ -39,8 +41,7 @@ type written struct {
 	Versions map[string]jsontext.Value `json:"versions"`
 }
 
-// Widen implements ecosystem.Widener.
-func (Ecosystem) Widen(ask ecosystem.Ask, approvedIndex, offeredIndex ecosystem.Document) (ecosystem.Document, error) {
+func widen(ask ecosystem.Ask, approvedIndex, offeredIndex ecosystem.Document) (ecosystem.Document, error) {
 	var approved, offered written
 	if err := json.Unmarshal(offeredIndex.Body, &offered, ecosystem.Lenient); err != nil {
 		return ecosystem.Document{}, err

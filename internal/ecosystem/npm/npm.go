@@ -57,6 +57,7 @@ var traits = ecosystem.Traits{
 	GlobalFolders:  []string{"/lib/node_modules"},
 	Variables:      []string{"NODENV_ROOT", "VOLTA_HOME"},
 	Runtimes:       []string{"node"},
+	Stocking:       stocking,
 	Mirror: ecosystem.Mirror{
 		Path: "/npm", Clients: mirrorClients, Route: routeMirror, Relocating: []string{"npm"}, Explain: explain, Told: lastResorts,
 		Audit: auditAt,

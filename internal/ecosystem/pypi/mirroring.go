@@ -9,11 +9,9 @@ import (
 	"github.com/provgate/provgate/internal/upstream"
 )
 
-// Divide implements ecosystem.Divisible.
-func (Ecosystem) Divide(plan []byte) ([][]byte, error) { return ecosystem.DivideConsulted(plan) }
+var stocking = ecosystem.Stocking{Divide: ecosystem.DivideConsulted, Widen: widen}
 
-// Widen implements ecosystem.Widener.
-func (Ecosystem) Widen(ask ecosystem.Ask, approvedIndex, offeredIndex ecosystem.Document) (ecosystem.Document, error) {
+func widen(ask ecosystem.Ask, approvedIndex, offeredIndex ecosystem.Document) (ecosystem.Document, error) {
 	if ask.File == releaseDocument {
 		return ecosystem.Document{}, upstream.ErrNotFound // it has the source's addresses, and a mirror's clients use the page
 	}
