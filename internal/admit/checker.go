@@ -1,6 +1,8 @@
 package admit
 
 import (
+	"errors"
+
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
@@ -23,7 +25,7 @@ func Preview(s *session.Session, lock ecosystem.Lockfile, request *ecosystem.Req
 	return change, err
 }
 
-// checkLocally runs checks that contact nobody. Only if they refuse does it ask whether the user's registry is a mirror,
+// checkLocally runs checks that contact nobody. Only if they fail does it ask whether the user's registry is a mirror,
 // and if so runs them again with the mirror's sources.
 func checkLocally(s *session.Session, lock ecosystem.Lockfile, kind approve.Options, check func(*approve.Checker) error) error {
 	under := func(config *ecosystem.Config, err error) error {
@@ -38,7 +40,7 @@ func checkLocally(s *session.Session, lock ecosystem.Lockfile, kind approve.Opti
 		return check(checker)
 	}
 	refusal := under(s.Sources.ForPreview(lock.Ecosystem, lock.Dir))
-	if !problem.Refused(refusal) {
+	if !problem.Refused(refusal) && !errors.Is(refusal, approve.ErrUncovered) {
 		return refusal
 	}
 	behind, err := s.Sources.ForApproval(lock.Ecosystem, lock.Dir)

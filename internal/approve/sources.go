@@ -165,6 +165,10 @@ func (o *owners) unchanged(name, source, pattern string, owned bool) (_ string, 
 		if usual && owned {
 			return source, false, nil
 		}
+		if o.Offline && o.Ecosystem.Traits().Mirror.MayBeAt(source) {
+			const reason = "%s: it was approved from %s, and would now come from %s; if that is a provgate mirror, it has not been asked"
+			return "", false, problem.Refuse(reason, name, before, source).Hint("to ask it for its sources: provgate approve")
+		}
 		changed := pattern
 		if !usual && pattern == everyName {
 			changed = name
