@@ -137,11 +137,14 @@ func TestReviewShowsWhatIsNotApprovedRiskiestFirst(t *testing.T) {
 
 	stranger := w.registry()
 	remote := stranger.Publish(pkg{Name: "remote"})
+	stranger.Put("/remote.tgz", remote.Tarball)
+	remote.URL = stranger.URL + "/remote.tgz"
 	w.lockWith(JSON{"dependencies": JSON{"remote": remote.URL, "right": "1.0.0", "forged": "1.0.0"}}, JSON{
 		"node_modules/deep": deep.Locked(), "node_modules/remote": remote.Locked(), "node_modules/forged": forged.Locked(JSON{"integrity": kept.Integrity}),
 	}, right)
-	w.pg("review").ok().prints("remote@1.0.0 is refused", "forged@1.0.0 is refused", "the lockfile pins", "published by bo")
+	w.pg("review").ok().prints("takes consent to contact", "forged@1.0.0 is refused", "the lockfile pins", "published by bo")
 	w.neverAsked(stranger, "remote")
+	w.pg("review", "--yes").ok().prints("comes from " + remote.URL).never("takes consent")
 
 	w.lockWith(nil, entries, change...)
 	w.pg("approve", "--yes").ok().says("4 new, 1 changed", "has another publisher: mallory", "via right@1.0.0").never("shared", "kept")

@@ -86,7 +86,8 @@ func (r reviewer) review(pins []*ecosystem.Pin, from string) (Reviewed, []Remark
 		}
 		if pin.Refusal != nil {
 			reviewed.Refusal = pin.Refusal.Error()
-			remarks = append(remarks, Remark{pin.String(), "is refused: " + reviewed.Refusal, gravityRefused})
+			reason := strings.TrimPrefix(strings.TrimPrefix(reviewed.Refusal, "refused "), pin.String()+": ")
+			remarks = append(remarks, Remark{pin.String(), "is refused: " + reason, gravityRefused})
 		}
 		if reviewed.Advisories == nil {
 			reviewed.Advisories = pin.Advisories // they go by the release
