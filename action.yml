@@ -30,13 +30,18 @@ runs:
         ROOT: ${{ inputs.root }}
       run: |
         [[ $TASK =~ ^(follow|propose|publish)$ ]] || { echo "the task is follow, propose or publish" >&2; exit 2; }
-        provgate trust follow --root="$ROOT" -- "$LOCATION"
+        [[ $TASK == propose ]] || provgate trust follow --root="$ROOT" -- "$LOCATION"
     - if: inputs.task == 'propose'
       shell: bash
       env:
         BASE: ${{ inputs.base }}
+        LOCATION: ${{ inputs.location }}
+        ROOT: ${{ inputs.root }}
         PROVGATE_TOKEN: ${{ inputs.token }}
       run: |
+        # A key that lies on the runner must not sign a pull request.
+        export PROVGATE_KEYS= PROVGATE_HOME="$(mktemp -d "$RUNNER_TEMP/XXXXXXXX")"
+        provgate trust follow --root="$ROOT" -- "$LOCATION"
         provgate review --yes --base="$BASE" --markdown >> "$GITHUB_STEP_SUMMARY"
         provgate approve --yes
     - if: inputs.task == 'publish'
@@ -48,5 +53,7 @@ runs:
         key=$(mktemp "$RUNNER_TEMP/XXXXXXXX.key")
         trap 'rm -f "$key"' EXIT
         printenv ONLINE_KEY > "$key"
+        # Renewing fails while known malware is approved, and its revocation may be what waits to be published.
+        provgate trust publish --key "$key" || failed=$?
         provgate trust renew --key "$key"
-        provgate trust publish --key "$key"
+        exit "${failed:-0}"

@@ -6,12 +6,14 @@
 
 # It fails until the team has approved the packages. For a queue at a mirror, set PROVGATE_TOKEN.
 provgate-propose:
-  extends: .provgate
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   variables:
     GIT_DEPTH: "0"
   script:
+    # A key that lies on the runner must not sign a merge request.
+    - export PROVGATE_KEYS= PROVGATE_HOME="$(mktemp -d)"
+    - provgate trust follow --root="$PROVGATE_ROOT" -- "$PROVGATE_TRUST"
     - provgate review --yes --base="$CI_MERGE_REQUEST_DIFF_BASE_SHA" --markdown > provgate-review.md
     - provgate approve --yes
   artifacts:
@@ -27,5 +29,7 @@ provgate-publish:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
+    # Renewing fails while known malware is approved, and its revocation may be what waits to be published.
+    - provgate trust publish --key "$PROVGATE_ONLINE_KEY" || failed=$?
     - provgate trust renew --key "$PROVGATE_ONLINE_KEY"
-    - provgate trust publish --key "$PROVGATE_ONLINE_KEY"
+    - exit "${failed:-0}"

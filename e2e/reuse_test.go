@@ -68,7 +68,8 @@ func TestTwoApprovedBranchesMergeAndRunWithNoSignature(t *testing.T) {
 
 func TestApprovedPackagesCannotBeRecombined(t *testing.T) {
 	w := newWorld(t)
-	left, right, forked := w.publish("left"), w.publish("right"), w.publish("forked")
+	left := w.public.Publish(pkg{Name: "left", Fields: JSON{"bin": "./index.js"}})
+	right, forked := w.publish("right"), w.publish("forked")
 	asFork := JSON{"dependencies": JSON{"left": "1", "right": "1", "fork": "npm:forked@1"}}
 	w.lockWith(asFork, JSON{"node_modules/fork": forked.Locked(JSON{"name": "forked"})}, left, right)
 	w.run("true").ok()
@@ -82,12 +83,22 @@ func TestApprovedPackagesCannotBeRecombined(t *testing.T) {
 	w.lock(forked)
 	w.unasked().refused("it is not approved")
 
+	// Each of these would put right in the place of something else, by the lockfile alone.
+	for _, entries := range []JSON{
+		{"node_modules/left": JSON{"link": true, "resolved": "node_modules/right"}},
+		{"node_modules/right": right.Locked(JSON{"bin": JSON{"tsc": "index.js"}})},
+		{"node_modules/right": right.Locked(JSON{"resolved": left.URL})},
+	} {
+		w.lockWith(nil, entries, left, right)
+		w.unasked().refused("it is not approved")
+	}
+
 	w.lockWith(nil, JSON{"node_modules/left": left.Locked(JSON{"integrity": right.Integrity})}, left)
 	w.unasked().refused("it is not approved")
 
 	// The same bytes, from another source.
 	other := w.registry()
-	if other.Publish(pkg{Name: "left"}).Integrity != left.Integrity {
+	if other.Publish(pkg{Name: "left", Fields: left.Fields}).Integrity != left.Integrity {
 		t.Fatal("the twin has other bytes")
 	}
 	w.lock(left)
@@ -170,6 +181,12 @@ func TestAManagersLockfileIsCoveredUnderApprovedNamesOnly(t *testing.T) {
 	w.pg("run", "--", "cat", "node_modules/renamed/package.json").ok().says(needsNoSignature)
 	relock(JSON{"left": "npm:right@1"})
 	w.unasked().refused("it is not approved")
+
+	// What a lockfile says of another platform's package must not pass for a declaration.
+	relock(JSON{"left": "1", "other": "npm:right@1"})
+	w.write("package.json", reg.Encode(JSON{"name": "app", "dependencies": JSON{"left": "1", "other": "1"}}))
+	w.write("bun.lock", strings.Replace(w.read("bun.lock"), "{}", `{"os": ["other:npm:right@"]}`, 1))
+	w.unasked().refused("no package.json declares that alias")
 }
 
 func TestRemovingAPackageTakesNoSignature(t *testing.T) {
@@ -216,6 +233,10 @@ func TestOtherEcosystemsAreCovered(t *testing.T) {
 		w.public.Wheel(release{Name: "below", Version: "2.0.0"})
 		w.write("requirements.txt", "top==1.0.0\n")
 		w.pg("run", "--", "python", "-c", listDistributions).ok().says(needsNoSignature).prints("below==1.0.0")
+		w.write("requirements.txt", "top==1.0.0\nsecret==1.0.0\n")
+		w.public.Requests()
+		w.pg("run", "--", "python", "-c", "").refused("it is not approved")
+		w.neverAsked(w.public, "secret")
 		w.write("requirements.txt", "top\n")
 		w.pg("run", "--", "python", "-c", "").refused("it is not approved")
 	})

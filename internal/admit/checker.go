@@ -64,10 +64,14 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Option
 			return nil, err
 		}
 	}
+	feed := session.Feed(s)
+	if kind.OnlyReuses {
+		feed = session.FeedAtHand(s)
+	}
 	return approve.New(approve.Options{
 		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config,
-		FilesDir: kind.FilesDir, Suspect: kind.Suspect, OnlyReuses: kind.OnlyReuses, SignsNothing: kind.SignsNothing,
-		Dir: lock.Dir, Lockfile: lock.File, Offline: s.Offline, Feed: session.Feed(s),
+		FilesDir: kind.FilesDir, Suspect: kind.Suspect, OnlyReuses: kind.OnlyReuses, RunsNoProjectCode: kind.RunsNoProjectCode, SignsNothing: kind.SignsNothing,
+		Dir: lock.Dir, Lockfile: lock.File, Offline: s.Offline, Feed: feed,
 		HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(lock.Ecosystem.Name()),
 		Rebuilds: func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) },
 	})

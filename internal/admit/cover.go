@@ -18,6 +18,10 @@ var errUnpinned = fmt.Errorf("%w the versions that it leaves open", approve.ErrU
 // Covered returns the manifest of a lockfile that has no approval of its own, if all its packages stand in other approvals.
 // It signs nothing and asks nothing. The error says why the lockfile is not covered. The lockfile belongs in dir.
 func Covered(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir string) (*manifest.Verified, error) {
+	return cover(ctx, s, lock, dir, approve.Options{})
+}
+
+func cover(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir string, kind approve.Options) (*manifest.Verified, error) {
 	request, err := lock.Request()
 	if err != nil {
 		return nil, err
@@ -50,13 +54,18 @@ func Coverable(s *session.Session, lock ecosystem.Lockfile, lookup error) bool {
 	return s.Repo != nil && s.Policy.Approval.Reuse.Packages && pinsAll && s.Unapproved(lookup)
 }
 
-// Lookup is the session's, and covers a lockfile if it can. If it cannot, the error matches the lookup's, and is worded as the reason.
+// Lookup is the session's, and covers a lockfile if that takes none of the project's code.
+// If it cannot, the error matches the lookup's, and is worded as the reason.
 func Lookup(ctx context.Context, s *session.Session, lock ecosystem.Lockfile) (key string, verified *manifest.Verified, err error) {
-	key, verified, err = s.Lookup(lock)
+	return lookUp(ctx, s, lock, approve.Options{RunsNoProjectCode: true})
+}
+
+func lookUp(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, kind approve.Options) (string, *manifest.Verified, error) {
+	key, verified, err := s.Lookup(lock)
 	if !Coverable(s, lock, err) {
 		return key, verified, err
 	}
-	verified, reason := Covered(ctx, s, lock, lock.Dir)
+	verified, reason := cover(ctx, s, lock, lock.Dir, kind)
 	if reason != nil {
 		return key, nil, &Uncovered{Reason: reason, lookup: err}
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
@@ -29,7 +31,7 @@ const (
 
 var (
 	// A variable in a login's place is no secret, and a lockfile's key may depend on it.
-	loginInAddress = text.Pattern(`(?i)(https?://)[^/\s"'$]+@|(https?://)[^/\s"']*:[^/\s"'$]+@`)
+	loginInAddress = text.Pattern(`(?i)(https?://)[^/\s"'$]+@|(\w://)[^/\s"']*:[^/\s"'$]+@`)
 	secretSetting  = text.Pattern(`(?im)^.*(token|password|secret|_key)\w*["']?\s*=.*\n?`)
 )
 
@@ -101,7 +103,9 @@ func carriedNames(lock ecosystem.Lockfile, m *manifest.Manifest) (paths []string
 			return nil, err
 		}
 		for name := range inputs {
-			names = append(names, name)
+			if slices.ContainsFunc(traits.Carry.Only, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) }) {
+				names = append(names, name)
+			}
 		}
 	}
 	for _, name := range names {

@@ -108,7 +108,7 @@ func (r *round) lookup(ctx context.Context, lock ecosystem.Lockfile) (string, *m
 	if r.Own || lock.Need == ecosystem.Unneeded {
 		return r.session.Lookup(lock)
 	}
-	return Lookup(ctx, r.session, lock)
+	return lookUp(ctx, r.session, lock, approve.Options{})
 }
 
 // keepsEarlier lets a run go on with the approval that a lockfile had when less of its project was read.

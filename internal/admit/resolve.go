@@ -62,6 +62,9 @@ func complete(s *session.Session, checker *approve.Checker, request *ecosystem.R
 			if checker.OnlyReuses && s.Offline {
 				return problem.Fail("it takes %s, which cannot be done offline", resolution.Step.What)
 			}
+			if checker.RunsNoProjectCode && resolution.Step.WithProject {
+				return problem.Fail("it takes %s, which only run and approve do", resolution.Step.What)
+			}
 			checker.Forget()
 			printed, failure := resolve(s, checker, resolution.Step)
 			// A request may forgive that, and go without packages that approving it would find.

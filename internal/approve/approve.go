@@ -51,6 +51,8 @@ type Options struct {
 	SignsNothing bool
 	// FirstSeen, if set, returns when bytes were first seen here or by a replica of this machine.
 	FirstSeen func(digest manifest.Digest, here time.Time) time.Time
+	// RunsNoProjectCode keeps such a checker from a resolver that would, since its command only reports.
+	RunsNoProjectCode bool
 	// Rebuilds returns the evidence of those who have rebuilt an artifact.
 	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
 }
@@ -179,7 +181,7 @@ func (c *Checker) Conclude(request *ecosystem.Request) (m manifest.Manifest, cha
 	}
 	slices.SortFunc(m.Packages, func(a, b manifest.Package) int { return strings.Compare(a.PURL, b.PURL) })
 	if c.OnlyReuses {
-		return m, change, nil
+		return m, change, checkVouched(request)
 	}
 	change, err = c.describe(request, m.Plan, nil)
 	return m, change, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -34,15 +35,18 @@ func (i *inspector) reuseAll(ctx context.Context, pins []*ecosystem.Pin) error {
 		if err != nil {
 			return err
 		}
-		if !found || i.checkedOutOtherwise(approved) {
+		isStrange := func(alias string) bool { return !isAliasOf(approved, alias) }
+		if !found || i.checkedOutOtherwise(approved) || slices.ContainsFunc(pin.Aliases, isStrange) {
 			lacking = append(lacking, pin.String())
 			continue
 		}
-		// Both are the lockfile's word. The gate answers at an alias with the pinned bytes, and a bundled package can only be revoked.
 		approved.Aliases = slices.DeleteFunc(ecosystem.Union(approved.Aliases, pin.Aliases), func(a string) bool { return a == approved.URL })
+		// That is the lockfile's word, but a bundled package can only be refused.
 		approved.Bundles = ecosystem.Union(approved.Bundles, pin.Bundles)
 		pin.Package = approved
 		if err := i.Repo.Check(approved); err != nil {
+			refusals = append(refusals, err)
+		} else if _, err := i.consult(ctx, approved); problem.Refused(err) { // its feed is only a copy that happens to be here
 			refusals = append(refusals, err)
 		}
 	}
@@ -56,6 +60,42 @@ func (i *inspector) reuseAll(ctx context.Context, pins []*ecosystem.Pin) error {
 		return nil // the plan may need none of what the store lacks
 	}
 	return unpackAll(ctx, pins)
+}
+
+// isAliasOf reports whether an address is an approved one of a package, or the same on another host.
+// The gate answers there with that package's bytes, so it must not be another package's.
+func isAliasOf(approved manifest.Package, alias string) bool {
+	pathOf := func(address string) string {
+		address, _, _ = strings.Cut(address, "#")
+		return strings.TrimPrefix(address, ecosystem.Origin(address))
+	}
+	if alias == approved.URL || slices.Contains(approved.Aliases, alias) {
+		return true
+	}
+	return approved.Source != "" && slices.Contains([]string{pathOf(approved.URL), strings.TrimPrefix(approved.URL, approved.Source)}, pathOf(alias))
+}
+
+func checkVouched(request *ecosystem.Request) error {
+	if request.Unvouched == nil {
+		return nil
+	}
+	what, err := request.Unvouched()
+	if err != nil || what == "" {
+		return err
+	}
+	return uncovered([]string{what})
+}
+
+// offerReused is the offer of a checker that only reuses. No source hears of a name unless that is approved from it.
+func (i *inspector) offerReused(ctx context.Context, source string, ask ecosystem.Ask) (*ecosystem.Offer, error) {
+	_, holder, err := i.Holdings.findAfresh(ask.Name, func(held holding) bool { return held.Package.Source == source })
+	if err != nil {
+		return nil, err
+	}
+	if holder == nil {
+		return nil, upstream.ErrNotFound
+	}
+	return i.registry.Offer(ctx, source, ask, func(p manifest.Package) error { return i.judgeReused(source, p) })
 }
 
 // unpackAll fetches side by side what a plan would else fetch in turn, and finds the install scripts that this platform would run.
@@ -74,8 +114,8 @@ func unpackAll(ctx context.Context, pins []*ecosystem.Pin) error {
 	return workers.Wait()
 }
 
-// offersReused lets a resolver choose only among approved files.
-func (i *inspector) offersReused(source string, p manifest.Package) error {
+// judgeReused lets a resolver choose only among approved files.
+func (i *inspector) judgeReused(source string, p manifest.Package) error {
 	approved, found, err := i.Holdings.Find(manifest.Package{PURL: p.PURL, Name: p.Name, Source: source})
 	if err != nil {
 		return err

@@ -67,7 +67,7 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask, further ecosyste
 		return nil, err
 	}
 	if c.OnlyReuses {
-		return c.registry.Offer(ctx, source, ask, func(p manifest.Package) error { return c.inspector.offersReused(source, p) })
+		return c.inspector.offerReused(ctx, source, ask)
 	}
 	// Without this, a feed that is down would look like a name with no versions.
 	if _, err := c.Feed.Index(ctx); c.inspector.spare(err) != nil {

@@ -9,6 +9,8 @@ type Carry struct {
 	Marks []string
 	// Named is nil unless a project names further files.
 	Named Carrier
+	// Only has the patterns that such a file must match too, so that a branch cannot name its author's secrets.
+	Only []string
 }
 
 // A Carrier finds the files that a project names.

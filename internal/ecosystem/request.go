@@ -184,6 +184,9 @@ type Request struct {
 	Unlocked []string
 	// Unpinned says that the project leaves a version open, so that a resolver chooses it.
 	Unpinned bool
+	// Unvouched, if set, names something that only the lockfile says, and that no approval of its packages can vouch for.
+	// It returns "" if there is nothing, and may read the pins' files.
+	Unvouched func() (string, error)
 	// Reusable says that the plan must tell under which names it installs packages, since other lockfiles may use them.
 	Reusable bool
 	// Locking, if set, writes the lockfile that has the pins. The request then takes only Key and Name from this one.

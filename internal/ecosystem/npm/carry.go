@@ -2,6 +2,15 @@ package npm
 
 import "github.com/provgate/provgate/internal/ecosystem"
 
+var carried = ecosystem.Carry{
+	Settings: []string{".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml"},
+	Named:    carrier{},
+	Only: []string{
+		"**/*.{patch,diff}", "**/*pnpmfile*.{js,cjs,mjs}", "**/.yarn/{plugins,releases}/**/*.{js,cjs,mjs}",
+		"**/{package.json,pnpm-workspace.yaml}",
+	},
+}
+
 type carrier struct{}
 
 // Carried returns what a package manager reads, such as patches and hooks.

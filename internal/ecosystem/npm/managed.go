@@ -148,7 +148,7 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", paths[outside]).
 			Hint("make it a workspace of a lockfile above both"))
 	}
-	request := &ecosystem.Request{Name: project.root.Name, Notes: lock.notes, Plan: r.plan}
+	request := &ecosystem.Request{Name: project.root.Name, Notes: lock.notes, Plan: r.plan, Unvouched: r.unvouched}
 	r.request = request
 	direct := project.dependencyNames()
 	for _, p := range lock.packages {
@@ -213,7 +213,10 @@ func (r *managedRequest) plan() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		declared.Write(result.Described[purl])
+		// Of another platform's package there is only the lockfile's word.
+		if !pin.Foreign {
+			declared.Write(result.Described[purl])
+		}
 	}
 	if r.request.Reusable {
 		result.InstalledAs = r.ownAliases(declared.String())

@@ -25,7 +25,7 @@ var traits = ecosystem.Traits{
 	// npm's come last, since another manager's user may have run npm once. npm itself prefers the shrinkwrap.
 	Lockfiles:   []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock},
 	Declaring:   []string{"package.json", pnpmWorkspace},
-	Carry:       ecosystem.Carry{Settings: []string{".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml"}, Named: carrier{}},
+	Carry:       carried,
 	Tools:       []string{"npm", "pnpm", "yarn", "bun"},
 	Programs:    strings.Fields("node npx pnpx bunx corepack jest vitest mocha ava tsc tsx eslint prettier vite webpack"),
 	Hooks:       huskyHooks,

@@ -50,7 +50,7 @@ func readHoisted(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		return nil, err
 	}
 	r := &request{graph: newGraph(lock.entries), sparse: lock.sparse, project: project, pins: map[string]*ecosystem.Pin{}}
-	result := &ecosystem.Request{Name: cmp.Or(project.root.Name, lock.name), Plan: r.plan}
+	result := &ecosystem.Request{Name: cmp.Or(project.root.Name, lock.name), Plan: r.plan, Unvouched: r.unvouched}
 	r.result = result
 	r.patches = map[string][]byte{}
 	skipped := r.skipped(thisPlatform())
