@@ -156,7 +156,7 @@ func TestQueueGrantsNothingAndBlocksNobody(t *testing.T) {
 	w := newWorld(t)
 	s := scribbler{w, w.root + "/queue"}
 	team := newQueueTeam(w, s.dir)
-	w.lock(w.publish("left"))
+	w.lockWith(JSON{"pnpm": JSON{"patchedDependencies": JSON{"left": ".env"}}}, nil, w.publish("left"))
 	w.write(".npmrc", "//npm.acme.test/:_authToken=npm-secret\n//npm.acme.test/:_auth=basic-secret\nfund=false\n")
 	w.write(".env", "env-secret")
 	w.write("tools/package.json", `{"repository": "https://bot:address-secret@git.acme.test/tools"}`)

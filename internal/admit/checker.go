@@ -57,22 +57,26 @@ func SuspectChecker(s *session.Session, eco ecosystem.Ecosystem) (*approve.Check
 
 // newChecker takes from kind what sets this checker apart.
 func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Options) (*approve.Checker, error) {
-	config := kind.Config
-	if config == nil {
+	o := kind
+	if o.Config == nil {
 		var err error
-		if config, err = s.Sources.ForApproval(lock.Ecosystem, lock.Dir); err != nil {
+		if o.Config, err = s.Sources.ForApproval(lock.Ecosystem, lock.Dir); err != nil {
 			return nil, err
 		}
 	}
-	feed := session.Feed(s)
-	if kind.OnlyReuses {
-		feed = session.FeedAtHand(s)
+	o.Feed = session.Feed(s)
+	if o.OnlyReuses {
+		o.Feed = session.FeedAtHand(s)
 	}
-	return approve.New(approve.Options{
-		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Config: config,
-		FilesDir: kind.FilesDir, Suspect: kind.Suspect, OnlyReuses: kind.OnlyReuses, RunsNoProjectCode: kind.RunsNoProjectCode, SignsNothing: kind.SignsNothing,
-		Dir: lock.Dir, Lockfile: lock.File, Offline: s.Offline, Feed: feed,
-		HistoryDir: s.Dirs.History(), CacheDir: s.Dirs.Indexes(lock.Ecosystem.Name()),
-		Rebuilds: func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) },
-	})
+	o.Repo = s.Repo
+	o.Policy = s.Policy
+	o.Store = s.Store
+	o.Offline = s.Offline
+	o.Ecosystem = lock.Ecosystem
+	o.Dir = lock.Dir
+	o.Lockfile = lock.File
+	o.HistoryDir = s.Dirs.History()
+	o.CacheDir = s.Dirs.Indexes(lock.Ecosystem.Name())
+	o.Rebuilds = func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) }
+	return approve.New(o)
 }

@@ -31,7 +31,9 @@ func cover(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir
 	}
 	place := lock
 	place.Dir = dir
-	err = checkLocally(s, place, approve.Options{FilesDir: lock.Dir, OnlyReuses: true}, func(checker *approve.Checker) error {
+	kind.FilesDir = lock.Dir
+	kind.OnlyReuses = true
+	err = checkLocally(s, place, kind, func(checker *approve.Checker) error {
 		candidate, err := admission{session: s}.examine(ctx, checker, request)
 		if err != nil {
 			return err

@@ -120,7 +120,7 @@ func (p *Policy) facts() facts {
 	f := facts{}
 	p.describeAges(f)
 	p.Approval.describe(f)
-	p.describeTeam(f)
+	describeTeam(f, p)
 	f.period("the time between refreshes", p.Trust.Refresh)
 	f.period("the life of a timestamp", p.Trust.ValidFor)
 	for name, limit := range map[string]int64{

@@ -71,7 +71,7 @@ func (a Approval) Admits(purl string) bool {
 	return slices.ContainsFunc(a.Admit, func(pattern Pattern) bool { return pattern.names(release) })
 }
 
-func (p *Policy) readAdvisories(b *block) {
+func readAdvisories(p *Policy, b *block) {
 	b.require("osv")
 	b.text("osv", parsed(&p.OSV, location("http", "https")))
 	b.list("ignore", func(id string) error {
@@ -83,7 +83,7 @@ func (p *Policy) readAdvisories(b *block) {
 	})
 }
 
-func (p *Policy) readQueue(b *block) {
+func readQueue(p *Policy, b *block) {
 	b.require("location")
 	b.text("location", parsed(&p.Queue, location("http", "https", "s3")))
 }
@@ -107,7 +107,7 @@ func location(schemes ...string) func(string) (string, error) {
 	}
 }
 
-func (p *Policy) describeTeam(f facts) {
+func describeTeam(f facts, p *Policy) {
 	for _, kind := range p.Approval.Reuse.From {
 		f.permit("any lockfile may use the packages that are approved for %s", strings.Replace(kind, FromMirror, "the mirror", 1))
 	}
