@@ -44,6 +44,11 @@ or a file, folder or zip of OSV records of malicious packages.`,
 				}
 				maps.Copy(revocations, more)
 			}
+			if !undo {
+				if err := team.AddPlatforms(cmd.Context(), s, args, revocations); err != nil {
+					return err
+				}
+			}
 			result, err := team.Revoke(s, revocations, undo)
 			if err != nil {
 				return err

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/moby/buildkit/frontend/dockerfile/command"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
@@ -24,6 +26,8 @@ type build struct {
 	contexts []string
 	// howToSet is the hint for an ARG without a value.
 	howToSet string
+	// partial passes over a FROM that does not resolve, since another build gives it its arguments.
+	partial bool
 }
 
 var standaloneBuild = build{
@@ -61,6 +65,9 @@ func (s *scan) dockerfile(start place, data []byte, b build) error {
 			line = located.Locations[0][0].Start.Line
 		}
 		return at(line).fail("%s", text.Line(err.Error()))
+	}
+	if s.built != nil {
+		s.built[filepath.Clean(start.file)] = b.contexts
 	}
 	d := &dockerfile{build: b, scan: s, lexer: shell.NewLex(parsed.EscapeToken), args: platformArguments()}
 	for _, node := range parsed.AST.Children {
@@ -113,6 +120,10 @@ func (d *dockerfile) from(at place, words []string) error {
 		return at.fail("the stage %s is used before it is defined", stage).Hint("move it above its first use")
 	}
 	base, err := d.expand(at, words[0])
+	if d.partial && (err != nil || !isReference(base)) {
+		d.stages = append(d.stages, stage)
+		return nil //nolint:nilerr // no build can use these defaults
+	}
 	if err != nil {
 		return err
 	}
@@ -123,6 +134,11 @@ func (d *dockerfile) from(at place, words []string) error {
 	}
 	d.stages = append(d.stages, stage)
 	return err
+}
+
+func isReference(image string) bool {
+	_, err := name.ParseReference(image)
+	return err == nil && !strings.HasSuffix(image, ":")
 }
 
 func (d *dockerfile) isLocal(name string) bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,22 +32,19 @@ func ReadFolder(dir string, limit int64) (uses []Use, problems problem.List) {
 		return nil, problem.List{err}
 	}
 	fromScratch := false
-	opened := map[string]bool{}
+	built := map[string][]string{}
 	for _, file := range files {
-		// A Compose file has given its Dockerfile the arguments that it is built with.
-		if opened[file] && !isYAMLName(file) {
-			continue
-		}
-		s := &scan{owner: owner, limit: limit, seen: map[Use]bool{}}
-		if err := s.found(file); err != nil {
+		s := &scan{owner: owner, limit: limit, seen: map[Use]bool{}, built: map[string][]string{}}
+		// A Compose file may give its Dockerfile arguments, but the same file can be built without them.
+		b := standaloneBuild
+		b.contexts, b.partial = built[file]
+		if err := s.found(file, b); err != nil {
 			problems = append(problems, err)
 			continue
 		}
 		uses = append(uses, s.uses...)
 		fromScratch = fromScratch || s.fromScratch
-		for _, path := range s.opened {
-			opened[path] = true
-		}
+		maps.Copy(built, s.built)
 	}
 	if len(uses)+len(problems) == 0 && !fromScratch {
 		return nil, problem.List{place{file: dir}.fail("no file in it names an image")}
@@ -86,13 +84,13 @@ func isDockerfileName(name string) bool {
 }
 
 // found reads a file that nobody has named, and that may be about something else.
-func (s *scan) found(file string) error {
+func (s *scan) found(file string, b build) error {
 	data, err := s.open(place{file: file}, file)
 	if err != nil {
 		return err
 	}
 	if !isYAMLName(file) {
-		return s.dockerfile(place{file, 1}, data, standaloneBuild)
+		return s.dockerfile(place{file, 1}, data, b)
 	}
 	// Many tools keep their settings in JSON with comments.
 	if strings.EqualFold(filepath.Ext(file), ".json") && !json.Valid(data) && !bytes.Contains(data, []byte("apiVersion")) {

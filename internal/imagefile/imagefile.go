@@ -51,6 +51,8 @@ func Read(name string, data []byte, limit int64) ([]Use, error) {
 const maxFiles = 1000
 
 type scan struct {
+	// built has the contexts of each Dockerfile that was read. Only the scan of a folder keeps it.
+	built       map[string][]string
 	owner       project.Project
 	limit       int64
 	uses        []Use

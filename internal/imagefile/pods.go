@@ -13,7 +13,7 @@ type PodImage struct {
 	Reference string
 	// Pointer is the field's place in the object, as a JSON patch names it.
 	Pointer string
-	// Holder is the list and the name of the container or volume, which stay the same when the list is reordered.
+	// Holder is the list's path and the name of the container or volume, which stay the same when the list is reordered.
 	Holder string
 }
 
@@ -80,7 +80,7 @@ func (p *podScan) item(path []string) error {
 		if err := p.decoder.Decode(&container); err != nil {
 			return err
 		}
-		return p.add(append(path, "image"), list+"/"+container.Name, container.Image)
+		return p.add(path, "/image", container.Name, container.Image)
 	case "volumes":
 		var volume struct {
 			Name  string
@@ -89,7 +89,7 @@ func (p *podScan) item(path []string) error {
 		if err := p.decoder.Decode(&volume); err != nil {
 			return err
 		}
-		return p.add(append(path, "image", "reference"), list+"/"+volume.Name, volume.Image.Reference)
+		return p.add(path, "/image/reference", volume.Name, volume.Image.Reference)
 	}
 	return p.value(path)
 }
@@ -97,7 +97,8 @@ func (p *podScan) item(path []string) error {
 // maxPointer is far more than the deepest field of a CronJob takes.
 const maxPointer = 1 << 10
 
-func (p *podScan) add(path []string, holder, reference string) error {
+// add notes the image in a field of the item at path.
+func (p *podScan) add(path []string, field, name, reference string) error {
 	// A template may leave the image for another webhook to fill in. The API server takes no pod without one.
 	if strings.TrimSpace(reference) == "" {
 		return nil
@@ -106,9 +107,11 @@ func (p *podScan) add(path []string, holder, reference string) error {
 	for _, step := range path {
 		pointer.WriteString("/" + strings.ReplaceAll(strings.ReplaceAll(step, "~", "~0"), "/", "~1"))
 	}
+	list := pointer.String()[:strings.LastIndex(pointer.String(), "/")]
+	pointer.WriteString(field)
 	if len(p.images) == maxPodImages || pointer.Len() > maxPointer {
 		return fmt.Errorf("it has more than %d images, or one at a path of more than %d bytes", maxPodImages, maxPointer)
 	}
-	p.images = append(p.images, PodImage{reference, pointer.String(), holder})
+	p.images = append(p.images, PodImage{reference, pointer.String(), list + " " + strconv.Quote(name)})
 	return nil
 }

@@ -16,7 +16,7 @@ func TestInPodsFindsWhatReadFinds(t *testing.T) {
 	if err != nil || readErr != nil || !slices.EqualFunc(images, uses, same) {
 		t.Fatal(images, err, uses, readErr)
 	}
-	if want := (PodImage{"two", "/spec/a~1b/0/containers/1/image", "containers/y"}); images[1] != want {
+	if want := (PodImage{"two", "/spec/a~1b/0/containers/1/image", `/spec/a~1b/0/containers "y"`}); images[1] != want {
 		t.Errorf("got %v, want %v", images[1], want)
 	}
 }

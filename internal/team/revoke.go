@@ -77,20 +77,24 @@ func manifestRevocation(s *session.Session, name, reason string) (map[string]str
 // Revoke signs revocations, or lifts them.
 func Revoke(s *session.Session, revocations map[string]string, undo bool) (result Revoked, err error) {
 	result.Entries = slices.Sorted(maps.Keys(revocations))
+	current, err := s.Repo.Revocations()
+	if err != nil {
+		return result, err
+	}
 	if undo {
-		current, err := s.Repo.Revocations()
-		if err != nil {
-			return result, err
-		}
 		for _, what := range result.Entries {
 			if _, revoked := current[what]; !revoked {
 				return result, problem.Fail("%s is not revoked", what).Hint("to see what is: provgate revoke --list")
 			}
 		}
-		return result, admit.Propose(s, "revocations", s.Adopt(s.Repo.Revoke(nil, result.Entries)))
+		platforms, held := releasePlatforms(current, result.Entries)
+		result.Entries = slices.Sorted(slices.Values(append(platforms, result.Entries...)))
+		lift := slices.Concat(result.Entries, reworded(current, held))
+		return result, admit.Propose(s, "revocations", s.Adopt(s.Repo.Revoke(held, lift)))
 	}
 	before := s.Repo
-	if err := s.Adopt(s.Repo.Revoke(revocations, nil)); err != nil || s.Repo.Team() { // whose manifests would all have to be fetched
+	replaced := reworded(current, revocations)
+	if err := s.Adopt(s.Repo.Revoke(revocations, replaced)); err != nil || s.Repo.Team() { // whose manifests would all have to be fetched
 		return result, admit.Propose(s, "revocations", err)
 	}
 	keys, err := s.Repo.Keys()

@@ -33,7 +33,7 @@ func (r *Repository) Revocations() (map[string]string, error) {
 }
 
 // Revoke adds revocations, given as Revocations returns them, and lifts others. It takes
-// one approver's key. In a team, the error may be a [*Pending].
+// one approver's key. In a team, the error may be a [*Pending]. What is both lifted and added is replaced.
 func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, error) {
 	publishes := canPublish(r)
 	return r.publish(func(d *draft) error {
@@ -44,8 +44,8 @@ func (r *Repository) Revoke(add map[string]string, lift []string) (*Repository, 
 		next := &policy.Revocations{}
 		present := map[string]bool{}
 		for _, entry := range current.Entries {
-			present[entry.What] = true
 			if !slices.Contains(lift, entry.What) {
+				present[entry.What] = true
 				next.Entries = append(next.Entries, entry)
 			}
 		}

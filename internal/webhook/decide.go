@@ -77,12 +77,7 @@ func (h *Webhook) examine(ctx context.Context, asked *request, call Call) (patch
 		const unusable = "could not check any image: the trust repository cannot be used"
 		return nil, []objection{{told: unusable, logged: unusable + ": " + err.Error()}}
 	}
-	verdicts := make([]verdict, len(images))
-	var checks sync.WaitGroup
-	for i, image := range images {
-		checks.Go(func() { verdicts[i] = judge.image(ctx, image.Reference, call.Anonymous) })
-	}
-	checks.Wait()
+	verdicts := judgeEach(images, func(reference string) verdict { return judge.image(ctx, asked.Namespace, reference, call.Anonymous) })
 	for i, image := range images {
 		if verdicts[i].err != nil {
 			objections = append(objections, verdicts[i].objection(image))
@@ -94,6 +89,22 @@ func (h *Webhook) examine(ctx context.Context, asked *request, call Call) (patch
 		patch = nil
 	}
 	return patch, objections
+}
+
+// judgeEach takes a few images at a time, so that one request cannot use up its namespace's lookups.
+func judgeEach(images []imagefile.PodImage, judge func(reference string) verdict) []verdict {
+	verdicts := make([]verdict, len(images))
+	turns := make(chan struct{}, requestPending)
+	var checks sync.WaitGroup
+	for i, image := range images {
+		turns <- struct{}{}
+		checks.Go(func() {
+			verdicts[i] = judge(image.Reference)
+			<-turns
+		})
+	}
+	checks.Wait()
+	return verdicts
 }
 
 func (v verdict) objection(image imagefile.PodImage) objection {

@@ -19,7 +19,7 @@ import (
 
 const (
 	// A judge is replaced after this long, or after this many lookups. That bounds its verdicts and its registries' tokens,
-	// and lets a new login or a withdrawn signature take effect.
+	// and lets a new login or a withdrawn signature take effect. Only time ends a pass, since anybody can cause lookups.
 	judgeFor   = time.Hour
 	maxLookups = 10_000
 	// refusedFor spares a registry a controller's retries, and is short because the image may be signed any moment.
@@ -49,14 +49,19 @@ func (j *judges) current(call Call) (*judge, error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.latest != nil && j.latest.session.Repo.Version() == call.Repo.Version() && !j.latest.spent() {
+	holds := j.latest != nil && j.latest.session.Repo.Version() == call.Repo.Version() && time.Since(j.latest.since) <= judgeFor
+	if holds && j.latest.memory.lookups.Load() <= maxLookups {
 		return j.latest, nil
 	}
 	s := j.base.In(j.base.Project.Root, j.base.Project.Dir)
 	if err := s.Adopt(call.Repo, nil); err != nil {
 		return nil, err
 	}
-	j.latest = &judge{session: s, since: time.Now(), memory: newMemory(j.workers)}
+	if holds {
+		j.latest = &judge{session: s, since: j.latest.since, memory: j.latest.memory.passes()}
+	} else {
+		j.latest = &judge{session: s, since: time.Now(), memory: newMemory(j.workers)}
+	}
 	return j.latest, nil
 }
 
@@ -65,10 +70,6 @@ type judge struct {
 	session *session.Session
 	since   time.Time
 	memory  *memory
-}
-
-func (j *judge) spent() bool {
-	return time.Since(j.since) > judgeFor || j.memory.lookups.Load() > maxLookups
 }
 
 // A verdict is the digest that passed, or why none did.
@@ -80,16 +81,16 @@ type verdict struct {
 }
 
 // image judges a reference as a pod spells it.
-func (j *judge) image(ctx context.Context, given string, anonymous bool) verdict {
+func (j *judge) image(ctx context.Context, namespace, given string, anonymous bool) verdict {
 	wanted, err := j.parse(given)
 	if err != nil {
 		return verdict{err: err}
 	}
 	if !anonymous {
-		return j.check(ctx, wanted)
+		return j.check(ctx, namespace, wanted)
 	}
 	// Only a login that is known to be absent makes an image public. A credential helper may be slow, so this is a lookup too.
-	public := j.memory.recall(ctx, "login "+wanted.Repository, func(context.Context) (verdict, time.Duration) {
+	public := j.memory.recall(ctx, namespace, "login "+wanted.Repository, func(context.Context) (verdict, time.Duration) {
 		return verdict{secret: upstream.HasLogin(wanted.Repository)}, judgeFor
 	})
 	if public.err != nil {
@@ -99,7 +100,7 @@ func (j *judge) image(ctx context.Context, given string, anonymous bool) verdict
 	if public.secret && wanted.Digest == "" {
 		return verdict{err: problem.Refuse("%s: a private registry's tag is looked up only for a caller with a token", wanted), secret: true}
 	}
-	v := j.check(ctx, wanted)
+	v := j.check(ctx, namespace, wanted)
 	v.secret = public.secret
 	return v
 }
@@ -125,32 +126,32 @@ func (j *judge) parse(given string) (oci.Reference, error) {
 		Hint(`add a block like image "%s/*"`, host)
 }
 
-func (j *judge) check(ctx context.Context, wanted oci.Reference) verdict {
+func (j *judge) check(ctx context.Context, namespace string, wanted oci.Reference) verdict {
 	if _, err := verify.ImageBlock(j.session, wanted); err != nil {
 		return verdict{err: err}
 	}
 	if wanted.Digest == "" {
 		// A tag is never remembered: whoever has just pushed it means the new image.
-		resolved := j.memory.recall(ctx, "tag "+wanted.String(), func(ctx context.Context) (verdict, time.Duration) {
+		resolved := j.memory.recall(ctx, namespace, "tag "+wanted.String(), func(ctx context.Context) (verdict, time.Duration) {
 			digest, err := verify.ResolveTag(ctx, j.session, wanted)
 			return verdict{digest: digest, err: err}, 0
 		})
 		if resolved.err != nil {
 			return resolved
 		}
-		return j.pinned(ctx, wanted.Repository+"@"+string(resolved.digest))
+		return j.pinned(ctx, namespace, wanted.Repository+"@"+string(resolved.digest))
 	}
-	v := j.pinned(ctx, wanted.String())
+	v := j.pinned(ctx, namespace, wanted.String())
 	// The tag may lead to a signed index that lists this platform's image.
 	if wanted.Tag != "" && problem.Refused(v.err) && !errors.Is(v.err, policy.ErrRevoked) {
-		return j.pinned(ctx, wanted.Repository+":"+wanted.Tag+"@"+string(wanted.Digest))
+		return j.pinned(ctx, namespace, wanted.Repository+":"+wanted.Tag+"@"+string(wanted.Digest))
 	}
 	return v
 }
 
 // pinned verifies a reference with a digest. What could not be checked is tried again at once.
-func (j *judge) pinned(ctx context.Context, reference string) verdict {
-	return j.memory.recall(ctx, "image "+reference, func(ctx context.Context) (verdict, time.Duration) {
+func (j *judge) pinned(ctx context.Context, namespace, reference string) verdict {
+	return j.memory.recall(ctx, namespace, "image "+reference, func(ctx context.Context) (verdict, time.Duration) {
 		// The prefix keeps a name that starts with oci: from being taken for a folder.
 		image, err := verify.OneImage(ctx, j.session, oci.RegistryPrefix+reference, verify.ImageOptions{})
 		switch {

@@ -12,11 +12,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/trust"
@@ -31,9 +28,6 @@ const (
 const (
 	// maxBody holds an object and its old state, each of which an API server limits to 3 MiB.
 	maxBody = 7 << 20
-	// The requests that are being answered share room for their bodies. Each takes at least minRoom, which bounds their number.
-	room    = 32 << 20
-	minRoom = 64 << 10
 
 	// These are the API server's default and its limit.
 	usualTimeout   = 10 * time.Second
@@ -43,13 +37,13 @@ const (
 // A Webhook remembers its verdicts. Its methods may be called concurrently.
 type Webhook struct {
 	auditOnly bool
-	room      *semaphore.Weighted
+	room      *room
 	judges    *judges
 }
 
 // New returns a webhook that reaches registries as the session does. With auditOnly it admits everything, unchanged.
 func New(s *session.Session, auditOnly bool) *Webhook {
-	return &Webhook{auditOnly: auditOnly, room: semaphore.NewWeighted(room), judges: newJudges(s)}
+	return &Webhook{auditOnly: auditOnly, room: &room{held: map[string]int{}}, judges: newJudges(s)}
 }
 
 // A Call is what the server knows of a request, beside its content.
@@ -78,29 +72,19 @@ func (h *Webhook) Answer(w http.ResponseWriter, r *http.Request, call Call) Outc
 	if r.ContentLength > maxBody {
 		return unread(w, http.StatusRequestEntityTooLarge, errTooLarge)
 	}
-	deadline := time.Now().Add(patience(r))
-	ctx, cancel := context.WithDeadline(r.Context(), deadline)
+	ctx, cancel := context.WithTimeout(r.Context(), patience(r))
 	defer cancel()
-	size := max(r.ContentLength, minRoom)
-	if r.ContentLength < 0 {
-		size = maxBody
-	}
-	if h.room.Acquire(ctx, size) != nil {
-		return unread(w, http.StatusServiceUnavailable, errors.New("too many reviews are under way"))
-	}
-	defer h.room.Release(size)
-
-	// A slow sender must not keep its room. Without deadlines of its own, the server's still apply.
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(deadline)
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
-	if err != nil {
+	share := h.room.shareFor(r)
+	defer share.release()
+	body, err := share.readBody(w)
+	switch {
+	case errors.Is(err, errNoRoom):
+		return unread(w, http.StatusServiceUnavailable, err)
+	case err != nil:
 		return unread(w, http.StatusBadRequest, err)
-	}
-	if len(body) > maxBody {
+	case len(body) > maxBody:
 		return unread(w, http.StatusRequestEntityTooLarge, errTooLarge)
 	}
-	_ = control.SetReadDeadline(time.Time{})
 	asked, err := parseRequest(body)
 	if err != nil {
 		return unread(w, http.StatusBadRequest, err)
