@@ -83,6 +83,10 @@ func TestImageIndexCoversItsChildren(t *testing.T) {
 	s.approveImage(index.ref).ok()
 	s.verifyImage(index.name + child).pins(index.name + child)
 	s.verifyImage(outsider.pinned).rejects(whyUnsigned)
+	s.pg("revoke", index.ref).ok()
+	s.pg("revoke", "--list").ok().prints(index.Children[0].Digest(), index.Children[1].Digest())
+	s.pg("revoke", "--undo", index.ref).ok()
+	s.verifyImage(index.name + child).pins(index.name + child)
 }
 
 func TestImageManifestMustMatchItsDigest(t *testing.T) {
