@@ -116,7 +116,7 @@ func TestReviewShowsWhatIsNotApprovedRiskiestFirst(t *testing.T) {
 		"+ deep@1.0.0  never approved; via right@1.0.0", "publisher unknown; licence 0BSD", "published by bo; licence ISC",
 		"+ shared@1.0.0  approved already")
 	w.pg("review", "--base", "main", "--markdown").ok().prints("**Refused:** `young@1.0.0`", "Approved: `shared@1.0.0`",
-		"`` has an install script (postinstall: echo `@all` | <b>); it will not run ``")
+		"`has an install script (postinstall: echo \\x60@all\\x60 | <b>); it will not run`")
 	var report struct {
 		Review struct {
 			Lockfiles []struct {
@@ -171,13 +171,16 @@ func TestApproversHaveNamesAndOneSpelling(t *testing.T) {
 	w := newWorld(t)
 	others := w.colleague("others")
 	ada, bo, cy, di := w.newKey("ada"), others.newKey("b"), others.newKey("c"), others.newKey("d")
-	w.write("bo.pub", bo+"\n")
-	w.write("key.pub", "\ufeff"+cy+" Cy Ørsted\r\n")
+	w.write("bo.pub", bo+" ada\n")
+	w.write("(1).pub", "\ufeff"+cy+" Cy Ørsted\r\n")
 	location, url := overHTTP(w)
 	w.pg("trust", "init", location, "--approver", "ada (ed25519:x)="+di).exits(2).says("cannot be an approver's name")
-	w.pg("trust", "init", location, "--approver", ada, "--approver", "bo.pub", "--approver", "key.pub").ok().
+	w.pg("trust", "init", location, "--approver", ada, "--approver", "bo.pub", "--approver", "(1).pub").ok().
 		prints("ada ("+ada+")", "bo ("+bo+")", "Cy Ørsted ("+cy+")")
 	w.pg("trust", "name", "Di="+di).exits(125).says("is no approver key")
+	w.pg("trust", "name", "ADA="+bo).exits(125).says("is taken by " + ada)
+	w.pg("trust", "rotate", "approver", "--add", "Bo="+di).exits(125).says("is taken by " + bo)
+	w.pg("trust", "status").ok().never(di)
 	w.pg("trust", "rotate", "approver", "--add", "Di="+di).ok().prints("Di (" + di + ")")
 	w.pg("trust", "name", "Ada Byron="+ada).ok().prints("bo (" + bo + ")")
 	w.lock(w.publish("left"))
@@ -187,7 +190,7 @@ func TestApproversHaveNamesAndOneSpelling(t *testing.T) {
 	others.pg("why", "left").ok().prints("by Ada Byron (" + ada + ")")
 	others.pg("status").ok().prints("by Ada Byron (" + ada + ")")
 	others.pg("trust", "follow", location, "--root", w.firstRoot()).ok()
-	others.pg("trust", "name", "--key", w.state+"/keys/online.key", "Ada Byron="+bo).refused("policy key")
+	others.pg("trust", "name", "--key", w.state+"/keys/online.key", "Eve="+bo).refused("policy key")
 
 	for _, file := range w.glob(location + "/targets/*.approver-names.json") {
 		w.write(file, strings.ReplaceAll(w.read(file), "Ada Byron", "Eve Byron"))

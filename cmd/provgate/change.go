@@ -73,6 +73,9 @@ func printChange(line printer, c approve.Change, detailed int) {
 	}
 	printWrapped(line, "-", c.Removed)
 	printWrapped(line, "only the description of", c.MetadataOnly)
+	if c.ComparedWith != nil {
+		line("  compared with the approval %s", c.ComparedWith.String())
+	}
 	for _, signed := range c.Signed {
 		line("  %s", signed)
 	}

@@ -52,6 +52,10 @@ func showReview(found review.Report) {
 			say("%s: %s, with nothing to review", lock.Path, lock.State)
 			continue
 		}
+		if lock.Reason != "" {
+			say("%s: %s; %s", lock.Path, lock.State, lock.Reason)
+			continue
+		}
 		say("%s: %s; %s", lock.Path, lock.State, lock.Summary())
 		for _, refusal := range lock.Refusals {
 			say("  ! %s", refusal)

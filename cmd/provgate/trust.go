@@ -45,7 +45,7 @@ in your state folder. trust rotate changes any role's keys later.`,
 		RunE: a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
 			rootKeys, _, rootErr := team.ReadKeys(s, roots)
 			approverKeys, named, approverErr := team.ReadKeys(s, approvers)
-			if err := cmp.Or(rootErr, approverErr); err != nil {
+			if err := cmp.Or(rootErr, approverErr, trust.CheckNames(nil, named, nil)); err != nil {
 				return usageError{err}
 			}
 			holders := trust.Holders{"root": {Keys: rootKeys}, "approver": {Keys: approverKeys, Threshold: threshold}}
@@ -213,6 +213,11 @@ and for the root, policy and online roles the root keys too. A manifest counts o
 			}
 			if len(add)+len(remove) == 0 && threshold == 0 {
 				return usageError{fmt.Errorf("say what to change about the %s role", args[0])}
+			}
+			if args[0] == "approver" {
+				if err := trust.CheckNames(s.Repo, named, removed); err != nil {
+					return err
+				}
 			}
 			if err := team.Rotate(s, args[0], added, removed, threshold); err != nil {
 				return err

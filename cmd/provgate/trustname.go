@@ -14,7 +14,7 @@ func trustName(a *app) *cobra.Command {
 		Use:   "name [NAME=]KEY...",
 		Short: "Give approvers the names by which they are shown",
 		Long: `Give approvers the names by which they are shown. This takes the policy key and the online key.
-KEY may be a file. Without NAME, the name is the comment after the key, or else the file's name.`,
+KEY may be a file. Without NAME, the name is the file's name, or else the comment after the key.`,
 		Example: "  provgate trust name ada.pub 'Bo Lind=bo.pub'",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -99,28 +101,39 @@ func (h *history) approvalsOf(lockDir string, request *ecosystem.Request) (own, 
 func (b *basis) approvedAmong(
 	request *ecosystem.Request, plan []byte, baseline *manifest.Manifest,
 ) (approved map[*ecosystem.Pin]bool, aliases map[string][]string, err error) {
-	approved = map[*ecosystem.Pin]bool{}
-	// What is approved again under its own key, such as a recording, may be of a kind that no lockfile can reuse.
-	renewed := baseline.Key == request.Key && baseline.Expires.After(b.now)
-	if !b.Policy.Approval.Reuse.Packages || renewed {
-		held := byReleaseOf(baseline.Packages)
-		for _, pin := range request.Pins {
-			approved[pin] = held.has(pin.Package) && baseline.Expires.After(b.now)
-		}
-		return approved, nil, nil
+	stands, err := b.stands(baseline)
+	if err != nil {
+		return nil, nil, err
 	}
-	b.Holdings.project = request.Name
 	var packages []manifest.Package
 	for _, pin := range request.Pins {
 		packages = append(packages, pin.Package)
-		if _, approved[pin], err = b.Holdings.Find(pin.Package); err != nil {
-			return nil, nil, err
+	}
+	approved = map[*ecosystem.Pin]bool{}
+	var gaps []Gap
+	// What is approved again under its own key, such as a recording, may be of a kind that no lockfile can reuse.
+	renewed := stands && baseline.Key == request.Key
+	switch {
+	case b.Policy.Approval.Reuse.Packages && !renewed:
+		b.Holdings.project = request.Name
+		for _, pin := range request.Pins {
+			if _, approved[pin], err = b.Holdings.Find(pin.Package); err != nil {
+				return nil, nil, err
+			}
+		}
+		if plan != nil { // only a plan tells the names that they are installed under
+			_, gaps, err = b.Holdings.Cover(packages, plan)
+		}
+	case stands:
+		held := byReleaseOf(baseline.Packages)
+		for _, pin := range request.Pins {
+			pinned := func(p manifest.Package) bool { return isPinned(p, pin.Package) }
+			approved[pin] = held.has(pin.Package) && slices.ContainsFunc(held[pin.Release()], pinned)
+		}
+		if plan != nil {
+			gaps, err = gapsIn(b.Ecosystem, baseline, packages, plan)
 		}
 	}
-	if plan == nil {
-		return approved, nil, nil // only a plan tells the names that they are installed under
-	}
-	_, gaps, err := b.Holdings.Cover(packages, plan)
 	lacking := map[string]bool{}
 	aliases = map[string][]string{}
 	for _, gap := range gaps {
@@ -133,4 +146,35 @@ func (b *basis) approvedAmong(
 		approved[pin] = approved[pin] && !lacking[pin.PURL]
 	}
 	return approved, aliases, err
+}
+
+// stands reports whether a baseline is signed, unexpired and not revoked. Any other only tells what has changed.
+func (b *basis) stands(baseline *manifest.Manifest) (bool, error) {
+	if baseline.Key == "" {
+		return false, nil
+	}
+	_, err := trust.SignedStanding(b.Repo, baseline.Key)
+	if isWithdrawn(err) || errors.Is(err, manifest.ErrExpired) || problem.Refused(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// gapsIn returns the packages that a plan installs in a way in which the baseline does not.
+func gapsIn(eco ecosystem.Ecosystem, baseline *manifest.Manifest, packages []manifest.Package, plan []byte) (gaps []Gap, err error) {
+	holdings, err := holdingsIn(eco, baseline.Packages, baseline.Plan)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string][]manifest.Package{}
+	for _, held := range holdings {
+		byName[held.As] = append(byName[held.As], held.Package)
+	}
+	wanted, err := holdingsIn(eco, packages, plan)
+	for _, want := range wanted {
+		if !slices.ContainsFunc(byName[want.As], func(p manifest.Package) bool { return isPinned(p, want.Package) }) {
+			gaps = append(gaps, Gap(want))
+		}
+	}
+	return gaps, err
 }

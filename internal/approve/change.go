@@ -32,6 +32,19 @@ type Change struct {
 	Review []Reviewed `json:"review"`
 	// MetadataOnly names the releases, not approved either, of which no code is used but only a file that describes them.
 	MetadataOnly []string `json:"metadataOnly,omitempty"`
+	// ComparedWith is nil if no approval of the project has a part in the result.
+	ComparedWith *Baseline `json:"comparedWith,omitzero"`
+}
+
+// A Baseline names the approval that a request is compared with. A request chooses its own name, so it may be another project's.
+type Baseline struct {
+	Key     string    `json:"key"`
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+}
+
+func (b Baseline) String() string {
+	return b.Key + " of " + b.Name + ", made on " + b.Created.Format(time.DateOnly)
 }
 
 // An Upgrade is one name at another version.
@@ -61,6 +74,9 @@ func (c *Checker) describe(request *ecosystem.Request, plan []byte, base byRelea
 	}
 	if baseline.Key != "" && baseline.Expires.Before(c.now) {
 		change.Notes = append(change.Notes, "the approval that this is compared with expired on "+baseline.Expires.Format(time.DateOnly))
+	}
+	if baseline.Key != "" && (base == nil || !c.Policy.Approval.Reuse.Packages) {
+		change.ComparedWith = &Baseline{Key: baseline.Key, Name: baseline.Name, Created: baseline.Created}
 	}
 	before := base
 	if base == nil {

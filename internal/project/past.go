@@ -56,6 +56,16 @@ func WritePast(p Project, commit, dir string, limit int64, wanted func(name stri
 	return nil
 }
 
+// Tracked returns the names of the files in git's index, from the root.
+func Tracked(p Project) ([]string, error) {
+	r, _ := repositoryOf(p.Root) // Commit has found it
+	listed, err := r.git(gitDeadline(), "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--full-name", "--", ":/")
+	if err != nil {
+		return nil, problem.Fail("listing the files that git tracks: %w", err)
+	}
+	return strings.FieldsFunc(listed, func(r rune) bool { return r == 0 }), nil
+}
+
 // isPlainPath refuses what git would never check out, though a tree can name it.
 func isPlainPath(name string) bool {
 	return filepath.IsLocal(name) && !strings.Contains("/"+strings.ToLower(name)+"/", "/.git/")

@@ -53,7 +53,13 @@ func (l Lockfile) Quiet() bool {
 }
 
 func section(lock Lockfile, room int) string {
+	if lock.Reason != "" {
+		return fmt.Sprintf("### %s: %s\n\n%s\n\n", quote(lock.Path), lock.State, quote(lock.Reason))
+	}
 	heading := fmt.Sprintf("### %s: %s\n\n%s.\n\n", quote(lock.Path), lock.State, lock.Summary())
+	if with := lock.Change.ComparedWith; with != nil {
+		heading += "Compared with the approval " + quote(with.String()) + ".\n\n"
+	}
 	var entries []entry
 	plain := func(words string, items []string) {
 		for _, item := range items {
@@ -155,5 +161,4 @@ func leftOut(shortened, omitted int) string {
 	return fmt.Sprintf(words, text.Count(shortened, "package"), text.Count(omitted, "further line"))
 }
 
-// quote cuts after escaping, which can make a text ten times as long.
-func quote(outside string) string { return text.Code(text.Cut(text.Line(outside), mostQuoted)) }
+func quote(outside string) string { return text.Code(outside, mostQuoted) }

@@ -10,13 +10,13 @@ import (
 	"github.com/provgate/provgate/internal/approve"
 )
 
-// outsideCode drops the code spans of a page, which end at the next run of just as many backticks.
+// outsideCode drops the code spans of a page, which end at the next run of just as many backticks. GitHub takes up to 80.
 func outsideCode(page string) (prose string) {
 	for line := range strings.Lines(page) {
 		open := ""
 		for _, part := range regexp.MustCompile("`+|[^`]+").FindAllString(line, -1) {
 			switch {
-			case open == "" && part[0] == '`':
+			case open == "" && part[0] == '`' && len(part) <= 80:
 				open = part
 			case open == "":
 				prose += part
@@ -34,7 +34,7 @@ func outsideCode(page string) (prose string) {
 func TestPackageTextStaysTextInMarkdown(t *testing.T) {
 	for _, hostile := range []string{
 		"@EVIL", "a | EVIL", "` EVIL `", "``EVIL`", "<img src=EVIL>", "[EVIL](https://evil.test)", "x\n\n# EVIL", "\u202eEVIL", "EVIL\\", "`",
-		strings.Repeat("`", 500) + "EVIL",
+		strings.Repeat("`", 500) + "EVIL", strings.Repeat("`", 80) + " @EVIL",
 	} {
 		list := []string{hostile}
 		reviewed := approve.Reviewed{

@@ -16,7 +16,10 @@ import (
 
 // A past is a project's lockfiles as a commit has them.
 type past struct {
-	commit    string
+	commit string
+	// dir has the commit's files, and names lists those that it was given.
+	dir       string
+	names     []string
 	lockfiles map[place]ecosystem.Lockfile
 	// unreadable has the reason for each that could not be read.
 	unreadable map[place]error
@@ -41,9 +44,14 @@ func readPast(s *session.Session, ref, dir string, today []ecosystem.Lockfile) (
 			referred[s.Project.Relative(lock.Dir, name)] = true
 		}
 	}
+	var names []string
 	wanted := func(name string) bool {
 		declares := func(eco ecosystem.Ecosystem) bool { return eco.Traits().Declares(path.Base(name)) }
-		return referred[name] || slices.ContainsFunc(all.Ecosystems, declares)
+		if !referred[name] && !isLockfile(name) && !slices.ContainsFunc(all.Ecosystems, declares) {
+			return false
+		}
+		names = append(names, name)
+		return true
 	}
 	current := filepath.Join(dir, s.Project.Relative(s.Project.Dir))
 	if err := os.MkdirAll(current, 0o700); err != nil {
@@ -53,7 +61,7 @@ func readPast(s *session.Session, ref, dir string, today []ecosystem.Lockfile) (
 		return nil, err
 	}
 	copied := s.In(dir, current).Project
-	then := &past{commit: commit, lockfiles: map[place]ecosystem.Lockfile{}, unreadable: map[place]error{}}
+	then := &past{commit: commit, dir: dir, names: names, lockfiles: map[place]ecosystem.Lockfile{}, unreadable: map[place]error{}}
 	leaveOut := func(lock ecosystem.Lockfile, err error) bool {
 		then.unreadable[placeOf(copied, lock)] = err
 		return true

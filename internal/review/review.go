@@ -7,6 +7,7 @@ package review
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/approve"
@@ -36,12 +37,17 @@ const (
 	Approved   = "approved"
 	Unapproved = "unapproved"
 	Refused    = "refused"
+	// Unchecked and Deleted are those of a lockfile that has a reason in place of a review.
+	Unchecked = "unchecked"
+	Deleted   = "deleted"
 )
 
 // A Lockfile is the review of one.
 type Lockfile struct {
 	Path  string `json:"path"`
 	State string `json:"state"`
+	// Reason says why there is no review of it.
+	Reason string `json:"reason,omitzero"`
 	// Refusals are those that are no one package's.
 	Refusals []string       `json:"refusals,omitempty"`
 	Change   approve.Change `json:"change"`
@@ -63,12 +69,18 @@ func Project(ctx context.Context, s *session.Session, o Options) (report Report,
 	if err != nil {
 		return report, err
 	}
-	lockfiles, err := s.Lockfiles()
+	var leftOut []ecosystem.Lockfile
+	leaveOut := func(lock ecosystem.Lockfile, err error) bool {
+		if !s.LeaveOut(lock, err) {
+			return false
+		}
+		leftOut = append(leftOut, lock)
+		report.Lockfiles = append(report.Lockfiles, Lockfile{Path: pathOf(s, lock), State: Unchecked, Reason: err.Error()})
+		return true
+	}
+	lockfiles, err := session.ReadLockfiles(s, leaveOut)
 	if err != nil {
 		return report, err
-	}
-	if len(lockfiles) == 0 {
-		return report, s.Project.NoLockfile()
 	}
 	var then *past
 	if o.Base != "" {
@@ -76,23 +88,38 @@ func Project(ctx context.Context, s *session.Session, o Options) (report Report,
 			return report, err
 		}
 		report.Base = then.commit
+		unseen, err := then.unseen(s, lockfiles, leftOut)
+		if err != nil {
+			return report, err
+		}
+		report.Lockfiles = append(report.Lockfiles, unseen...)
 	}
 	for _, lock := range lockfiles {
 		reviewed, err := reviewOne(ctx, s, lock, then, o.Consent)
 		if err == nil {
 			report.Lockfiles = append(report.Lockfiles, reviewed)
-		} else if !s.LeaveOut(lock, err) {
+		} else if !leaveOut(lock, err) {
 			return report, err
 		}
 	}
+	if len(report.Lockfiles) == 0 {
+		return report, s.Project.NoLockfile()
+	}
+	// What was reviewed comes first.
+	hasReason := func(l Lockfile) int { return min(len(l.Reason), 1) }
+	slices.SortStableFunc(report.Lockfiles, func(a, b Lockfile) int { return hasReason(a) - hasReason(b) })
 	return report, nil
 }
 
-func reviewOne(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, then *past, consent bool) (Lockfile, error) {
-	reviewed := Lockfile{Path: s.Project.Relative(lock.Dir, lock.File), State: Unapproved}
+func pathOf(s *session.Session, lock ecosystem.Lockfile) string {
 	if lock.Tool != "" {
-		reviewed.Path += " (" + lock.Release() + ")"
+		return s.Project.Relative(lock.Dir, lock.File) + " (" + lock.Release() + ")"
 	}
+	return s.Project.Relative(lock.Dir, lock.File)
+}
+
+func reviewOne(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, then *past, consent bool) (Lockfile, error) {
+	reviewed := Lockfile{Path: pathOf(s, lock), State: Unapproved}
 	key, verified, lookup := admit.Lookup(ctx, s, lock)
 	switch {
 	case lookup == nil:

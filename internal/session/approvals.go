@@ -25,9 +25,12 @@ type Approval struct {
 }
 
 // Lockfiles reads the project's lockfiles. The nearest comes last.
-func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) {
+func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) { return ReadLockfiles(s, s.LeaveOut) }
+
+// ReadLockfiles is [Session.Lockfiles] for a caller that must know which ones are left out.
+func ReadLockfiles(s *Session, leaveOut func(ecosystem.Lockfile, error) bool) ([]ecosystem.Lockfile, error) {
 	s.Folders = s.Project.Search(s.Dirs.Lookups(), !s.Hurried)
-	reading := project.Reading{Folders: s.Folders, Limit: s.Policy.Limits.Document, Command: s.Command, LeaveOut: s.LeaveOut}
+	reading := project.Reading{Folders: s.Folders, Limit: s.Policy.Limits.Document, Command: s.Command, LeaveOut: leaveOut}
 	lockfiles, err := s.Project.Lockfiles(reading)
 	for _, lock := range lockfiles {
 		for name := range lock.Variables {

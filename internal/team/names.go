@@ -18,7 +18,7 @@ import (
 const longestName = 64
 
 // ReadKeys reads public keys, each given as KEY, FILE, NAME=KEY or NAME=FILE, and returns the names of those that have one.
-// Without NAME, that is the comment after the key, else the file's name, else the name that trust key gave it on this machine.
+// Without NAME, that is the file's name, else the comment after the key, else the name that trust key gave it on this machine.
 func ReadKeys(s *session.Session, given []string) (keys []crypto.PublicKey, named []trust.Approver, err error) {
 	for _, written := range given {
 		name, written := cutName(s, written)
@@ -36,7 +36,8 @@ func ReadKeys(s *session.Session, given []string) (keys []crypto.PublicKey, name
 			return nil, nil, err
 		}
 		keys = append(keys, key)
-		choices := []string{name, comment, file, ownName(s, key)}
+		// The admin sees the file's name, while the comment is the word of whoever sent the key.
+		choices := []string{name, file, comment, ownName(s, key)}
 		if at := slices.IndexFunc(choices, isName); at >= 0 {
 			named = append(named, trust.Approver{Name: choices[at], Key: keyring.Format(key)})
 		}

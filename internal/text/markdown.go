@@ -15,15 +15,12 @@ func Cut(s string, most int) string {
 }
 
 // Code returns s as a Markdown code span, in which no markup, mention or link takes effect. It is not for a table's cell.
-func Code(s string) string {
-	s = Line(s)
-	fence := "`"
-	for strings.Contains(s, fence) {
-		fence += "`"
+// It cuts s after escaping, which can make a text ten times as long.
+func Code(s string, most int) string {
+	// A longer fence would not do: GitHub takes no more than 80 backticks for one.
+	s = strings.ReplaceAll(Line(s), "`", `\x60`)
+	if s == "" {
+		s = " " // two backticks in a row would open a span
 	}
-	// A renderer drops one space from each end, which keeps a backtick there from joining the fence.
-	if len(fence) > 1 || s == "" {
-		s = " " + s + " "
-	}
-	return fence + s + fence
+	return "`" + Cut(s, most) + "`"
 }

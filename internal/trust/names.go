@@ -1,10 +1,13 @@
 package trust
 
 import (
+	"crypto"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
@@ -92,8 +95,6 @@ func Name(r *Repository, named []Approver) (*Repository, error) {
 		if err != nil {
 			return err
 		}
-		names := map[string]string{}
-		maps.Copy(names, before)
 		for _, approver := range named {
 			public, err := keyring.ParsePublic(approver.Key)
 			if err != nil {
@@ -102,9 +103,48 @@ func Name(r *Repository, named []Approver) (*Repository, error) {
 			if !d.holders.of(approverKey).has(public) {
 				return problem.Fail("%s is no approver key", approver.Key).Hint("provgate trust status lists them")
 			}
-			names[approver.Key] = approver.Name
+		}
+		names, err := withNames(before, named, d.holders.of(approverKey).has)
+		if err != nil {
+			return err
 		}
 		encoded, _ := json.Marshal(approverNames{namesVersion, names}) // plain values
 		return d.setTarget(metadata.TARGETS, namesTarget, encoded)
 	})
+}
+
+// CheckNames returns the error that Name would give for a name that is taken, once the leaving keys are removed.
+// It lets a command stop before it changes any keys. r is nil for a repository that is yet to be made.
+func CheckNames(r *Repository, named []Approver, leaving []crypto.PublicKey) error {
+	before := map[string]string{}
+	if r != nil {
+		approvers, _ := r.layout.Approvers() // as in Identify
+		for _, public := range approvers {
+			key := keyring.Format(public)
+			before[key] = Identify(r, key).Name
+		}
+	}
+	_, err := withNames(before, named, func(public crypto.PublicKey) bool { return !Holder{Keys: leaving}.has(public) })
+	return err
+}
+
+// withNames adds names, and refuses one that another approver has. A former approver's passes on, so that a key can be replaced.
+func withNames(before map[string]string, named []Approver, approves func(crypto.PublicKey) bool) (map[string]string, error) {
+	names := map[string]string{}
+	maps.Copy(names, before)
+	for _, approver := range named {
+		names[approver.Key] = approver.Name
+	}
+	for _, approver := range named {
+		for key, name := range names {
+			if key == approver.Key || !slices.EqualFunc(strings.Fields(name), strings.Fields(approver.Name), strings.EqualFold) {
+				continue
+			}
+			if public, err := keyring.ParsePublic(key); err == nil && approves(public) {
+				return nil, problem.Fail("the name %q is taken by %s", approver.Name, key).Hint("give another, as NAME=KEY or NAME=FILE")
+			}
+			delete(names, key)
+		}
+	}
+	return names, nil
 }
