@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -34,6 +35,9 @@ type envelope struct {
 	Proposal json.RawMessage `json:"proposal"`
 	Parcel   *parcel         `json:"carried,omitempty"`
 }
+
+// revocationsStart is how an envelope with revocations begins. A stranger's that begins so is found to be garbage, and is removed.
+const revocationsStart = `{"proposal":{"version":1,"revocations":`
 
 // The kinds of what waits in a queue.
 const (
@@ -113,7 +117,7 @@ func Pending(ctx context.Context, s *session.Session, q *queue.Queue) (waiting [
 	return waiting, unread, err
 }
 
-// survey reads entries within the budget, and returns them oldest first.
+// survey reads entries within the budget, and revocations whatever else there is. It returns them oldest first.
 func survey(ctx context.Context, repo *trust.Repository, q *queue.Queue, entries []queue.Entry) (found []*queued, unread int, err error) {
 	cost := func(entry queue.Entry) int64 {
 		if entry.Size > queue.MaxProposal {
@@ -127,11 +131,14 @@ func survey(ctx context.Context, repo *trust.Repository, q *queue.Queue, entries
 	var mu sync.Mutex
 	total := int64(0)
 	for _, entry := range entries {
-		if total += cost(entry); total > surveyBudget {
-			unread++
-			continue
-		}
+		total += cost(entry)
+		pastBudget := total > surveyBudget
 		readers.Go(func() error {
+			if pastBudget {
+				if revokes, err := q.Begins(ctx, entry.ID, revocationsStart); err != nil || !revokes {
+					return err
+				}
+			}
 			one, err := inspect(ctx, repo, q, entry)
 			mu.Lock()
 			defer mu.Unlock()
@@ -143,7 +150,7 @@ func survey(ctx context.Context, repo *trust.Repository, q *queue.Queue, entries
 		return nil, 0, err
 	}
 	slices.SortFunc(found, func(a, b *queued) int { return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.ID, b.ID)) })
-	return found, unread, nil
+	return found, len(entries) - len(found), nil
 }
 
 // inspect fails only if the queue or the repository does. Whatever is wrong with the entry itself makes it spent.
@@ -209,15 +216,14 @@ func (q *queued) readProposal(ctx context.Context, repo *trust.Repository, from 
 	if err != nil {
 		return err
 	}
-	var opened envelope
-	if json.Unmarshal(raw, &opened) != nil {
-		return trust.ErrNoProposal
+	var links map[string][]byte
+	// Revocations hold their own signature.
+	if !bytes.HasPrefix(raw, []byte(revocationsStart)) {
+		if links, err = from.Links(ctx, q.entry); err != nil {
+			return err
+		}
 	}
-	links, err := from.Links(ctx, q.entry)
-	if err != nil {
-		return err
-	}
-	if q.assessment, err = trust.Assess(repo, opened.Proposal, slices.Collect(maps.Values(links))); err != nil {
+	if q.assessment, q.parcel, err = assess(repo, raw, slices.Collect(maps.Values(links))); err != nil {
 		return err
 	}
 	for id, link := range links {
@@ -228,7 +234,6 @@ func (q *queued) readProposal(ctx context.Context, repo *trust.Repository, from 
 	for _, signer := range q.assessment.Signers {
 		q.Signers = append(q.Signers, trust.KeyName(repo, signer))
 	}
-	q.parcel = opened.Parcel
 	q.Created = q.assessment.Created
 	q.Missing = q.assessment.Missing
 	if proposed := q.assessment.Manifest; proposed != nil {
@@ -247,4 +252,31 @@ func (q *queued) readProposal(ctx context.Context, repo *trust.Repository, from 
 	q.Kind = KindRevocations
 	q.Name = cmp.Or(strings.Join(parts, "; "), KindRevocations)
 	return nil
+}
+
+// assess opens an envelope. One that is read outside the budget may hold nothing but revocations.
+func assess(repo *trust.Repository, raw []byte, links [][]byte) (trust.Assessment, *parcel, error) {
+	var opened envelope
+	if json.Unmarshal(raw, &opened) != nil {
+		return trust.Assessment{}, nil, trust.ErrNoProposal
+	}
+	assessment, err := trust.Assess(repo, opened.Proposal, links)
+	if bytes.HasPrefix(raw, []byte(revocationsStart)) && (assessment.Manifest != nil || opened.Parcel != nil) {
+		return trust.Assessment{}, nil, trust.ErrNoProposal
+	}
+	return assessment, opened.Parcel, err
+}
+
+// Vet is a [queue.Vet]. It takes a link only as provgate writes it, so that nobody can make many of one signature.
+func Vet(repo *trust.Repository, proposal, link []byte) (signed bool, err error) {
+	assessment, _, err := assess(repo, proposal, [][]byte{link})
+	switch {
+	case err != nil:
+		return false, err
+	case link == nil:
+		return assessment.Manifest == nil && assessment.Obstacle == nil && !assessment.Settled, nil
+	case !slices.Contains(assessment.Links, string(link)):
+		return false, problem.Refuse("the link: it is no approver's signature for that proposal")
+	}
+	return !assessment.Settled, nil
 }

@@ -150,7 +150,7 @@ func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []
 	if err := c.Expect(request); err != nil {
 		return err
 	}
-	c.Holdings.project = request.Name
+	c.Holdings.setProject(request.Name)
 	err := c.inspector.checkAll(ctx, pins, progress)
 	// First-seen clocks must start even though, and because, their packages are refused.
 	if err := cmp.Or(err, c.history.save()); err != nil {

@@ -115,7 +115,7 @@ func (b *basis) approvedAmong(
 	renewed := stands && baseline.Key == request.Key
 	switch {
 	case b.Policy.Approval.Reuse.Packages && !renewed:
-		b.Holdings.project = request.Name
+		b.Holdings.setProject(request.Name)
 		for _, pin := range request.Pins {
 			if _, approved[pin], err = b.Holdings.Find(pin.Package); err != nil {
 				return nil, nil, err

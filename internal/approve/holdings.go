@@ -54,6 +54,12 @@ type Holdings struct {
 	used []*holder
 }
 
+func (h *Holdings) setProject(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.project = name
+}
+
 // kindOf says under which value of reuse_from a manifest of the ecosystem counts. Its key decides, as it does for its signers.
 func (h *Holdings) kindOf(key, name string) string {
 	switch prefix, _, _ := strings.Cut(key, "-"); {

@@ -38,6 +38,27 @@ func (c *Checker) Release(p manifest.Package) (*ecosystem.Request, error) {
 	return request, nil
 }
 
+// CheckListing makes those checks of a release that take only its source's listing. It downloads no artifact.
+func CheckListing(ctx context.Context, c *Checker, release *ecosystem.Request) error {
+	if _, err := c.owners.assignSources(release.Pins); err != nil {
+		return err
+	}
+	pin := release.Pins[0]
+	if _, problems := c.inspector.screen(ctx, release.Pins); len(problems) > 0 {
+		return problems[0]
+	}
+	if err := ecosystem.IgnoreMissing(c.registry.Resolve(ctx, release.Pins)); err != nil {
+		return err
+	}
+	if _, err := c.inspector.adoptListing(pin); err != nil {
+		return err
+	}
+	if err := c.Repo.Revoked(pin.Package); err != nil || pin.Published.IsZero() {
+		return err
+	}
+	return c.Policy.JudgeAge(pin.Package, c.now)
+}
+
 // An Owner is the one source of a name.
 type Owner struct {
 	URL string

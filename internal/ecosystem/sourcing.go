@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // SourcingPath is where a provgate mirror has an ecosystem's [Sourcing], below [Mirror.Path]. No package has that name.
@@ -37,7 +38,8 @@ func (c *Config) Beside(mirror string) *Config {
 }
 
 // Behind returns the configuration with a mirror's own sources in the mirror's place. The user's other sources stay.
-func (c *Config) Behind(mirror string, told Sourcing) *Config {
+// The mirror cannot direct the user's credentials: they go only to origins that the user or the stated sources have.
+func (c *Config) Behind(mirror string, told Sourcing, stated []policy.Source) *Config {
 	next := c.Beside(mirror)
 	next.User = map[string]string{}
 	source := func(address string) string {
@@ -58,5 +60,24 @@ func (c *Config) Behind(mirror string, told Sourcing) *Config {
 		next.Pooled = append(next.Pooled, source(address))
 	}
 	next.Settings = maps.Clone(c.Settings)
+	next.Hearsay = c.hearsay(told, stated)
 	return next
+}
+
+func (c *Config) hearsay(told Sourcing, stated []policy.Source) (origins []string) {
+	own := slices.Concat(slices.Collect(maps.Values(c.User)), c.Named, c.Pooled)
+	for _, source := range stated {
+		own = append(own, source.URL)
+	}
+	named := slices.Concat(slices.Collect(maps.Values(told.Sources)), told.Pooled)
+	for _, setting := range told.Settings {
+		named = append(named, strings.Fields(setting)...)
+	}
+	for _, address := range named {
+		base, _ := policy.SourceURL(address) // it is contacted in either spelling, or not at all
+		origins = append(origins, upstream.Origin(address), upstream.Origin(base))
+	}
+	return slices.DeleteFunc(origins, func(origin string) bool {
+		return origin == "" || slices.ContainsFunc(own, func(base string) bool { return upstream.Origin(base) == origin })
+	})
 }

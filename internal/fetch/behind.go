@@ -58,10 +58,12 @@ func (s *Sources) ForApproval(eco ecosystem.Ecosystem, dir string) (*ecosystem.C
 			return blocked, nil
 		case err == nil && told.Version != 1:
 			return config, nil
-		case isOwned:
+		case isOwned && told.Sources == nil:
 			told.Sources = map[string]string{ecosystem.EveryName: owner.URL}
+		case isOwned:
+			told.Sources[ecosystem.EveryName] = owner.URL
 		}
-		behind := config.Behind(base, told)
+		behind := config.Behind(base, told, s.Policy.SourcesOf(eco.Name()))
 		if traits.Mirror.Adopt != nil {
 			traits.Mirror.Adopt(behind, told.Settings)
 		}

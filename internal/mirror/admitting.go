@@ -59,7 +59,7 @@ func (v *visit) request(ctx context.Context, ask ecosystem.Ask, unapproved error
 	if err != nil {
 		return err
 	}
-	a := &admission{visit: v, ask: ask, key: wanted.Key, purl: wanted.Pins[0].PURL, name: wanted.Name}
+	a := &admission{visit: v, ask: ask, wanted: wanted, key: wanted.Key, purl: wanted.Pins[0].PURL, name: wanted.Name}
 	if !v.admits(a.purl) && v.shelf.queue == nil {
 		return v.withoutQueue(unapproved)
 	}
@@ -99,6 +99,7 @@ func (v *visit) obstacle() string {
 type admission struct {
 	*visit
 	ask             ecosystem.Ask
+	wanted          *ecosystem.Request
 	key, purl, name string
 }
 
@@ -106,7 +107,7 @@ func (a *admission) run(ctx context.Context) error {
 	if settled, err := a.settled(); settled {
 		return err
 	}
-	held, err := takeLease(ctx, a.desk.notes, a.key, a.desk.server.stats)
+	held, err := a.lease(ctx)
 	if err != nil {
 		return err
 	}
@@ -117,6 +118,7 @@ func (a *admission) run(ctx context.Context) error {
 		}
 	}
 	if settled, err := a.settled(); settled {
+		held.published = true
 		return err
 	}
 	if waiting := a.waiting(ctx, held.Proposal); waiting != nil {
@@ -125,6 +127,14 @@ func (a *admission) run(ctx context.Context) error {
 	outcome, err := a.decide(ctx, held)
 	a.desk.server.stats.count("provgate_admitting_total", "outcome", outcome)
 	return err
+}
+
+// lease takes one only for what the mirror signs. Replicas may well queue the same request.
+func (a *admission) lease(ctx context.Context) (*lease, error) {
+	if !a.signs(a.purl) {
+		return peekLease(ctx, a.desk.notes, a.key), nil
+	}
+	return takeLease(ctx, a.desk.notes, a.key, a.desk.server.stats)
 }
 
 // settled reports whether the newest shelf has the answer, and returns that if it is no.
@@ -178,6 +188,7 @@ func (a *admission) decide(ctx context.Context, held *lease) (outcome string, er
 		}
 		return outcomeQueued, a.proposed(held.Proposal)
 	}
+	held.published = true
 	if err := a.desk.batch.publish(proposal); err != nil {
 		return outcomeFailed, err
 	}
@@ -190,7 +201,7 @@ func (a *admission) decide(ctx context.Context, held *lease) (outcome string, er
 	return outcomeAdmitted, nil
 }
 
-// check makes the checks of any approval. It returns a signed proposal if the mirror may sign one.
+// check makes the checks of any approval and returns a signed proposal, if the mirror may sign one. Otherwise it downloads nothing.
 func (a *admission) check(ctx context.Context) (proposal []byte, err error) {
 	defer a.desk.batch.expect()()
 	select {
@@ -200,12 +211,24 @@ func (a *admission) check(ctx context.Context) (proposal []byte, err error) {
 		return nil, ctx.Err()
 	}
 	release := admit.Release{Ecosystem: a.checker.Ecosystem, Name: a.ask.Name, Version: a.ask.Version, File: a.ask.File, Checker: a.checker}
-	candidate, err := admit.Build(ctx, a.shift.session, release, false)
+	var candidate *admit.Candidate
+	if a.signs(a.purl) {
+		candidate, err = admit.Build(ctx, a.shift.session, release, false)
+	} else {
+		err = approve.CheckListing(ctx, a.checker, a.wanted)
+	}
 	if errors.Is(err, approve.ErrUnlisted) && a.source.Specific {
 		return nil, a.absence(ecosystem.Ask{Name: a.name}, err)
 	}
 	if err != nil || !a.signs(a.purl) {
 		return nil, err
+	}
+	// The checks may have taken minutes.
+	switch current := a.desk.server.shelf.Load(); {
+	case current.broken != nil:
+		return nil, errBroken
+	case !current.policy.Approval.Admits(a.purl):
+		return nil, problem.Refuse("to admit %s: the policy's admit no longer matches it", a.name)
 	}
 	return admit.SignUnasked(a.shift.session, candidate)
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -35,6 +36,11 @@ var errAuditTooLarge = fmt.Errorf("the limits are %d bytes, %d packages and %d f
 // auditing lets only a few audits at a time be decoded, which takes many times their size in memory.
 var auditing = make(chan struct{}, 2)
 
+// awaitingAudit bounds those that are arriving or waiting too, each of which holds the bytes that its client has sent.
+var awaitingAudit = make(chan struct{}, 16)
+
+var errAuditsBusy = errors.New("the mirror has too many audits in hand; try again")
+
 // audit answers a client's question about advisories from the policy's feed, and reports whether the request was one.
 // No name in it leaves the mirror.
 func (m *server) audit(e *exchange, r *http.Request, path string, signed *policy.Policy) bool {
@@ -44,6 +50,7 @@ func (m *server) audit(e *exchange, r *http.Request, path string, signed *policy
 	}
 	reply, status, err := m.answerAudit(e, r, auditAt(path), signed)
 	if err != nil {
+		_, _ = io.Copy(io.Discard, io.LimitReader(r.Body, maxAuditBody)) // a client that is cut off while it sends reads no answer
 		e.refusal = err
 		reply, _ = json.Marshal(map[string]string{"error": "provgate: nothing was checked: " + text.Line(err.Error())}) // plain values
 	}
@@ -57,16 +64,15 @@ func (m *server) audit(e *exchange, r *http.Request, path string, signed *policy
 func (m *server) answerAudit(
 	e *exchange, r *http.Request, read ecosystem.ReadAudit, signed *policy.Policy,
 ) (reply []byte, status int, err error) {
-	body, err := readAuditBody(r)
-	if err != nil {
-		return nil, statusOfBadAudit(err), err
-	}
 	index, err := awaitIndex(r.Context(), session.FeedOf(m.session, signed))
 	if err != nil {
 		return nil, http.StatusFailedDependency, err
 	}
-	auditing <- struct{}{}
-	defer func() { <-auditing }()
+	body, leave, err := enterAudit(r)
+	if err != nil {
+		return nil, statusOfBadAudit(err), err
+	}
+	defer leave()
 	audit, err := read(body)
 	if err != nil {
 		return nil, statusOfBadAudit(err), err
@@ -88,16 +94,48 @@ func statusOfBadAudit(err error) int {
 	if errors.Is(err, errAuditTooLarge) {
 		return http.StatusRequestEntityTooLarge
 	}
+	if errors.Is(err, errAuditsBusy) {
+		return http.StatusTooManyRequests
+	}
 	return http.StatusBadRequest
 }
 
-func readAuditBody(r *http.Request) (body []byte, err error) {
-	content := io.LimitReader(r.Body, maxAuditBody+1)
+// enterAudit returns a request's body once it is its turn, which lasts until leave is called.
+// A slow client holds no turn, and nothing is unpacked without one.
+func enterAudit(r *http.Request) (body []byte, leave func(), err error) {
+	select {
+	case awaitingAudit <- struct{}{}:
+		defer func() { <-awaitingAudit }()
+	default:
+		return nil, nil, errAuditsBusy
+	}
+	if body, err = readAuditBody(r.Body); err != nil {
+		return nil, nil, err
+	}
+	select {
+	case auditing <- struct{}{}:
+	case <-r.Context().Done():
+		return nil, nil, r.Context().Err()
+	}
+	leave = func() { <-auditing }
 	if strings.EqualFold(r.Header.Get("Content-Encoding"), "gzip") {
-		if content, err = gzip.NewReader(content); err != nil {
-			return nil, err
+		if body, err = inflate(body); err != nil {
+			leave()
+			return nil, nil, err
 		}
 	}
+	return body, leave, nil
+}
+
+func inflate(packed []byte) ([]byte, error) {
+	content, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	return readAuditBody(content)
+}
+
+func readAuditBody(content io.Reader) (body []byte, err error) {
 	if body, err = io.ReadAll(io.LimitReader(content, maxAuditBody+1)); len(body) > maxAuditBody {
 		return nil, errAuditTooLarge
 	}

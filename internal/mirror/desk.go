@@ -37,6 +37,8 @@ type desk struct {
 	flights singleflight.Group
 	// outOfReach holds when a source of each ecosystem last failed a telling.
 	outOfReach sync.Map
+	// fileHosts holds each fileHost that a source's index has shown.
+	fileHosts sync.Map
 
 	mu    sync.Mutex
 	shift *shift
@@ -146,6 +148,9 @@ func (v *visit) begin(name string) (err error) {
 		return err
 	}
 	e := v.exchange
+	if e.proxied != "" && !v.isAtSource(e.proxied) {
+		return errOtherHost
+	}
 	e.private = e.private || e.section.isPrivate(manifest.Package{Source: v.source.URL})
 	if e.private && e.client == "" {
 		return errTakesToken

@@ -75,6 +75,8 @@ type lease struct {
 	leaseNote
 	// inherited says that somebody may have worked on the artifact before, and published it.
 	inherited bool
+	// published says that its holder has, or may have.
+	published bool
 
 	notes objects.Store
 	path  string
@@ -150,9 +152,29 @@ func (l *lease) rewrite(ctx context.Context, holder string, next leaseNote) {
 	}
 }
 
+// release leaves a note only if that tells other replicas of an approval or a proposal, so that a refused name leaves nothing.
 func (l *lease) release(ctx context.Context) {
-	if l.stop != nil {
-		l.stop()
-		l.rewrite(context.WithoutCancel(ctx), l.Holder, leaseNote{Proposal: l.Proposal})
+	if l.stop == nil {
+		return
 	}
+	l.stop()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
+	defer cancel()
+	var found leaseNote
+	_, err := readNote(ctx, l.notes, l.path, &found)
+	spent := err == nil && found.Holder == l.Holder && !l.published && l.Proposal == ""
+	if !spent || objects.Delete(ctx, l.notes, l.path) != nil {
+		l.rewrite(ctx, l.Holder, leaseNote{Proposal: l.Proposal})
+	}
+}
+
+// peekLease returns a lease that is not held, for work that needs none.
+func peekLease(ctx context.Context, notes objects.Store, key string) *lease {
+	var found leaseNote
+	tag, err := readNote(ctx, notes, notePath("leases", key), &found)
+	l := &lease{inherited: err == nil && tag != objects.Absent}
+	if isQueueID().MatchString(found.Proposal) {
+		l.Proposal = found.Proposal
+	}
+	return l
 }

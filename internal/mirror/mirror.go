@@ -121,7 +121,9 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 		return err
 	}
 	if o.Queue != "" {
-		m.queueHandler = m.shelf.Load().queue.Handler()
+		m.queueHandler = m.shelf.Load().queue.Handler(func(proposal, link []byte) (bool, error) {
+			return admit.Vet(m.shelf.Load().repo, proposal, link)
+		})
 	}
 	if m.desk, err = newDesk(m); err != nil {
 		return err

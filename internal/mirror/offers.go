@@ -134,6 +134,7 @@ func (v *visit) offer(ctx context.Context, ask ecosystem.Ask, lastResort bool) (
 		defer cancel()
 		offer, err := approve.OfferAtMirror(ctx, v.checker, ask, lastResort)
 		if err == nil {
+			v.noteFileHosts(offer)
 			offer.Addresses = nil // a mirror knows an artifact by its path
 			known.keep(key, offer)
 		}

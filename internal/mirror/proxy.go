@@ -15,6 +15,8 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/gate"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
 )
 
 // Some tools write full addresses in their lockfiles, and fetch from nowhere else. They can take the mirror for a proxy.
@@ -118,4 +120,31 @@ func (s *shelf) sectionAt(address string) (found *section, base, rest string) {
 		}
 	}
 	return nil, "", ""
+}
+
+var errOtherHost = problem.Refuse("to ask for what is not approved: the address is at another host than the name's source").
+	Hint("to approve it: run provgate approve in the project that locks it")
+
+// A fileHost is an origin at which a source keeps files.
+type fileHost struct{ source, origin string }
+
+func (v *visit) noteFileHosts(offer *ecosystem.Offer) {
+	for address := range offer.Addresses {
+		v.desk.fileHosts.Store(fileHost{v.source.URL, upstream.Origin(address)}, true)
+	}
+	for _, omitted := range offer.Omitted {
+		v.desk.fileHosts.Store(fileHost{v.source.URL, upstream.Origin(omitted.URL)}, true)
+	}
+}
+
+// isAtSource reports whether an address is at the name's source, or where that is known to keep files.
+// A name at any other host may be a private one, which the source must neither hear of nor answer with a namesake.
+func (v *visit) isAtSource(address string) bool {
+	origin := upstream.Origin(address)
+	if origin == "" {
+		return false
+	}
+	_, shown := v.desk.fileHosts.Load(fileHost{v.source.URL, origin})
+	liesThere := func(p *manifest.Package) bool { return p.Source == v.source.URL && upstream.Origin(p.URL) == origin }
+	return shown || origin == upstream.Origin(v.source.URL) || slices.ContainsFunc(v.exchange.section.packages, liesThere)
 }

@@ -20,6 +20,8 @@ func (m *server) queueLocation(signed *policy.Policy) string {
 		return m.Queue
 	case queue.AtMirror(signed.Queue):
 		return ""
+	case len(m.Manifests) > 0 && !m.Admit:
+		return "" // it serves only those, so it has no use for requests
 	}
 	return signed.Queue
 }
@@ -35,10 +37,10 @@ func (m *server) openQueue(signed *policy.Policy) (waiting *queue.Queue, err err
 	return waiting, err
 }
 
-// serveQueue is only for clients that may ask, even to read: a proposal names private packages.
+// serveQueue is only for tokens that may ask, even to read: a proposal names private packages.
 func (m *server) serveQueue(e *exchange, r *http.Request) {
 	switch {
-	case !e.may(scopeAsk) && e.client == "":
+	case e.client == "":
 		demandToken(e)
 	case !e.may(scopeAsk):
 		http.Error(e, "provgate: the queue takes a token with the scope ask", http.StatusForbidden)

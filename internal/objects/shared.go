@@ -188,3 +188,12 @@ func (f sharedFolder) Delete(_ context.Context, name string) error {
 	}
 	return nil
 }
+
+// Delete removes a file from a store that [Open] returned. It succeeds if the file is gone already.
+func Delete(ctx context.Context, s Store, name string) error {
+	if remote, isRemote := s.(*web); isRemote {
+		return sharedWeb{web: remote}.Delete(ctx, name)
+	}
+	path := filepath.Join(string(s.(folder)), filepath.Clean("/"+name))
+	return sharedFolder(filepath.Dir(path)).Delete(ctx, path)
+}

@@ -18,6 +18,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -193,6 +194,19 @@ func (q *Queue) files(ctx context.Context, prefix string) ([]objects.Listed, err
 // Proposal returns the bytes that an id stands for.
 func (q *Queue) Proposal(ctx context.Context, id string) ([]byte, error) {
 	return q.read(ctx, id+proposalSuffix)
+}
+
+// Begins reports whether a proposal starts with the given text, and reads no more of it.
+func (q *Queue) Begins(ctx context.Context, id, start string) (bool, error) {
+	content, _, err := q.store.Get(ctx, id+proposalSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, q.failed(err)
+	}
+	defer content.Close()
+	found, err := io.ReadAll(io.LimitReader(content, int64(len(start))))
+	return string(found) == start, err
 }
 
 // Links returns an entry's links, by their ids. Nobody has verified them. Garbage is returned as nil.

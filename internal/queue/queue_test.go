@@ -24,7 +24,7 @@ func must[T any](value T, err error) T {
 func TestWritersAtOnceLoseNoLink(t *testing.T) {
 	dir := t.TempDir()
 	defer syscall.Umask(syscall.Umask(0o077))
-	server := httptest.NewServer(must(Open(dir)).Handler())
+	server := httptest.NewServer(must(Open(dir)).Handler(takeAll))
 	defer server.Close()
 	var writers sync.WaitGroup
 	for i := range 20 {
@@ -85,7 +85,7 @@ func TestMirrorsClientCanOnlyAdd(t *testing.T) {
 		{http.MethodPut, linkName(id, id), strings.Repeat("x", MaxLink+1), http.StatusRequestEntityTooLarge},
 	} {
 		answer := httptest.NewRecorder()
-		q.Handler().ServeHTTP(answer, httptest.NewRequest(c.method, Path+c.name, strings.NewReader(c.body)))
+		q.Handler(takeAll).ServeHTTP(answer, httptest.NewRequest(c.method, Path+c.name, strings.NewReader(c.body)))
 		if answer.Code != c.status {
 			t.Errorf("%s %s: %d, want %d", c.method, c.name, answer.Code, c.status)
 		}
@@ -113,9 +113,58 @@ func TestMirrorListsMoreThanAPage(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	server := httptest.NewServer(must(Open(dir)).Handler())
+	server := httptest.NewServer(must(Open(dir)).Handler(takeAll))
 	defer server.Close()
 	if entries := must(must(Open(server.URL)).List(t.Context())); len(entries) != pageSize+5 {
 		t.Errorf("it lists %d of %d", len(entries), pageSize+5)
+	}
+}
+
+func takeAll(_, _ []byte) (bool, error) { return false, nil }
+
+func TestFullQueueTakesOnlyWhatIsSigned(t *testing.T) {
+	dir := t.TempDir()
+	handler := must(Open(dir)).Handler(func(proposal, link []byte) (bool, error) {
+		if string(link) == "forged" {
+			return false, ErrGarbage
+		}
+		return string(proposal) == "signed", nil
+	})
+	put := func(name, body string, want int) {
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPut, Path+name, strings.NewReader(body)))
+		if answer.Code != want {
+			t.Errorf("%s: got %d, want %d", body, answer.Code, want)
+		}
+	}
+	first := ID([]byte("first"))
+	put(first+proposalSuffix, "first", http.StatusOK)
+	put(linkName(first, ID([]byte("forged"))), "forged", http.StatusBadRequest)
+	if err := os.Truncate(filepath.Join(dir, first+proposalSuffix), fullBytes); err != nil {
+		t.Fatal(err)
+	}
+	put(ID([]byte("second"))+proposalSuffix, "second", http.StatusRequestEntityTooLarge)
+	put(ID([]byte("signed"))+proposalSuffix, "signed", http.StatusOK)
+}
+
+// A pieceWriter notes the largest piece that it is handed.
+type pieceWriter struct {
+	http.ResponseWriter
+	largest, total int
+}
+
+func (w *pieceWriter) Write(p []byte) (int, error) {
+	w.largest = max(w.largest, len(p))
+	w.total += len(p)
+	return len(p), nil
+}
+
+func TestProposalIsServedInPieces(t *testing.T) {
+	q := must(Open(t.TempDir()))
+	id := must(q.Add(t.Context(), make([]byte, 1<<20)))
+	w := &pieceWriter{ResponseWriter: httptest.NewRecorder()}
+	q.Handler(takeAll).ServeHTTP(w, httptest.NewRequest(http.MethodGet, Path+id+proposalSuffix, nil))
+	if w.total != 1<<20 || w.largest > 64<<10 {
+		t.Errorf("%d bytes, of which %d at once", w.total, w.largest)
 	}
 }

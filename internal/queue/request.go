@@ -41,6 +41,14 @@ func (q *Queue) Ask(ctx context.Context, request Request) (string, error) {
 	if err != nil || !matches(request.ID()+requestSuffix, encoded) {
 		return "", problem.Fail("%q cannot be asked for: it is no purl", request.PURL)
 	}
+	asked, err := q.files(ctx, requestMark)
+	if err != nil {
+		return "", err
+	}
+	// They must leave room for proposals.
+	if len(asked) >= fullFiles/2 {
+		return "", problem.Fail("the queue is full: it has %d requests", len(asked))
+	}
 	return request.ID(), q.put(ctx, request.ID()+requestSuffix, encoded)
 }
 

@@ -44,15 +44,16 @@ func (s *Stub) Stands(r *Repository) error {
 	if signed < threshold {
 		return fmt.Errorf("%w %s: %w", manifest.ErrRefused, s.summary.Name, manifest.ErrTooFewApprovers)
 	}
-	if r.now.After(s.summary.Expires) {
-		return fmt.Errorf("%w %s: %w on %s", manifest.ErrRefused, s.summary.Name, manifest.ErrExpired, s.summary.Expires.Format(time.DateOnly))
-	}
+	// This comes first, since what has only expired may be approved again unasked.
 	revocations, err := r.rules.revocations()
 	if err != nil {
 		return err
 	}
 	if err := revocations.Manifest(s); err != nil {
 		return err
+	}
+	if r.now.After(s.summary.Expires) {
+		return fmt.Errorf("%w %s: %w on %s", manifest.ErrRefused, s.summary.Name, manifest.ErrExpired, s.summary.Expires.Format(time.DateOnly))
 	}
 	r.expires.advance(s.summary.Expires)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -20,6 +21,8 @@ type Access struct {
 	// Logins are like Credentials, but may be for any host that the user knows. They go to no address that a project gives.
 	// One whose host has no port is also for a source on any port of that host, as in a netrc file.
 	Logins map[string]string
+	// Hearsay lists the origins of sources that only a mirror has named. They get no credential or certificate, nor does what they point to.
+	Hearsay []string
 	// Headers has the values of Credentials that stand for a set of headers, such as GitLab's Job-Token.
 	Headers map[string]textproto.MIMEHeader
 	// Certificates maps the same prefixes to a client certificate.
@@ -38,6 +41,15 @@ func (a Access) HeadersOf(credential string) textproto.MIMEHeader {
 		return headers
 	}
 	return textproto.MIMEHeader{"Authorization": {credential}}
+}
+
+// Origin returns an address's scheme, host and port, or "" if it has none.
+func Origin(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host)
 }
 
 // roots returns nil for the system's, which are then read only when a certificate is checked.

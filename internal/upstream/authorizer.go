@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzhttp"
@@ -43,6 +44,9 @@ func (a authorizer) RoundTrip(r *http.Request) (*http.Response, error) {
 	source, err := url.Parse(cmp.Or(request.Source, request.URL))
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(a.Hearsay, Origin(source.String())) || slices.Contains(a.Hearsay, Origin(r.URL.String())) {
+		return a.transports[""].RoundTrip(r)
 	}
 	addresses := []string{addressOf(r.URL)}
 	atSource := source.Scheme == r.URL.Scheme && strings.EqualFold(source.Host, r.URL.Host)

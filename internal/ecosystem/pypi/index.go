@@ -203,6 +203,7 @@ func (r *registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, 
 		if err := judge(pin.Package); err != nil {
 			entry, _ := json.Marshal(file, ecosystem.Lenient) // it was read from JSON or from text
 			pin.Listing = string(entry)
+			pin.URL = file.URL
 			offer.Omit(pin.Package, err)
 			continue
 		}
