@@ -75,7 +75,7 @@ func TestEvidenceIsVerifiedAndNeverOverstated(t *testing.T) {
 	claimed := n.public.Publish(pkg{Name: "claimed", Dist: JSON{"attestations": JSON{}, "signatures": []JSON{{"keyid": "SHA256:other", "sig": "AAAA"}}}})
 	n.lock(n.release("@acme/left", "1.0.0", acme), n.release("signed", "1.0.0", ""), claimed)
 	n.pg("approve", "--yes").ok().says("3 pinned, 2 signed by the registry, 1 attested")
-	n.pg("why", "@acme/left").ok().prints("pinned, registry, attested", "SHA256:test", "repository "+acme, "workflow   "+acme+"/release.yml", "sha512:", "by key ", "needed by  app")
+	n.pg("why", "@acme/left").ok().prints("pinned, registry, attested", "SHA256:test", "repository "+acme, "workflow   "+acme+"/release.yml", "sha512:", "by ed25519:", "needed by  app")
 	n.pg("why", "claimed").ok().prints("evidence   pinned\n")
 }
 

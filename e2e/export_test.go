@@ -123,7 +123,7 @@ func TestExportBringsRevocationsAndNoRollback(t *testing.T) {
 	w.pg("approve", "--yes").ok()
 	exportBundle(w, "../old.tar", "--all")
 	w.pg("revoke", "--reason", "stolen token", "pkg:npm/left@1.0.0").ok()
-	w.pg("store", "export", "--all", "../new.tar").ok().says("left out", "1 manifest and 1 artifact", "its trust files expire on")
+	w.pg("store", "export", "--all", "../new.tar").ok().says("left out some artifacts of app", "stolen token", "2 manifests and 1 artifact", "its trust files expire on")
 
 	gapped := replicaMachine(w, "gapped")
 	gapped.pg("store", "import", "../old.tar", "--root", root).ok()

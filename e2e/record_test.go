@@ -35,7 +35,7 @@ func TestRecordingLeavesNpmsOwnFilesAndNothingElse(t *testing.T) {
 	w.absent("planted")
 	w.publish("loose")
 	w.pg("approve", "--yes", "--", "npm", "install", "--no-save", "loose").ok().says("not approved: loose")
-	w.sameFilesAsNpm("npm", "uninstall", "left").says("2 removed")
+	w.sameFilesAsNpm("npm", "uninstall", "left").says(needsNoSignature)
 	if w.read("README") != "a project\n" {
 		t.Fatal("a file that declares nothing came back")
 	}

@@ -105,6 +105,9 @@ func gather(s *session.Session, keys []string, report *Report) (artifacts []arti
 		} else if err != nil {
 			return nil, err
 		}
+		if _, refusal := s.Repo.Manifest(key); refusal != nil {
+			s.UI.Notice("left out some artifacts of %s: %v", verified.Summary().Name, refusal)
+		}
 		fetcher := s.Sources.Downloads()
 		if eco, unknown := all.Named(verified.Summary().Ecosystem); unknown == nil {
 			fetcher, err = s.Sources.Packages(eco, s.Project.Dir)
