@@ -204,7 +204,7 @@ func TestMemberWorksOnWhileTheRepositoryIsDown(t *testing.T) {
 
 func TestStatusWarnsBeforeAnythingExpires(t *testing.T) {
 	w := newWorld(t)
-	w.pg("trust", "init", w.root+"/www").ok().says("every member needs").never("expires on")
+	w.pg("trust", "init", w.root+"/www").ok().says("must upgrade").never("expires on")
 	w.redate(w.root+"/www", w.state+"/keys/online.key", 24*time.Hour)
 	w.refresh().ok()
 	w.pg("trust", "status").ok().says("warning: ", "trust renew")

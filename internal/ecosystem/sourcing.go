@@ -2,10 +2,12 @@ package ecosystem
 
 import (
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/upstream"
 )
 
@@ -61,7 +63,26 @@ func (c *Config) Behind(mirror string, told Sourcing, stated []policy.Source) *C
 	}
 	next.Settings = maps.Clone(c.Settings)
 	next.Hearsay = c.hearsay(told, stated)
+	for _, origin := range next.Hearsay {
+		if c.wouldExpose(origin) {
+			next.Fail("a source that "+mirror+" names", problem.Fail("your login for its host would go to %s, which you have not named", origin).
+				Hint("if that address is right, name it in the policy with a source block"))
+		}
+	}
 	return next
+}
+
+// wouldExpose reports whether a run, which knows nothing of the mirror, would send a source a credential in the clear or at another port.
+func (c *Config) wouldExpose(origin string) bool {
+	u, err := url.Parse(origin)
+	if err != nil {
+		return false
+	}
+	isFor := func(credentials map[string]string, host string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(credentials)), func(key string) bool { return strings.HasPrefix(key, "//"+host+"/") })
+	}
+	inTheClear := u.Scheme == "http" && (isFor(c.Credentials, u.Host) || isFor(c.Logins, u.Host))
+	return inTheClear || (u.Port() != "" && isFor(c.Logins, u.Hostname()))
 }
 
 func (c *Config) hearsay(told Sourcing, stated []policy.Source) (origins []string) {

@@ -20,7 +20,11 @@ func TestMirrorCannotDirectACredential(t *testing.T) {
 	config.Logins["//127.0.0.1/"] = "secret"
 	told := Sourcing{Version: 1, Sources: map[string]string{EveryName: other.URL}}
 	for want, stated := range map[string][]policy.Source{"": nil, "secret": {{URL: other.URL}}} {
-		client := upstream.New(config.Behind(mirror, told, stated).Access, false)
+		behind := config.Behind(mirror, told, stated)
+		if refused := behind.Err != nil; refused != (stated == nil) {
+			t.Errorf("with the sources %v, approving fails with %v", stated, behind.Err)
+		}
+		client := upstream.New(behind.Access, false)
 		got, err := client.Bytes(t.Context(), upstream.Request{URL: other.URL + "/left", Source: other.URL, Limit: 100})
 		if err != nil || string(got) != want {
 			t.Errorf("it was sent %q, want %q: %v", got, want, err)
