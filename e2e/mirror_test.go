@@ -201,6 +201,7 @@ func TestMirrorKeepsPrivatePackagesForTokens(t *testing.T) {
 	w := newWorld(t)
 	private := w.registry()
 	w.npmrc("@acme:registry=" + private.URL)
+	w.policy(`approval { reuse = "lockfile" }`) // so that a public package falls with a private one
 	w.mirrorApproves(private.Publish(pkg{Name: "@acme/billing"}), w.publish("left"))
 	w.serveMirror().ask(mirrorTarball("@acme/billing")).exits(401)
 	m := w.serveMirror(append(w.mirrorTokens(), "--anonymous")...)
