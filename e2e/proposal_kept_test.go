@@ -43,20 +43,9 @@ func TestProposalOfTheFirstReleaseIsSignedAndPublished(t *testing.T) {
 	w.pg("trust", "publish", proposal).ok()
 	w.loads("left").ok()
 
-	// A proposal can be signed for 30 days, and the registry here has only just published the package. So its dates must move.
-	published := publishedAt(w.colleague("alone"))
+	// A proposal can be signed for 30 days, so its own dates must move.
 	w.signs(w.forge(proposal, func(m *manifest.Manifest) {
 		m.Created = time.Now().UTC()
 		m.Expires = m.Created.Add(1752000 * time.Hour).Truncate(time.Second)
-		m.Packages[0].Published = published
 	})).ok().says("signed and published")
-}
-
-// publishedAt returns the date that an approval gives the project's only package.
-func publishedAt(w *world) time.Time {
-	w.pg("approve", "--yes").ok()
-	w.pg("status", "--export", w.root+"/exported").ok()
-	m, err := manifest.Decode([]byte(w.read(w.root + "/exported/manifest.json")))
-	w.check(err)
-	return m.Packages[0].Published
 }
