@@ -20,6 +20,8 @@ type Member struct {
 	Content []byte
 	// Files has every regular file of the same archive, by name, as it was before any normalisation.
 	Files map[string]FileSum
+	// Read returns one of Files as it was, if any normalisation applies to it. Else it returns nil.
+	Read func(name string) []byte
 }
 
 // A FileSum identifies a file's content.

@@ -52,6 +52,8 @@ type Checkout struct {
 	Folder string
 	// Name and Version are those of the release. They are valid in the ecosystem, and still must be quoted for a shell.
 	Name, Version string
+	// File is the name of the published file, where a release has several.
+	File string
 	// Released is when the source published it. The gate offers no package that is younger.
 	Released time.Time
 	// Tools are those of the Claims.
