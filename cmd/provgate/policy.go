@@ -41,12 +41,13 @@ func printDocument(document string) {
 	}
 }
 
-func loadPolicy(path string) ([]byte, *policy.Policy, error) {
+// loadPolicy returns a file's text, and the policy that signing it would put in force.
+func loadPolicy(s *session.Session, path string) ([]byte, *policy.Policy, error) {
 	loaded, err := policy.Load(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	parsed, err := policy.Parse(path, loaded)
+	parsed, err := policy.Parse(path, policy.MarkRebuilds(loaded, s.Policy))
 	return loaded, parsed, err
 }
 
@@ -59,7 +60,7 @@ func policyCheck(a *app) *cobra.Command {
 			if len(args) == 0 {
 				return a.reportDifferences(nil, "the policy in force is valid")
 			}
-			_, parsed, err := loadPolicy(a.path(args[0]))
+			_, parsed, err := loadPolicy(s, a.path(args[0]))
 			if err != nil {
 				return err
 			}
@@ -73,7 +74,7 @@ func policyApply(a *app) *cobra.Command {
 		Use: "apply FILE", Short: "Sign a policy file in place of the current policy, and list which rights widened",
 		Example: "  provgate policy apply sandbox.hcl", Args: cobra.ExactArgs(1),
 		RunE: a.signing(func(_ *cobra.Command, s *session.Session, args []string) error {
-			loaded, _, err := loadPolicy(a.path(args[0]))
+			loaded, _, err := loadPolicy(s, a.path(args[0]))
 			if err != nil {
 				return err
 			}

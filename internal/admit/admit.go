@@ -20,6 +20,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -82,7 +83,11 @@ func expiry(signed *policy.Policy, created time.Time) time.Time {
 // Sign signs and publishes a candidate to which the user has agreed.
 // In a team it may only write a proposal, and [Proposed] then reports the error.
 func Sign(s *session.Session, c *Candidate) error {
-	if err := propose(s, c.manifest.Name, s.Adopt(s.Repo.Approve(&c.manifest)), c); err != nil {
+	outcome := s.Adopt(s.Repo.Approve(&c.manifest))
+	if pending, isPending := errors.AsType[*trust.Pending](outcome); isPending {
+		outcome = carryRebuilds(s, pending, &c.manifest)
+	}
+	if err := propose(s, c.manifest.Name, outcome, c); err != nil {
 		return err
 	}
 	if c.checker == nil {

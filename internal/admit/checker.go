@@ -1,13 +1,13 @@
 package admit
 
 import (
+	"context"
 	"errors"
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/internal/verify"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -77,6 +77,8 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Option
 	o.Lockfile = lock.File
 	o.HistoryDir = s.Dirs.History()
 	o.CacheDir = s.Dirs.Indexes(lock.Ecosystem.Name())
-	o.Rebuilds = func(digest manifest.Digest) ([]manifest.Evidence, error) { return verify.Rebuilds(s, digest) }
+	o.Rebuilds = func(ctx context.Context, pkg manifest.Package) ([]manifest.Evidence, error) {
+		return Rebuilds(ctx, s, pkg, s.Policy.RebuildDemand(pkg.PURL))
+	}
 	return approve.New(o)
 }

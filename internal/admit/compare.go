@@ -91,10 +91,7 @@ func (c *Candidate) concede(ctx context.Context, signed *policy.Policy, own *man
 	if plausibleDate(signed, *own, claimed.Published, c.manifest.Created) {
 		own.Published = claimed.Published
 	}
-	// The signer may know of more rebuilds than the proposer did.
-	own.Evidence = slices.DeleteFunc(slices.Clone(own.Evidence), func(e manifest.Evidence) bool {
-		return e.Kind == manifest.Rebuilt && !slices.Contains(claimed.Evidence, e)
-	})
+	own.Evidence = concedeRebuilds(own.Evidence, claimed.Evidence)
 	// An approval of another lockfile, which the proposer has not seen, may have given it more aliases and a SHA-1.
 	locked := c.locked[own.PURL]
 	lacks := func(alias string) bool { return alias != own.URL && !slices.Contains(claimed.Aliases, alias) }
@@ -113,6 +110,23 @@ func (c *Candidate) concede(ctx context.Context, signed *policy.Policy, own *man
 	var err error
 	own.Scripts, err = c.checker.ScriptsIn(ctx, *own)
 	return err
+}
+
+// concedeRebuilds allows for a signer who knows of more rebuilds than the proposer did, and has learnt of them in another order.
+func concedeRebuilds(own, claimed []manifest.Evidence) (conceded []manifest.Evidence) {
+	known := slices.DeleteFunc(slices.Clone(claimed), func(e manifest.Evidence) bool {
+		return e.Kind != manifest.Rebuilt || !slices.Contains(own, e)
+	})
+	for _, e := range own {
+		switch {
+		case e.Kind != manifest.Rebuilt:
+			conceded = append(conceded, e)
+		case slices.Contains(claimed, e) && len(known) > 0:
+			conceded = append(conceded, known[0])
+			known = known[1:]
+		}
+	}
+	return conceded
 }
 
 // plausibleDate bounds a date that comes from a clock. The package is old enough by the signer's own date in any case.

@@ -72,7 +72,7 @@ func ApplyPolicy(s *session.Session, text []byte) ([]policy.Difference, error) {
 		if !bytes.Equal(current, opened) {
 			return nil, problem.Fail("the signed policy was changed meanwhile").Hint("look at it again: provgate policy show")
 		}
-		return text, nil
+		return policy.MarkRebuilds(text, s.Policy), nil
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 type Wish struct {
 	// Consent says that the user has agreed beforehand, with --yes or --approve.
 	Consent bool
-	// Afresh resolves a project that keeps no lockfile again, though it is approved.
+	// Afresh resolves a project that keeps no lockfile again, though it is approved, and records the rebuilds that an approval lacks.
 	Afresh bool
 	// Own gives a lockfile an approval of its own, though others cover it.
 	Own bool
@@ -77,6 +77,7 @@ func (r *round) consider(ctx context.Context, slot int) error {
 	key, verified, err := r.lookup(ctx, lock)
 	r.slots[slot].Manifest = verified
 	afresh := err == nil && (r.Afresh && (lock.Declared || lock.Standalone) || r.Own && trust.IsCovered(s.Repo, key))
+	afresh = afresh || (r.Afresh && lacksRebuilds(s, key, err))
 	switch {
 	case !afresh && !needsApproval(s, key, err, r.Consent):
 		return err

@@ -43,6 +43,9 @@ func Countersign(ctx context.Context, s *session.Session, file string, consent b
 	if err != nil {
 		return "", problem.Fail("%s: %w", file, err)
 	}
+	if err := receiveRebuilds(ctx, s, raw, proposed); err != nil {
+		return "", err
+	}
 	change, err := admission{session: s, consent: consent, proposed: proposed.Created}.confirm(ctx, proposed)
 	if err != nil {
 		return "", err

@@ -46,6 +46,9 @@ func signQueued(ctx context.Context, s *session.Session, id string, consent bool
 		return signRequest(ctx, s, q, one, consent)
 	}
 	proposed := one.assessment.Manifest
+	if err := receiveRebuilds(ctx, s, one.assessment.Proposal, proposed); err != nil {
+		return "", err
+	}
 	change, err := admission{session: s, consent: consent, proposed: proposed.Created, carried: one.parcel}.confirm(ctx, proposed)
 	if err != nil {
 		return "", err

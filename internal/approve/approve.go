@@ -53,8 +53,8 @@ type Options struct {
 	FirstSeen func(digest manifest.Digest, here time.Time) time.Time
 	// RunsNoProjectCode keeps such a checker from a resolver that would, since its command only reports.
 	RunsNoProjectCode bool
-	// Rebuilds returns the evidence of those who have rebuilt an artifact.
-	Rebuilds func(manifest.Digest) ([]manifest.Evidence, error)
+	// Rebuilds returns a package's evidence, with that of all who are known to have rebuilt it.
+	Rebuilds func(context.Context, manifest.Package) ([]manifest.Evidence, error)
 }
 
 // A Progress hears how many pins have been checked.

@@ -82,7 +82,7 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 		return []error{err}
 	}
 	group, problems = i.screen(ctx, group)
-	unknown := slices.DeleteFunc(slices.Clone(group), i.recall)
+	unknown := slices.DeleteFunc(slices.Clone(group), func(pin *ecosystem.Pin) bool { return i.recall(ctx, pin) })
 	if len(unknown) > 0 && unknown[0].Registry {
 		earlier := i.earlierVersions(unknown[0])
 		for _, pin := range unknown {
@@ -119,8 +119,8 @@ func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (pro
 	return problems
 }
 
-// recall takes the facts of an earlier approval of the same bytes from the same source.
-func (i *inspector) recall(pin *ecosystem.Pin) bool {
+// recall takes the facts of an earlier approval of the same bytes from the same source, and adds the rebuilds since.
+func (i *inspector) recall(ctx context.Context, pin *ecosystem.Pin) bool {
 	past, known := i.history.Packages[pin.PURL]
 	// Some lockfiles give a file's digest and not its name.
 	for _, other := range i.history.versions(i.Ecosystem.Name(), pin.Name) {
@@ -145,7 +145,8 @@ func (i *inspector) recall(pin *ecosystem.Pin) bool {
 	if i.checkedOutOtherwise(past.Package) {
 		return false
 	}
-	if i.Repo.Check(past.Package) != nil {
+	var err error
+	if past.Evidence, err = i.Rebuilds(ctx, past.Package); err != nil || i.Repo.Check(past.Package) != nil {
 		return false // the source may have the evidence that the policy now wants
 	}
 	for _, alias := range pin.Aliases {

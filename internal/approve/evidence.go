@@ -16,7 +16,8 @@ import (
 
 // weighEvidence verifies what the source claims, and refuses a package that has less provenance than it had.
 func (i *inspector) weighEvidence(ctx context.Context, pin *ecosystem.Pin) (err error) {
-	if pin.Evidence, err = i.Rebuilds(pin.Digest); err != nil || !pin.Registry {
+	pin.Evidence = nil
+	if pin.Evidence, err = i.Rebuilds(ctx, pin.Package); err != nil || !pin.Registry {
 		return err
 	}
 	claimed, err := i.registry.Attest(ctx, pin)

@@ -3,8 +3,11 @@
 package chain
 
 import (
+	"bytes"
 	"crypto"
+	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	intoto "github.com/in-toto/in-toto-golang/in_toto"
@@ -18,6 +21,10 @@ const (
 	Build   = "build"
 	Rebuild = "rebuild"
 )
+
+// FetchedRebuild is the predicate type of the evidence for a link that is Fetched.
+// The repository in any other rebuild's evidence is the word of a checkout, or of whoever gave the commit's ID.
+const FetchedRebuild = "https://github.com/provgate/provgate/rebuild/v1"
 
 // source is the one material of a build.
 const source = "source"
@@ -54,8 +61,10 @@ type Product struct {
 	Name    string
 	Digests []manifest.Digest
 	Source  manifest.Digest
-	// Repository, Commit and Verdict are for people; no rule looks at them.
+	// No rule of a layout looks at the rest.
 	Repository, Commit, Verdict string
+	// Fetched says that the signer's provgate got the commit from the repository's branches or tags.
+	Fetched bool
 }
 
 // SignLink returns a link for one step, and the name that in-toto gives its file.
@@ -68,11 +77,15 @@ func SignLink(step string, p Product, key crypto.Signer) (name string, link []by
 	if err != nil {
 		return "", nil, err
 	}
+	byProducts := map[string]any{"repository": p.Repository, "commit": p.Commit, "verdict": p.Verdict}
+	if p.Fetched {
+		byProducts["fetched"] = true
+	}
 	link, err = metablock.Sign(intoto.Link{
 		Type: "link", Name: step, Command: []string{}, Environment: map[string]any{},
 		Materials:  map[string]intoto.HashObj{source: {p.Source.Algorithm(): p.Source.Hex()}},
 		Products:   map[string]intoto.HashObj{p.Name: hashes},
-		ByProducts: map[string]any{"repository": p.Repository, "commit": p.Commit, "verdict": p.Verdict},
+		ByProducts: byProducts,
 	}, key)
 	return fmt.Sprintf(intoto.LinkNameFormat, step, signer.KeyID), link, err
 }
@@ -107,6 +120,7 @@ func ReadLink(raw []byte, artifact manifest.Digest, keys []crypto.PublicKey) *Li
 	for key, into := range map[string]*string{"repository": &link.Repository, "commit": &link.Commit, "verdict": &link.Verdict} {
 		*into, _ = signed.ByProducts[key].(string)
 	}
+	link.Fetched, _ = signed.ByProducts["fetched"].(bool)
 	for _, link.Signer = range keys {
 		if key, err := metablock.Key(link.Signer); err == nil && block.VerifySignature(key) == nil {
 			link.File = fmt.Sprintf(intoto.LinkNameFormat, link.Step, key.KeyID)
@@ -114,4 +128,37 @@ func ReadLink(raw []byte, artifact manifest.Digest, keys []crypto.PublicKey) *Li
 		}
 	}
 	return nil
+}
+
+// Subject returns the SHA-256 of the artifact that a link claims to be about, or "". It verifies nothing.
+func Subject(raw []byte) manifest.Digest {
+	_, signed, _ := metablock.Read[intoto.Link](raw) // what is no link has no products
+	for _, hashes := range signed.Products {
+		if digest, err := manifest.ParseDigest("sha256:" + hashes["sha256"]); err == nil {
+			return digest
+		}
+	}
+	return ""
+}
+
+// AsWritten reports whether a link is byte for byte what [SignLink] would return. Anybody can make other spellings that verify too.
+func AsWritten(raw []byte) bool {
+	block, _, err := metablock.Read[intoto.Link](raw)
+	if err != nil || len(block.Signatures) != 1 {
+		return false
+	}
+	block.Signatures[0] = intoto.Signature{KeyID: block.Signatures[0].KeyID, Sig: strings.ToLower(block.Signatures[0].Sig)}
+	written, err := json.Marshal(block)
+	return err == nil && bytes.Equal(written, raw)
+}
+
+// KeptName returns the name to keep a link under, given in-toto's. That has only the step and the key,
+// so a rebuild from a fork would replace the one that counts for a repository.
+func KeptName(name string, raw []byte) string {
+	_, signed, _ := metablock.Read[intoto.Link](raw) // what is no link has no by-products
+	if signed.ByProducts["fetched"] != true {
+		return name
+	}
+	origin := manifest.Sum(fmt.Appendf(nil, "%q %q", signed.ByProducts["repository"], signed.ByProducts["commit"]))
+	return fmt.Sprintf("%s.%.16s.link", strings.TrimSuffix(name, ".link"), origin.Hex())
 }

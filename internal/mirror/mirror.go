@@ -123,6 +123,8 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	if o.Queue != "" {
 		m.queueHandler = m.shelf.Load().queue.Handler(func(proposal, link []byte) (bool, error) {
 			return admit.Vet(m.shelf.Load().repo, proposal, link)
+		}, func(link []byte) []manifest.Digest {
+			return admit.VetRebuild(m.shelf.Load().repo, link)
 		})
 	}
 	if m.desk, err = newDesk(m); err != nil {

@@ -2,16 +2,13 @@ package plugin
 
 import (
 	"context"
-	"crypto"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/job"
-	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/oci"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
@@ -116,17 +113,10 @@ func lookUpPackages(s *session.Session, source string, p *accepted) (own manifes
 	return own, err
 }
 
-// judge counts a rebuild for as long as its key is an artifact key.
-func judge(s *session.Session, block policy.Plugin, artifact manifest.Package) error {
-	if block.Rebuilds > 0 {
-		status, err := s.Repo.Status()
-		if err != nil {
-			return err
-		}
-		artifact.Evidence = slices.DeleteFunc(slices.Clone(artifact.Evidence), func(e manifest.Evidence) bool {
-			return e.Kind == manifest.Rebuilt &&
-				!slices.ContainsFunc(status.Holders["artifact"].Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer })
-		})
+// judge holds an artifact against a block, with the evidence that still stands.
+func judge(s *session.Session, block policy.Plugin, artifact manifest.Package) (err error) {
+	if artifact.Evidence, err = trust.StandingEvidence(s.Repo, artifact.Evidence); err != nil {
+		return err
 	}
 	return block.Judge(artifact)
 }

@@ -230,7 +230,10 @@ func (r packageRule) describe(f facts) {
 		f.restrict("%s needs %s evidence", r.pattern, kind)
 	}
 	f.atLeast(r.pattern.String(), r.rebuilds, "rebuild")
-	if r.repository != "" {
+	if r.repositoryByRebuild {
+		r.rebuildDemand().describe(f, r.pattern.String())
+	}
+	if r.repository != "" && r.needsProvenance() {
 		f.restrict("%s must be built from %s", r.pattern, r.repository)
 	}
 	if r.builder != "" {

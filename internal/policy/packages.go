@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -20,6 +19,8 @@ type packageRule struct {
 	rebuilds   int64
 	repository string
 	builder    string
+	// repositoryByRebuild says that rebuilds must name the repository, and that it takes no provenance.
+	repositoryByRebuild bool
 }
 
 // Owner returns the source that the policy gives a name, and the pattern by
@@ -144,17 +145,23 @@ func (r packageRule) judge(pkg manifest.Package) error {
 		return problem.Refuse("%s: the policy for %s requires %w", pkg, r.pattern, problem.Fail(format, args...)).
 			Hint("choose a version that meets it, or change the rule: provgate policy edit")
 	}
+	demand := r.rebuildDemand()
 	for _, kind := range r.evidence {
-		if _, ok := pkg.Find(kind); !ok {
-			return refuse("%s evidence, and it is only %s", kind, strings.Join(EvidenceKinds(pkg), ", "))
+		if _, ok := pkg.Find(kind); ok {
+			continue
 		}
+		lack := fmt.Errorf("%s evidence, and it is only %s", kind, strings.Join(EvidenceKinds(pkg), ", "))
+		if kind == manifest.Rebuilt {
+			lack = withRebuildHints(lack, demand, pkg)
+		}
+		return refuse("%w", lack)
 	}
-	if rebuilds := Rebuilds(pkg.Evidence); rebuilds < r.rebuilds {
-		return refuse("%s, and it has %d", text.Count(int(r.rebuilds), "independent rebuild"), rebuilds)
+	if !demand.Met(pkg.Evidence) {
+		return refuse("%w", withRebuildHints(demand.shortfall(pkg.Evidence), demand, pkg))
 	}
 	provenance, attested := pkg.Find(manifest.Attested)
 	switch {
-	case r.repository == "" && r.builder == "":
+	case !r.needsProvenance():
 	case !attested:
 		return refuse("provenance, and it has none")
 	case r.repository != "" && !Glob(strings.ToLower(r.repository), strings.ToLower(provenance.Repository)):
@@ -166,16 +173,16 @@ func (r packageRule) judge(pkg manifest.Package) error {
 	return nil
 }
 
-// Rebuilds counts the keys that have rebuilt an artifact, other than any that signed it as its maker.
-func Rebuilds(evidence []manifest.Evidence) int64 {
-	rebuilders := map[string]bool{}
-	for _, e := range evidence {
-		maker := func(other manifest.Evidence) bool { return other.Signer == e.Signer && other.Kind != manifest.Rebuilt }
-		if e.Kind == manifest.Rebuilt && !slices.ContainsFunc(evidence, maker) {
-			rebuilders[e.Signer] = true
-		}
+func (r packageRule) needsProvenance() bool {
+	return r.builder != "" || slices.Contains(r.evidence, manifest.Attested) || (r.repository != "" && !r.repositoryByRebuild)
+}
+
+func withRebuildHints(lack error, demand RebuildDemand, pkg manifest.Package) error {
+	if pkg.Source == "" {
+		return lack
 	}
-	return int64(len(rebuilders))
+	return problem.Fail("%w", lack).Hint("to rebuild it: %s", demand.command(pkg)).
+		Hint("to rebuild all of a project's packages: provgate rebuild --all; then approve again")
 }
 
 // EvidenceKinds lists what is known about a package, weakest first.

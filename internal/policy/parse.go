@@ -150,6 +150,12 @@ func (p *Policy) readPackage(b *block) {
 	b.count("rebuilds", &rule.rebuilds)
 	b.text("repository", set(&rule.repository))
 	b.text("builder", set(&rule.builder))
+	rule.repositoryByRebuild = b.flag(byRebuildKey)
+	if rule.repositoryByRebuild && !rule.namesRebuildAndRepository() {
+		b.fail(b.at, problem.Fail(`%s takes a repository, and "rebuilt" in evidence`, byRebuildKey).Hint("add them, or remove that line"))
+	} else if rule.repositoryByRebuild {
+		checkRebuildable(b, rule.repository)
+	}
 	p.packages = append(p.packages, rule)
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/provgate/provgate/internal/problem"
-	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -18,7 +17,7 @@ type Plugin struct {
 	// Source is a pattern of purls, or of image repositories.
 	Source   string
 	Digest   manifest.Digest
-	Rebuilds int64
+	Rebuilds RebuildDemand
 	// Command replaces the program that the plugin itself names.
 	Command []string
 }
@@ -36,7 +35,7 @@ func (p *Policy) readPlugin(b *block) {
 		return err
 	})
 	b.text("digest", parsed(&plugin.Digest, manifest.ParseDigest))
-	b.count("rebuilds", &plugin.Rebuilds)
+	plugin.Rebuilds = readRebuildDemand(b, &plugin.Demand)
 	b.list("command", collect(&plugin.Command))
 	// Anybody can attest anything, so a demand for attestations means nothing unless it names a signer.
 	if len(plugin.Signers) == 0 && len(*b.mistakes) == 0 &&
@@ -136,11 +135,14 @@ func (p Plugin) Judge(artifact manifest.Package) error {
 			return refuse(err).Hint("only signatures by the block's signers count, as they were when it was added").Hint(otherwise)
 		}
 	}
-	if rebuilds := Rebuilds(evidence); rebuilds < p.Rebuilds {
-		return refuse(fmt.Errorf("the block requires %s, and it has %d", text.Count(int(p.Rebuilds), "independent rebuild"), rebuilds)).
-			Hint("put the rebuilders' links beside the archive, and add it again")
+	if p.Rebuilds.Met(evidence) {
+		return nil
 	}
-	return nil
+	refusal := refuse(fmt.Errorf("the block requires %w", p.Rebuilds.shortfall(evidence)))
+	if artifact.Source == "" || Identify(artifact.PURL).Ecosystem == ImageEcosystem {
+		return refusal.Hint("put the rebuilders' links beside the archive, and add it again")
+	}
+	return refusal.Hint("each rebuilder, who needs an artifact key, runs: %s", p.Rebuilds.command(artifact)).Hint("then add it again")
 }
 
 // BindPlugin returns the policy's text with the source or digest of a plugin's block set, and the block added if need be.
@@ -175,7 +177,7 @@ func (p Plugin) describe(f facts, who string) {
 			}
 		}
 	}
-	f.atLeast(who, p.Rebuilds, "rebuild")
+	p.Rebuilds.describe(f, who)
 	if len(p.Command) > 0 {
 		f.permit("%s starts as %q", who, p.Command)
 	}

@@ -6,7 +6,10 @@ import (
 )
 
 // laterKeys are the blocks, and the keys in blocks, that the first release does not know. It refuses a policy that has one.
-var laterKeys = []string{"advisories", "approval.admit", "approval.reuse", "approval.reuse_from", "image.unsigned", "queue"}
+var laterKeys = []string{
+	"advisories", "approval.admit", "approval.reuse", "approval.reuse_from", "image.unsigned", "package." + byRebuildKey, "plugin.evidence",
+	"queue",
+}
 
 // LaterKeys returns those in a policy for which every member needs a later provgate than the first release.
 func LaterKeys(text []byte) (keys []string) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/provgate/provgate/internal/objects"
+	"github.com/provgate/provgate/manifest"
 )
 
 const (
@@ -26,18 +27,23 @@ const (
 // published, which a full queue still takes. An error keeps the file out.
 type Vet func(proposal, link []byte) (signed bool, err error)
 
+// A VetRebuild returns the digests of the artifact that a link is for, or none unless an artifact key has signed it.
+type VetRebuild func(link []byte) []manifest.Digest
+
 // An intake takes the files of a mirror's clients.
 type intake struct {
 	*Queue
-	vet Vet
+	vet        Vet
+	vetRebuild VetRebuild
 	// mu is held from judging a file until it is stored, so that uploads cannot pass the limits together.
 	mu sync.Mutex
 }
 
 // Handler serves a queue at [Path] to those who [Open] a mirror's address. Whoever mounts it checks their tokens.
-// A client can list, read, and add a proposal or a link. It can replace and remove nothing, and add no request in another's name.
-func (q *Queue) Handler(vet Vet) http.Handler {
-	in := &intake{Queue: q, vet: vet}
+// A client can list, read, and add a proposal, a link or a rebuild.
+// It can replace and remove nothing, and add no request in another's name.
+func (q *Queue) Handler(vet Vet, vetRebuild VetRebuild) http.Handler {
+	in := &intake{Queue: q, vet: vet, vetRebuild: vetRebuild}
 	uploads := make(chan struct{}, maxUploads)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+Path+"{$}", q.serveList)
@@ -77,7 +83,7 @@ func (q *Queue) serveList(w http.ResponseWriter, r *http.Request) {
 
 func (q *Queue) serveFile(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
-	if !namePattern().MatchString(name) {
+	if !namePattern().MatchString(name) && !rebuildPattern().MatchString(name) {
 		http.NotFound(w, r)
 		return
 	}
@@ -115,6 +121,9 @@ func (in *intake) takeFile(w http.ResponseWriter, r *http.Request) {
 func (in *intake) keep(ctx context.Context, name string, content []byte) (status int, reason string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if rebuildPattern().MatchString(name) {
+		return in.keepRebuild(ctx, name, content)
+	}
 	signed, err := in.judge(ctx, name, content)
 	if err != nil {
 		return http.StatusBadRequest, "it is no proposal, or no approver's signature for one that waits"

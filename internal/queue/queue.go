@@ -6,6 +6,7 @@
 //	ID.proposal.v1   a proposal, whose SHA-256 starts with ID
 //	ID.LINK.link.v1  one signature for it, whose SHA-256 starts with LINK
 //	ID.request.v1    a release that a mirror's client asked for, where ID is made from its purl
+//	rebuild.ARTIFACT.LINK.v1  the link of a build or rebuild, where ARTIFACT is made from one of the artifact's digests
 //
 // Files with other names are left alone. One that is too large, or that does not match its name, counts as garbage.
 // The limits are [MaxProposal], [MaxLink], [MaxLinks] and [MaxFiles].
@@ -59,8 +60,9 @@ const (
 var ErrGarbage = errors.New("the queue does not hold what the name stands for")
 
 var (
-	idPattern   = text.Pattern(`^[0-9a-f]{32}$`)
-	namePattern = text.Pattern(`^[0-9a-f]{32}\.(proposal|request|[0-9a-f]{32}\.link)\.v1$`)
+	idPattern      = text.Pattern(`^[0-9a-f]{32}$`)
+	namePattern    = text.Pattern(`^[0-9a-f]{32}\.(proposal|request|[0-9a-f]{32}\.link)\.v1$`)
+	rebuildPattern = text.Pattern(`^rebuild\.[0-9a-f]{32}\.[0-9a-f]{32}\.v1$`)
 )
 
 // A Queue may be used by several goroutines.
@@ -178,13 +180,17 @@ func (q *Queue) list(ctx context.Context, prefix string) ([]Entry, error) {
 	}), nil
 }
 
-// files returns the files that have a queue's names, oldest first.
+// files returns the files that have a queue's names, oldest first. It leaves rebuilds out, unless the prefix asks for them.
 func (q *Queue) files(ctx context.Context, prefix string) ([]objects.Listed, error) {
 	files, err := q.store.List(ctx, prefix, MaxFiles)
 	if err != nil {
 		return nil, q.failed(err)
 	}
-	files = slices.DeleteFunc(files, func(file objects.Listed) bool { return !namePattern().MatchString(file.Name) })
+	wanted := namePattern()
+	if strings.HasPrefix(prefix, rebuildPrefix) {
+		wanted = rebuildPattern()
+	}
+	files = slices.DeleteFunc(files, func(file objects.Listed) bool { return !wanted.MatchString(file.Name) })
 	slices.SortFunc(files, func(a, b objects.Listed) int {
 		return cmp.Or(a.Modified.Compare(b.Modified), strings.Compare(a.Name, b.Name))
 	})
@@ -252,6 +258,8 @@ func limitOf(name string) int64 {
 // matches reports whether content is what a file of that name must hold.
 func matches(name string, content []byte) bool {
 	switch {
+	case rebuildPattern().MatchString(name):
+		return strings.HasSuffix(name, "."+ID(content)+rebuildSuffix)
 	case !namePattern().MatchString(name):
 		return false
 	case strings.HasSuffix(name, requestSuffix):

@@ -24,7 +24,7 @@ func must[T any](value T, err error) T {
 func TestWritersAtOnceLoseNoLink(t *testing.T) {
 	dir := t.TempDir()
 	defer syscall.Umask(syscall.Umask(0o077))
-	server := httptest.NewServer(must(Open(dir)).Handler(takeAll))
+	server := httptest.NewServer(must(Open(dir)).Handler(takeAll, nil))
 	defer server.Close()
 	var writers sync.WaitGroup
 	for i := range 20 {
@@ -85,7 +85,7 @@ func TestMirrorsClientCanOnlyAdd(t *testing.T) {
 		{http.MethodPut, linkName(id, id), strings.Repeat("x", MaxLink+1), http.StatusRequestEntityTooLarge},
 	} {
 		answer := httptest.NewRecorder()
-		q.Handler(takeAll).ServeHTTP(answer, httptest.NewRequest(c.method, Path+c.name, strings.NewReader(c.body)))
+		q.Handler(takeAll, nil).ServeHTTP(answer, httptest.NewRequest(c.method, Path+c.name, strings.NewReader(c.body)))
 		if answer.Code != c.status {
 			t.Errorf("%s %s: %d, want %d", c.method, c.name, answer.Code, c.status)
 		}
@@ -113,7 +113,7 @@ func TestMirrorListsMoreThanAPage(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	server := httptest.NewServer(must(Open(dir)).Handler(takeAll))
+	server := httptest.NewServer(must(Open(dir)).Handler(takeAll, nil))
 	defer server.Close()
 	if entries := must(must(Open(server.URL)).List(t.Context())); len(entries) != pageSize+5 {
 		t.Errorf("it lists %d of %d", len(entries), pageSize+5)
@@ -129,7 +129,7 @@ func TestFullQueueTakesOnlyWhatIsSigned(t *testing.T) {
 			return false, ErrGarbage
 		}
 		return string(proposal) == "signed", nil
-	})
+	}, nil)
 	put := func(name, body string, want int) {
 		answer := httptest.NewRecorder()
 		handler.ServeHTTP(answer, httptest.NewRequest(http.MethodPut, Path+name, strings.NewReader(body)))
@@ -163,7 +163,7 @@ func TestProposalIsServedInPieces(t *testing.T) {
 	q := must(Open(t.TempDir()))
 	id := must(q.Add(t.Context(), make([]byte, 1<<20)))
 	w := &pieceWriter{ResponseWriter: httptest.NewRecorder()}
-	q.Handler(takeAll).ServeHTTP(w, httptest.NewRequest(http.MethodGet, Path+id+proposalSuffix, nil))
+	q.Handler(takeAll, nil).ServeHTTP(w, httptest.NewRequest(http.MethodGet, Path+id+proposalSuffix, nil))
 	if w.total != 1<<20 || w.largest > 64<<10 {
 		t.Errorf("%d bytes, of which %d at once", w.total, w.largest)
 	}

@@ -47,6 +47,8 @@ type proposal struct {
 	Links       []string `json:"links,omitempty"`
 	Revocations string   `json:"revocations,omitzero"`
 	Role        string   `json:"role,omitzero"`
+	// Rebuilds are the links that the manifest's rebuilt evidence rests on, for its signers to verify. They are not published.
+	Rebuilds []string `json:"rebuilds,omitempty"`
 }
 
 func (p proposal) pending(missing int) error {
@@ -76,6 +78,22 @@ func Proposed(raw []byte) (*manifest.Manifest, error) {
 		return nil, err
 	}
 	return manifest.Decode([]byte(p.Manifest))
+}
+
+// WithRebuilds makes a pending manifest carry the links of rebuilds.
+func (p *Pending) WithRebuilds(links []string) error {
+	opened, err := parseProposal(p.Proposal)
+	if err != nil {
+		return err
+	}
+	opened.Rebuilds = links
+	return opened.pending(p.Missing)
+}
+
+// CarriedRebuilds returns those links. Nobody has verified them.
+func CarriedRebuilds(raw []byte) []string {
+	p, _ := parseProposal(raw) // what is no proposal carries none
+	return p.Rebuilds
 }
 
 // Approve signs m with the approver keys at hand and publishes it. In a team, the error may be a [*Pending].

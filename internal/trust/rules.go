@@ -69,18 +69,25 @@ func (r *Repository) Check(p manifest.Package) error {
 	if err != nil {
 		return err
 	}
-	// A rebuild counts for as long as its key is an artifact key.
-	if isRebuilt(p) {
-		s, err := r.state()
-		if err != nil {
-			return err
-		}
-		p.Evidence = slices.DeleteFunc(slices.Clone(p.Evidence), func(e manifest.Evidence) bool {
-			return e.Kind == manifest.Rebuilt &&
-				!slices.ContainsFunc(s.holders.of(artifactKey).Keys, func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer })
-		})
+	if p.Evidence, err = StandingEvidence(r, p.Evidence); err != nil {
+		return err
 	}
 	return signed.Judge(p, r.now)
+}
+
+// StandingEvidence returns what holds today: a rebuild counts for as long as its key is an artifact key.
+func StandingEvidence(r *Repository, evidence []manifest.Evidence) ([]manifest.Evidence, error) {
+	if !isRebuilt(manifest.Package{Evidence: evidence}) {
+		return evidence, nil
+	}
+	s, err := r.state()
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(evidence), func(e manifest.Evidence) bool {
+		isItsKey := func(key crypto.PublicKey) bool { return keyring.ID(key) == e.Signer }
+		return e.Kind == manifest.Rebuilt && !slices.ContainsFunc(s.holders.of(artifactKey).Keys, isItsKey)
+	}), nil
 }
 
 func isRebuilt(p manifest.Package) bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -71,20 +72,40 @@ func Links(s *session.Session, file string, digest manifest.Digest) ([]*chain.Li
 	if err != nil {
 		return nil, err
 	}
-	return keptLinks(s, digest)
+	return KeptLinks(s, digest)
 }
 
 // KeepLink files a link under each of the artifact's digests.
 func KeepLink(s *session.Session, name string, link []byte, digests []manifest.Digest) (err error) {
 	for _, digest := range digests {
 		if _, malformed := manifest.ParseDigest(string(digest)); malformed == nil {
-			err = cmp.Or(err, durable.WriteFile(filepath.Join(s.Dirs.Links(), digest.Hex(), name), link, 0o644))
+			err = cmp.Or(err, durable.WriteFile(filepath.Join(s.Dirs.Links(), digest.Hex(), chain.KeptName(name, link)), link, 0o644))
 		}
 	}
 	return err
 }
 
-func keptLinks(s *session.Session, digest manifest.Digest) ([]*chain.Link, error) {
+// Receive keeps a link that anybody may have written, if one of today's artifact keys has signed it.
+func Receive(s *session.Session, raw []byte) error {
+	link, err := ReadLink(s.Repo, raw)
+	if link == nil {
+		return err
+	}
+	return KeepLink(s, link.File, link.Raw, link.Digests)
+}
+
+// ReadLink returns a link for whatever artifact, or nil unless one of today's artifact keys has signed it.
+func ReadLink(repo *trust.Repository, raw []byte) (*chain.Link, error) {
+	status, err := repo.Status()
+	subject := chain.Subject(raw)
+	if err != nil || subject == "" {
+		return nil, err
+	}
+	return chain.ReadLink(raw, subject, status.Holders["artifact"].Keys), nil
+}
+
+// KeptLinks returns the links that this machine has for an artifact, and that one of today's artifact keys has signed.
+func KeptLinks(s *session.Session, digest manifest.Digest) ([]*chain.Link, error) {
 	return readLinks(s, filepath.Join(s.Dirs.Links(), digest.Hex()), "", digest)
 }
 
@@ -108,7 +129,7 @@ func readLinks(s *session.Session, dir, prefix string, digest manifest.Digest) (
 
 // Rebuilds returns the evidence of the artifact keys that have rebuilt an artifact, and are not known to have built it.
 func Rebuilds(s *session.Session, digest manifest.Digest) (evidence []manifest.Evidence, err error) {
-	links, err := keptLinks(s, digest)
+	links, err := KeptLinks(s, digest)
 	for _, link := range links {
 		built := func(other *chain.Link) bool {
 			return other.Step == chain.Build && keyring.ID(other.Signer) == keyring.ID(link.Signer)
@@ -122,7 +143,11 @@ func Rebuilds(s *session.Session, digest manifest.Digest) (evidence []manifest.E
 
 // RebuildEvidence is what a rebuild's link proves.
 func RebuildEvidence(link *chain.Link) manifest.Evidence {
-	return manifest.Evidence{Kind: manifest.Rebuilt, Signer: keyring.ID(link.Signer), Repository: link.Repository, Commit: link.Commit}
+	e := manifest.Evidence{Kind: manifest.Rebuilt, Signer: keyring.ID(link.Signer), Repository: link.Repository, Commit: link.Commit}
+	if link.Fetched {
+		e.PredicateType = chain.FetchedRebuild
+	}
+	return e
 }
 
 // DescribeEvidence says in one line who signed what.

@@ -164,7 +164,7 @@ func TestANewEcosystemGoesFromALockfileToASnapshotAndTheGate(t *testing.T) {
 		checker := must(approve.New(approve.Options{
 			Repo: repo, Policy: signed, Store: sources.Store, Ecosystem: tiny{}, Config: must(sources.Config(tiny{}, dir)),
 			Dir: dir, FilesDir: dir, HistoryDir: state + "/history",
-			Rebuilds: func(manifest.Digest) ([]manifest.Evidence, error) { return nil, nil },
+			Rebuilds: func(context.Context, manifest.Package) ([]manifest.Evidence, error) { return nil, nil },
 		}))
 		return checker, request, checker.Check(t.Context(), request, request.Pins, func(int, int) {})
 	}
