@@ -39,7 +39,8 @@ var traits = ecosystem.Traits{
 	Recipes: []ecosystem.Recipe{
 		{Marker: "Cargo.toml", Script: `cargo install --locked --offline --no-track --path . --root "$OUT"`, Outputs: "bin/*"},
 	},
-	Stocking: stocking,
+	Rebuilding: &rebuilding,
+	Stocking:   stocking,
 	Mirror: ecosystem.Mirror{Path: "/cargo", Route: routeMirror, Explain: explain, Told: told, Clients: map[string]ecosystem.Settings{"cargo": {
 		Text: `# .cargo/config.toml
 [source.crates-io]

@@ -69,6 +69,7 @@ var traits = ecosystem.Traits{
 	PrefixMarks:    []string{"pyvenv.cfg", "conda-meta", "lib/python3*/os.py"},
 	Variables:      []string{"PYENV_ROOT", "PYENV_VERSION"},
 	Recipes:        []ecosystem.Recipe{wheelRecipe(pyprojectFile), wheelRecipe("setup.py")},
+	Rebuilding:     &rebuilding,
 	Stocking:       stocking,
 	Mirror: ecosystem.Mirror{
 		Path: "/pypi/simple", Clients: mirrorClients, Explain: explain, Told: told, Refusal: refusal, PathOfFile: pathOfFile,

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"regexp"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 func wheelRecipe(marker string) ecosystem.Recipe {
@@ -18,31 +18,49 @@ func wheelRecipe(marker string) ecosystem.Recipe {
 	}
 }
 
-// buildRequires reads PEP 518's table, which has a default.
-func buildRequires(dir string, limit int64) ([]string, error) {
+// A buildSystem is the table of PEP 517 and PEP 518. A project may leave out any part of it.
+type buildSystem struct {
+	Requires    []string
+	Backend     string   `toml:"build-backend"`
+	BackendPath []string `toml:"backend-path"`
+}
+
+// parseBuildSystem takes the result of reading a pyproject.toml, which need not exist.
+func parseBuildSystem(content []byte, err error) (buildSystem, error) {
 	var declared struct {
-		System struct{ Requires []string } `toml:"build-system"`
+		System buildSystem `toml:"build-system"`
 	}
-	content, err := ecosystem.ReadProjectFile(dir, "pyproject.toml", limit)
 	if err == nil {
-		err = ecosystem.DecodeTOML(content, &declared)
+		err = ecosystem.DecodeTOML(text.TrimBOM(content), &declared)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, problem.Fail("pyproject.toml: %w", err)
+		return buildSystem{}, problem.Fail("pyproject.toml: %w", err)
 	}
-	if declared.System.Requires == nil {
+	return declared.System, nil
+}
+
+func buildRequires(dir string, limit int64) ([]string, error) {
+	system, err := parseBuildSystem(ecosystem.ReadProjectFile(dir, pyprojectFile, limit))
+	if err == nil && system.Requires == nil {
 		return []string{"setuptools>=70.1"}, nil // which needs no package wheel
 	}
-	return declared.System.Requires, nil
+	return system.Requires, err
 }
 
 // generators maps the names that backends give themselves in a wheel to those of their packages.
 var generators = map[string]string{"flit": "flit-core", "bdist_wheel": "wheel", "uv": "uv-build"}
 
-func buildHints(member func(string) []byte) (string, map[string]string) {
-	generator := regexp.MustCompile(`(?m)^Generator: ([\w-]+) \(?([\w.]+)`).FindStringSubmatch(string(member("*.dist-info/WHEEL")))
+var generatorLine = text.Pattern(`(?m)^Generator: (\w[\w-]*) \(?(\d[\w.]*)`)
+
+// generatorOf reads a wheel's WHEEL, and returns the version of the package that wrote it, by its name.
+func generatorOf(wheel []byte) map[string]string {
+	generator := generatorLine().FindStringSubmatch(string(wheel))
 	if generator == nil {
-		return "", nil
+		return nil
 	}
-	return "", map[string]string{cmp.Or(generators[generator[1]], strings.ToLower(generator[1])): generator[2]}
+	return map[string]string{cmp.Or(generators[generator[1]], strings.ToLower(generator[1])): generator[2]}
+}
+
+func buildHints(member func(string) []byte) (string, map[string]string) {
+	return "", generatorOf(member("*.dist-info/WHEEL"))
 }
