@@ -21,9 +21,11 @@ type Ecosystem struct{ ecosystem.Defaults }
 // Name returns the purl type.
 func (Ecosystem) Name() string { return "npm" }
 
+// lockfileNames has npm's last, since another manager's user may have run npm once. npm itself prefers the shrinkwrap.
+var lockfileNames = []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock}
+
 var traits = ecosystem.Traits{
-	// npm's come last, since another manager's user may have run npm once. npm itself prefers the shrinkwrap.
-	Lockfiles:   []string{pnpmLock, bunLock, yarnLock, "npm-shrinkwrap.json", "package-lock.json", bunBinaryLock},
+	Lockfiles:   lockfileNames,
 	Declaring:   []string{"package.json", pnpmWorkspace},
 	Carry:       carried,
 	Tools:       []string{"npm", "pnpm", "yarn", "bun"},
@@ -63,6 +65,8 @@ var traits = ecosystem.Traits{
 		Audit: auditAt,
 	},
 	Recipes: []ecosystem.Recipe{{Marker: "package.json", Script: packScript, Outputs: "*.tgz", Hints: buildHints}},
+
+	Rebuilding: &rebuilding,
 
 	Shims: shims,
 

@@ -46,6 +46,7 @@ type release struct {
 	Scripts specs `json:"scripts"`
 	Dist    dist  `json:"dist"`
 	credits
+	origin
 }
 
 type dist struct {
@@ -54,6 +55,8 @@ type dist struct {
 	Shasum       string                         `json:"shasum"`
 	Signatures   []provenance.RegistrySignature `json:"signatures"`
 	Attestations *struct{}                      `json:"attestations"`
+	// origin is the release's, and is kept here for a rebuild.
+	origin origin
 }
 
 // A packument is a registry's document on one name, cut down to some versions.
@@ -172,6 +175,7 @@ func (p packument) listing(pin *ecosystem.Pin, raw jsontext.Value) (listing *eco
 	if err := json.Unmarshal(raw, &r, ecosystem.Lenient); err != nil {
 		return nil, fmt.Errorf("%s describes %s in a form that npm does not: %w", pin.Source, pin, ecosystem.ExplainJSON(raw, err))
 	}
+	r.Dist.origin = r.origin
 	listing = &ecosystem.Listing{Claims: r.Dist, About: r.about()}
 	if listing.Digest, listing.SHA1, err = parseIntegrity(r.Dist.Integrity); err != nil {
 		return nil, fmt.Errorf("%s lists %s, but %w", pin.Source, pin, err)
