@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,40 +12,123 @@ import (
 	"github.com/provgate/provgate/internal/build"
 	"github.com/provgate/provgate/internal/compare"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/published"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/text"
 )
 
 func rebuildCommand(a *app) *cobra.Command {
+	var chosen published.Options
+	var printsRecipe bool
 	command := &cobra.Command{
-		Use:   "rebuild [flags] ARTIFACT",
-		Short: "Build an artifact again from its source, compare, and sign a match",
-		Long: `Build an artifact again from its source, and compare. It is identical, equivalent (only archive metadata differs)
-or different, which exits with 77. A match is signed as an in-toto link.`,
-		Example: "  provgate rebuild dist/scanner-1.2.0.tgz\n  provgate rebuild scanner-1.2.0.tgz --source " +
-			"https://git.acme.test/acme/scanner@COMMIT",
+		Use:   "rebuild [flags] PURL|FILE",
+		Short: "Build a published package or a file again from its source, compare, and sign a match",
+		Long: `Build a published package or a file again from its source, and compare. It is identical, equivalent (only what the
+verdict names differs) or different, which exits with 77. One that could not be built exits with 125.
+For a package, provgate finds the repository, the commit and the recipe by itself. A match is signed as an in-toto link.`,
+		Example: "  provgate rebuild pkg:npm/cors@2.8.6\n  provgate rebuild dist/scanner-1.2.0.tgz\n" +
+			"  provgate rebuild scanner-1.2.0.tgz --source https://git.acme.test/acme/scanner@COMMIT",
 		Args: cobra.ExactArgs(1),
 	}
 	o := a.buildOptions(command)
-	command.Flags().StringVar(&o.Source, "source", "", "build from this `DIR` or URL@COMMIT[#FOLDER], not the current project")
+	flags := command.Flags()
+	flags.StringVar(&chosen.Source, "source", "", "build from this `DIR` or URL[@COMMIT][#FOLDER]")
+	flags.StringVar(&chosen.Commit, "commit", "", "build the commit with this `ID`, tag or branch")
+	flags.BoolVar(&printsRecipe, "print-recipe", false, "print a package's recipe to edit, and build nothing")
+	flags.StringVar(&chosen.Recipe, "recipe", "", "build a package by the recipe in `FILE`; its match is not signed")
+	command.MarkFlagsMutuallyExclusive("print-recipe", "recipe")
 	command.RunE = a.signing(func(cmd *cobra.Command, s *session.Session, args []string) error {
-		if _, rest, isURL := strings.Cut(o.Source, "://"); isURL && strings.LastIndex(rest, "@") <= strings.Index(rest, "/") {
-			return usageError{errors.New("--source names no commit; write it as URL@COMMIT")}
+		switch {
+		case printsRecipe:
+			return a.printRecipe(cmd.Context(), s, args[0], chosen)
+		case published.IsPackage(s, args[0]):
+			return a.rebuildPackage(cmd.Context(), s, args[0], chosen)
+		case chosen.Commit != "" || chosen.Recipe != "":
+			return usageError{errors.New("--commit and --recipe are for a purl; for a file, write --source URL@COMMIT")}
 		}
-		rebuilt, err := build.Rebuild(cmd.Context(), s, *o, args[0])
-		if err == nil {
-			err = a.report("rebuilt", rebuilt, func() { showRebuilt(s, rebuilt) })
-		}
-		if err == nil && rebuilt.Verdict == compare.Different {
-			return exitStatus(problem.StatusRefused)
-		}
-		return err
+		o.Source = chosen.Source
+		return a.rebuildFile(cmd.Context(), s, args[0], *o)
 	})
 	return command
 }
 
+func (a *app) rebuildFile(ctx context.Context, s *session.Session, file string, o build.Options) error {
+	if _, rest, isURL := strings.Cut(o.Source, "://"); isURL && strings.LastIndex(rest, "@") <= strings.Index(rest, "/") {
+		return usageError{errors.New("--source names no commit; write it as URL@COMMIT")}
+	}
+	rebuilt, err := build.Rebuild(ctx, s, o, file)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(a.report("rebuilt", rebuilt, func() { showRebuilt(s, rebuilt) }), statusOfVerdict(rebuilt.Verdict))
+}
+
+func (a *app) rebuildPackage(ctx context.Context, s *session.Session, purl string, o published.Options) error {
+	rebuilt, err := published.Rebuild(ctx, s, purl, o)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(a.report("rebuilt", rebuilt, func() { showPublished(s, rebuilt) }), statusOfVerdict(rebuilt.Verdict))
+}
+
+func (a *app) printRecipe(ctx context.Context, s *session.Session, purl string, o published.Options) error {
+	recipe, err := published.Recipe(ctx, s, purl, o)
+	if err != nil {
+		return err
+	}
+	return a.report("recipe", recipe, func() { fmt.Print(recipe) })
+}
+
+func statusOfVerdict(verdict string) error {
+	switch verdict {
+	case compare.Different:
+		return exitStatus(problem.StatusRefused)
+	case published.CouldNotBuild:
+		return exitStatus(problem.StatusFailed)
+	}
+	return nil
+}
+
+func showPublished(s *session.Session, r *published.Rebuilt) {
+	say("%s: %s", r.Verdict, r.Artifact)
+	if origin := r.Origin; origin != nil {
+		field("source", origin.Repository+", from "+origin.RepositoryFrom)
+		if origin.Commit != "" {
+			field("commit", origin.Commit+", from "+origin.CommitFrom)
+		}
+		if origin.Folder != "." {
+			field("folder", origin.Folder)
+		}
+	}
+	if r.Recipe != "" {
+		field("recipe", r.Recipe+"; it fetched "+text.Count(len(r.Dependencies), "package"))
+	}
+	showComparison(s, &r.Rebuilt)
+	if failure := r.Failure; failure != nil {
+		field("failed", failure.Cause)
+		for _, line := range failure.Output {
+			say("      | %s", line)
+		}
+		for _, hint := range failure.Hints {
+			field("hint", hint)
+		}
+		if failure.Run != "" {
+			field("hint", "to see what ran: provgate log "+failure.Run)
+		}
+	}
+	for _, note := range r.Notes {
+		field("note", note)
+	}
+}
+
 func showRebuilt(s *session.Session, r *build.Rebuilt) {
 	say("%s: %s, compared with what %s builds to", r.Verdict, r.Artifact, describeSource(r.Source))
+	showComparison(s, r)
+}
+
+func showComparison(s *session.Session, r *build.Rebuilt) {
 	field("metadata", strings.Join(r.Metadata, ", "))
+	field("normalised", strings.Join(r.Normalised, ", "))
 	meaning := map[string]string{"added": ", which the source does not build", "missing": ", which the source builds"}
 	for _, d := range r.Differences {
 		field(d.Kind, d.Path+meaning[d.Kind])

@@ -55,6 +55,11 @@ func SuspectChecker(s *session.Session, eco ecosystem.Ecosystem) (*approve.Check
 	return newChecker(s, ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, approve.Options{FilesDir: s.Project.Dir, Suspect: true})
 }
 
+// RemakingChecker returns the checks for the dependencies of a published artifact's build.
+func RemakingChecker(s *session.Session, eco ecosystem.Ecosystem, remade *approve.Remade) (*approve.Checker, error) {
+	return newChecker(s, ecosystem.Lockfile{Ecosystem: eco, Dir: s.Project.Dir}, approve.Options{FilesDir: s.Project.Dir, Remade: remade})
+}
+
 // newChecker takes from kind what sets this checker apart.
 func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Options) (*approve.Checker, error) {
 	o := kind

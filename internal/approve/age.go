@@ -20,7 +20,7 @@ func isUndated(pin *ecosystem.Pin) bool {
 // needsDate reports whether a pin must be downloaded for the sake of its Last-Modified.
 func (i *inspector) needsDate(pin *ecosystem.Pin) bool {
 	settings := i.Policy.Approval
-	needsAge := i.Policy.MinAge(pin.Package) > 0 && !slices.Contains(settings.Undated, pin.Source)
+	needsAge := i.Remade == nil && i.Policy.MinAge(pin.Package) > 0 && !slices.Contains(settings.Undated, pin.Source)
 	return isUndated(pin) && needsAge && !settings.IgnoresLastModified
 }
 

@@ -43,6 +43,8 @@ type Options struct {
 	Offline  bool
 	// Suspect makes a checker for an analysis. It turns verdicts on a package into Objections, and writes nothing down.
 	Suspect bool
+	// Remade makes a checker for the dependencies of that artifact's build. It writes nothing down either.
+	Remade *Remade
 	// Feed is nil if the policy names no advisories.
 	Feed *osv.Feed
 	// OnlyReuses makes a checker that passes only what other approvals hold, and takes its facts from them.
@@ -98,7 +100,7 @@ func New(o Options) (*Checker, error) {
 		return nil, err
 	}
 	client := upstream.New(o.Config.Access, o.Offline)
-	verifier := newVerifier(o.Repo, o.Policy, client, !o.Suspect && !o.SignsNothing)
+	verifier := newVerifier(o.Repo, o.Policy, client, !o.Suspect && !o.SignsNothing && o.Remade == nil)
 	remote := ecosystem.Remote{Client: client, Config: o.Config, Policy: o.Policy, Verifier: verifier, Dir: o.FilesDir, Cache: o.CacheDir}
 	shared := &basis{
 		Options:  o,
@@ -125,7 +127,7 @@ func historyFor(o Options) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	past.readOnly = o.Suspect
+	past.readOnly = o.Suspect || o.Remade != nil
 	return past, nil
 }
 

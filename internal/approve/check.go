@@ -129,6 +129,7 @@ func (i *inspector) recall(ctx context.Context, pin *ecosystem.Pin) bool {
 			known = true
 		}
 	}
+	known = known && !i.Suspect // an approval does not keep all that the source has listed
 	if stored, ok := i.admitted.Load(pin.PURL); ok {
 		admitted := stored.(*ecosystem.Pin)
 		past.Package = admitted.Package
@@ -186,6 +187,9 @@ func (i *inspector) establish(ctx context.Context, pin *ecosystem.Pin) (err erro
 	}
 	if err := i.sameBytesAsBefore(pin); err != nil {
 		return err
+	}
+	if i.Remade != nil {
+		return nil // no tree is made of it, and it needs no evidence
 	}
 	if !pin.Foreign {
 		if _, err = pin.Files(); err != nil {

@@ -46,6 +46,9 @@ func (c *Checker) Expect(request *ecosystem.Request) error {
 // Offer returns the versions of a name that a recorded command may choose from:
 // those of its one source that are not revoked, are no known malware and are old enough.
 func (c *Checker) Offer(ctx context.Context, ask ecosystem.Ask) (*ecosystem.Offer, error) {
+	if err := c.Remade.checkDocument(ctx, c, ask); err != nil {
+		return nil, err
+	}
 	offer, err := c.offer(ctx, ask, func(manifest.Package) error { return nil })
 	if errors.Is(err, upstream.ErrNotFound) {
 		c.told.absent(c.Ecosystem, ask)
@@ -80,6 +83,9 @@ func (c *Checker) offer(ctx context.Context, ask ecosystem.Ask, further ecosyste
 		p.Source = source
 		if _, err := c.consult(ctx, p); err != nil {
 			return err
+		}
+		if c.Remade != nil {
+			return cmp.Or(c.Remade.judge(p), c.Repo.Revoked(p))
 		}
 		// With no publish time, the clock starts when the version is chosen.
 		if err := c.Repo.Revoked(p); err != nil || p.Published.IsZero() {

@@ -1,6 +1,7 @@
 package approve
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/provgate/provgate/internal/problem"
@@ -9,6 +10,9 @@ import (
 
 // judge holds a package to the revocations and the policy. Its source and its bytes have been checked by now.
 func (i *inspector) judge(pkg manifest.Package) error {
+	if i.Remade != nil {
+		return cmp.Or(i.Remade.judge(pkg), i.Repo.Revoked(pkg))
+	}
 	err := i.Repo.Check(pkg)
 	if !i.Suspect || !problem.Refused(err) {
 		return err

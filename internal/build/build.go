@@ -61,25 +61,44 @@ type workshop struct {
 	outputs map[string]string
 }
 
-// build returns a workshop whose outputs last until it is discarded.
-func build(ctx context.Context, s *session.Session, o Options, h hints) (*workshop, error) {
+func newWorkshop(s *session.Session) (*workshop, error) {
 	syscall.Umask(0o022) // the sandbox inherits it
 	work, discard, err := s.Throwaway()
 	if err != nil {
 		return nil, err
 	}
-	w := &workshop{session: s, Options: o, hints: h, discard: discard}
-	if w.root, err = filepath.EvalSymlinks(work); err == nil {
-		err = w.prepare(ctx)
-	}
-	if err == nil {
-		err = w.run(ctx)
-	}
+	root, err := filepath.EvalSymlinks(work)
 	if err != nil {
 		discard()
 		return nil, err
 	}
+	return &workshop{session: s, root: root, discard: discard}, nil
+}
+
+// build returns a workshop whose outputs last until it is discarded.
+func build(ctx context.Context, s *session.Session, o Options, h hints) (*workshop, error) {
+	w, err := newWorkshop(s)
+	if err != nil {
+		return nil, err
+	}
+	w.Options = o
+	w.hints = h
+	if err = w.prepare(ctx); err == nil {
+		err = w.run(ctx)
+	}
+	if err != nil {
+		w.discard()
+		return nil, err
+	}
 	return w, nil
+}
+
+func (w *workshop) variables() []string {
+	variables := []string{fmt.Sprint("SOURCE_DATE_EPOCH=", w.source.time.Unix())}
+	if w.plan.isDefault {
+		variables = append(variables, "OUT="+buildRoot+"/out")
+	}
+	return variables
 }
 
 func (w *workshop) in(elem ...string) string {
@@ -174,13 +193,7 @@ func (w *workshop) run(ctx context.Context) (err error) {
 		}
 		w.image = oci.Reference{Repository: packages[0].Name, Digest: packages[0].Digest}
 	}
-	c := command{
-		Root: w.root, Dir: w.in(), Args: w.plan.Command, Approvals: w.approvals, Image: image,
-		Env: []string{fmt.Sprint("SOURCE_DATE_EPOCH=", w.source.time.Unix())},
-	}
-	if w.plan.isDefault {
-		c.Env = append(c.Env, "OUT="+buildRoot+"/out")
-	}
+	c := command{Root: w.root, Dir: w.in(), Args: w.plan.Command, Env: w.variables(), Approvals: w.approvals, Image: image}
 	for _, name := range w.plan.Inputs {
 		c.ReadOnly = append(c.ReadOnly, w.in(name))
 	}

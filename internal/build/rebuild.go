@@ -77,20 +77,37 @@ func Rebuild(ctx context.Context, s *session.Session, o Options, artifact string
 	return r, err
 }
 
-// vouch signs a match, keeps the link as evidence, and writes it beside the artifact to be passed on.
+// vouch signs a match, and also writes the link beside the artifact to be passed on.
 func (w *workshop) vouch(file string, product chain.Product) (string, error) {
-	key, err := w.session.Repo.ArtifactSigner()
+	name, link, err := signMatch(w.session, product)
+	if link == nil || err != nil {
+		return "", err
+	}
+	return file + "." + name, replace(file+"."+name, 0o644, line(link))
+}
+
+// Vouch signs a match, and returns where its link is kept. That is empty if the user has no artifact key.
+func Vouch(s *session.Session, product chain.Product) (string, error) {
+	name, link, err := signMatch(s, product)
+	if link == nil || err != nil {
+		return "", err
+	}
+	return filepath.Join(s.Dirs.Links(), product.Digests[0].Hex(), chain.KeptName(name, link)), nil
+}
+
+// signMatch keeps the link as evidence.
+func signMatch(s *session.Session, product chain.Product) (name string, link []byte, err error) {
+	key, err := s.Repo.ArtifactSigner()
 	if errors.Is(err, trust.ErrNoKey) {
-		w.session.UI.Notice("the match is not signed, because you have no artifact key")
-		return "", nil
+		s.UI.Notice("the match is not signed, because you have no artifact key")
+		return "", nil, nil
 	} else if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	name, link, err := chain.SignLink(chain.Rebuild, product, key)
-	if err != nil {
-		return "", err
+	if name, link, err = chain.SignLink(chain.Rebuild, product, key); err != nil {
+		return "", nil, err
 	}
-	return file + "." + name, errors.Join(verify.KeepLink(w.session, name, link, product.Digests), replace(file+"."+name, 0o644, line(link)))
+	return name, link, verify.KeepLink(s, name, link, product.Digests)
 }
 
 // counterpart finds the output that has the artifact's name or, since files get renamed, the only one of its kind.

@@ -2,11 +2,14 @@ package build
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/policy"
@@ -36,6 +39,11 @@ type command struct {
 	Args, Env []string
 	Approvals []session.Approval
 	Image     *manifest.Verified
+	// Checker, if set, takes the place of approvals: the gate hands out whatever passes it.
+	Checker *approve.Checker
+	Limit   time.Duration
+	// Quiet keeps only the end of what it prints, in the outcome.
+	Quiet bool
 }
 
 // moved returns where a path in Root lies inside.
@@ -72,18 +80,43 @@ func (c command) run(ctx context.Context, s *session.Session) (*job.Outcome, err
 		return nil, err
 	}
 	defer nothing.Close()
+	output := os.Stderr
+	if c.Quiet {
+		if output, err = drain(); err != nil {
+			return nil, err
+		}
+		defer output.Close()
+	}
+	gate := job.Gate{Approved: approvals, Serves: job.OwnPackages}
+	if c.Checker != nil {
+		gate = job.Recording(c.Checker)
+	}
 	profile := job.AnyProgram("build")
+	profile.Time = c.Limit
 	profile.Runtime = usual.Runtime
 	inside := s.In(buildRoot, contents.Dir)
 	inside.Sources.Impersonal = true
 	return job.Run(inside, job.Spec{
-		Args:    c.Args,
-		Stdio:   sandbox.Stdio{nothing, os.Stderr, os.Stderr},
-		Profile: profile,
-		Sees:    contents,
-		Gate:    job.Gate{Approved: approvals, Serves: job.OwnPackages},
-		Scripts: job.AllowedScripts,
+		Args:     c.Args,
+		Stdio:    sandbox.Stdio{nothing, output, output},
+		Profile:  profile,
+		Sees:     contents,
+		Gate:     gate,
+		Scripts:  job.AllowedScripts,
+		Explains: c.Quiet,
 	})
+}
+
+// drain returns a pipe that leads nowhere. A job keeps the end of what goes into a pipe, and none of it can fill a disk.
+func drain() (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err == nil {
+		go func() {
+			_, _ = io.Copy(io.Discard, reader)
+			_ = reader.Close()
+		}()
+	}
+	return writer, err
 }
 
 func (c command) contents(realHome string) view.Contents {

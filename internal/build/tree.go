@@ -43,9 +43,12 @@ func plainMode(info fs.FileInfo) fs.FileMode {
 	return 0o644
 }
 
-// eachFile visits the files and links under root, which may itself be a file, in the order of their names.
+// eachFile visits the files and links under root, which may itself be a file, in the order of their names. It skips git's own folder.
 func eachFile(root string, visit func(name string, f file)) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if path == root+"/.git" && entry.IsDir() {
+			return fs.SkipDir
+		}
 		if err != nil || (!entry.Type().IsRegular() && entry.Type() != fs.ModeSymlink) {
 			return err
 		}

@@ -65,6 +65,15 @@ type Product struct {
 	Repository, Commit, Verdict string
 	// Fetched says that the signer's provgate got the commit from the repository's branches or tags.
 	Fetched bool
+	// Command and Dependencies are how a published package was rebuilt, and with what.
+	Command      []string
+	Dependencies []Dependency
+}
+
+// A Dependency is a package that a build has fetched.
+type Dependency struct {
+	PURL   string          `json:"purl"`
+	Digest manifest.Digest `json:"digest"`
 }
 
 // SignLink returns a link for one step, and the name that in-toto gives its file.
@@ -80,6 +89,17 @@ func SignLink(step string, p Product, key crypto.Signer) (name string, link []by
 	byProducts := map[string]any{"repository": p.Repository, "commit": p.Commit, "verdict": p.Verdict}
 	if p.Fetched {
 		byProducts["fetched"] = true
+	}
+	if len(p.Dependencies) > 0 {
+		fetched := map[string]any{}
+		for _, dependency := range p.Dependencies {
+			fetched[dependency.PURL] = string(dependency.Digest)
+		}
+		byProducts["dependencies"] = fetched
+	}
+	// Quoted, since in-toto's implementations do not agree on how a line end is signed.
+	if len(p.Command) > 0 {
+		byProducts["recipe"] = fmt.Sprintf("%+q", p.Command)
 	}
 	link, err = metablock.Sign(intoto.Link{
 		Type: "link", Name: step, Command: []string{}, Environment: map[string]any{},

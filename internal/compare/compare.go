@@ -37,6 +37,8 @@ type Result struct {
 	Metadata    []string     `json:"metadata"`
 	Differences []Difference `json:"differences"`
 	Omitted     int          `json:"omitted,omitzero"`
+	// Normalised names the normalisations without which some file would have differed.
+	Normalised []string `json:"normalised,omitempty"`
 }
 
 // A Difference is one reason for the verdict Different. Its strings are safe to print.
@@ -48,7 +50,7 @@ type Difference struct {
 }
 
 // Files compares two artifacts. An error is a limit that one of them exceeds, or a failure to read it.
-func Files(published, rebuilt string, limits policy.Limits) (Result, error) {
+func Files(published, rebuilt string, limits policy.Limits, normalisations ...Normalisation) (Result, error) {
 	result := Result{Verdict: Identical, Metadata: []string{}, Differences: []Difference{}}
 	same, err := sameBytes(published, rebuilt)
 	if err != nil {
@@ -65,11 +67,14 @@ func Files(published, rebuilt string, limits policy.Limits) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if result.Normalised, err = normalise(pub, reb, normalisations, limits); err != nil {
+		return Result{}, err
+	}
 	found, metadata := match(pub, reb)
 	result.Metadata = append(result.Metadata, metadata...)
 	if len(found) == 0 {
 		result.Verdict = Equivalent
-		if len(metadata) == 0 {
+		if len(metadata)+len(result.Normalised) == 0 {
 			result.Metadata = []string{layout}
 		}
 		return result, nil

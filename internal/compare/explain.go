@@ -2,6 +2,7 @@ package compare
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 
 	"github.com/provgate/provgate/internal/policy"
@@ -12,9 +13,10 @@ const margin = 256
 
 // An excerpt is the part of a file around its first difference.
 type excerpt struct {
-	offset, size int64
-	lines        int // before offset
-	data         []byte
+	offset, length, size int64
+	lines                int // before offset
+	data                 []byte
+	instead              io.Reader // if set, takes the place of the file in the archive
 }
 
 // Write counts the lines that are skipped.
@@ -31,8 +33,8 @@ func explain(found []finding, published, rebuilt string, limits policy.Limits) e
 		if p := f.published; p != nil {
 			r := f.rebuilt
 			offset := max(int64(common(p.chunks, r.chunks))*chunk-margin, 0)
-			pub[p.index] = &excerpt{offset: offset, size: p.size}
-			reb[r.index] = &excerpt{offset: offset, size: r.size}
+			pub[p.index] = &excerpt{offset: offset, length: chunk + 2*margin, size: p.size, instead: p.normal}
+			reb[r.index] = &excerpt{offset: offset, length: chunk + 2*margin, size: r.size, instead: r.normal}
 		}
 	}
 	if err := fill(published, limits, pub); err != nil {
@@ -62,8 +64,9 @@ func fill(name string, limits policy.Limits, wanted map[int]*excerpt) error {
 			return nil
 		}
 		left--
+		content = cmp.Or(x.instead, content)
 		if _, err = io.Copy(x, io.LimitReader(content, x.offset)); err == nil {
-			x.data, err = io.ReadAll(io.LimitReader(content, chunk+2*margin))
+			x.data, err = io.ReadAll(io.LimitReader(content, x.length))
 		}
 		return err
 	})

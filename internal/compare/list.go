@@ -26,6 +26,7 @@ const badName = "its name leaves the package's folder, or means different things
 // A listing is all that is kept of an artifact.
 type listing struct {
 	*walker
+	path    string
 	entries []*entry
 	byPath  map[string]*entry // by cleaned name
 	parents map[string]bool
@@ -33,7 +34,7 @@ type listing struct {
 }
 
 func list(name string, limits policy.Limits) (*listing, error) {
-	l := &listing{byPath: map[string]*entry{}, parents: map[string]bool{}}
+	l := &listing{path: name, byPath: map[string]*entry{}, parents: map[string]bool{}}
 	buffer := make([]byte, 32<<10)
 	var held int64
 	var err error

@@ -55,6 +55,7 @@ type entry struct {
 	size        int64
 	sum, sorted [32]byte // sorted is of a RECORD's sorted lines
 	chunks      []uint32
+	normal      io.Reader // its content, once that has been normalised
 }
 
 // A walker reads one artifact, and notes whatever two unpackers might read differently.

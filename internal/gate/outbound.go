@@ -14,7 +14,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // Outside is how the gate reaches granted hosts. A nil function is the host's own.
@@ -32,23 +32,6 @@ type Outside struct {
 
 var dialer = net.Dialer{Timeout: 15 * time.Second}
 
-// Ranges that reach the user's own networks although netip does not call them private.
-var internalRanges = []netip.Prefix{
-	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.0.0/24"),
-	netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("240.0.0.0/4"),
-	netip.MustParsePrefix("64:ff9b:1::/48"), netip.MustParsePrefix("fec0::/10"),
-}
-
-var nat64 = netip.MustParsePrefix("64:ff9b::/96")
-
-func isPublic(address netip.Addr) bool {
-	if address = address.Unmap().WithZone(""); nat64.Contains(address) {
-		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
-	}
-	return address.IsGlobalUnicast() && !address.IsPrivate() &&
-		!slices.ContainsFunc(internalRanges, func(r netip.Prefix) bool { return r.Contains(address) })
-}
-
 func (o Outside) resolve(ctx context.Context, to policy.Endpoint, private bool) (addresses []netip.Addr, err error) {
 	if o.Resolve != nil {
 		addresses, err = o.Resolve(ctx, to.Host)
@@ -56,7 +39,7 @@ func (o Outside) resolve(ctx context.Context, to policy.Endpoint, private bool) 
 		addresses, err = net.DefaultResolver.LookupNetIP(ctx, "ip", to.Host)
 	}
 	for _, address := range addresses {
-		if !private && !isPublic(address) {
+		if !private && !upstream.IsPublic(address) {
 			return nil, problem.Refuse("%s: it resolves to the private address %s", to, address.Unmap()).Allow(policy.PrivateNet + ":" + to.String())
 		}
 	}

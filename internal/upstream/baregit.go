@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -20,6 +22,10 @@ import (
 // A bareGit is the user's git, at work in a throwaway repository.
 type bareGit struct {
 	dir, protocols string
+	// gitDir is set where dir is a checkout.
+	gitDir string
+	// impersonal leaves out the user's settings, and hearsay only their logins and private networks.
+	impersonal, hearsay bool
 	// complaint is what the last command wrote to standard error.
 	complaint bytes.Buffer
 }
@@ -29,13 +35,45 @@ func (g *bareGit) traceFile() string { return filepath.Join(g.dir, "headers") }
 
 func (g *bareGit) command(ctx context.Context, args ...string) *exec.Cmd {
 	g.complaint.Reset()
-	settings := []string{"--git-dir", g.dir, "-c", "tar.umask=022", "-c", "core.autocrlf=false", "-c", "http.followRedirects=false"}
+	settings := []string{
+		"--git-dir", cmp.Or(g.gitDir, g.dir), "-c", "tar.umask=022", "-c", "core.autocrlf=false", "-c", "http.followRedirects=false",
+	}
+	env := os.Environ()
+	if g.hearsay {
+		settings = append(settings, withoutLogins...)
+		env = append(env, "GIT_ASKPASS=", "SSH_ASKPASS=")
+	}
+	if g.impersonal {
+		env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull}
+	}
 	cmd := exec.CommandContext(ctx, "git", append(settings, args...)...)
-	cmd.Env = append(os.Environ(),
+	cmd.WaitDelay = time.Second // its helpers may outlast it
+	cmd.Env = append(env,
 		"GIT_ALLOW_PROTOCOL="+g.protocols, "GIT_TERMINAL_PROMPT=0", "GIT_TRACE_CURL="+g.traceFile(), "GIT_TRACE_CURL_NO_DATA=1")
 	cmd.Dir = g.dir
 	cmd.Stderr = &g.complaint
 	return cmd
+}
+
+// lines returns what a command prints.
+func (g *bareGit) lines(ctx context.Context, args ...string) ([]string, error) {
+	printed, err := g.command(ctx, args...).Output()
+	return strings.FieldsFunc(string(printed), func(r rune) bool { return r == '\n' }), err
+}
+
+// stream passes what a command prints to consume, and ends it if that fails.
+func (g *bareGit) stream(ctx context.Context, consume func(io.Reader) error, args ...string) error {
+	cmd := g.command(ctx, args...)
+	printed, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	err = consume(printed)
+	_ = printed.Close()
+	return cmp.Or(err, cmd.Wait())
 }
 
 func (g *bareGit) create(ctx context.Context) error {
@@ -78,6 +116,12 @@ func (g *bareGit) following(ctx context.Context, remote string, fetch func(remot
 		}
 		if err := checkRemote(ctx, strings.TrimSuffix(string(contacted), "\n")); err != nil {
 			return err
+		}
+		// Where the user's own settings lead is no hearsay.
+		if g.hearsay && string(contacted) == remote+"\n" {
+			if err := checkPublic(ctx, remote); err != nil {
+				return err
+			}
 		}
 		_ = os.Remove(g.traceFile()) // git appends to it
 		if err = fetch(remote); err == nil {
@@ -131,6 +175,19 @@ func (g *bareGit) read(ctx context.Context, kind, id string) ([]byte, error) {
 
 func (g *bareGit) fetchAll(ctx context.Context, remote string) error {
 	return g.command(ctx, "fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
+}
+
+// mirror is fetchAll, and also takes the other repository's default branch.
+func (g *bareGit) mirror(ctx context.Context, remote string) error {
+	if err := g.fetchAll(ctx, remote); err != nil {
+		return err
+	}
+	listed, err := g.command(ctx, "ls-remote", "--symref", "--", remote, "HEAD").Output()
+	head := regexp.MustCompile(`(?m)^(ref: refs/heads/\S+|[0-9a-f]{40})\tHEAD$`).FindSubmatch(listed)
+	if err != nil || head == nil {
+		return err
+	}
+	return os.WriteFile(g.dir+"/HEAD", append(head[1], '\n'), 0o600)
 }
 
 // redirectFrom returns the repository that the last fetch was sent on to, or "". None leads from https to anything else.

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -132,21 +131,14 @@ func (c *checkingOut) write(ctx context.Context, to io.Writer) error {
 			continue
 		}
 		left--
-		archive := git.command(ctx, "archive", "--format=tar", "--prefix="+archiveTop+folderPrefix(part.Path), part.ID)
-		packed, err := archive.StdoutPipe()
-		if err == nil {
-			err = archive.Start()
-		}
-		if err != nil {
+		pass := func(packed io.Reader) error {
+			if left > 0 {
+				return copyEntries(to, packed)
+			}
+			_, err := io.Copy(to, packed)
 			return err
 		}
-		if left > 0 {
-			err = copyEntries(to, packed)
-		} else {
-			_, err = io.Copy(to, packed)
-		}
-		_ = packed.Close()
-		if err := cmp.Or(err, archive.Wait()); err != nil {
+		if err := git.stream(ctx, pass, "archive", "--format=tar", "--prefix="+archiveTop+folderPrefix(part.Path), part.ID); err != nil {
 			return git.explain(err, "the files of commit %.12s", part.ID)
 		}
 	}

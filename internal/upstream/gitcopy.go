@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,17 +23,7 @@ func (c *Client) Mirror(ctx context.Context, repository Repository, dir string) 
 	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
 	defer cancel()
 	git := &bareGit{dir: dir, protocols: remoteProtocols}
-	err := git.contact(ctx, repository, func(remote string) error {
-		if err := git.fetchAll(ctx, remote); err != nil {
-			return err
-		}
-		listed, err := git.command(ctx, "ls-remote", "--symref", "--", remote, "HEAD").Output()
-		head := regexp.MustCompile(`(?m)^(ref: refs/heads/\S+|[0-9a-f]{40})\tHEAD$`).FindSubmatch(listed)
-		if err != nil || head == nil {
-			return err
-		}
-		return os.WriteFile(dir+"/HEAD", append(head[1], '\n'), 0o600)
-	})
+	err := git.contact(ctx, repository, func(remote string) error { return git.mirror(ctx, remote) })
 	if err != nil {
 		return nil, git.explain(err, "%s", shown(string(repository)))
 	}
@@ -92,9 +81,8 @@ func (c *Copy) Upload(ctx context.Context, request io.Reader, to io.Writer) erro
 // uploadPack runs without the user's settings, which could name a hook, and may contact nobody.
 func (c *Copy) uploadPack(ctx context.Context, request io.Reader, to io.Writer, options ...string) error {
 	args := []string{"-c", "uploadpack.allowAnySHA1InWant=true", "upload-pack", "--strict", "--stateless-rpc"}
-	git := &bareGit{dir: c.dir}
+	git := &bareGit{dir: c.dir, impersonal: true}
 	upload := git.command(ctx, slices.Concat(args, options, []string{c.dir})...)
-	upload.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ALLOW_PROTOCOL="}
 	upload.Stdin = request
 	upload.Stdout = to
 	return upload.Run()

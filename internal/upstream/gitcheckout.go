@@ -1,0 +1,66 @@
+package upstream
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// checkoutSettings keep git from taking a file for changed because another user, in another place, looks at it.
+const checkoutSettings = "[core]\nrepositoryformatversion = 0\nfilemode = true\ncheckStat = minimal\ntrustctime = false"
+
+// CheckOut makes a git checkout of a commit in an empty folder, and returns the commit's time. Its size must have been checked.
+//
+// It has the commit's history and that history's tags, from which builds take their version. It has the files of no
+// other commit, so a build cannot copy its result from one. It runs no hook or filter, since it has no settings that name any.
+func (c *Clone) CheckOut(ctx context.Context, commit, dir string) (when time.Time, err error) {
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	from := c.local()
+	to := &bareGit{dir: dir, gitDir: dir + "/.git", impersonal: true}
+	if err := to.command(ctx, "init", "--quiet", "--template=").Run(); err != nil {
+		return when, to.explain(err, "commit %.12s", commit)
+	}
+	objects, tags, err := from.lineage(ctx, commit)
+	if err != nil {
+		return when, from.explain(err, "the history of commit %.12s", commit)
+	}
+	pack := from.command(ctx, "pack-objects", "--quiet", "--window=0", "--compression=0", to.gitDir+"/objects/pack/pack")
+	pack.Stdin = strings.NewReader(strings.Join(objects, "\n") + "\n")
+	if err := pack.Run(); err != nil {
+		return when, from.explain(err, "the files of commit %.12s", commit)
+	}
+	cut, _ := os.ReadFile(c.dir + "/shallow") // most have all their history
+	files := map[string][]string{"HEAD": {commit}, "packed-refs": tags, "config": {checkoutSettings}, "shallow": strings.Fields(string(cut))}
+	if err := writeLines(to.gitDir, files); err != nil {
+		return when, err
+	}
+	if err := to.command(ctx, "--work-tree", dir, "read-tree", "--reset", "-u", commit).Run(); err != nil {
+		return when, to.explain(err, "the files of commit %.12s", commit)
+	}
+	stamp, err := from.lines(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%ct", commit, "--")
+	seconds, _ := strconv.ParseInt(strings.Join(stamp, ""), 10, 64) // a malformed time counts as the earliest
+	return time.Unix(seconds, 0), err
+}
+
+// lineage lists the objects of a checkout, and its tags as lines of packed-refs.
+func (g *bareGit) lineage(ctx context.Context, commit string) (objects, tags []string, err error) {
+	history, err := g.lines(ctx, "rev-list", commit, "--")
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := g.lines(ctx, "rev-list", "--objects", "--no-object-names", commit+"^{tree}", "--")
+	if err != nil {
+		return nil, nil, err
+	}
+	tags, err = g.lines(ctx, "for-each-ref", "--merged", commit, "--format=%(objectname) %(refname)", "refs/tags")
+	objects = slices.Concat(history, files)
+	for _, tag := range tags {
+		id, _, _ := strings.Cut(tag, " ")
+		objects = append(objects, id)
+	}
+	return objects, tags, err
+}
