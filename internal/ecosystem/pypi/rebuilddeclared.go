@@ -37,7 +37,7 @@ func declaredIn(source fs.FS, name string) (named []ecosystem.Declaration, err e
 		switch {
 		case first >= 0 && normalize(stated[first].name) == normalize(name):
 			named = append(named, ecosystem.Declaration{Folder: folder, Version: stated[first].literalVersion()})
-		case (first < 0 || stated[first].guessed) && setupCall().Match(script):
+		case first < 0 && setupCall().Match(script):
 			unnamed = append(unnamed, ecosystem.Declaration{Folder: folder})
 		}
 	}
@@ -48,11 +48,7 @@ func declaredIn(source fs.FS, name string) (named []ecosystem.Declaration, err e
 }
 
 // An identity is what one file calls its package.
-type identity struct {
-	name, version string
-	// guessed says that it was read from code, where it may be the name of something else.
-	guessed bool
-}
+type identity struct{ name, version string }
 
 // literalVersion is empty for a reference such as "attr: x.version", and for the zeros that stand in for a computed version.
 func (i identity) literalVersion() string {
@@ -84,14 +80,16 @@ func configIdentity(content []byte) identity {
 }
 
 var (
-	setupCall       = text.Pattern(`(?s)\bsetup\s*\(.*`)
-	literalArgument = text.Pattern(`\b(name|version)\s*=\s*["']([\w.+!-]+)["']\s*[,)]`)
+	setupCall = text.Pattern(`(?s)\bsetup\s*\(.*`)
+	// argument has an empty value for one that is no plain string.
+	argument = text.Pattern(`\b(name|version)\s*=\s*(?:["']([\w.+!-]+)["']\s*[,)])?`)
 )
 
+// scriptIdentity takes the first of each argument, since a later one may belong to an inner call.
 func scriptIdentity(content []byte) identity {
-	arguments := map[string]string{}
-	for _, argument := range literalArgument().FindAllStringSubmatch(string(setupCall().Find(content)), -1) {
-		arguments[argument[1]] = cmp.Or(arguments[argument[1]], argument[2])
+	values := map[string]string{}
+	for _, found := range slices.Backward(argument().FindAllStringSubmatch(string(setupCall().Find(content)), -1)) {
+		values[found[1]] = found[2]
 	}
-	return identity{name: arguments["name"], version: arguments["version"], guessed: true}
+	return identity{name: values["name"], version: values["version"]}
 }
