@@ -73,6 +73,8 @@ type basis struct {
 	Holdings *Holdings
 	// admitted holds the pins that were checked one by one while recording, by purl.
 	admitted sync.Map
+	// opened holds, as keys, the pins whose archives have been unpacked.
+	opened sync.Map
 }
 
 // A Checker checks the packages of one ecosystem in one folder.

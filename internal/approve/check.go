@@ -38,6 +38,7 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 			unit, scripts, err := i.fetcher.Unpack(ctx, pin.Package)
 			pin.Scripts = scripts
 			if err == nil {
+				i.opened.Store(pin, true)
 				i.readAbout(pin, unit)
 			}
 			return unit, err

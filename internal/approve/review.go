@@ -22,6 +22,7 @@ const (
 	gravityLookalike
 	gravityLost
 	gravityPublisher
+	gravityCode
 	gravityAddress
 	gravityScript
 	gravityMild
@@ -101,12 +102,24 @@ func (r reviewer) review(pins []*ecosystem.Pin, from string) (Reviewed, []Remark
 	reviewed.Licence = about.Licence
 	remarks = append(remarks, r.compare(&reviewed, first)...)
 	slices.SortStableFunc(remarks, byGravity)
-	reviewed.gravity = gravityNone
 	for _, remark := range remarks {
-		reviewed.Concerns = append(reviewed.Concerns, remark.Reason)
-		reviewed.gravity = min(reviewed.gravity, remark.gravity)
+		reviewed.addConcern(remark)
 	}
 	return reviewed, remarks
+}
+
+// addConcern puts a remark after those that are as grave.
+func (r *Reviewed) addConcern(remark Remark) {
+	at, _ := slices.BinarySearch(r.gravities, remark.gravity+1)
+	r.gravities = slices.Insert(r.gravities, at, remark.gravity)
+	r.Concerns = slices.Insert(r.Concerns, at, remark.Reason)
+}
+
+func (r Reviewed) gravity() int {
+	if len(r.gravities) == 0 {
+		return gravityNone
+	}
+	return r.gravities[0]
 }
 
 func appendNew[T comparable](list []T, items ...T) []T {
@@ -260,7 +273,7 @@ func byRisk(a, b Reviewed) int {
 	day := func(r Reviewed) string { return r.Published.Format("20060102") }
 	return cmp.Or(
 		first(!a.Approved, !b.Approved),
-		a.gravity-b.gravity,
+		a.gravity()-b.gravity(),
 		first(!a.ApprovedBefore, !b.ApprovedBefore),
 		first(a.NewName, b.NewName),
 		first(len(a.Path) == 1, len(b.Path) == 1),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/provgate/provgate/internal/osv"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upgrade"
 )
 
 // How a release differs from what its request is compared with.
@@ -58,7 +59,8 @@ type Reviewed struct {
 	// Facts are further lines, which every form of a review shows as they are.
 	Facts []string `json:"facts,omitempty"`
 
-	gravity int
+	// gravities are those of the Concerns.
+	gravities []int
 }
 
 // Earlier is the release that a reviewed one follows: the one that it replaces, else the nearest that was approved.
@@ -69,6 +71,9 @@ type Earlier struct {
 	// Gained and Lost are the kinds of evidence in which the reviewed release differs.
 	Gained []string `json:"evidenceGained,omitempty"`
 	Lost   []string `json:"evidenceLost,omitempty"`
+	// Compared says that the files of the two were compared, and Flagged is what that found.
+	Compared bool           `json:"compared,omitzero"`
+	Flagged  []upgrade.Fact `json:"flagged,omitempty"`
 }
 
 // A Detail is one phrase about a release. Words are provgate's own, and Quoted, which follows them, may be anybody's.
@@ -115,6 +120,7 @@ func (r Reviewed) Details() (details []Detail) {
 	say(len(r.Evidence) > 1, "evidence", strings.Join(r.Evidence[1:], ", "))
 	if r.Earlier != nil {
 		say(len(r.Earlier.Gained) > 0, "gained", strings.Join(r.Earlier.Gained, ", "))
+		say(r.Earlier.Compared && len(r.Earlier.Flagged) == 0, "nothing flagged in its files", "")
 	}
 	return details
 }

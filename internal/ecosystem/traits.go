@@ -82,8 +82,8 @@ type Traits struct {
 	Recipes []Recipe
 	// Rebuilding is nil unless its published packages can be made again from their repositories.
 	Rebuilding *Rebuilding
-	// Conduct, if set, reads an archive for the facts of an upgrade.
-	Conduct func(files *treestore.Unit) (Conduct, error)
+	// Comparing is nil unless the files of two versions can be compared.
+	Comparing *Comparing
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.
 	Alone *Alone
 	// Runners, if set, reads a command line that fetches a tool to run it. It returns nil for any that it does not wholly understand.

@@ -103,6 +103,18 @@ func (u *Unit) Names() iter.Seq[string] {
 	}
 }
 
+// Has reports whether there is a file of that name.
+func (u *Unit) Has(name string) bool {
+	_, ok := u.numbers[name]
+	return ok
+}
+
+// Indexed returns the SHA-256 and the mode of one of its files, without opening it.
+func (u *Unit) Indexed(name string) (sum string, mode fs.FileMode) {
+	e := u.entries[u.numbers[name]]
+	return e.sum, e.mode
+}
+
 // Open opens one file. Units hold no folders.
 func (u *Unit) Open(name string) (fs.File, error) {
 	number, ok := u.numbers[name]

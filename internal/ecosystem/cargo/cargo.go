@@ -55,6 +55,8 @@ index = "sparse+{url}/cargo/"
 	Shims: shims,
 
 	Describe: aboutArchive,
+
+	Comparing: &comparing,
 }
 
 // Traits implements ecosystem.Ecosystem.

@@ -51,6 +51,8 @@ var traits = ecosystem.Traits{
 	Shims: shims,
 
 	Describe: aboutArchive,
+
+	Comparing: &comparing,
 }
 
 // Traits implements ecosystem.Ecosystem.

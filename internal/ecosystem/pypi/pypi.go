@@ -78,6 +78,8 @@ var traits = ecosystem.Traits{
 	Shims: shims,
 
 	Describe: aboutArchive,
+
+	Comparing: &comparing,
 }
 
 // Traits implements ecosystem.Ecosystem.

@@ -98,16 +98,26 @@ func publicPart(version string) string {
 // startupHooks lists the files by which a wheel can run code without being imported.
 func startupHooks(files *treestore.Unit) (hooks []string) {
 	for name := range files.Names() {
-		folder, base := path.Split(name)
-		inSite := folder == "" || slices.Contains([]string{"purelib", "platlib", "site-packages"}, path.Base(folder))
-		if module, _, _ := strings.Cut(base, "."); inSite &&
-			(path.Ext(base) == ".pth" || path.Ext(base) == ".start" || module == "sitecustomize") {
-			hooks = append(hooks, base)
-		} else if path.Base(folder) == "sitecustomize" && module == "__init__" {
-			hooks = append(hooks, "sitecustomize/"+base)
+		if hook := startupHook(name); hook != "" {
+			hooks = append(hooks, hook)
 		}
 	}
 	return hooks
+}
+
+// startupHook returns the name under which such a file is installed, and "" for any other.
+func startupHook(name string) string {
+	folder, base := path.Split(name)
+	module, _, _ := strings.Cut(base, ".")
+	inSite := folder == "" || slices.Contains([]string{"purelib", "platlib", "site-packages"}, path.Base(folder))
+	customizers := []string{"sitecustomize", "usercustomize"}
+	switch {
+	case inSite && (path.Ext(base) == ".pth" || path.Ext(base) == ".start" || slices.Contains(customizers, module)):
+		return base
+	case slices.Contains(customizers, path.Base(folder)) && module == "__init__":
+		return path.Base(folder) + "/" + base
+	}
+	return ""
 }
 
 func readEntryPoints(content []byte) entryPoints {
