@@ -104,7 +104,7 @@ func (f *CommitFiles) Close() {
 	_ = f.reader.Wait() // each answer has been checked
 }
 
-// find returns the entry that a path leads to, with the path that has no link in it.
+// find returns the entry that a path leads to.
 func (f *CommitFiles) find(name string, links int) (*commitEntry, error) {
 	if !fs.ValidPath(name) || links > mostLinks {
 		return nil, fs.ErrNotExist
@@ -127,6 +127,9 @@ func (f *CommitFiles) find(name string, links int) (*commitEntry, error) {
 }
 
 func (f *CommitFiles) content(entry *commitEntry) ([]byte, error) {
+	if entry.IsDir() {
+		return nil, fs.ErrInvalid
+	}
 	if entry.size > f.limit {
 		return nil, tooLarge(entry.name, f.limit)
 	}
@@ -143,38 +146,47 @@ func (f *CommitFiles) content(entry *commitEntry) ([]byte, error) {
 	return content[:entry.size], err
 }
 
-// Stat implements fs.StatFS.
-func (f *CommitFiles) Stat(name string) (fs.FileInfo, error) {
-	entry, err := f.find(name, 0)
-	if err != nil {
-		return nil, &fs.PathError{Op: "stat", Path: name, Err: err}
-	}
-	return entry, nil
-}
-
-// ReadDir implements fs.ReadDirFS.
-func (f *CommitFiles) ReadDir(name string) ([]fs.DirEntry, error) {
-	entry, err := f.find(name, 0)
-	if err != nil || !entry.IsDir() {
-		return nil, &fs.PathError{Op: "readdir", Path: name, Err: fs.ErrNotExist}
-	}
-	return slices.SortedFunc(slices.Values(entry.children), func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) }), nil
-}
-
-// Open implements fs.FS, for files. A folder is read with ReadDir.
+// Open implements fs.FS.
 func (f *CommitFiles) Open(name string) (fs.File, error) {
 	entry, err := f.find(name, 0)
-	if err != nil || entry.IsDir() {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
-	content, err := f.content(entry)
-	return commitFile{bytes.NewReader(content), entry}, err
+	load := sync.OnceValues(func() (io.Reader, error) {
+		content, err := f.content(entry)
+		return bytes.NewReader(content), err
+	})
+	return &commitFile{entry: entry, unlisted: entry.children, load: load}, nil
 }
 
+// A commitFile is an open file or folder. Its content is fetched when it is first read.
 type commitFile struct {
-	io.Reader
-	entry *commitEntry
+	entry    *commitEntry
+	unlisted []fs.DirEntry
+	load     func() (io.Reader, error)
 }
 
-func (f commitFile) Stat() (fs.FileInfo, error) { return f.entry, nil }
-func (commitFile) Close() error                 { return nil }
+func (f *commitFile) Stat() (fs.FileInfo, error) { return f.entry, nil }
+func (*commitFile) Close() error                 { return nil }
+
+func (f *commitFile) Read(p []byte) (int, error) {
+	content, err := f.load()
+	if err != nil {
+		return 0, err
+	}
+	return content.Read(p)
+}
+
+func (f *commitFile) ReadDir(n int) ([]fs.DirEntry, error) {
+	switch {
+	case !f.entry.IsDir():
+		return nil, fs.ErrInvalid
+	case n <= 0:
+		n = len(f.unlisted)
+	case len(f.unlisted) == 0:
+		return nil, io.EOF
+	}
+	listed := slices.Clone(f.unlisted[:min(n, len(f.unlisted))])
+	f.unlisted = f.unlisted[len(listed):]
+	return listed, nil
+}
