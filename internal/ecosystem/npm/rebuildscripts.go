@@ -13,6 +13,8 @@ var publishEvents = []string{"prepublish", "prepublishOnly", "prepack", "prepare
 var (
 	// intricate matches what makes a script more than commands that can run one by one.
 	intricate = text.Pattern("[;|()`\n]|[^&]&[^&]|(^|&&)\\s*(cd|export|set|source|\\.|\\w+=\\S*\\s*&&) ")
+	// scriptCall matches a call of one of the package's own scripts. Another flag might send the manager to another workspace.
+	scriptCall = text.Pattern(`^(npm|pnpm|yarn|bun)( run)?( -s| --silent)? \w\S*( -- .*)?$`)
 	// checkScript matches the names of scripts that only look at the code.
 	checkScript = text.Pattern(`^(t|tests?|lint|check|typecheck|type-check|coverage|size)(:\S+)?( |$)`)
 	// checkCommand matches the commands that only look at the code, or that tell others of a release.
@@ -75,7 +77,6 @@ func splitChain(script string) []string {
 func (r *scriptRun) add(command string) {
 	launched := launcher().ReplaceAllString(command, "")
 	isPlain := !intricate().MatchString(command) && !strings.Contains(command, "&&")
-	// A flag may send the manager to another workspace, and npx starts a program where the others start a script.
 	callsScript := isPlain && scriptCall().MatchString(command)
 	switch {
 	case command == "":
@@ -91,8 +92,6 @@ func (r *scriptRun) add(command string) {
 		r.commands = append(r.commands, command)
 	}
 }
-
-var scriptCall = text.Pattern(`^(npm|pnpm|yarn|bun)( run)?( -s| --silent)? \w\S*( --.*)?$`)
 
 // isCoveredBy reports whether other scripts run all the commands of this one.
 func (r *scriptRun) isCoveredBy(others []*scriptRun) bool {

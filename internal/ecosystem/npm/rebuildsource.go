@@ -141,7 +141,8 @@ func (s *sourceTree) neededWorkspaces() []*ownPackage {
 
 // lacksEntryPoints reports whether package.json names code that the commit does not hold, so that a build must make it.
 func (s *sourceTree) lacksEntryPoints() bool {
-	return slices.ContainsFunc(stringsIn([]any{s.Main, s.Module, s.Bin, s.Exports}), func(entry string) bool {
+	entries := slices.Concat(stringsIn(s.Main), stringsIn(s.Module), stringsIn(s.Bin), stringsIn(s.Exports))
+	return slices.ContainsFunc(entries, func(entry string) bool {
 		file := path.Join(s.own.folder, entry)
 		return !strings.Contains(entry, "*") && !s.has(file) && !s.has(file+".js")
 	})
