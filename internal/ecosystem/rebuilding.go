@@ -68,4 +68,6 @@ type BuildScript struct {
 	// What names the way in a few words, such as "pack without building".
 	What string
 	Text string
+	// Shortcut marks a way that leaves the source's build out. That its result differs says nothing against the package.
+	Shortcut bool
 }

@@ -162,9 +162,8 @@ func (r *rebuild) note(note string) { r.report.Notes = append(r.report.Notes, no
 // tryEach stops at the first match. Otherwise it reports the closest difference.
 func (r *rebuild) tryEach(ctx context.Context, ways []way) error {
 	var closest *attempt
-	// The cheapest of several ways leaves the real build out, so its difference alone says nothing against the package.
 	builtInFull := false
-	for i, w := range ways {
+	for _, w := range ways {
 		tried, err := r.try(ctx, w)
 		if errors.Is(err, errInterrupted) || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
@@ -180,7 +179,7 @@ func (r *rebuild) tryEach(ctx context.Context, ways []way) error {
 			r.adopt(tried)
 			return r.sign(ctx, tried)
 		}
-		builtInFull = builtInFull || i > 0 || len(ways) == 1
+		builtInFull = builtInFull || !w.shortcut
 		if closest == nil || tried.distance() <= closest.distance() {
 			closest = tried
 		}

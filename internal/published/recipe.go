@@ -3,6 +3,7 @@ package published
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -14,7 +15,8 @@ import (
 
 // A way is one recipe, with a few words for it.
 type way struct {
-	what string
+	what     string
+	shortcut bool
 	policy.Recipe
 }
 
@@ -31,7 +33,8 @@ func (f *search) infer(ctx context.Context, found find) (ways []way, err error) 
 		Files: files, Folder: found.Folder, Name: a.Name, Version: a.Version, File: a.File, Released: a.Published, Tools: f.claims.Tools,
 	})
 	for _, script := range scripts {
-		ways = append(ways, way{script.What, policy.Recipe{Command: []string{"sh", "-ec", script.Text}, Outputs: []string{rebuilding.Artifacts}}})
+		recipe := policy.Recipe{Command: []string{"sh", "-ec", script.Text}, Outputs: []string{rebuilding.Artifacts}}
+		ways = append(ways, way{what: script.What, shortcut: script.Shortcut, Recipe: recipe})
 	}
 	if err == nil && len(ways) == 0 {
 		err = problem.Fail("nothing in the folder %s says how to build it", found.Folder)
@@ -53,10 +56,10 @@ func readRecipe(s *session.Session, name string) ([]way, error) {
 		return nil, problem.Fail("%s: the recipe for a published package has a command and outputs, and nothing else", name).
 			Hint("--print-recipe gives one to start from")
 	}
-	return []way{{"your recipe", recipe}}, nil
+	return []way{{what: "your recipe", Recipe: recipe}}, nil
 }
 
-// Recipe returns the fullest way to build an artifact, in the format of provgate.build.hcl. It builds nothing.
+// Recipe returns the likeliest way to build an artifact in full, in the format of provgate.build.hcl. It builds nothing.
 func Recipe(ctx context.Context, s *session.Session, purl string, o Options) (string, error) {
 	a, err := Fetch(ctx, s, purl)
 	if err != nil {
@@ -72,7 +75,8 @@ func Recipe(ctx context.Context, s *session.Session, purl string, o Options) (st
 	if err != nil {
 		return "", err
 	}
-	return printed(ways[len(ways)-1], a, r.report.Origin), nil
+	first := slices.IndexFunc(ways, func(w way) bool { return !w.shortcut })
+	return printed(ways[max(first, 0)], a, r.report.Origin), nil
 }
 
 func printed(w way, a *Artifact, origin *Origin) string {

@@ -93,17 +93,17 @@ func claimedRepository(spelled string) (address, folder string) {
 		spelled = "https://" + hostedShortcuts["github"] + "/" + spelled
 	}
 	repository := ecosystem.NamedRepository(spelled)
+	if repository.IsRemote() && isHosted(repository) {
+		repository, folder = hostedRepository(repository)
+	}
 	if !repository.IsRemote() {
 		return "", ""
 	}
-	if !isHosted(repository) {
-		return string(repository), ""
-	}
-	return hostedRepository(repository)
+	return string(repository), folder
 }
 
 // hostedRepository uses https, which needs no login. The services no longer speak git's own protocol.
-func hostedRepository(repository upstream.Repository) (address, folder string) {
+func hostedRepository(repository upstream.Repository) (_ upstream.Repository, folder string) {
 	host, _, _ := strings.Cut(repository.Key(), "/")
 	_, rest, _ := strings.Cut(string(repository), host)
 	if rest == "" {
@@ -121,7 +121,7 @@ func hostedRepository(repository upstream.Repository) (address, folder string) {
 		}
 		parts = parts[:at]
 	}
-	return "https://" + host + "/" + strings.TrimSuffix(strings.Join(parts, "/"), ".git") + ".git", folder
+	return upstream.Repository("https://" + host + "/" + strings.TrimSuffix(strings.Join(parts, "/"), ".git") + ".git"), folder
 }
 
 // declaredIn also takes a file such as package.dist.json, which a build turns into the package.json that is published.

@@ -30,10 +30,13 @@ func buildScripts(checkout ecosystem.Checkout) (scripts []ecosystem.BuildScript,
 		return nil, err
 	}
 	manager := s.manager()
-	for _, w := range s.ways(manager) {
+	ways := s.ways(manager)
+	for _, w := range ways {
 		for _, packer := range s.packers(manager, w) {
 			w.packer = packer
-			scripts = append(scripts, ecosystem.BuildScript{What: s.describeWay(manager, w), Text: s.recipe(manager, w)})
+			scripts = append(scripts, ecosystem.BuildScript{
+				What: s.describeWay(manager, w), Text: s.recipe(manager, w), Shortcut: !w.builds() && len(ways) > 1,
+			})
 		}
 	}
 	return scripts, nil
