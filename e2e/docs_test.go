@@ -168,6 +168,7 @@ var pages = map[string]func(*reader){
 	},
 	"plugins.md": func(r *reader) {
 		r.publishProgram("@modelcontextprotocol/server-memory", "2025.4.25")
+		r.demandsRebuiltServer()
 		r.swap("plugin add", "plugin add --yes")
 	},
 	"architecture.md": func(r *reader) {

@@ -17,6 +17,7 @@ import (
 	"github.com/provgate/provgate/internal/plugin"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/provenance"
+	"github.com/provgate/provgate/internal/published"
 	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/review"
 	"github.com/provgate/provgate/internal/runlog"
@@ -39,6 +40,8 @@ var reports = map[string][]any{
 	"path": nil, "shimmed": {shim.Change{}}, "shims": {shim.Status{}},
 	"review": {review.Report{}},
 	"audit":  {report.Audit{}},
+
+	"rebuilds": {published.Survey{}},
 }
 
 // addFields notes the JSON names in a type, at any depth.

@@ -19,16 +19,21 @@ import (
 
 func rebuildCommand(a *app) *cobra.Command {
 	var chosen published.Options
-	var printsRecipe bool
+	var printsRecipe, all, retry bool
 	command := &cobra.Command{
-		Use:   "rebuild [flags] PURL|FILE",
+		Use:   "rebuild [flags] PURL|FILE|--all",
 		Short: "Build a published package or a file again from its source, compare, and sign a match",
 		Long: `Build a published package or a file again from its source, and compare. It is identical, equivalent (only what the
 verdict names differs) or different, which exits with 77. One that could not be built exits with 125.
 For a package, provgate finds the repository, the commit and the recipe by itself. A match is signed as an in-toto link.`,
-		Example: "  provgate rebuild pkg:npm/cors@2.8.6\n  provgate rebuild dist/scanner-1.2.0.tgz\n" +
+		Example: "  provgate rebuild pkg:npm/cors@2.8.6\n  provgate rebuild --all\n  provgate rebuild dist/scanner-1.2.0.tgz\n" +
 			"  provgate rebuild scanner-1.2.0.tgz --source https://git.acme.test/acme/scanner@COMMIT",
-		Args: cobra.ExactArgs(1),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if all {
+				return cobra.ExactArgs(0)(cmd, args)
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 	}
 	o := a.buildOptions(command)
 	flags := command.Flags()
@@ -36,9 +41,17 @@ For a package, provgate finds the repository, the commit and the recipe by itsel
 	flags.StringVar(&chosen.Commit, "commit", "", "build the commit with this `ID`, tag or branch")
 	flags.BoolVar(&printsRecipe, "print-recipe", false, "print a package's recipe to edit, and build nothing")
 	flags.StringVar(&chosen.Recipe, "recipe", "", "build a package by the recipe in `FILE`; its match is not signed")
+	flags.BoolVar(&all, "all", false, "rebuild the packages of the project's lockfiles, going on where the last run stopped")
+	flags.BoolVar(&retry, "retry", false, "with --all, try again what was different or could not be built")
 	command.MarkFlagsMutuallyExclusive("print-recipe", "recipe")
 	command.RunE = a.signing(func(cmd *cobra.Command, s *session.Session, args []string) error {
 		switch {
+		case all && (chosen != published.Options{} || printsRecipe):
+			return usageError{errors.New("--all finds each package's source and recipe by itself; choose those for one purl")}
+		case all:
+			return a.rebuildAll(cmd.Context(), s, retry)
+		case retry:
+			return usageError{errors.New("--retry goes with --all; one package is always built again")}
 		case printsRecipe:
 			return a.printRecipe(cmd.Context(), s, args[0], chosen)
 		case published.IsPackage(s, args[0]):

@@ -20,7 +20,6 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
-	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -83,11 +82,7 @@ func expiry(signed *policy.Policy, created time.Time) time.Time {
 // Sign signs and publishes a candidate to which the user has agreed.
 // In a team it may only write a proposal, and [Proposed] then reports the error.
 func Sign(s *session.Session, c *Candidate) error {
-	outcome := s.Adopt(s.Repo.Approve(&c.manifest))
-	if pending, isPending := errors.AsType[*trust.Pending](outcome); isPending {
-		outcome = carryRebuilds(s, pending, &c.manifest)
-	}
-	if err := propose(s, c.manifest.Name, outcome, c); err != nil {
+	if err := propose(s, c.manifest.Name, s.Adopt(s.Repo.Approve(&c.manifest)), c); err != nil {
 		return err
 	}
 	if c.checker == nil {

@@ -83,6 +83,9 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Option
 	o.HistoryDir = s.Dirs.History()
 	o.CacheDir = s.Dirs.Indexes(lock.Ecosystem.Name())
 	o.Rebuilds = func(ctx context.Context, pkg manifest.Package) ([]manifest.Evidence, error) {
+		if o.Suspect || o.Remade != nil { // these approve nothing, so the queue is not asked
+			return withKeptRebuilds(s, pkg)
+		}
 		return Rebuilds(ctx, s, pkg, s.Policy.RebuildDemand(pkg.PURL))
 	}
 	return approve.New(o)

@@ -74,6 +74,11 @@ func enqueue(ctx context.Context, s *session.Session, name string, pending *trus
 		return err
 	}
 	own := envelope{Proposal: bare}
+	if c != nil {
+		for _, pkg := range rebuiltIn(&c.manifest) {
+			ShareRebuilds(ctx, s, pkg.Digest)
+		}
+	}
 	if c != nil && c.isOfCheckout() && pending.Missing > 0 {
 		if own.Parcel, err = pack(s, c.lock, &c.manifest); err != nil {
 			s.UI.Notice("approvers must sign %s in a checkout of this branch: %v", name, err)

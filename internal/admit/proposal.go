@@ -228,6 +228,11 @@ func propose(s *session.Session, name string, err error, c *Candidate) error {
 			s.UI.Notice("hint: %s", hint)
 		}
 	}
+	if c != nil {
+		if err := carryRebuilds(s, pending, &c.manifest); err != nil {
+			return err
+		}
+	}
 	file := filepath.Join(s.Dirs.Proposals(), statedir.Name(string(pending.Proposal))[:12]+".json")
 	if s.Proposal != "" {
 		// A project with several lockfiles has a proposal for each.

@@ -75,7 +75,7 @@ func ShareRebuilds(ctx context.Context, s *session.Session, artifact manifest.Di
 		}
 	}
 	if err != nil {
-		s.UI.Notice("warning: the team will not learn of this rebuild until it is proposed: %v", err)
+		s.UI.Notice("warning: a rebuild could not be shared with the team: %v", err)
 	}
 }
 
@@ -95,7 +95,7 @@ func rebuiltIn(m *manifest.Manifest) []manifest.Package {
 	})
 }
 
-// carryRebuilds returns a pending manifest with the links that its signers will need.
+// carryRebuilds gives a proposal that goes to a file the links that its signers will need.
 func carryRebuilds(s *session.Session, pending *trust.Pending, m *manifest.Manifest) error {
 	var carried []string
 	for _, pkg := range rebuiltIn(m) {
@@ -107,7 +107,7 @@ func carryRebuilds(s *session.Session, pending *trust.Pending, m *manifest.Manif
 			carried = append(carried, string(link.Raw))
 		}
 	}
-	return pending.WithRebuilds(carried)
+	return pending.Carry(carried)
 }
 
 // receiveRebuilds verifies and keeps the links that a proposal carries. For a rebuild that it claims beyond those, it asks the queue.

@@ -45,6 +45,9 @@ func Collect(s *session.Session, unusedFor time.Duration) (c Collected, err erro
 	if _, err = removeIdle(s, s.Dirs.Advisories(), unusedFor); err != nil {
 		return c, err
 	}
+	if _, err = removeIdle(s, s.Dirs.Verdicts(), unusedFor); err != nil {
+		return c, err
+	}
 	_, err = removeIdle(s, s.Dirs.Lookups(), unusedFor)
 	return c, err
 }

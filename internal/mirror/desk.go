@@ -67,6 +67,7 @@ func newDesk(m *server) (_ *desk, err error) {
 	d := &desk{server: m, notes: m.blobs.shared, checks: make(chan struct{}, maxChecks), batch: batch{server: m}}
 	d.template = m.session.In(m.session.Project.Root, m.session.Project.Dir)
 	d.template.UI = unattended{m.session.UI}
+	d.template.Queue = m.Queue
 	if d.notes == nil || !objects.Writable(d.notes) {
 		d.notes, err = objects.Open(m.session.Dirs.History())
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -87,9 +88,17 @@ func (a *addition) examine(ctx context.Context, source Source) error {
 	return a.examineRelease(ctx, source.release)
 }
 
-// satisfies reports whether the block takes an artifact as it stands, or has yet to be bound.
-func (a *addition) satisfies(artifact manifest.Package) bool {
-	return len(a.block.Binding()) == 0 || judge(a.session, a.block, artifact) == nil
+// satisfies reports whether a block takes an artifact as it stands, or will once it is bound.
+func satisfies(s *session.Session, block policy.Plugin, artifact manifest.Package) bool {
+	if len(block.Binding()) == 0 {
+		return isRebuilt(s, block.Rebuilds, artifact)
+	}
+	return judge(s, block, artifact) == nil
+}
+
+func isRebuilt(s *session.Session, demand policy.RebuildDemand, artifact manifest.Package) bool {
+	evidence, err := trust.StandingEvidence(s.Repo, artifact.Evidence)
+	return err == nil && demand.Met(evidence)
 }
 
 // decide shows all that would be signed, asks once, and signs it.

@@ -21,7 +21,7 @@ func (a *addition) examineArchive(ctx context.Context, file string) error {
 	a.bindKey = "digest"
 	a.bindValue = a.Source
 	// What the block will refuse is not worth resolving.
-	if err := a.weighArchive(ctx, archive); err != nil || archive.Plan.Ecosystem == "" || !a.satisfies(a.artifact) {
+	if err := a.weighArchive(ctx, archive); err != nil || archive.Plan.Ecosystem == "" || !satisfies(a.session, a.block, a.artifact) {
 		return err
 	}
 	_, err = lookUpPackages(a.session, a.Source, new(accepted))
@@ -43,7 +43,7 @@ func (a *addition) weighArchive(ctx context.Context, archive *admit.Archive) err
 		return err
 	}
 	a.artifact = archive.Pin
-	if lookup == nil && a.satisfies(approved) {
+	if lookup == nil && satisfies(a.session, a.block, approved) {
 		a.artifact.Evidence = approved.Evidence
 		return nil
 	}

@@ -2,7 +2,7 @@ package plugin
 
 import (
 	"context"
-	"path/filepath"
+	"os"
 
 	"github.com/provgate/provgate/internal/admit"
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -40,7 +40,7 @@ func (a *addition) examineRelease(ctx context.Context, release policy.Pattern) e
 // approvedRelease takes the artifact from the source's manifest, if there is one that will do.
 func (a *addition) approvedRelease() (bool, error) {
 	_, artifact, err := lookUp(a.session, a.Source)
-	if err != nil || !a.satisfies(artifact) {
+	if err != nil || !satisfies(a.session, a.block, artifact) {
 		return false, a.buried(admit.PluginPackagesKey(a.Source), err)
 	}
 	a.artifact = artifact
@@ -58,15 +58,28 @@ func (a *addition) resolveRelease(ctx context.Context, eco ecosystem.Ecosystem, 
 	}
 	release.Version = a.artifact.Version
 	a.Source = release.String()
-	approved, err := a.approvedRelease()
-	if !approved {
-		a.propose(candidate)
+	if approved, err := a.approvedRelease(); approved || err != nil {
+		return err
 	}
-	return err
+	gained, err := a.gatherRebuilds(ctx)
+	if err != nil {
+		return err
+	}
+	if gained {
+		// A manifest has only the evidence that its own checks have found.
+		if candidate, err = a.resolve(ctx, admit.PluginPackages{Release: release}); err != nil {
+			return err
+		}
+	}
+	a.propose(candidate)
+	return nil
 }
 
 func (a *addition) resolve(ctx context.Context, request admit.PluginPackages) (*admit.Candidate, error) {
-	request.Work = filepath.Join(a.work, "project")
+	var err error
+	if request.Work, err = os.MkdirTemp(a.work, "project"); err != nil {
+		return nil, err
+	}
 	request.Label = a.name
 	request.Replaces = a.earlier.Source
 	return admit.Build(ctx, a.session, request, a.consent)

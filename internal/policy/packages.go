@@ -181,7 +181,7 @@ func withRebuildHints(lack error, demand RebuildDemand, pkg manifest.Package) er
 	if pkg.Source == "" {
 		return lack
 	}
-	return problem.Fail("%w", lack).Hint("to rebuild it: %s", demand.command(pkg)).
+	return problem.Fail("%w", lack).Hint("to rebuild it: %s", demand.Command(pkg)).
 		Hint("to rebuild all of a project's packages: provgate rebuild --all; then approve again")
 }
 

@@ -142,7 +142,7 @@ func (p Plugin) Judge(artifact manifest.Package) error {
 	if artifact.Source == "" || Identify(artifact.PURL).Ecosystem == ImageEcosystem {
 		return refusal.Hint("put the rebuilders' links beside the archive, and add it again")
 	}
-	return refusal.Hint("each rebuilder, who needs an artifact key, runs: %s", p.Rebuilds.command(artifact)).Hint("then add it again")
+	return refusal.Hint("each rebuilder, who needs an artifact key, runs: %s", p.Rebuilds.Command(artifact)).Hint("then add it again")
 }
 
 // BindPlugin returns the policy's text with the source or digest of a plugin's block set, and the block added if need be.

@@ -67,8 +67,8 @@ func (d RebuildDemand) shortfall(evidence []manifest.Evidence) error {
 	return lack
 }
 
-// command returns the command line that rebuilds a registry's package as the demand wants it.
-func (d RebuildDemand) command(pkg manifest.Package) string {
+// Command returns the command line that rebuilds a registry's package as the demand wants it.
+func (d RebuildDemand) Command(pkg manifest.Package) string {
 	args := []string{"rebuild", ArtifactPURL(pkg)}
 	if source := d.Source(); source != "" {
 		args = append(args, "--source", source)

@@ -9,7 +9,7 @@
 //	rebuild.ARTIFACT.LINK.v1  the link of a build or rebuild, where ARTIFACT is made from one of the artifact's digests
 //
 // Files with other names are left alone. One that is too large, or that does not match its name, counts as garbage.
-// The limits are [MaxProposal], [MaxLink], [MaxLinks] and [MaxFiles].
+// The limits are [MaxProposal], [MaxLink], [MaxLinks], [MaxRebuild], [MaxRebuilds] and [MaxFiles].
 package queue
 
 import (
@@ -251,6 +251,9 @@ func (q *Queue) RemoveLinks(ctx context.Context, id string, links ...string) err
 func limitOf(name string) int64 {
 	if strings.HasSuffix(name, proposalSuffix) {
 		return MaxProposal
+	}
+	if strings.HasPrefix(name, rebuildPrefix) {
+		return MaxRebuild
 	}
 	return MaxLink
 }

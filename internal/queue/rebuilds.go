@@ -15,8 +15,14 @@ const (
 	rebuildSuffix = ".v1"
 )
 
-// MaxRebuilds is how many links are read for one artifact.
-const MaxRebuilds = 100
+// What is read of rebuilds, at most. Such a link lists all that its build has fetched.
+const (
+	MaxRebuild  = 1 << 20 // bytes
+	MaxRebuilds = 100     // of one artifact
+)
+
+// fullRebuildBytes is how much of them a mirror takes.
+const fullRebuildBytes = 4 << 30
 
 func rebuildsOf(artifact manifest.Digest) string { return rebuildPrefix + ID([]byte(artifact)) + "." }
 
@@ -59,10 +65,14 @@ func (in *intake) keepRebuild(ctx context.Context, name string, link []byte) (st
 		return http.StatusBadRequest, "it is no artifact key's link for that artifact"
 	}
 	files, err := in.files(ctx, rebuildPrefix)
+	size := int64(len(link))
+	for _, file := range files {
+		size += file.Size
+	}
 	switch {
 	case err != nil:
 		return http.StatusBadGateway, "the queue cannot be read"
-	case len(files) >= 2*fullFiles:
+	case len(files) >= 2*fullFiles || size > fullRebuildBytes:
 		return http.StatusRequestEntityTooLarge, "the queue is full"
 	case in.put(ctx, name, link) != nil:
 		return http.StatusBadGateway, "the queue cannot be written"

@@ -81,6 +81,9 @@ func (d Dirs) Home(owner string) string { return filepath.Join(d.Homes(), Name(o
 // Throwaway holds the folders that last for one run.
 func (d Dirs) Throwaway() string { return filepath.Join(d.Cache, "throwaway") }
 
+// Verdicts holds what rebuilds have come to, so that they are not repeated.
+func (d Dirs) Verdicts() string { return filepath.Join(d.Cache, "verdicts") }
+
 // Lookups remembers which manifest key a lockfile's bytes stand for, and where a project has lockfiles.
 func (d Dirs) Lookups() string { return filepath.Join(d.Cache, "lookups") }
 

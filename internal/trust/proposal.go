@@ -51,10 +51,12 @@ type proposal struct {
 	Rebuilds []string `json:"rebuilds,omitempty"`
 }
 
-func (p proposal) pending(missing int) error {
+func (p proposal) pending(missing int) error { return &Pending{p.encode(), missing} }
+
+func (p proposal) encode() []byte {
 	p.Version = proposalVersion
 	encoded, _ := json.MarshalIndent(p, "", "  ") // plain values
-	return &Pending{append(encoded, '\n'), missing}
+	return append(encoded, '\n')
 }
 
 func parseProposal(raw []byte) (p proposal, err error) {
@@ -80,14 +82,15 @@ func Proposed(raw []byte) (*manifest.Manifest, error) {
 	return manifest.Decode([]byte(p.Manifest))
 }
 
-// WithRebuilds makes a pending manifest carry the links of rebuilds.
-func (p *Pending) WithRebuilds(links []string) error {
+// Carry adds the links of rebuilds to the proposal.
+func (p *Pending) Carry(links []string) error {
 	opened, err := parseProposal(p.Proposal)
 	if err != nil {
 		return err
 	}
 	opened.Rebuilds = links
-	return opened.pending(p.Missing)
+	p.Proposal = opened.encode()
+	return nil
 }
 
 // CarriedRebuilds returns those links. Nobody has verified them.
