@@ -67,9 +67,10 @@ func (r *Remade) checkDocument(ctx context.Context, c *Checker, ask ecosystem.As
 	return nil
 }
 
-// Listed returns the artifacts that a name's source has, of those that the checker would offer.
-func Listed(ctx context.Context, c *Checker, name string) (listed []manifest.Package, err error) {
-	_, err = c.offer(ctx, ecosystem.Ask{Kind: ecosystem.Index, Name: name}, func(p manifest.Package) error {
+// Listed returns the artifacts that a name's source has, of those that the checker would offer, lowest version first.
+// wished is the registry that a lockfile takes the name from, if any.
+func Listed(ctx context.Context, c *Checker, name, wished string) (listed []manifest.Package, err error) {
+	_, err = c.offer(ctx, ecosystem.Ask{Kind: ecosystem.Index, Name: name, Base: wished}, func(p manifest.Package) error {
 		listed = append(listed, p)
 		return nil
 	})

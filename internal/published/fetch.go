@@ -56,12 +56,18 @@ func Parse(purl string) (wanted manifest.Package, err error) {
 	if err != nil {
 		return wanted, err
 	}
-	if id.Address != "" || strings.Contains(id.Name, "*") || !ecosystem.Only(id.Version, ".-_+!") {
+	eco, err := all.Named(id.Ecosystem)
+	if err != nil {
+		return wanted, err
+	}
+	// Only a name that a client could have asked for is sent to a source, and in that client's spelling.
+	name := eco.Route("", eco.Path(manifest.Package{Name: id.Name, Version: cmp.Or(id.Version, "0.0.0")})).Name
+	isSame := strings.EqualFold(policy.Canonical(id.Ecosystem, name), policy.Canonical(id.Ecosystem, id.Name))
+	if name == "" || !isSame || id.Address != "" || strings.Contains(name, "*") || !ecosystem.Only(id.Version, ".-_+!") {
 		return wanted, problem.Fail("%s is not one package of a registry", id).Hint("give its name, with one version or none")
 	}
 	_, qualifiers, _ := strings.Cut(purl, "?")
 	chosen, _ := url.ParseQuery(strings.ReplaceAll(qualifiers, "+", "%2B")) // one that is malformed chooses no file
-	name := policy.Canonical(id.Ecosystem, id.Name)
 	return manifest.Package{PURL: id.String(), Name: name, Version: id.Version, File: chosen.Get("file_name")}, nil
 }
 
@@ -137,18 +143,13 @@ func choose(ctx context.Context, checker *approve.Checker, wanted manifest.Packa
 	if wanted.Version != "" && (wanted.File != "" || rebuilding.Rank == nil) {
 		return wanted, nil
 	}
-	// Only a name that a client could have asked for is sent to a source.
-	if ask := eco.Route("", eco.Path(manifest.Package{Name: wanted.Name, Version: "0.0.0", File: wanted.File})); ask.Name != wanted.Name &&
-		!ecosystem.Only(wanted.Name, "-_") {
-		return wanted, problem.Fail("%s is not one package of a registry", wanted.PURL)
-	}
-	listed, err := approve.Listed(ctx, checker, wanted.Name)
+	listed, err := approve.Listed(ctx, checker, wanted.Name, wanted.Source)
 	if err != nil && !errors.Is(err, upstream.ErrNotFound) {
 		return wanted, err
 	}
 	release := policy.Pattern{Ecosystem: eco.Name(), Name: wanted.Name, Version: cmp.Or(wanted.Version, newest(listed))}
 	listed = slices.DeleteFunc(listed, func(p manifest.Package) bool {
-		isOther := (wanted.File != "" && p.File != wanted.File) || (wanted.Digest != "" && p.File != "" && p.Digest != wanted.Digest)
+		isOther := (wanted.File != "" && p.File != wanted.File) || (wanted.File == "" && wanted.Digest != "" && p.Digest != wanted.Digest)
 		return isOther || !release.Covers(policy.Identify(p.PURL))
 	})
 	if len(listed) == 0 {

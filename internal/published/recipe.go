@@ -84,10 +84,23 @@ func printed(w way, a *Artifact, origin *Origin) string {
 	fmt.Fprintf(&b, "# %s\n", text.Line(fmt.Sprintf("%s at commit %s: %s.", a.Package, origin.Commit, w.what)))
 	b.WriteString("# The command runs in the repository's root, and leaves the outputs in the folder $OUT.\n")
 	b.WriteString("version = 1\ncommand = [\"sh\", \"-ec\", <<END_OF_SCRIPT\n")
-	literal := strings.NewReplacer("${", "$${", "%{", "%%{", "END_OF_SCRIPT", `${"END_OF_SCRIPT"}`)
-	for line := range strings.Lines(literal.Replace(w.Command[2])) {
-		b.WriteString(text.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")) + "\n")
-	}
+	b.WriteString(heredoc(w.Command[2]))
 	fmt.Fprintf(&b, "END_OF_SCRIPT\n]\noutputs = [%q]\n", w.Outputs[0])
 	return b.String()
+}
+
+var special = text.Pattern(`[$%]+\{|[$%]*(END_OF_SCRIPT|[^\n\t\pL\pN\pP\pS ])`)
+
+// heredoc returns lines that HCL reads as a script. What HCL or a terminal would act on becomes a quoted expression.
+func heredoc(script string) string {
+	return special().ReplaceAllStringFunc(strings.TrimSuffix(script, "\n")+"\n", func(found string) string {
+		if found == "${" || found == "%{" {
+			return found[:1] + found
+		}
+		var quoted strings.Builder
+		for _, r := range found {
+			fmt.Fprintf(&quoted, `\U%08x`, r)
+		}
+		return `${"` + quoted.String() + `"}`
+	})
 }

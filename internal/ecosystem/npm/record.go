@@ -2,10 +2,12 @@ package npm
 
 import (
 	"context"
+	"errors"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/upstream"
 )
 
 // Offer passes each acceptable version's description on untouched, so that npm writes the lockfile it would write outside.
@@ -27,6 +29,11 @@ func (r registry) Offer(ctx context.Context, source string, ask ecosystem.Ask, j
 			pin.Digest = listing.Digest
 			pin.Published = listing.Published
 			err = judge(pin.Package)
+		}
+		// Such a version is not even described.
+		if errors.Is(err, upstream.ErrNotFound) {
+			offer.Withheld[version.name] = err
+			continue
 		}
 		if err != nil {
 			pin.Listing = string(version.value)
