@@ -166,6 +166,9 @@ var pages = map[string]func(*reader){
 			r.swap("--verification-keys policy.pub", "--key-types ed25519 --layout-keys policy.json")
 		}
 	},
+	"rebuilding.md": func(r *reader) {
+		r.forge().tagged("cors", "2.8.6")
+	},
 	"plugins.md": func(r *reader) {
 		r.publishProgram("@modelcontextprotocol/server-memory", "2025.4.25")
 		r.demandsRebuiltServer()

@@ -34,7 +34,7 @@ var reports = map[string][]any{
 	"collected": {gc.Collected{}}, "converted": {policy.Import{}}, "errors": {errorReport{}}, "exported": {exportReport{}},
 	"findings": {sandbox.Finding{}}, "images": {imageReport{}}, "imported": {bundle.Report{}}, "keys": {keyReport{}},
 	"lockfiles": {report.LockfileStatus{}}, "log": {runlog.Run{}}, "mounts": {mountReport{}}, "packages": {report.Explanation{}},
-	"plugins": {plugin.Listed{}}, "policy": nil, "provgate": {versionReport{}}, "published": nil, "rebuilt": {build.Rebuilt{}},
+	"plugins": {plugin.Listed{}}, "policy": nil, "provgate": {versionReport{}}, "published": nil, "rebuilt": {published.Rebuilt{}},
 	"removed": nil, "revocations": {revocationReport{}}, "revoked": {team.Revoked{}}, "runs": {report.RunSummary{}},
 	"signed": {signedReport{}}, "trust": {trustReport{}}, "verified": {build.Verified{}, provenance.Result{}}, "written": nil,
 	"path": nil, "shimmed": {shim.Change{}}, "shims": {shim.Status{}},

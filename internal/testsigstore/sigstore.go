@@ -89,6 +89,7 @@ type Build struct {
 	PredicateType string
 	Predicate     object
 	Repository    string
+	Commit        string
 }
 
 // Identity is the signer of the build.
@@ -168,6 +169,7 @@ func (a *Authority) issue(b Build, now time.Time) (leaf []byte, key *ecdsa.Priva
 			{Id: asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 57264, 1, 1}, Value: []byte(Issuer)}, // the older form, which cosign reads
 			extension(certificate.OIDIssuerV2, Issuer),
 			extension(certificate.OIDSourceRepositoryURI, b.Repository),
+			extension(certificate.OIDSourceRepositoryDigest, b.Commit),
 			extension(certificate.OIDBuildConfigURI, b.Identity()),
 		},
 	}, a.root, key.Public(), a.rootKey)), key
