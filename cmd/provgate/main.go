@@ -100,7 +100,7 @@ Exit status: 77 refused, 125 could not check or start, 2 usage; otherwise the co
 	root.AddCommand(
 		runCommand(a), approveCommand(a), reviewCommand(a), statusCommand(a), materializeCommand(a), storeCommand(a),
 		allowCommand(a), policyCommand(a), logCommand(a), whyCommand(a), revokeCommand(a), sbomCommand(a), verifyCommand(a),
-		auditCommand(a),
+		auditCommand(a), diffCommand(a),
 		hooksCommand(a),
 		shimsCommand(a),
 		imageCommand(a), buildCommand(a), rebuildCommand(a),

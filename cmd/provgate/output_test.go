@@ -39,6 +39,7 @@ var reports = map[string][]any{
 	"signed": {signedReport{}}, "trust": {trustReport{}}, "verified": {build.Verified{}, provenance.Result{}}, "written": nil,
 	"path": nil, "shimmed": {shim.Change{}}, "shims": {shim.Status{}},
 	"review": {review.Report{}},
+	"diff":   {published.Upgrade{}},
 	"audit":  {report.Audit{}},
 
 	"rebuilds": {published.Survey{}},

@@ -131,9 +131,12 @@ func (a *Artifact) fetch(ctx context.Context, s *session.Session, wanted manifes
 	return err
 }
 
+// errAbsent matches the failure to find a release or a file.
+var errAbsent = errors.New("its source does not have")
+
 func absent(wanted manifest.Package) error {
 	name := cmp.Or(wanted.File, strings.TrimSuffix(wanted.String(), "@"))
-	return problem.Fail("its source does not have %s", name).Hint("check the name and the version")
+	return problem.Fail("%w %s", errAbsent, name).Hint("check the name and the version")
 }
 
 // choose settles the version and the file, where those are open.
