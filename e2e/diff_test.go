@@ -66,9 +66,9 @@ func TestReviewCarriesTheFactsOfEachUpgrade(t *testing.T) {
 	}})
 	w.lock(w.public.Publish(pkg{Name: "calm", Version: "1.0.1"}), wild)
 	const line = "differs from 1.0.0: new binary (logo.png); new blob (b.js)"
-	asked := len(w.public.Requests())
+	w.public.Requests()
 	w.pg("review").ok().saysInOrder("! wild@1.0.1 "+line+"\n", "~ wild 1.0.0 → 1.0.1", "~ calm 1.0.0 → 1.0.1", "nothing flagged in its files")
-	if since := strings.Join(w.public.Requests()[asked:], " "); strings.Contains(since, "1.0.0.tgz") {
+	if since := strings.Join(w.public.Requests(), " "); strings.Contains(since, "1.0.0.tgz") {
 		t.Errorf("it fetched what the store has: %s", since)
 	}
 	w.pg("review", "--markdown").ok().prints("⚠ `" + line + "`")
@@ -96,9 +96,7 @@ func TestReviewContactsNoEarlierAddress(t *testing.T) {
 	w.lock(w.public.Publish(pkg{Name: "left", Version: "1.0.1"}))
 	w.pg("review").ok().prints("nothing flagged in its files")
 	w.check(os.Rename(w.state+"/store", w.root+"/lost-store"))
-	asked := len(stranger.Requests())
+	stranger.Requests()
 	w.pg("review").ok().prints("could not be compared with the files of 1.0.0")
-	if len(stranger.Requests()) != asked {
-		t.Errorf("the earlier address was contacted: %v", stranger.Requests())
-	}
+	w.neverAsked(stranger, "left")
 }

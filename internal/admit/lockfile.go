@@ -127,6 +127,6 @@ func (a admission) examine(ctx context.Context, checker *approve.Checker, reques
 	if err != nil {
 		return nil, err
 	}
-	checker.CompareFiles(ctx, request, &change)
+	approve.CompareFiles(ctx, checker, request, &change)
 	return &Candidate{Change: change, manifest: found, checker: checker, locked: locked, unnamed: request.Unnamed}, nil
 }

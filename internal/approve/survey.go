@@ -100,7 +100,7 @@ func (s *Survey) Conclude(ctx context.Context) (change Change, refusals []string
 	if s.enquire(ctx, change.Review) {
 		change, err = s.checker.describe(s.request, plan, s.base)
 	}
-	s.checker.CompareFiles(ctx, s.request, &change)
+	CompareFiles(ctx, s.checker, s.request, &change)
 	said := map[string]bool{}
 	for _, pin := range s.request.Pins {
 		if pin.Refusal != nil {

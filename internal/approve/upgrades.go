@@ -19,7 +19,7 @@ import (
 // CompareFiles adds to a review what each upgrade does to the code. It changes no pin, and so no manifest. The store must be held.
 //
 // An upgrade is a release that replaces another, or is new beside one that the request keeps. So a first approval has none.
-func (c *Checker) CompareFiles(ctx context.Context, request *ecosystem.Request, change *Change) {
+func CompareFiles(ctx context.Context, c *Checker, request *ecosystem.Request, change *Change) {
 	if c.Ecosystem.Traits().Comparing == nil {
 		return
 	}
@@ -41,7 +41,7 @@ func (c *Checker) CompareFiles(ctx context.Context, request *ecosystem.Request, 
 		}
 		if r.From != "" || (!r.ApprovedBefore && kept[[2]string{r.Name, r.Earlier.Version}]) {
 			workers.Go(func() error {
-				remarks[i] = c.compareRelease(ctx, r, pins[r.PURL])
+				remarks[i] = fileComparer{c.basis}.compareRelease(ctx, r, pins[r.PURL])
 				return nil
 			})
 		}
@@ -57,8 +57,11 @@ func (c *Checker) CompareFiles(ctx context.Context, request *ecosystem.Request, 
 	slices.SortStableFunc(change.Attention, byGravity)
 }
 
+// A fileComparer holds the files of upgrades against those of approved versions.
+type fileComparer struct{ *basis }
+
 // compareRelease returns a remark if there is a reason to look, and otherwise says among the facts what it did.
-func (c *Checker) compareRelease(ctx context.Context, r *Reviewed, pins []*ecosystem.Pin) Remark {
+func (c fileComparer) compareRelease(ctx context.Context, r *Reviewed, pins []*ecosystem.Pin) Remark {
 	version := r.Earlier.Version
 	pins = slices.DeleteFunc(slices.Clone(pins), func(pin *ecosystem.Pin) bool {
 		_, opened := c.opened.Load(pin)
@@ -94,7 +97,7 @@ func (c *Checker) compareRelease(ctx context.Context, r *Reviewed, pins []*ecosy
 }
 
 // earlierArtifact returns the approved file of a version that is most like a pin: from its source, and named for its platform.
-func (c *Checker) earlierArtifact(pin *ecosystem.Pin, version string) (_ manifest.Package, approved bool) {
+func (c fileComparer) earlierArtifact(pin *ecosystem.Pin, version string) (_ manifest.Package, approved bool) {
 	var candidates []pastPackage
 	for _, past := range c.history.Packages {
 		isRelease := past.Name == pin.Name && past.Version == version && past.Ecosystem == c.Ecosystem.Name()
@@ -118,7 +121,7 @@ func (c *Checker) earlierArtifact(pin *ecosystem.Pin, version string) (_ manifes
 	}).Package, true
 }
 
-func (c *Checker) factsSince(ctx context.Context, earlier manifest.Package, pin *ecosystem.Pin) ([]upgrade.Fact, error) {
+func (c fileComparer) factsSince(ctx context.Context, earlier manifest.Package, pin *ecosystem.Pin) ([]upgrade.Fact, error) {
 	fetcher := *c.fetcher
 	// Nobody has agreed to contact any address but this pin's source.
 	if earlier.Source == "" || earlier.Source != pin.Source {

@@ -1,6 +1,7 @@
 package ecosystem
 
 import (
+	"errors"
 	"path"
 
 	"github.com/provgate/provgate/internal/treestore"
@@ -41,53 +42,73 @@ type Dependency struct {
 	Optional bool
 }
 
-// And returns what two demands for one name come to. Neither can hide the other.
-func (d Dependency) And(other Dependency) Dependency {
-	return Dependency{Origin: max(d.Origin, other.Origin), Optional: d.Optional && other.Optional}
-}
-
-// Depend notes one demand for a name.
+// Depend notes one demand for a name. Of two, neither can hide the other.
 func (c *Conduct) Depend(name string, dependency Dependency) {
 	if c.Dependencies == nil {
 		c.Dependencies = map[string]Dependency{}
 	}
 	if earlier, known := c.Dependencies[name]; known {
-		dependency = dependency.And(earlier)
+		dependency.Origin = max(dependency.Origin, earlier.Origin)
+		dependency.Optional = dependency.Optional && earlier.Optional
 	}
 	c.Dependencies[name] = dependency
 }
+
+// mostTrailed bounds the bytes of the files that a trail reads, together with those of the paths that it tries.
+const mostTrailed = 32 << 20
+
+var errLongTrail = errors.New("the code that it runs is too much to follow")
 
 // A Trail follows the files that triggers run to those that these name in turn.
 // It gives each file only to the first trigger that reaches it, so that no archive can have one read twice.
 type Trail struct {
 	Files *treestore.Unit
-	// Next returns the paths that a file may name. They need not exist.
-	Next func(name string, content []byte) []string
+	// Next has the trail try the paths that a file may name.
+	Next func(trail *Trail, name string, content []byte) error
 
 	reached map[string]bool
+	pending []string
+	spent   int
 }
 
-// From returns those of the paths that are files, and all that they lead to.
-func (t *Trail) From(paths ...string) (found []string, err error) {
+// Try notes those of the paths that are files.
+func (t *Trail) Try(paths ...string) error {
 	if t.reached == nil {
 		t.reached = map[string]bool{}
 	}
-	reach := func(paths []string) {
-		for _, name := range paths {
-			name = path.Clean(name)
-			if t.Files.Has(name) && !t.reached[name] {
-				t.reached[name] = true
-				found = append(found, name)
-			}
+	for _, name := range paths {
+		t.spent += len(name)
+		name = path.Clean(name)
+		if t.Files.Has(name) && !t.reached[name] {
+			t.reached[name] = true
+			t.pending = append(t.pending, name)
 		}
 	}
-	reach(paths)
-	for i := 0; i < len(found); i++ {
-		content, err := ReadUnitFile(t.Files, found[i])
+	if t.spent > mostTrailed {
+		return errLongTrail
+	}
+	return nil
+}
+
+// Follow tries the paths too, and returns the files that were noted since its last call, with all that they lead to.
+func (t *Trail) Follow(paths ...string) (found []string, err error) {
+	if err := t.Try(paths...); err != nil {
+		return nil, err
+	}
+	for ; len(t.pending) > 0; t.pending = t.pending[1:] {
+		name := t.pending[0]
+		content, err := ReadUnitFile(t.Files, name)
 		if err != nil {
 			return nil, err
 		}
-		reach(t.Next(found[i], content))
+		t.spent += len(content)
+		if t.spent > mostTrailed {
+			return nil, errLongTrail
+		}
+		if err := t.Next(t, name, content); err != nil {
+			return nil, err
+		}
+		found = append(found, name)
 	}
 	return found, nil
 }

@@ -1,31 +1,29 @@
 package upgrade
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/text"
 )
 
-func (c *Comparison) conducts() (before, after ecosystem.Conduct, err error) {
-	read := func(release Release, differing []*file) (ecosystem.Conduct, error) {
+// conducts makes a fact of what it cannot read, so that no archive keeps its other facts or its diff from being shown.
+func (c *Comparison) conducts() (before, after ecosystem.Conduct, unread []Fact) {
+	read := func(release Release, differing []*file) ecosystem.Conduct {
 		var names []string
 		for _, f := range differing {
 			names = append(names, f.inUnit)
 		}
 		conduct, err := c.comparing.Conduct(release.Files, names)
 		if err != nil {
-			return conduct, fmt.Errorf("version %s: %w", release.Version, err)
+			unread = append(unread, newFact(kindUnread, "scripts and dependencies not all read", release.Version, err.Error()))
 		}
-		return conduct, nil
+		return conduct
 	}
 	earlier, later := sidesOf(c.pairs)
-	if before, err = read(c.from, earlier); err != nil {
-		return before, after, err
-	}
-	after, err = read(c.to, later)
-	return before, after, err
+	before = read(c.from, earlier)
+	after = read(c.to, later)
+	return before, after, unread
 }
 
 // triggerFacts reports each trigger that is new, says something else, or runs a file that has changed.

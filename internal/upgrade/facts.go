@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 // The kinds of fact, in the order in which they are told.
 const (
+	kindUnread     = "unread"
 	kindInstall    = "install"
 	kindStart      = "start"
 	kindBuild      = "build"
@@ -47,11 +47,8 @@ func (f Fact) String() string {
 func (f Fact) BringsCode() bool { return f.Kind != kindDependency && f.Kind != kindSize }
 
 // Facts returns what deserves a look, the gravest kind first.
-func (c *Comparison) Facts() (facts []Fact, err error) {
-	before, after, err := c.conducts()
-	if err != nil {
-		return nil, err
-	}
+func (c *Comparison) Facts() ([]Fact, error) {
+	before, after, facts := c.conducts()
 	for _, find := range []func() ([]Fact, error){
 		func() ([]Fact, error) {
 			return c.triggerFacts(kindInstall, "install script", before.InstallScripts, after.InstallScripts)
@@ -118,5 +115,5 @@ func Line(facts []Fact) string {
 	for i := len(named) - 1; i >= 0 && len(text.Code(strings.Join(named, "; "), longest)) > longest; i-- {
 		named[i] = counted[i]
 	}
-	return cmp.Or(strings.Join(named, "; "), "nothing flagged")
+	return strings.Join(named, "; ")
 }

@@ -111,6 +111,7 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 	needs := func(lines string) files { return files{info + "METADATA": metadata + lines} }
 	sourceMap := `{"version":3,"sources":[],"mappings":"` + encoded(1, 3000) + `"}`
 	bundle := files{"bundle.js": minified("a", 20000)}
+	deep := strings.Repeat("d/", 400) + "build.rs"
 	var wrapped string
 	for line := range slices.Chunk([]byte(encoded(1, 600)), 76) {
 		wrapped += "  '" + string(line) + "' +\n"
@@ -196,6 +197,16 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 		"a renamed crate":      {"cargo", files{"Cargo.toml": crate + "[dependencies]\na = '1'\n"}, files{"Cargo.toml": crate + "[dependencies.a]\npackage = 'b'\n"}, "moved dependency: a (now package b)"},
 		"a Go dependency":      {"golang", nil, files{module + "go.mod": "module lib.test/left\nrequire lib.test/a v1.0.0\n"}, "new dependency: lib.test/a"},
 
+		"a broken description": {
+			"npm", nil, files{"node_modules/a/package.json": "", "a": elf},
+			"scripts and dependencies not all read: 1.0.10 (node_modules/a/package.json: the file is empty)\nnew binary: a (ELF, 8 B)",
+		},
+		"an endless trail": {
+			"cargo", files{"a": strings.Repeat("1\n", 200<<10)},
+			files{"Cargo.toml": crate + "build = '" + deep + "'\n", deep: strings.Repeat("mod a;\n", 12<<10)},
+			"scripts and dependencies not all read: 1.0.10 (the code that it runs is too much to follow)",
+		},
+
 		"a jump in size":  {"npm", files{"a.js": strings.Repeat("1\n", 20<<10)}, files{"a.js": strings.Repeat("1\n", 40<<10)}, "jump in size: 40 KiB to 80 KiB"},
 		"ordinary growth": {"npm", files{"a.js": strings.Repeat("1\n", 90<<10)}, files{"a.js": strings.Repeat("1\n", 90<<10), "b.js": strings.Repeat("2\n", 20<<10)}, ""},
 	} {
@@ -206,13 +217,6 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 		if got := strings.Join(said, "\n"); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
-	}
-}
-
-func TestUnreadableDescriptionIsAnErrorAndNotAQuietUpgrade(t *testing.T) {
-	_, err := compare(newStore(t), "pypi sdist", nil, files{"pyproject.toml": "[build-system"}).Facts()
-	if err == nil || !strings.Contains(err.Error(), "version 1.0.10: pyproject.toml") {
-		t.Errorf("got %v", err)
 	}
 }
 

@@ -35,9 +35,9 @@ func conductOf(files *treestore.Unit, _ []string) (conduct ecosystem.Conduct, er
 		noteDependencies(&conduct, tables)
 	}
 	conduct.AtBuild = map[string]ecosystem.Trigger{}
-	trail := &ecosystem.Trail{Files: files, Next: modulesOf}
+	trail := &ecosystem.Trail{Files: files, Next: tryModules}
 	for name, roots := range ecosystem.InOrder(buildTimeRoots(described)) {
-		run, err := trail.From(roots...)
+		run, err := trail.Follow(roots...)
 		if err != nil {
 			return conduct, err
 		}
@@ -93,15 +93,19 @@ func noteDependencies(conduct *ecosystem.Conduct, tables tomlTable) {
 	}
 }
 
-// modulesOf looks for each module both beside a file and in the folder of its name, since only roots and mod.rs do the first.
-func modulesOf(name string, content []byte) (paths []string) {
+// tryModules looks for each module both beside a file and in the folder of its name, since only roots and mod.rs do the first.
+func tryModules(trail *ecosystem.Trail, name string, content []byte) error {
 	for _, match := range moduleDeclaration().FindAllStringSubmatch(string(content), -1) {
 		for _, folder := range []string{path.Dir(name), strings.TrimSuffix(name, ".rs")} {
-			paths = append(paths, path.Join(folder, match[1]+".rs"), path.Join(folder, match[1], "mod.rs"))
+			if err := trail.Try(path.Join(folder, match[1]+".rs"), path.Join(folder, match[1], "mod.rs")); err != nil {
+				return err
+			}
 		}
 	}
 	for _, match := range includedFile().FindAllStringSubmatch(string(content), -1) {
-		paths = append(paths, path.Join(path.Dir(name), match[1]))
+		if err := trail.Try(path.Join(path.Dir(name), match[1])); err != nil {
+			return err
+		}
 	}
-	return paths
+	return nil
 }

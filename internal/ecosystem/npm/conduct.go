@@ -26,7 +26,7 @@ func conductOf(files *treestore.Unit, _ []string) (conduct ecosystem.Conduct, er
 		conduct.Depend("whatever npm-shrinkwrap.json pins", ecosystem.Dependency{})
 	}
 	conduct.InstallScripts = map[string]ecosystem.Trigger{}
-	trail := &ecosystem.Trail{Files: files, Next: namedInScript}
+	trail := &ecosystem.Trail{Files: files, Next: tryNamed}
 	if err := noteScripts(&conduct, trail, ".", own); err != nil {
 		return conduct, err
 	}
@@ -80,14 +80,16 @@ func noteScripts(conduct *ecosystem.Conduct, trail *ecosystem.Trail, folder stri
 			continue
 		}
 		commands := commandsFrom(command, p.Scripts)
-		var paths []string
-		for _, word := range ecosystem.Words(commands...) {
+		for _, word := range ecosystem.Union(ecosystem.Words(commands...)) {
+			paths := asNodeResolves(path.Join(folder, word))
 			if strings.Contains(word, "gyp") {
 				paths = append(paths, path.Join(folder, gypFile))
 			}
-			paths = append(paths, asNodeResolves(path.Join(folder, word))...)
+			if err := trail.Try(paths...); err != nil {
+				return err
+			}
 		}
-		run, err := trail.From(paths...)
+		run, err := trail.Follow()
 		if err != nil {
 			return err
 		}
@@ -105,9 +107,12 @@ func commandsFrom(command string, scripts specs) []string {
 	seen := map[string]bool{}
 	for i := 0; i < len(commands); i++ {
 		for _, word := range ecosystem.Words(commands[i]) {
+			if scripts[word] == "" || seen[word] {
+				continue
+			}
+			seen[word] = true
 			for _, name := range []string{"pre" + word, word, "post" + word} {
-				if script := scripts[name]; script != "" && script != command && scripts[word] != "" && !seen[name] {
-					seen[name] = true
+				if script := scripts[name]; script != "" && script != command {
 					commands = append(commands, script)
 				}
 			}
@@ -116,21 +121,25 @@ func commandsFrom(command string, scripts specs) []string {
 	return commands
 }
 
+// asNodeResolves leaves out package.json, which changes with every release and is no code.
 func asNodeResolves(name string) []string {
-	return []string{name, name + ".js", name + ".cjs", name + ".mjs", name + ".json", name + ".node", name + "/index.js"}
+	paths := []string{name, name + ".js", name + ".cjs", name + ".mjs", name + ".json", name + ".node", name + "/index.js"}
+	return slices.DeleteFunc(paths, func(name string) bool { return path.Base(name) == "package.json" })
 }
 
 var scriptEndings = strings.Fields(".js .cjs .mjs .ts .sh .py .gyp .gypi .node .wasm .bat .cmd .ps1")
 
-// namedInScript takes each word that is a relative import, or ends as code does. A script names files from its own
-// folder or from the package's. package.json is left out, since it changes with every release.
-func namedInScript(name string, content []byte) (paths []string) {
-	for _, word := range ecosystem.Union(ecosystem.Words(string(content))) {
+// tryNamed takes each word that is a relative import, or ends as code does. A script names files from its own folder
+// or from the package's.
+func tryNamed(trail *ecosystem.Trail, name string, content []byte) error {
+	for _, word := range ecosystem.Words(string(content)) {
 		isRelative := strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../")
-		if isRelative || slices.Contains(scriptEndings, path.Ext(word)) {
-			paths = append(paths, asNodeResolves(path.Join(path.Dir(name), word))...)
-			paths = append(paths, word)
+		if !isRelative && !slices.Contains(scriptEndings, path.Ext(word)) {
+			continue
+		}
+		if err := trail.Try(slices.Concat(asNodeResolves(path.Join(path.Dir(name), word)), asNodeResolves(word))...); err != nil {
+			return err
 		}
 	}
-	return slices.DeleteFunc(paths, func(name string) bool { return path.Base(name) == "package.json" })
+	return nil
 }

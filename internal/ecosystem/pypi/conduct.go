@@ -30,7 +30,7 @@ func withoutVersionFolder(name string) string { return versionFolder().ReplaceAl
 
 func conductOf(files *treestore.Unit, _ []string) (conduct ecosystem.Conduct, err error) {
 	conduct.AtStart = map[string]ecosystem.Trigger{}
-	trail := &ecosystem.Trail{Files: files, Next: importedBy}
+	trail := &ecosystem.Trail{Files: files, Next: tryImported}
 	info := infoFolder(files)
 	metadata := info + "/METADATA"
 	// A wheel may hold a PKG-INFO too, and a source distribution a .dist-info folder. Then it is read as both.
@@ -88,7 +88,8 @@ func noteEntryPoints(conduct *ecosystem.Conduct, files *treestore.Unit, name str
 		}
 		for point, target := range points {
 			trigger := ecosystem.Trigger{Text: target}
-			if module, _, _ := strings.Cut(target, ":"); group == "pytest11" {
+			if group == "pytest11" {
+				module, _, _ := strings.Cut(target, ":")
 				trigger.Files = slices.DeleteFunc(moduleFiles(".", module), func(name string) bool { return !files.Has(name) })
 			}
 			conduct.AtStart[text.Cut(group, 100)+" entry point "+point] = trigger
@@ -110,7 +111,7 @@ func noteStartupHook(conduct *ecosystem.Conduct, trail *ecosystem.Trail, name st
 		}
 		trigger.Text = string(first[1])
 	}
-	trigger.Files, err = trail.From(name)
+	trigger.Files, err = trail.Follow(name)
 	conduct.AtStart[withoutVersionFolder(name)] = trigger
 	return err
 }
@@ -132,17 +133,18 @@ func noteBuild(conduct *ecosystem.Conduct, trail *ecosystem.Trail) error {
 	backend, _ := system["build-backend"].(string)
 	module, _, _ := strings.Cut(backend, ":")
 	folders, _ := system["backend-path"].([]any)
-	var own []string
-	for _, folder := range folders[:min(len(folders), 100)] {
-		own = append(own, moduleFiles(fmt.Sprint(folder), module)...)
+	for _, folder := range folders {
+		if err := trail.Try(moduleFiles(fmt.Sprint(folder), module)...); err != nil {
+			return err
+		}
 	}
-	run, err := trail.From(own...)
+	run, err := trail.Follow()
 	if err != nil {
 		return err
 	}
 	conduct.InstallScripts = map[string]ecosystem.Trigger{"build backend": {Text: cmp.Or(backend, "setuptools"), Files: run}}
 	for _, script := range buildScripts {
-		if run, err = trail.From(script); err != nil {
+		if run, err = trail.Follow(script); err != nil {
 			return err
 		}
 		if trail.Files.Has(script) {
@@ -155,6 +157,7 @@ func noteBuild(conduct *ecosystem.Conduct, trail *ecosystem.Trail) error {
 // moduleFiles returns the paths that importing a module from a folder may run, with those of its packages.
 func moduleFiles(folder, module string) (paths []string) {
 	const longest = 200
+	folder = text.Cut(folder, longest)
 	for part := range strings.SplitSeq(text.Cut(strings.TrimSpace(module), longest), ".") {
 		folder = path.Join(folder, part)
 		paths = append(paths, folder+".py", folder+"/__init__.py")
@@ -162,21 +165,19 @@ func moduleFiles(folder, module string) (paths []string) {
 	return paths
 }
 
-// importedBy looks for each import beside the file and at the top. What follows "import" may be a module too.
-func importedBy(name string, content []byte) (paths []string) {
-	var modules []string
+// tryImported looks for each import beside the file and at the top. What follows "import" may be a module too.
+func tryImported(trail *ecosystem.Trail, name string, content []byte) error {
 	for _, match := range importLine().FindAllStringSubmatch(string(content), -1) {
 		from := text.Cut(match[1], 200)
+		dots := len(from) - len(strings.TrimLeft(from, "."))
+		beside := path.Join(path.Dir(name), strings.Repeat("../", max(dots-1, 0)))
 		for imported := range strings.SplitSeq(strings.TrimPrefix(match[2], "("), ",") {
-			module, _, _ := strings.Cut(strings.TrimSpace(imported), " ")
-			modules = append(modules, from+"."+module)
+			member, _, _ := strings.Cut(strings.TrimSpace(imported), " ")
+			module := from + "." + member
+			if err := trail.Try(slices.Concat(moduleFiles(beside, module), moduleFiles(".", module))...); err != nil {
+				return err
+			}
 		}
 	}
-	for _, module := range ecosystem.Union(modules) {
-		dots := len(module) - len(strings.TrimLeft(module, "."))
-		above := path.Join(path.Dir(name), strings.Repeat("../", max(dots-1, 0)))
-		paths = append(paths, moduleFiles(above, module)...)
-		paths = append(paths, moduleFiles(".", module)...)
-	}
-	return paths
+	return nil
 }
