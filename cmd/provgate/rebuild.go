@@ -25,7 +25,8 @@ func rebuildCommand(a *app) *cobra.Command {
 		Short: "Build a published package or a file again from its source, compare, and sign a match",
 		Long: `Build a published package or a file again from its source, and compare. It is identical, equivalent (only what the
 verdict names differs) or different, which exits with 77. One that could not be built exits with 125.
-For a package, provgate finds the repository, the commit and the recipe by itself. A match is signed as an in-toto link.`,
+For a package or a Go program, provgate finds the repository, the commit and the recipe by itself.
+A match is signed as an in-toto link.`,
 		Example: "  provgate rebuild pkg:npm/cors@2.8.6\n  provgate rebuild --all\n  provgate rebuild dist/scanner-1.2.0.tgz\n" +
 			"  provgate rebuild scanner-1.2.0.tgz --source https://git.acme.test/acme/scanner@COMMIT",
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -56,8 +57,16 @@ For a package, provgate finds the repository, the commit and the recipe by itsel
 			return a.printRecipe(cmd.Context(), s, args[0], chosen)
 		case published.IsPackage(s, args[0]):
 			return a.rebuildPackage(cmd.Context(), s, args[0], chosen)
-		case chosen.Commit != "" || chosen.Recipe != "":
-			return usageError{errors.New("--commit and --recipe are for a purl; for a file, write --source URL@COMMIT")}
+		case chosen.Recipe != "":
+			return usageError{errors.New("--recipe is for a purl")}
+		}
+		switch program, err := published.RebuildProgram(cmd.Context(), s, args[0], chosen, o.Consent); {
+		case err == nil:
+			return a.reportPublished(s, program)
+		case !errors.Is(err, published.ErrNoProgram):
+			return err
+		case chosen.Commit != "":
+			return usageError{errors.New("--commit is for a purl or a Go program; for another file, write --source URL@COMMIT")}
 		}
 		o.Source = chosen.Source
 		return a.rebuildFile(cmd.Context(), s, args[0], *o)
@@ -81,6 +90,10 @@ func (a *app) rebuildPackage(ctx context.Context, s *session.Session, purl strin
 	if err != nil {
 		return err
 	}
+	return a.reportPublished(s, rebuilt)
+}
+
+func (a *app) reportPublished(s *session.Session, rebuilt *published.Rebuilt) error {
 	return cmp.Or(a.report("rebuilt", rebuilt, func() { showPublished(s, rebuilt) }), statusOfVerdict(rebuilt.Verdict))
 }
 
@@ -104,6 +117,8 @@ func statusOfVerdict(verdict string) error {
 
 func showPublished(s *session.Session, r *published.Rebuilt) {
 	say("%s: %s", r.Verdict, r.Artifact)
+	program := cmp.Or(r.Program, &published.Program{})
+	field("program", program.Name)
 	if origin := r.Origin; origin != nil {
 		field("source", origin.Repository+", from "+origin.RepositoryFrom)
 		if origin.Commit != "" {
@@ -115,6 +130,11 @@ func showPublished(s *session.Session, r *published.Rebuilt) {
 	}
 	if r.Recipe != "" {
 		field("recipe", r.Recipe+"; it fetched "+text.Count(len(r.Dependencies), "package"))
+	}
+	field("settings", strings.Join(program.Settings, " "))
+	if program.Member != "" && program.Verdict != "" {
+		field("compared", program.Member+", which is "+program.Verdict)
+		field("as source", text.Few(program.Beside, 10))
 	}
 	showComparison(s, &r.Rebuilt)
 	if failure := r.Failure; failure != nil {

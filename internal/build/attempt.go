@@ -24,7 +24,9 @@ type Attempt struct {
 	// Recipe's command runs in that folder, and its outputs lie in $OUT.
 	Recipe  policy.Recipe
 	Checker *approve.Checker
-	Limit   time.Duration
+	// Tools are approved toolchains, which take the place of the host's.
+	Tools []session.Approval
+	Limit time.Duration
 }
 
 // Attempted is what came of an Attempt. Its outputs last until it is discarded.
@@ -70,7 +72,7 @@ func Try(ctx context.Context, s *session.Session, a Attempt) (_ *Attempted, err 
 	there.Path = runtime.Path
 	c := command{
 		Root: w.root, Dir: w.source.root, Args: a.Recipe.Command, Env: append(w.variables(), runtime.Variables...),
-		Checker: a.Checker, Limit: a.Limit, Quiet: true,
+		Approvals: a.Tools, Checker: a.Checker, Limit: a.Limit, Quiet: true,
 	}
 	if w.outcome, err = c.run(ctx, there); err != nil {
 		return nil, err

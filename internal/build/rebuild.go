@@ -42,9 +42,7 @@ func Rebuild(ctx context.Context, s *session.Session, o Options, artifact string
 	if err != nil {
 		return nil, err
 	}
-	// It may have none.
-	beside, _ := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file)+provenanceEnding, s.Policy.Limits.Document)
-	earlier, subject := readRecord(beside)
+	earlier, subject := recordBeside(s, file)
 	h := readHints(file, earlier, s.Policy.Limits)
 	h.file, _ = filepath.EvalSymlinks(file) // it has just been read
 	h.name = cmp.Or(subject, filepath.Base(file))
@@ -72,14 +70,26 @@ func Rebuild(ctx context.Context, s *session.Session, o Options, artifact string
 		r.Inputs = changes(earlier, now)
 	}
 	if r.Verdict != compare.Different {
-		r.Link, err = w.vouch(file, w.product(h.name, digests, r.Verdict))
+		r.Link, err = VouchBeside(s, file, w.product(h.name, digests, r.Verdict))
 	}
 	return r, err
 }
 
-// vouch signs a match, and also writes the link beside the artifact to be passed on.
-func (w *workshop) vouch(file string, product chain.Product) (string, error) {
-	name, link, err := signMatch(w.session, product)
+func recordBeside(s *session.Session, file string) (r *record, subject string) {
+	// It may have none.
+	beside, _ := ecosystem.ReadProjectFile(filepath.Dir(file), filepath.Base(file)+provenanceEnding, s.Policy.Limits.Document)
+	return readRecord(beside)
+}
+
+// IsOwn reports whether the provenance beside a file says that provgate has built it.
+func IsOwn(s *session.Session, file string) bool {
+	r, _ := recordBeside(s, file)
+	return r != nil
+}
+
+// VouchBeside signs a match, and also writes the link beside the artifact to be passed on.
+func VouchBeside(s *session.Session, file string, product chain.Product) (string, error) {
+	name, link, err := signMatch(s, product)
 	if link == nil || err != nil {
 		return "", err
 	}

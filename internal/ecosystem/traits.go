@@ -84,6 +84,10 @@ type Traits struct {
 	Rebuilding *Rebuilding
 	// Comparing is nil unless the files of two versions can be compared.
 	Comparing *Comparing
+	// Executable, if set, reads a compiled program. It returns nil for a file that its tools did not make.
+	Executable func(content []byte) Executable
+	// Conduct, if set, reads an archive for the facts of an upgrade.
+	Conduct func(files *treestore.Unit) (Conduct, error)
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.
 	Alone *Alone
 	// Runners, if set, reads a command line that fetches a tool to run it. It returns nil for any that it does not wholly understand.

@@ -56,7 +56,7 @@ func (r *rebuild) try(ctx context.Context, w way) (*attempt, error) {
 		return nil, err
 	}
 	defer built.Discard()
-	if built.Limit == "" && (built.Status == 128+int(syscall.SIGINT) || built.Status == 128+int(syscall.SIGTERM)) {
+	if interrupted(built) {
 		return nil, errInterrupted
 	}
 	tried := &attempt{what: w.what, run: built.Log.ID, source: built.Source, unmet: built.Unmet}
@@ -71,10 +71,19 @@ func (r *rebuild) try(ctx context.Context, w way) (*attempt, error) {
 	}
 	tried.product = built.Product(a.fileName(), a.Digests, tried.Verdict)
 	tried.product.Command = w.Command
-	for _, pin := range checker.Admitted() {
-		tried.product.Dependencies = append(tried.product.Dependencies, chain.Dependency{PURL: pin.PURL, Digest: pin.Digest})
-	}
+	tried.product.Dependencies = dependencies(checker)
 	return tried, nil
+}
+
+func interrupted(built *build.Attempted) bool {
+	return built.Limit == "" && (built.Status == 128+int(syscall.SIGINT) || built.Status == 128+int(syscall.SIGTERM))
+}
+
+func dependencies(checker *approve.Checker) (fetched []chain.Dependency) {
+	for _, pin := range checker.Admitted() {
+		fetched = append(fetched, chain.Dependency{PURL: pin.PURL, Digest: pin.Digest})
+	}
+	return fetched
 }
 
 func explain(w way, built *build.Attempted, missing error) *Failure {

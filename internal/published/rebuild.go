@@ -40,6 +40,8 @@ type Rebuilt struct {
 	// Recipe names the way that gave the verdict, and Dependencies are what that fetched.
 	Recipe       string             `json:"recipe,omitzero"`
 	Dependencies []chain.Dependency `json:"dependencies,omitempty"`
+	// Program is set for a compiled program that was rebuilt as it says itself.
+	Program *Program `json:"program,omitzero"`
 	// Failure is why it could not be built. With the verdict different, it is why another way could not be tried.
 	Failure *Failure `json:"failure,omitzero"`
 	// Notes say what limits the verdict's worth.
@@ -132,15 +134,27 @@ func (r *rebuild) plan(ctx context.Context) (_ []way, err error) {
 	if r.place.address == "" {
 		return nil, problem.Fail("%s names no repository on another machine", a.Package).Hint("if you know it, name it: --source DIR|URL")
 	}
-	origin := &Origin{Repository: ecosystem.WithoutCredentials(r.place.address), RepositoryFrom: r.place.named}
-	r.report.Origin = origin
-	if r.clone, err = r.Repositories.open(ctx, r.session, r.place); err != nil {
+	if err := r.open(ctx); err != nil {
 		return nil, err
 	}
 	found, err := r.run(ctx)
 	if err != nil {
 		return nil, err
 	}
+	r.settle(ctx, found)
+	return r.infer(ctx, found)
+}
+
+// open fetches the repository.
+func (r *rebuild) open(ctx context.Context) (err error) {
+	r.report.Origin = &Origin{Repository: ecosystem.WithoutCredentials(r.place.address), RepositoryFrom: r.place.named}
+	r.clone, err = r.Repositories.open(ctx, r.session, r.place)
+	return err
+}
+
+// settle reports the commit that is built, and whether a link may name its repository.
+func (r *rebuild) settle(ctx context.Context, found find) {
+	origin := r.report.Origin
 	origin.Commit = found.commit
 	origin.CommitFrom = found.from
 	origin.Folder = found.Folder
@@ -154,7 +168,6 @@ func (r *rebuild) plan(ctx context.Context) (_ []way, err error) {
 	} else if !r.place.local {
 		r.note("the commit is on no branch or tag of the repository, and may be a fork's")
 	}
-	return r.infer(ctx, found)
 }
 
 func (r *rebuild) note(note string) { r.report.Notes = append(r.report.Notes, note) }

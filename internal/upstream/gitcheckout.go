@@ -41,7 +41,12 @@ func (c *Clone) CheckOut(ctx context.Context, commit, dir string) (when time.Tim
 	if err := to.command(ctx, "--work-tree", dir, "read-tree", "--reset", "-u", commit).Run(); err != nil {
 		return when, to.explain(err, "the files of commit %.12s", commit)
 	}
-	stamp, err := from.lines(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%ct", commit, "--")
+	return c.Time(ctx, commit)
+}
+
+// Time returns when a commit was made.
+func (c *Clone) Time(ctx context.Context, commit string) (time.Time, error) {
+	stamp, err := c.local().lines(ctx, "rev-list", "--max-count=1", "--no-commit-header", "--format=%ct", commit, "--")
 	seconds, _ := strconv.ParseInt(strings.Join(stamp, ""), 10, 64) // a malformed time counts as the earliest
 	return time.Unix(seconds, 0), err
 }

@@ -122,6 +122,11 @@ func (c *Clone) Tags(ctx context.Context) ([]string, error) {
 	return c.local().lines(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags")
 }
 
+// TagsAt returns the names of those that point at a commit.
+func (c *Clone) TagsAt(ctx context.Context, commit string) ([]string, error) {
+	return c.local().lines(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", "--points-at", commit, "refs/tags")
+}
+
 // Resolve returns the whole ID of a commit, tag or branch, or "" if the clone has none such.
 func (c *Clone) Resolve(ctx context.Context, revision string) string {
 	id, err := c.local().lines(ctx, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")

@@ -50,6 +50,8 @@ var traits = ecosystem.Traits{
 
 	Shims: shims,
 
+	Executable: readProgram,
+
 	Describe: aboutArchive,
 
 	Comparing: &comparing,
