@@ -86,8 +86,6 @@ type Traits struct {
 	Comparing *Comparing
 	// Executable, if set, reads a compiled program. It returns nil for a file that its tools did not make.
 	Executable func(content []byte) Executable
-	// Conduct, if set, reads an archive for the facts of an upgrade.
-	Conduct func(files *treestore.Unit) (Conduct, error)
 	// Alone is nil unless one of its packages can be installed without a project, as a plugin is.
 	Alone *Alone
 	// Runners, if set, reads a command line that fetches a tool to run it. It returns nil for any that it does not wholly understand.

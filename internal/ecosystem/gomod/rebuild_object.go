@@ -78,7 +78,7 @@ func (o *object) readMachO(file *macho.File) {
 	const header, uuidCommand, signatureCommand = 32, 0x1b, 0x1d
 	for _, s := range file.Sections {
 		if s.Offset != 0 {
-			o.sections = append(o.sections, section{s.Name, span{uint64(s.Offset), s.Size}})
+			o.sections = append(o.sections, section{s.Seg + "." + s.Name, span{uint64(s.Offset), s.Size}})
 		}
 	}
 	offset := uint64(header)

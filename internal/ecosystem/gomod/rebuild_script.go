@@ -5,7 +5,6 @@ import (
 	"path"
 	"runtime/debug"
 	"slices"
-	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/mod/module"
