@@ -11,7 +11,7 @@ import (
 	"github.com/provgate/provgate/internal/testenv"
 )
 
-// Each rebuild here compiles Go's runtime, so there are few, and each shows several things.
+// Each rebuild here compiles Go's runtime. So there are few, each shows several things, and none optimises.
 
 // authorsGo runs a script as a program's author would, outside provgate.
 func (w *world) authorsGo(script string) {
@@ -44,9 +44,9 @@ func TestRebuildOfAReleasedGoProgram(t *testing.T) {
 	}, "", "git tag -am release v1.2.0")
 	flags := "-s -w -X main.version=1.2.0 -X main.commit=" + commit + " -X main.date=2099-01-02T03:04:05Z -X main.builtBy=goreleaser"
 	w.authorsGo(`here=$PWD; git clone -q ` + h.dir + `/tool.git ../author; cd ../author; cp README.md "$here"
-		go build -trimpath -ldflags '` + flags + `' -o "$here/tool"
+		go build -trimpath -gcflags 'all=-N -l' -ldflags '` + flags + `' -o "$here/tool"
 		printf 'package main\nfunc init() { println("planted") }\n' >planted.go; echo planted.go >.git/info/exclude
-		go build -trimpath -ldflags '` + flags + `' -o "$here/planted"`)
+		go build -trimpath -gcflags 'all=-N -l' -ldflags '` + flags + `' -o "$here/planted"`)
 	source := h.URL + "/tool.git"
 
 	w.zipUp("tool.zip", "tool", "README.md")
@@ -74,7 +74,7 @@ func TestRebuildOfAnInstalledGoProgram(t *testing.T) {
 	w.public.Module(release{Name: "tool.test/tool", Files: map[string]string{
 		"cmd/say/main.go": "package main\nimport lib \"tool.test/tool\"\nvar server string\nfunc main() { println(lib.Who, server) }\n",
 	}})
-	w.authorsGo(`GOBIN=$PWD go install -ldflags '-X main.server=other.test' tool.test/tool/cmd/say@v1.0.0`)
+	w.authorsGo(`GOBIN=$PWD go install -gcflags 'all=-N -l' -ldflags '-X main.server=other.test' tool.test/tool/cmd/say@v1.0.0`)
 	w.pg("rebuild", "say").ok().never("  signed ").
 		prints("equivalent: say", "tool.test/tool/cmd/say v1.0.0", "build ID", "GOMODCACHE=", "not signed", "not its source: -X main.server=other.test")
 
