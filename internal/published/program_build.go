@@ -124,7 +124,8 @@ func (r *programRebuild) repeat(
 	if err != nil {
 		return product, err
 	}
-	w := way{"the build that it describes", policy.Recipe{Command: []string{"sh", "-ec", repetition.Script}, Outputs: []string{"*"}}}
+	w := way{what: "the build that it describes"}
+	w.Recipe = policy.Recipe{Command: []string{"sh", "-ec", repetition.Script}, Outputs: []string{"*"}}
 	s.UI.Notice("building %s", text.Line(r.origin.Program))
 	built, err := build.Try(ctx, s, build.Attempt{
 		Source: *r.report.Source, CheckOut: checkOut, Recipe: w.Recipe, Checker: checker, Tools: tools, Limit: buildTime,
