@@ -80,7 +80,7 @@ func writerOf(lock ecosystem.Lockfile, tool string) string {
 
 func (m sourceManager) isBerry() bool { return m.tool == "yarn" && m.flavour != "yarn" }
 
-// bring returns the lines that put the manager first on PATH. Its own install script runs, since that places its binary.
+// bring returns the lines that put the manager first on PATH.
 func (m sourceManager) bring() (lines []string) {
 	if m.release == "" {
 		return nil
@@ -88,10 +88,14 @@ func (m sourceManager) bring() (lines []string) {
 	wanted := shellescape.Quote(managerPackage(m.tool, m.release) + "@" + m.release)
 	lines = append(lines,
 		`tools=$(mktemp -d)`,
-		`(cd "$tools" && npm install --prefix . --loglevel=error --no-fund `+wanted+")",
+		`(cd "$tools" && npm install --prefix . --ignore-scripts --loglevel=error --no-fund `+wanted+")",
 		`PATH=$tools/node_modules/.bin:$PATH`)
 	if m.flavour == "" {
 		return lines
+	}
+	if m.tool != "yarn" {
+		// Where the manager is a binary, this script of its package puts that in place.
+		lines = append(lines, `(cd "$tools"/node_modules/`+m.tool+` && if [ -f install.js ]; then node install.js; fi)`)
 	}
 	for _, variable := range flavours[m.flavour].env("$tools") {
 		name, value, _ := strings.Cut(variable, "=")
