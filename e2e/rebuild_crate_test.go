@@ -9,7 +9,6 @@ import (
 
 func TestRebuildPublishedCrate(t *testing.T) {
 	w, _ := cargoWorld(t, "")
-	w.public.Crate(release{Name: "right", Age: 90 * 24 * time.Hour})
 	h := w.gitHost()
 	const original = "[package]\nname = 'left'\nversion.workspace = true\nedition = '2021'\n[dependencies]\nright = '1'\n"
 	// The crate is as an older cargo packs it: with no targets spelled out, and no Cargo.lock.
@@ -27,6 +26,11 @@ func TestRebuildPublishedCrate(t *testing.T) {
 		w.public.Crate(release{Name: "left", Version: version, Files: planted})
 		return w.pg("rebuild", "pkg:cargo/left@"+version, "--source", h.dir+"/left.git")
 	}
+	// A library matches even while its dependency cannot be locked.
+	w.public.Crate(release{Name: "right", Version: "2.0.0", Age: 90 * 24 * time.Hour})
+	rebuild("0.9.0", "", map[string]string{}).ok().prints("equivalent").never("cargo-library-lock")
+
+	w.public.Crate(release{Name: "right", Age: 90 * 24 * time.Hour})
 	rebuild("1.0.0", "", map[string]string{}).ok().prints("equivalent", "cargo-manifest", "cargo-library-lock", "cargo-vcs-info")
 	rebuild("1.0.1", "", map[string]string{"build.rs": "fn main() {}"}).exits(77).prints("different", "left-1.0.1/build.rs")
 	rebuild("1.0.2", "[dependencies.evil]\nversion = '1'\n", map[string]string{}).exits(77).prints("different", "left-1.0.2/Cargo.toml", "evil")

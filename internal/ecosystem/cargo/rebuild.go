@@ -124,21 +124,29 @@ func declaredVersion(source fs.FS, folder string, own table) string {
 	return ""
 }
 
-// packCrate leaves the repository first. Its rust-toolchain.toml may name a toolchain that is not installed, and nothing is compiled.
-const packCrate = `root=$PWD
+// leaveRepository is needed since its rust-toolchain.toml may name a toolchain that is not installed, and nothing is compiled.
+const leaveRepository = `root=$PWD
 cd "$(mktemp -d)"
-cargo package --no-verify --allow-dirty --target-dir . `
+`
 
 func rebuildScripts(c ecosystem.Checkout) ([]ecosystem.BuildScript, error) {
+	file := path.Join(c.Folder, manifestFile)
 	name := manifestIn(c.Files, c.Folder).table("package").text("name")
 	if !validName(name) {
-		return nil, problem.Fail("%s declares no crate", path.Join(c.Folder, manifestFile))
+		return nil, problem.Fail("%s declares no crate", file)
 	}
-	pack := packCrate + "--package=" + name + ` --manifest-path "$root"/` + shellescape.Quote(path.Join(c.Folder, manifestFile))
-	const deliver = "\n" + `mv package/*.crate "$OUT"` + "\n"
-	return []ecosystem.BuildScript{
-		{What: "cargo package", Text: pack + deliver},
-		// A library's dependencies may have been yanked since, and then cannot be locked again.
-		{What: "cargo package, without a Cargo.lock", Text: pack + " --exclude-lockfile" + deliver},
-	}, nil
+	pack := "cargo package --no-verify --allow-dirty --target-dir . --package=" + name + ` --manifest-path "$root"/` + shellescape.Quote(file)
+	// A library's lockfile is not compared, so it does no harm that its dependencies cannot be locked any more, once yanked.
+	if !mayHaveProgram(c.Files, c.Folder) {
+		pack += " ||\n\t" + pack + " --exclude-lockfile"
+	}
+	return []ecosystem.BuildScript{{What: "cargo package", Text: leaveRepository + pack + "\n" + `mv package/*.crate "$OUT"` + "\n"}}, nil
+}
+
+func mayHaveProgram(source fs.FS, folder string) bool {
+	has := func(name string) bool {
+		_, err := fs.Stat(source, path.Join(folder, name))
+		return err == nil
+	}
+	return manifestIn(source, folder)["bin"] != nil || has("src/main.rs") || has("src/bin")
 }
