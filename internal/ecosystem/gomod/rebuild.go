@@ -92,7 +92,7 @@ func repositoryOf(name string) string {
 func (p *program) check() error {
 	main := p.info.Main
 	switch inModule := p.info.Path == main.Path || strings.HasPrefix(p.info.Path, main.Path+"/"); {
-	case !version.IsValid(p.toolchain()) || version.Compare(p.toolchain(), firstSwitching) < 0:
+	case !version.IsValid(p.toolchain()) || !ecosystem.Only(p.toolchain(), ".") || version.Compare(p.toolchain(), firstSwitching) < 0:
 		return fmt.Errorf("it was built with %.80q, and only releases from %s on can be fetched and repeat their builds",
 			p.toolchain(), firstSwitching)
 	case p.info.Path == "command-line-arguments":

@@ -3,15 +3,12 @@ package gomod
 import (
 	"bytes"
 	"cmp"
-	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/mod/semver"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -19,17 +16,11 @@ import (
 )
 
 const (
-	// releaserDefault is what goreleaser links with, unless its file says otherwise.
-	releaserDefault = "-s -w -X main.version={{.Version}} -X main.commit={{.Commit}} -X main.date={{.Date}} -X main.builtBy=goreleaser"
-	maxReleaserFile = 1 << 20
 	// Each attempt costs a link, and each of the others multiplies the guesses.
 	maxAttempts, maxTemplates, maxTags, maxDates = 6, 16, 4, 3
 )
 
 var (
-	releaserFiles = []string{
-		".config/goreleaser.yml", ".config/goreleaser.yaml", ".goreleaser.yml", ".goreleaser.yaml", "goreleaser.yml", "goreleaser.yaml",
-	}
 	templateField = text.Pattern(`\{\{ *\.(\w+) *\}\}`)
 	timestamp     = text.Pattern(`20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d)`)
 )
@@ -86,7 +77,13 @@ func (p *program) shapeFlags() string {
 // releasedFlags returns the harmless flags that the source's goreleaser file could have given.
 // Its templates are never run: a field is replaced by its value, and one that needs more is passed over.
 func (p *program) releasedFlags(source ecosystem.ExecutableSource, folder string) (released []string) {
-	project, templates := p.releaserTemplates(source.Files, folder)
+	project, builds := p.releaserBuilds(source.Files, folder)
+	var templates []string
+	for _, build := range builds {
+		if template := build.template(); len(template) <= maxSetting {
+			templates = ecosystem.AppendNew(templates, template)
+		}
+	}
 	if len(templates) == 0 {
 		return nil
 	}
@@ -101,48 +98,6 @@ func (p *program) releasedFlags(source ecosystem.ExecutableSource, folder string
 		}
 	}
 	return released
-}
-
-// A releaserBuild is one entry of a goreleaser file's builds.
-type releaserBuild struct {
-	Main    string
-	Ldflags yaml.Node
-}
-
-func (b releaserBuild) template() string {
-	var lines []string
-	if b.Ldflags.Decode(&lines) != nil {
-		lines = make([]string, 1)
-		_ = b.Ldflags.Decode(&lines[0]) // anything else gives no flags
-	}
-	if len(lines) == 0 {
-		return releaserDefault
-	}
-	return strings.Join(lines, " ")
-}
-
-// releaserTemplates returns the ldflags of each build of this program's package.
-func (p *program) releaserTemplates(files fs.FS, folder string) (project string, templates []string) {
-	for _, name := range releaserFiles {
-		var config struct {
-			Project string `yaml:"project_name"`
-			Builds  []releaserBuild
-		}
-		content, err := fs.ReadFile(files, path.Join(folder, name))
-		if err != nil || len(content) > maxReleaserFile || yaml.Unmarshal(content, &config) != nil {
-			continue
-		}
-		if len(config.Builds) == 0 {
-			config.Builds = []releaserBuild{{}}
-		}
-		for _, build := range config.Builds[:min(len(config.Builds), maxTemplates)] {
-			if template := build.template(); path.Clean(build.Main) == p.packageFolder() && len(template) <= maxSetting {
-				templates = ecosystem.AppendNew(templates, template)
-			}
-		}
-		return text.Cut(config.Project, 100), templates
-	}
-	return "", nil
 }
 
 // templateValues returns the fields for each tag of the commit, and each time at which the release may have been made.

@@ -36,6 +36,7 @@ func (p *program) Repeat(source ecosystem.ExecutableSource) (ecosystem.Repetitio
 	if p.settings["vcs.revision"] != "" {
 		script += p.stamping(folder)
 	}
+	unexplained := p.unexplainedTags(source.Files, folder)
 	if !p.trimmed() {
 		places, err := p.places(source.Files, folder)
 		if err != nil {
@@ -43,11 +44,13 @@ func (p *program) Repeat(source ecosystem.ExecutableSource) (ecosystem.Repetitio
 		}
 		script += places.script()
 		settings = append(settings, places.settings()...)
+		// A program can read these back, and some start tools from their GOROOT.
+		unexplained = append(unexplained, places.settings()...)
 	}
 	repetition := ecosystem.Repetition{Folder: folder}
 	script += "cd " + shellescape.Quote("./"+folder) + "\n"
 	for number, link := range p.links(source, folder) {
-		attempt := ecosystem.Attempt{Settings: slices.Clone(settings), Unexplained: link.unexplained}
+		attempt := ecosystem.Attempt{Settings: slices.Clone(settings), Unexplained: slices.Concat(link.unexplained, unexplained)}
 		if link.flags != "" {
 			attempt.Settings = append(attempt.Settings, "-ldflags="+link.flags)
 		}

@@ -2,6 +2,7 @@ package gomod
 
 import (
 	"bytes"
+	"encoding/binary"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -55,6 +56,7 @@ func TestProgramCannotChooseWhatRuns(t *testing.T) {
 	}
 	for want, change := range map[string]func(*debug.BuildInfo){
 		"only releases from go1.21": func(info *debug.BuildInfo) { info.GoVersion = "../../bin/sh" },
+		"can be fetched":            func(info *debug.BuildInfo) { info.GoVersion = "go1.24.3-/../../other" },
 		"is no package":             func(info *debug.BuildInfo) { info.Path = "git.test/acme/tool/../../other" },
 		"of the module":             func(info *debug.BuildInfo) { info.Path = "git.test/evil/tool" },
 		"was replaced":              func(info *debug.BuildInfo) { info.Main.Replace = &debug.Module{Path: "/tmp"} },
@@ -89,6 +91,47 @@ func TestOnlyTheSourceExplainsLinkedData(t *testing.T) {
 		if got := strings.Join(repetition.Attempts[0].Unexplained, ", "); got != c.want {
 			t.Errorf("%+v: %q is unexplained", c, got)
 		}
+	}
+}
+
+func TestOnlyTheSourceExplainsBuildTags(t *testing.T) {
+	for _, c := range []struct{ releaser, tags, want string }{
+		{"", "netgo,osusergo", ""},
+		{"", "netgo,noauth", "-tags=netgo,noauth"},
+		{"builds: [{main: ./cmd/tool, tags: [b, a]}]", "a,b,netgo", ""},
+		{"builds: [{main: ./cmd/tool, flags: [-trimpath, -tags, 'a,b']}]", "a,b", ""},
+		{"builds: [{main: ./cmd/tool, tags: [a, safe]}]", "a", "-tags=a"},
+		{"builds: [{main: ./cmd/other, tags: [a]}]", "a", "-tags=a"},
+	} {
+		repetition, err := claiming("-trimpath=true", "-tags="+c.tags).Repeat(sampleSource(c.releaser))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(repetition.Attempts[0].Unexplained, ", "); got != c.want {
+			t.Errorf("%+v: %q is unexplained", c, got)
+		}
+	}
+}
+
+func TestTheSourceExplainsNoRecordedFolder(t *testing.T) {
+	const names = "/tmp/theirs/src/runtime/proc.go\x00"
+	p := claiming()
+	p.content = []byte("\xf1\xff\xff\xff\x00\x00\x01\x04")
+	for _, word := range []uint32{0, 0, 0, 40, 42, 42, 42 + uint32(len(names)), 0} {
+		p.content = binary.LittleEndian.AppendUint32(p.content, word)
+	}
+	p.content = append(p.content, "f\x00"+names...)
+	repetition, err := p.Repeat(sampleSource(""))
+	if err != nil || !slices.Equal(repetition.Attempts[0].Unexplained, []string{"GOROOT=/tmp/theirs"}) {
+		t.Errorf("%+v, %v", repetition.Attempts, err)
+	}
+}
+
+func TestRepeatedKeysCostLittle(t *testing.T) {
+	const keys = 500
+	source := sampleSource("{" + strings.Repeat("a,", keys) + "}")
+	if n := testing.AllocsPerRun(1, func() { claiming().releaserBuilds(source.Files, ".") }); n > 50*keys {
+		t.Errorf("%v allocations for %d keys", n, keys)
 	}
 }
 
