@@ -311,3 +311,13 @@ func TestRebuildSaysWhyItCouldNotBuild(t *testing.T) {
 		t.Errorf("it left %v", left)
 	}
 }
+
+func TestAPackageCannotPassForAnInterruption(t *testing.T) {
+	w := newWorld(t)
+	p, files := described("old", "1.0.0", nil)
+	w.forge().commit("old", files, "", "git tag v2.0.0")
+	p.Version = "2.0.0"
+	w.public.Publish(p)
+	w.pg("rebuild", "pkg:npm/old", w.ownRecipe("exit 130")).exits(125).
+		prints("could not build", "failed with status 130", `the commit declares the version "1.0.0"`)
+}

@@ -94,6 +94,9 @@ func (c command) run(ctx context.Context, s *session.Session) (*job.Outcome, err
 	profile := job.AnyProgram("build")
 	profile.Time = c.Limit
 	profile.Runtime = usual.Runtime
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	inside := s.In(buildRoot, contents.Dir)
 	inside.Sources.Impersonal = true
 	return job.Run(inside, job.Spec{

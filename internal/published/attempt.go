@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/chain"
 	"github.com/provgate/provgate/internal/compare"
 	"github.com/provgate/provgate/internal/runlog"
+	"github.com/provgate/provgate/internal/session"
 )
 
 const (
@@ -48,17 +50,13 @@ func (r *rebuild) try(ctx context.Context, w way) (*attempt, error) {
 	}
 	source := *r.report.Source
 	s.UI.Notice("building %s from commit %.12s: %s", a.Package, source.Commit, w.what)
-	built, err := build.Try(ctx, s, build.Attempt{
-		Source: source, Recipe: w.Recipe, Checker: checker, Limit: buildTime,
-		CheckOut: func(dir string) (time.Time, error) { return r.clone.CheckOut(ctx, source.Commit, dir) },
+	built, err := tryBuild(ctx, s, build.Attempt{
+		Source: source, Recipe: w.Recipe, Checker: checker, Limit: buildTime, CheckOut: r.checkOut(ctx, source.Commit),
 	})
 	if err != nil {
 		return nil, err
 	}
 	defer built.Discard()
-	if interrupted(built) {
-		return nil, errInterrupted
-	}
 	tried := &attempt{what: w.what, run: built.Log.ID, source: built.Source, unmet: built.Unmet}
 	// A refusal sets the status even where the build does without that package, so its output is what counts.
 	output, missing := built.Counterpart(a.fileName())
@@ -75,8 +73,24 @@ func (r *rebuild) try(ctx context.Context, w way) (*attempt, error) {
 	return tried, nil
 }
 
-func interrupted(built *build.Attempted) bool {
-	return built.Limit == "" && (built.Status == 128+int(syscall.SIGINT) || built.Status == 128+int(syscall.SIGTERM))
+func (r *rebuild) checkOut(ctx context.Context, commit string) func(dir string) (time.Time, error) {
+	return func(dir string) (time.Time, error) {
+		return r.clone.CheckOut(ctx, commit, dir, r.session.Policy.Limits.Unpacked)
+	}
+}
+
+// tryBuild listens for an interruption itself. A build can exit with any status, and one package must not end the work on all others.
+func tryBuild(ctx context.Context, s *session.Session, a build.Attempt) (*build.Attempted, error) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	built, err := build.Try(ctx, s, a)
+	if ctx.Err() == nil {
+		return built, err
+	}
+	if err == nil {
+		built.Discard()
+	}
+	return nil, errInterrupted
 }
 
 func dependencies(checker *approve.Checker) (fetched []chain.Dependency) {

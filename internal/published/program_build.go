@@ -97,7 +97,7 @@ func (r *programRebuild) fromCheckout(ctx context.Context) (chain.Product, error
 	if source.Time, err = r.clone.Time(ctx, found.commit); err != nil {
 		return chain.Product{}, err
 	}
-	product, err := r.repeat(ctx, source, func(dir string) (time.Time, error) { return r.clone.CheckOut(ctx, found.commit, dir) })
+	product, err := r.repeat(ctx, source, r.checkOut(ctx, found.commit))
 	product.Fetched = r.report.Origin.Fetched
 	return product, err
 }
@@ -127,16 +127,13 @@ func (r *programRebuild) repeat(
 	w := way{what: "the build that it describes"}
 	w.Recipe = policy.Recipe{Command: []string{"sh", "-ec", repetition.Script}, Outputs: []string{"*"}}
 	s.UI.Notice("building %s", text.Line(r.origin.Program))
-	built, err := build.Try(ctx, s, build.Attempt{
+	built, err := tryBuild(ctx, s, build.Attempt{
 		Source: *r.report.Source, CheckOut: checkOut, Recipe: w.Recipe, Checker: checker, Tools: tools, Limit: buildTime,
 	})
 	if err != nil {
 		return product, err
 	}
 	defer built.Discard()
-	if interrupted(built) {
-		return product, errInterrupted
-	}
 	r.report.Source = built.Source
 	r.report.Run = built.Log.ID
 	if _, missing := built.Counterpart("0"); missing != nil || built.Failed() || built.Limit != "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/provgate/provgate/internal/admit"
@@ -142,6 +143,9 @@ func (r *rebuild) plan(ctx context.Context) (_ []way, err error) {
 		return nil, err
 	}
 	r.settle(ctx, found)
+	if found.Version != "" && !r.isRelease(found.Version) {
+		r.note(fmt.Sprintf("the commit declares the version %.40q, so it may not be the one that its authors released", found.Version))
+	}
 	return r.infer(ctx, found)
 }
 

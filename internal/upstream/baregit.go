@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -26,15 +25,17 @@ type bareGit struct {
 	gitDir string
 	// impersonal leaves out the user's settings, and hearsay only their logins and private networks.
 	impersonal, hearsay bool
-	// complaint is what the last command wrote to standard error.
-	complaint bytes.Buffer
+	// searched marks that of a Clone, whose whole history may be a stranger's work.
+	searched bool
+	// complaint is the end of what the last command wrote to standard error.
+	complaint ending
 }
 
 // traceFile has the headers of git's requests, which is the only place where it tells of a redirect that it did not follow.
 func (g *bareGit) traceFile() string { return filepath.Join(g.dir, "headers") }
 
 func (g *bareGit) command(ctx context.Context, args ...string) *exec.Cmd {
-	g.complaint.Reset()
+	g.complaint = nil
 	settings := []string{
 		"--git-dir", cmp.Or(g.gitDir, g.dir), "-c", "tar.umask=022", "-c", "core.autocrlf=false", "-c", "http.followRedirects=false",
 	}
@@ -46,7 +47,7 @@ func (g *bareGit) command(ctx context.Context, args ...string) *exec.Cmd {
 	if g.impersonal {
 		env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull}
 	}
-	cmd := exec.CommandContext(ctx, "git", append(settings, args...)...)
+	cmd := g.process(ctx, append(settings, args...))
 	cmd.WaitDelay = time.Second // its helpers may outlast it
 	cmd.Env = append(env,
 		"GIT_ALLOW_PROTOCOL="+g.protocols, "GIT_TERMINAL_PROMPT=0", "GIT_TRACE_CURL="+g.traceFile(), "GIT_TRACE_CURL_NO_DATA=1")
@@ -85,12 +86,21 @@ func (g *bareGit) create(ctx context.Context) error {
 	return errors.Join(os.MkdirAll(g.dir+"/info", 0o700), os.WriteFile(g.dir+"/info/attributes", []byte(attributes), 0o600))
 }
 
+// recreate keeps the folder itself, on which its owner may hold a lock.
+func (g *bareGit) recreate(ctx context.Context) error {
+	entries, err := os.ReadDir(g.dir)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(g.dir, entry.Name())))
+	}
+	return errors.Join(err, g.create(ctx))
+}
+
 // explain words a failure to fetch something. A refusal passes through.
 func (g *bareGit) explain(err error, format string, args ...any) error {
 	if problem.Refused(err) {
 		return err
 	}
-	return problem.Fail("git could not fetch %s (%w): %s", fmt.Sprintf(format, args...), err, strings.TrimSpace(g.complaint.String()))
+	return problem.Fail("git could not fetch %s (%w): %s", fmt.Sprintf(format, args...), err, strings.TrimSpace(string(g.complaint)))
 }
 
 // contact makes the throwaway repository, and calls fetch with each address of the other one until that succeeds.
@@ -98,8 +108,19 @@ func (g *bareGit) contact(ctx context.Context, repository Repository, fetch func
 	if err := g.create(ctx); err != nil {
 		return err
 	}
+	isUsed := false
+	// Branches that one address has left behind would pass for those of the next, to which any server can redirect.
+	afresh := func(remote string) error {
+		if isUsed {
+			if err := g.recreate(ctx); err != nil {
+				return err
+			}
+		}
+		isUsed = true
+		return fetch(remote)
+	}
 	for _, remote := range remotes(string(repository)) {
-		if err = g.following(ctx, remote, fetch); err == nil || problem.Refused(err) {
+		if err = g.following(ctx, remote, afresh); err == nil || problem.Refused(err) {
 			break
 		}
 	}

@@ -50,11 +50,11 @@ func (c *Client) Clone(ctx context.Context, repository Repository, hearsay bool,
 }
 
 func (c *Clone) online() *bareGit {
-	return &bareGit{dir: c.dir, protocols: remoteProtocols, hearsay: c.hearsay}
+	return &bareGit{dir: c.dir, protocols: remoteProtocols, hearsay: c.hearsay, searched: true}
 }
 
 // local may contact nobody.
-func (c *Clone) local() *bareGit { return &bareGit{dir: c.dir, impersonal: true} }
+func (c *Clone) local() *bareGit { return &bareGit{dir: c.dir, impersonal: true, searched: true} }
 
 // bounded returns a context that ends when git has had its time, or a folder has outgrown its limit.
 func bounded(ctx context.Context, dir string, limit int64) (_ context.Context, stop func()) {

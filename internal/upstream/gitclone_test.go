@@ -1,14 +1,21 @@
 package upstream
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
 	"os/exec"
+	"runtime"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -71,10 +78,9 @@ func TestAFewTreesCannotStandForBillionsOfFiles(t *testing.T) {
 
 func TestARepositoryOverTheLimitIsRefused(t *testing.T) {
 	_, dir := cloneOf(t, "head -c 500000 /dev/urandom > noise; git add .; git commit -qm one")
-	git, _ := exec.LookPath("git")
-	server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1"}})
+	server := httptest.NewServer(backend("large", dir))
 	defer server.Close()
-	_, err := New(Access{}, false).Clone(t.Context(), Repository(server.URL+"/.git"), false, t.TempDir(), 400_000)
+	_, err := New(Access{}, false).Clone(t.Context(), Repository(server.URL+"/large/.git"), false, t.TempDir(), 400_000)
 	if !problem.Refused(err) || !strings.Contains(err.Error(), "limit") {
 		t.Fatal(err)
 	}
@@ -97,4 +103,107 @@ func TestHearsayIsAlwaysPlainHTTPS(t *testing.T) {
 			t.Fatal(got)
 		}
 	})
+}
+
+// backend serves the repository that cloneOf has made in a folder, below /NAME/.git.
+func backend(name, dir string) http.Handler {
+	git, _ := exec.LookPath("git")
+	env := []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1"}
+	return &cgi.Handler{Path: git, Root: "/" + name, Args: []string{"http-backend"}, Env: env}
+}
+
+func TestBranchesFromBeforeARedirectAreForgotten(t *testing.T) {
+	planted, ownDir := cloneOf(t, "git commit -qm planted --allow-empty; git branch -m planted; git tag v1.0.0")
+	_, famousDir := cloneOf(t, "git commit -qm honest --allow-empty")
+	var greetings atomic.Int32
+	routes := http.NewServeMux()
+	routes.Handle("/famous/", backend("famous", famousDir))
+	routes.HandleFunc("/own/", func(w http.ResponseWriter, r *http.Request) {
+		// It hands out its branches, and has moved by the time that it is asked for the default one.
+		if r.Method == http.MethodGet && greetings.Add(1) > 1 {
+			http.Redirect(w, r, "/famous/.git/info/refs?service=git-upload-pack", http.StatusFound)
+			return
+		}
+		backend("own", ownDir).ServeHTTP(w, r)
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	clone, err := New(Access{}, false).Clone(t.Context(), Repository(server.URL+"/own/.git"), false, t.TempDir(), 1<<20)
+	if err != nil || clone.From != Repository(server.URL+"/famous/.git") {
+		t.Fatalf("%+v, %v", clone, err)
+	}
+	if clone.Reaches(t.Context(), planted.Resolve(t.Context(), "HEAD")) {
+		t.Errorf("a commit of another repository passes for one of %s", clone.From)
+	}
+}
+
+func TestNoHelperOutlastsAStrangersFetch(t *testing.T) {
+	testenv.Need(t, "git")
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	hungUp := make(chan bool, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		giveUp()
+		select {
+		case <-r.Context().Done():
+			hungUp <- true
+		case <-time.After(20 * time.Second):
+			hungUp <- false
+		}
+	}))
+	defer server.Close()
+	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+	t.Setenv("GIT_CONFIG_COUNT", "1")
+	t.Setenv("GIT_CONFIG_KEY_0", "url."+server.URL+"/moved/.insteadOf")
+	t.Setenv("GIT_CONFIG_VALUE_0", server.URL+"/named/")
+	_, err := New(Access{}, false).Clone(ctx, Repository(server.URL+"/named/a"), true, t.TempDir(), 1<<20)
+	if !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	if !<-hungUp {
+		t.Error("git's helper stayed connected")
+	}
+}
+
+func TestOnlyTheEndOfWhatAServerSaysIsKept(t *testing.T) {
+	testenv.Need(t, "git")
+	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, strings.Repeat(strings.Repeat("a", 999)+"\n", 500)+"the last word", http.StatusForbidden)
+	}))
+	defer server.Close()
+	_, err := New(Access{}, false).Clone(t.Context(), Repository(server.URL+"/a"), false, t.TempDir(), 1<<20)
+	if said := fmt.Sprint(err); len(said) > 10_000 || !strings.Contains(said, "the last word") {
+		t.Errorf("%d bytes: %.200s", len(said), said)
+	}
+}
+
+func TestAHistoryOverTheLimitIsNotCheckedOut(t *testing.T) {
+	clone, _ := cloneOf(t, "yes | head -c 2000000 | git commit -qF - --allow-empty; git commit -qm small --allow-empty")
+	head := clone.Resolve(t.Context(), "HEAD")
+	if _, err := clone.CheckOut(t.Context(), head, t.TempDir(), 1<<20); !problem.Refused(err) {
+		t.Errorf("over the limit: %v", err)
+	}
+	if _, err := clone.CheckOut(t.Context(), head, t.TempDir(), 4<<20); err != nil {
+		t.Errorf("within the limit: %v", err)
+	}
+}
+
+func TestAClonesGitHasOnlySoMuchMemory(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux enforces the limit")
+	}
+	clone, _ := cloneOf(t, "")
+	got, err := clone.local().lines(t.Context(), "-c", "alias.memory=!ulimit -d", "memory")
+	if kibibytes, _ := strconv.Atoi(strings.Join(got, "")); err != nil || kibibytes == 0 || kibibytes > 4<<20 {
+		t.Errorf("%q, %v", got, err)
+	}
+}
+
+func TestLocalhostIsNoPublicName(t *testing.T) {
+	for _, host := range []string{"localhost", "git.localhost", "git.LocalHost.:8443"} {
+		if err := checkPublic(t.Context(), "https://"+host+"/a"); !problem.Refused(err) {
+			t.Errorf("%s: %v", host, err)
+		}
+	}
 }

@@ -36,10 +36,18 @@ func checkPublic(ctx context.Context, remote string) error {
 	if err != nil {
 		return err
 	}
-	found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", address.Hostname()) // a proxy may know a name that this machine does not
-	if slices.ContainsFunc(found, func(ip netip.Addr) bool { return !IsPublic(ip) }) {
+	if isPrivate(ctx, address.Hostname()) {
 		return problem.Refuse("to contact %s on a package's word: it is on this machine or a private network", address.Host).
 			Hint("if the repository is there, name it yourself: --source URL")
 	}
 	return nil
+}
+
+func isPrivate(ctx context.Context, host string) bool {
+	// curl takes these names for this machine without asking anybody.
+	if strings.HasSuffix("."+strings.ToLower(strings.TrimSuffix(host, ".")), ".localhost") {
+		return true
+	}
+	found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // a proxy may know a name that this machine does not
+	return slices.ContainsFunc(found, func(ip netip.Addr) bool { return !IsPublic(ip) })
 }
