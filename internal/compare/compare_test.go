@@ -42,6 +42,8 @@ func TestFiles(t *testing.T) {
 		{"capability", tarOf(m{name: "a", pax: map[string]string{"SCHILY.xattr.security.capability": "x"}}), tarOf(m{name: "a"}), Different, "capability"},
 		{"record over lines", tarOf(m{name: "a", pax: map[string]string{"comment": "x\ny"}}), tarOf(m{name: "a"}), Different, "spans lines"},
 		{"duplicate", tarOf(a, a), tarOf(a), Different, "two entries"},
+		{"case", tarOf(m{name: "a"}, m{name: "A"}), tarOf(m{name: "A"}, m{name: "a"}), Different, "order of entries matters"},
+		{"accent", tarOf(m{name: "\u00e9"}, m{name: "e\u0301"}), tarOf(m{name: "e\u0301"}, m{name: "\u00e9"}), Different, "order of entries matters"},
 		{"cleaned", tarOf(m{name: "./a"}), tarOf(m{name: "a"}), Different, `+name "./a"`},
 		{"escape", tarOf(m{name: "../a", time: 9}), tarOf(m{name: "../a"}), Different, "leaves"},
 		{"after tar", tarOf(a) + tarOf(b), tarOf(a), Different, "after its end"},

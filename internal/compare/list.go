@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 
@@ -30,7 +32,7 @@ type listing struct {
 	entries []*entry
 	byPath  map[string]*entry // by cleaned name
 	parents map[string]bool
-	folded  bool // two names differ only by case
+	folded  bool // two names differ only by case, or by how an accent is encoded
 }
 
 func list(name string, limits policy.Limits) (*listing, error) {
@@ -109,8 +111,8 @@ func (l *listing) index() {
 			l.flaw(e.name, "it is a hard link to no earlier entry")
 		}
 		l.byPath[name] = e
-		l.folded = l.folded || lower[strings.ToLower(name)]
-		lower[strings.ToLower(name)] = true
+		l.folded = l.folded || lower[fold(name)]
+		lower[fold(name)] = true
 	}
 	for _, e := range l.entries {
 		if e.name != "" && e.kind != folder && e.kind != innerArchive && l.parents[path.Clean(e.name)] {
@@ -118,6 +120,9 @@ func (l *listing) index() {
 		}
 	}
 }
+
+// fold gives one spelling to the names that are one file on macOS.
+func fold(name string) string { return strings.ToLower(strings.ToUpper(norm.NFD.String(name))) }
 
 func escapes(name string) bool {
 	return name == "" || name[0] == '/' || strings.ContainsAny(name, "\\\x00") || filetree.Climbs(name)

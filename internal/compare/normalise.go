@@ -11,6 +11,9 @@ import (
 // Files are normalised in memory. One that is past these limits is compared as it is.
 const maxNormalised, maxNormalisedInAll = 16 << 20, 128 << 20
 
+// maxNormalisedFiles bounds the work, since each file's normalisation may look through all names. Honest packages need three.
+const maxNormalisedFiles = 16
+
 // A side is one archive while it is normalised.
 type side struct {
 	*listing
@@ -77,6 +80,9 @@ func choose(pub, reb side, all []Normalisation) (names []string) {
 		return e != nil && (e.kind != file || e.size > maxNormalised || e.name != e.key())
 	}
 	for _, e := range slices.Concat(pub.entries, reb.entries) {
+		if len(names) == maxNormalisedFiles {
+			break
+		}
 		p := pub.byPath[e.name]
 		r := reb.byPath[e.name]
 		alike := p != nil && r != nil && p.sorted == r.sorted
@@ -148,9 +154,9 @@ func (e *entry) replace(content []byte) {
 	e.normal = bytes.NewReader(content)
 }
 
-// drop leaves a file in that could be run, or has more to it than its content.
+// drop leaves a file in that could be run, could replace one whose name differs by case, or has more to it than its content.
 func (s side) drop(e *entry) {
-	if e != nil && e.mode&0o7111 == 0 && len(e.attributes) == 0 {
+	if e != nil && !s.folded && e.mode&0o7111 == 0 && len(e.attributes) == 0 {
 		delete(s.byPath, e.name)
 		s.entries = slices.DeleteFunc(s.entries, func(other *entry) bool { return other == e })
 	}

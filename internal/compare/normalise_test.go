@@ -53,6 +53,7 @@ func TestNormalisationsExcuseOnlyWhatTheyName(t *testing.T) {
 		{"a link", []m{a, {name: "p/copy", kind: tar.TypeSymlink, link: "/"}}, []m{a}, "p/copy added"},
 		{"empty is not absent", []m{a, {name: "p/b.txt", body: "built 1\n"}}, []m{a}, "p/b.txt added"},
 		{"twice", []m{a, {name: "p/copy", body: a.body}, {name: "p/copy", body: "more"}}, []m{a}, "two entries"},
+		{"over another", []m{a, {name: "p/COPY"}, {name: "p/copy", body: a.body}}, []m{a, {name: "p/COPY"}}, "p/copy added"},
 		{"too large", []m{{name: a.name, body: "built 1\n" + huge}}, []m{{name: a.name, body: "built 2\n" + huge}}, "different []"},
 	} {
 		dir := t.TempDir()
@@ -60,6 +61,23 @@ func TestNormalisationsExcuseOnlyWhatTheyName(t *testing.T) {
 		if said := fmt.Sprint(result.Verdict, " ", result.Normalised, result.Differences); err != nil || !strings.Contains(said, c.says) {
 			t.Errorf("%s: %s, %v", c.name, said, err)
 		}
+	}
+}
+
+func TestOnlyAFewFilesAreNormalised(t *testing.T) {
+	var many []member
+	for i := range 10 * maxNormalisedFiles {
+		many = append(many, member{name: fmt.Sprint(i, "/a")})
+	}
+	seen := map[string]bool{}
+	counting := Normalisation{"count", "*/a", func(m Member) []byte {
+		seen[m.Name] = true
+		return nil
+	}}
+	dir := t.TempDir()
+	result, err := Files(write(dir, "published", tarOf(many...)), write(dir, "rebuilt", tarOf(many[0])), policy.DefaultLimits, counting)
+	if err != nil || result.Verdict != Different || len(seen) != maxNormalisedFiles {
+		t.Errorf("%s, after normalising %d files: %v", result.Verdict, len(seen), err)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,6 +51,7 @@ func (r *recorder) Read(p []byte) (int, error) {
 }
 
 func (w *walker) tar(r *io.SectionReader, prefix string) error {
+	alsoZip := endsLikeZip(r)
 	return decompress(r, func(content io.Reader, packing string) error {
 		w.packing += packing
 		raw := &recorder{Reader: w.budget.Meter(content)}
@@ -71,6 +73,10 @@ func (w *walker) tar(r *io.SectionReader, prefix string) error {
 			e := tarEntry(header, prefix)
 			if escapes(header.Name) {
 				w.flaw(e.name, badName)
+			}
+			// pip tries an sdist as a zip first. Other archives may well end with a zip that they hold.
+			if isSdist, _ := path.Match("*/PKG-INFO", e.name); isSdist && alsoZip {
+				w.flaw(e.name, "its archive would also be read as a zip")
 			}
 			if cause := ambiguity(header, e, raw.seen, padding); cause != "" {
 				w.flaw(e.name, cause)
@@ -141,6 +147,9 @@ func ambiguity(h *tar.Header, e *entry, raw []byte, padding int) string {
 		if kind == "x" && bytes.Count(raw[block:end], []byte("\n")) != len(h.PAXRecords)+attributeLines(h) {
 			return "its extended header repeats a record, or has one that spans lines"
 		}
+		if cause := oddExtension(raw[:block], raw[block:block+size]); cause != "" {
+			return cause
+		}
 		extensions += kind
 		raw = raw[end:]
 	}
@@ -156,8 +165,10 @@ func ambiguity(h *tar.Header, e *entry, raw []byte, padding int) string {
 		return "unpackers would disagree on its name"
 	case len(h.Uname)+len(h.Gname) > maxNote:
 		return "its owner's name is long enough to hide content"
+	case h.Linkname != "" && e.kind != symlink && e.kind != hardLink:
+		return "unpackers would disagree on whether it is a link, or to what"
 	}
-	return ""
+	return oddHeader(raw)
 }
 
 // attributeLines counts the line ends in extended attributes, which are binary, and are compared.
