@@ -92,6 +92,7 @@ func TestAChangedManifestShows(t *testing.T) {
 		"the edition":            {"2021", "2018"},
 		"an unknown key":         {"build = false", "build = false\nfuture = 1"},
 		"a switch that is wrong": {"autobins = false", "autobins = 'payload'"},
+		"an empty table":         {"[lib]", "[workspace]\n[lib]"},
 		"a header":               {"[package]", "# payload\n[package]"},
 		"a comment":              {"[lib]", "# payload\n[lib]"},
 		"a comment after a key":  {"build = false", "build = false # payload"},
@@ -106,6 +107,18 @@ func TestAChangedManifestShows(t *testing.T) {
 	commented := library.with(manifestFile, ownTable+"keywords = [\n'a', # payload\n]\n")
 	if bytes.Equal(listed.normalised(manifestFile), commented.normalised(manifestFile)) {
 		t.Error("a comment in a list is excused")
+	}
+}
+
+func TestACostlyManifestIsLeftAsItIs(t *testing.T) {
+	for what, tail := range map[string]string{
+		"large":                "description = '" + strings.Repeat("x", maxManifest) + "'\n",
+		"deep":                 strings.Repeat(strings.Repeat("a", 500)+".", 200) + "a = 1\n",
+		"wide, under long key": strings.Repeat("a", 10_000) + " = [" + strings.Repeat("{},", 1000) + "]\n",
+	} {
+		if got := library.with(manifestFile, ownTable+tail).normalised(manifestFile); string(got) != ownTable+tail {
+			t.Errorf("one that is %s was written out, in %d bytes", what, len(got))
+		}
 	}
 }
 

@@ -34,7 +34,10 @@ func explicitManifest(m compare.Member) []byte {
 func packedManifest(m compare.Member) (declared table) {
 	top := path.Dir(m.Name) + "/"
 	body := withoutHeader(m.Read(top + manifestFile))
-	if hasComment(body) || ecosystem.DecodeTOML(body, &declared) != nil || declared.table("package") == nil {
+	if len(body) > maxManifest || hasComment(body) || ecosystem.DecodeTOML(body, &declared) != nil || declared.table("package") == nil {
+		return nil
+	}
+	if keyBytes(map[string]any(declared), 0) > maxKeyBytes {
 		return nil
 	}
 	var files crateFiles
@@ -59,6 +62,24 @@ func packedManifest(m compare.Member) (declared table) {
 		}
 	}
 	return declared
+}
+
+// A manifest past these limits is compared as it is.
+const maxManifest, maxKeyBytes = 256 << 10, 4 << 20
+
+// keyBytes sums the lengths of all keys, each with those above it. Writing tables out repeats them, which can square a manifest's size.
+func keyBytes(value any, above int64) (sum int64) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			sum += keyBytes(inner, above+int64(len(key))+1)
+		}
+	case []any:
+		for _, inner := range value {
+			sum += keyBytes(inner, above)
+		}
+	}
+	return sum + above
 }
 
 // knownHeaders are the SHA-256 sums of the comments with which cargo has started a packed Cargo.toml, the newest first.
