@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/provgate/provgate/internal/chain"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
@@ -71,7 +70,7 @@ func ShareRebuilds(ctx context.Context, s *session.Session, artifact manifest.Di
 	err := errors.Join(openErr, readErr)
 	for _, link := range links {
 		if err == nil {
-			err = q.AddRebuild(ctx, bytes.TrimSpace(link.Raw), link.Digests)
+			err = q.AddRebuild(ctx, link.Raw, link.Digests)
 		}
 	}
 	if err != nil {
@@ -82,7 +81,7 @@ func ShareRebuilds(ctx context.Context, s *session.Session, artifact manifest.Di
 // VetRebuild is a [queue.VetRebuild]. It takes a link only as provgate writes it, so that nobody can make many of one signature.
 func VetRebuild(repo *trust.Repository, raw []byte) []manifest.Digest {
 	link, _ := verify.ReadLink(repo, raw) // what cannot be checked is kept out
-	if link == nil || !chain.AsWritten(raw) {
+	if link == nil || !bytes.Equal(link.Raw, raw) {
 		return nil
 	}
 	return link.Digests

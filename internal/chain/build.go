@@ -3,7 +3,6 @@
 package chain
 
 import (
-	"bytes"
 	"crypto"
 	"encoding/json"
 	"fmt"
@@ -117,6 +116,7 @@ type Link struct {
 	File   string
 	Signer crypto.PublicKey
 	Product
+	// Raw is the link as [SignLink] spells it. Anybody can make other spellings that verify too, of any size.
 	Raw []byte
 }
 
@@ -126,7 +126,7 @@ func ReadLink(raw []byte, artifact manifest.Digest, keys []crypto.PublicKey) *Li
 	if err != nil || len(signed.Products) != 1 || (signed.Name != Build && signed.Name != Rebuild) {
 		return nil
 	}
-	link := &Link{Step: signed.Name, Raw: raw}
+	link := &Link{Step: signed.Name}
 	for name, hashes := range signed.Products {
 		link.Name = name
 		if hashes[artifact.Algorithm()] != artifact.Hex() {
@@ -144,7 +144,9 @@ func ReadLink(raw []byte, artifact manifest.Digest, keys []crypto.PublicKey) *Li
 	for _, link.Signer = range keys {
 		if key, err := metablock.Key(link.Signer); err == nil && block.VerifySignature(key) == nil {
 			link.File = fmt.Sprintf(intoto.LinkNameFormat, link.Step, key.KeyID)
-			return link
+			if link.Raw, err = asSigned(block, key.KeyID); err == nil {
+				return link
+			}
 		}
 	}
 	return nil
@@ -161,15 +163,14 @@ func Subject(raw []byte) manifest.Digest {
 	return ""
 }
 
-// AsWritten reports whether a link is byte for byte what [SignLink] would return. Anybody can make other spellings that verify too.
-func AsWritten(raw []byte) bool {
-	block, _, err := metablock.Read[intoto.Link](raw)
-	if err != nil || len(block.Signatures) != 1 {
-		return false
+// asSigned encodes a block with nothing but what one key has signed, and that signature.
+func asSigned(block *intoto.Metablock, keyID string) ([]byte, error) {
+	found, err := block.GetSignatureForKeyID(keyID)
+	if err != nil {
+		return nil, err
 	}
-	block.Signatures[0] = intoto.Signature{KeyID: block.Signatures[0].KeyID, Sig: strings.ToLower(block.Signatures[0].Sig)}
-	written, err := json.Marshal(block)
-	return err == nil && bytes.Equal(written, raw)
+	signature := intoto.Signature{KeyID: keyID, Sig: strings.ToLower(found.Sig)}
+	return json.Marshal(intoto.Metablock{Signed: block.Signed, Signatures: []intoto.Signature{signature}})
 }
 
 // KeptName returns the name to keep a link under, given in-toto's. That has only the step and the key,
