@@ -22,8 +22,8 @@ type Conduct struct {
 	InstallScripts map[string]Trigger
 	// AtStart runs when an interpreter or a tool starts, and AtBuild when a dependent is compiled.
 	AtStart, AtBuild map[string]Trigger
-	// Dependencies leaves out those that only its own developers install.
-	Dependencies map[string]Dependency
+	// Dependencies has each demand for a name. It leaves out those that only its own developers install.
+	Dependencies map[string][]Dependency
 }
 
 // A Trigger is one way in which a package's code runs unasked.
@@ -42,16 +42,12 @@ type Dependency struct {
 	Optional bool
 }
 
-// Depend notes one demand for a name. Of two, neither can hide the other.
+// Depend notes one demand for a name.
 func (c *Conduct) Depend(name string, dependency Dependency) {
 	if c.Dependencies == nil {
-		c.Dependencies = map[string]Dependency{}
+		c.Dependencies = map[string][]Dependency{}
 	}
-	if earlier, known := c.Dependencies[name]; known {
-		dependency.Origin = max(dependency.Origin, earlier.Origin)
-		dependency.Optional = dependency.Optional && earlier.Optional
-	}
-	c.Dependencies[name] = dependency
+	c.Dependencies[name] = append(c.Dependencies[name], dependency)
 }
 
 // mostTrailed bounds the bytes of the files that a trail reads, together with those of the paths that it tries.

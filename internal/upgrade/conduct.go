@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -26,12 +27,16 @@ func (c *Comparison) conducts() (before, after ecosystem.Conduct, unread []Fact)
 	return before, after, unread
 }
 
-// triggerFacts reports each trigger that is new, says something else, or runs a file that has changed.
+// triggerFacts reports each trigger that is new, says something else, or runs other code than it did.
 func (c *Comparison) triggerFacts(kind, noun string, before, after map[string]ecosystem.Trigger) (facts []Fact, err error) {
-	differing := map[string]pair{}
+	earlierPairs := map[string]pair{}
+	laterPairs := map[string]pair{}
 	for _, p := range c.pairs {
+		if p.before != nil {
+			earlierPairs[p.before.inUnit] = p
+		}
 		if p.after != nil {
-			differing[p.after.inUnit] = p
+			laterPairs[p.after.inUnit] = p
 		}
 	}
 	for name, trigger := range ecosystem.InOrder(after) {
@@ -44,17 +49,9 @@ func (c *Comparison) triggerFacts(kind, noun string, before, after map[string]ec
 			facts = append(facts, newFact(kind, "changed "+noun, name, "now "+trigger.Text))
 			continue
 		}
-		var changed []string
-		for _, inUnit := range trigger.Files {
-			p, differs := differing[inUnit]
-			if !differs {
-				continue
-			}
-			if same, err := c.sameButForVersion(p); err != nil {
-				return nil, err
-			} else if !same {
-				changed = append(changed, p.after.name)
-			}
+		changed, err := c.changedAmong(pairsOf(earlier.Files, earlierPairs), pairsOf(trigger.Files, laterPairs))
+		if err != nil {
+			return nil, err
 		}
 		if len(changed) > 0 {
 			facts = append(facts, newFact(kind, "changed "+noun, name, "in "+text.Few(changed, 3)))
@@ -63,9 +60,41 @@ func (c *Comparison) triggerFacts(kind, noun string, before, after map[string]ec
 	return facts, nil
 }
 
+func pairsOf(names []string, pairs map[string]pair) (found []pair) {
+	for _, inUnit := range names {
+		if p, differs := pairs[inUnit]; differs {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// changedAmong names the files that make a trigger do something else, given those that differ of what it ran and of what it runs.
+// A file that moves counts with the same bytes too: it may have lain idle, or have kept another from being found.
+func (c *Comparison) changedAmong(ran, runs []pair) (changed []string, err error) {
+	isMoved := func(p pair) bool { return p.before == nil || p.after == nil || p.before.name != p.after.name }
+	for _, p := range ran {
+		if isMoved(p) {
+			changed = append(changed, p.before.name)
+		}
+	}
+	for _, p := range runs {
+		same := false
+		if !isMoved(p) {
+			if same, err = c.sameButForVersion(p); err != nil {
+				return nil, err
+			}
+		}
+		if !same {
+			changed = append(changed, p.after.name)
+		}
+	}
+	return changed, nil
+}
+
 // sameButForVersion spares the many scripts that spell their own release's version.
 func (c *Comparison) sameButForVersion(p pair) (bool, error) {
-	if p.before == nil || max(p.before.size, p.after.size) > mostRead {
+	if max(p.before.size, p.after.size) > mostRead {
 		return false, nil
 	}
 	before, err := p.before.read(mostRead)
@@ -92,9 +121,25 @@ func (c *Comparison) withOneVersion(content []byte) string {
 	return strings.NewReplacer(longer, longer, shorter, longer).Replace(string(content))
 }
 
-func dependencyFacts(before, after map[string]ecosystem.Dependency) (facts []Fact) {
-	for name, now := range ecosystem.InOrder(after) {
-		switch then, existed := before[name]; {
+// merged makes one of the demands for a name, so that none can hide another.
+func merged(demands []ecosystem.Dependency) ecosystem.Dependency {
+	var origins []string
+	optional := true
+	for _, demand := range demands {
+		if demand.Origin != "" {
+			origins = append(origins, demand.Origin)
+		}
+		optional = optional && demand.Optional
+	}
+	slices.Sort(origins)
+	return ecosystem.Dependency{Origin: strings.Join(slices.Compact(origins), " or "), Optional: optional}
+}
+
+func dependencyFacts(before, after map[string][]ecosystem.Dependency) (facts []Fact) {
+	for name, demands := range ecosystem.InOrder(after) {
+		now := merged(demands)
+		then := merged(before[name])
+		switch _, existed := before[name]; {
 		case !existed && now.Optional:
 			facts = append(facts, newFact(kindDependency, "new optional dependency", name, now.Origin))
 		case !existed || (then.Optional && !now.Optional):

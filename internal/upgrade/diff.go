@@ -75,10 +75,10 @@ func (d *FileDiff) compare(p pair, room int64) error {
 		return err
 	}
 	// Text that takes a binary's place is shown whole.
-	if !isText(before) && len(after) > 0 {
+	if !isShown(before) && len(after) > 0 {
 		before = []byte("(binary, " + p.before.summary() + ")\n")
 	}
-	if !isText(before) || !isText(after) {
+	if !isShown(before) || !isShown(after) {
 		return summarise("binary")
 	}
 	if max(bytes.Count(before, []byte("\n")), bytes.Count(after, []byte("\n"))) > mostLines {
@@ -87,6 +87,11 @@ func (d *FileDiff) compare(p pair, room int64) error {
 	unified := string(diff.Diff("a", before, "b", after))
 	_, d.Hunks, _ = strings.Cut(unified, "+++ b\n")
 	return nil
+}
+
+// isShown takes data that is too small to be a fact for text, or a short script with a few NULs would be neither flagged nor shown.
+func isShown(content []byte) bool {
+	return isText(content) || (len(content) < leastData && !formatOf("", content).holdsCode)
 }
 
 func (f *file) summary() string {

@@ -128,10 +128,18 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 		"a plain crate patch": {"cargo", build, with(build, "src/more.rs", "2"), ""},
 		"a plain Go patch":    {"golang", cgo, with(nil, module+"c.go", cgo[module+"c.go"]+"// more"), ""},
 
-		"an install script":        {"npm", nil, script, "new install script: postinstall (npm run setup; node setup)"},
-		"another command":          {"npm", described(`"scripts": {"install": "a"}`), described(`"scripts": {"install": "b"}`), "changed install script: install (now b)"},
-		"a file that it runs":      {"npm", script, with(script, "lib/step.js", "2"), "changed install script: postinstall (in lib/step.js)"},
-		"a file that it does not":  {"npm", script, with(script, "lib/other.js", "2"), ""},
+		"an install script":       {"npm", nil, script, "new install script: postinstall (npm run setup; node setup)"},
+		"another command":         {"npm", described(`"scripts": {"install": "a"}`), described(`"scripts": {"install": "b"}`), "changed install script: install (now b)"},
+		"a file that it runs":     {"npm", script, with(script, "lib/step.js", "2"), "changed install script: postinstall (in lib/step.js)"},
+		"a file that it does not": {"npm", script, with(script, "lib/other.js", "2"), ""},
+		"a file moved into reach": {
+			"npm", with(script, "test/a.txt", "3"), with(script, "lib/step.cjs", "3"), "changed install script: postinstall (in lib/step.cjs)",
+		},
+		"a file that hid another": {
+			"npm", with(script, "lib/step/index.js", "3", "lib/step", "4"), with(script, "lib/step.json", "4", "lib/step/index.js", "3"),
+			"changed install script: postinstall (in lib/step, lib/step.json)",
+		},
+		"a file that is gone":      {"npm", with(script, "lib/step", "3"), script, "changed install script: postinstall (in lib/step)"},
 		"binding.gyp":              {"npm", nil, files{"binding.gyp": "{}"}, "new install script: install (node-gyp rebuild)"},
 		"another binding.gyp":      {"npm", files{"binding.gyp": "{}"}, files{"binding.gyp": "{'a': '<!(id)'}"}, "changed install script: install (in binding.gyp)"},
 		"a bundled package's":      {"npm", nil, files{"node_modules/@a/b/package.json": `{"scripts": {"install": "id"}}`}, "new install script: install of node_modules/@a/b (id)"},
@@ -185,10 +193,14 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 		"code named like a type":  {"npm", nil, files{"a.d.ts": minified("a", 2000)}, "new blob: a.d.ts (1.9 KiB more in minified or long lines)"},
 		"a file behind a new one": {"pypi wheel", nil, files{"left-VERSION.data/a": "1", "left.data/a": elf}, "new binary: ./left.data/a (ELF, 8 B)"},
 
-		"an npm dependency":    {"npm", nil, described(`"optionalDependencies": {"a": "1"}, "devDependencies": {"b": "1"}`), "new dependency: a"},
-		"another range":        {"npm", described(`"dependencies": {"a": "1", "b": "npm:@c/d@1"}`), described(`"dependencies": {"a": "^2", "b": "npm:@c/d@2"}`), ""},
-		"an alias":             {"npm", described(`"dependencies": {"a": "1"}`), described(`"dependencies": {"a": "npm:b@1"}`), "moved dependency: a (now npm:b)"},
-		"a repository":         {"npm", described(`"dependencies": {"a": "1"}`), described(`"dependencies": {"a": "b/a#main"}`), "moved dependency: a (now b/a#main)"},
+		"an npm dependency": {"npm", nil, described(`"optionalDependencies": {"a": "1"}, "devDependencies": {"b": "1"}`), "new dependency: a"},
+		"another range":     {"npm", described(`"dependencies": {"a": "1", "b": "npm:@c/d@1"}`), described(`"dependencies": {"a": "^2", "b": "npm:@c/d@2"}`), ""},
+		"an alias":          {"npm", described(`"dependencies": {"a": "1"}`), described(`"dependencies": {"a": "npm:b@1"}`), "moved dependency: a (now npm:b)"},
+		"a repository":      {"npm", described(`"dependencies": {"a": "1"}`), described(`"dependencies": {"a": "b/a#main"}`), "moved dependency: a (now b/a#main)"},
+		"one behind an alias": {
+			"npm", described(`"dependencies": {"a": "npm:b@1"}`), described(`"dependencies": {"a": "eve/a"}, "peerDependencies": {"a": "npm:b@1"}`),
+			"moved dependency: a (now eve/a or npm:b)",
+		},
 		"a Python dependency":  {"pypi wheel", nil, needs("Summary: \x01\nrequires-dist: A_b >=1\n"), "new dependency: a-b"},
 		"one for an extra":     {"pypi wheel", nil, needs("Requires-Dist: a; os_name == 'nt' and extra == 'x'\n"), "new optional dependency: a"},
 		"no longer for one":    {"pypi wheel", needs("Requires-Dist: a; extra == 'x'\n"), needs("Requires-Dist: a; os_name != '' or extra == 'x'\n"), "new dependency: a"},
@@ -258,6 +270,13 @@ new mode 755`
 	got := strings.Join(shown(compare(newStore(t), "golang", before, after)), "\n")
 	if got = regexp.MustCompile(`sha256:\w{12}`).ReplaceAllString(got, "sha256:HASH"); got != want {
 		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestScriptTooSmallToFlagIsShownDespiteItsOddBytes(t *testing.T) {
+	lines := shown(compare(newStore(t), "npm", nil, files{"a.js": "/*\x00\x00\x00*/run()\n"}))
+	if !slices.Contains(lines, `+/*\x00\x00\x00*/run()`) {
+		t.Errorf("the diff hides it: %q", lines)
 	}
 }
 
