@@ -76,3 +76,19 @@ func TestRebuildAllGoesOnWhereItStopped(t *testing.T) {
 		t.Errorf("three packages of one repository fetched it %d times", clones)
 	}
 }
+
+func TestRebuildAllTakesNoPackagesWord(t *testing.T) {
+	w := newWorld(t)
+	f := w.hosting()
+	quitter := pkg{Name: "quitter", Version: "1.0.0", Fields: JSON{"scripts": JSON{"prepack": "exit 143"}}}
+	quitter = backdoored(f.release("acme/quitter", ".", quitter, "git tag v1.0.0"))
+	f.release("acme/left", ".", pkg{Name: "left", Version: "1.0.0"}, "")
+	stray := f.release("acme/left", ".", pkg{Name: "left", Version: "1.0.1"}, "git update-ref refs/pull/1/head HEAD; git reset -q --hard HEAD^")
+	stray.TarballFields = JSON{"gitHead": nil}
+	stray.Fields["gitHead"] = strings.TrimSpace(w.host("git", "-C", f.dir+"/acme/left.git", "rev-parse", "refs/pull/1/head").ok().stdout)
+	w.lock(w.public.Publish(quitter), w.public.Publish(stray))
+	// The second run goes by the link.
+	for range 2 {
+		w.pg("rebuild", "--all").exits(125).prints("1 equivalent, 1 could not build", "may be a fork's").never(hostingAddress + "acme/left")
+	}
+}

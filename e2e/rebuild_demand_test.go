@@ -94,6 +94,7 @@ func TestPackageGainsNothingByNamingARepository(t *testing.T) {
 	f := w.hosting()
 	const block = "plugin \"notes\" {\nevidence = [\"rebuilt\"]\nrepository = %q\n}"
 	w.policy(block, hostingAddress+"acme/notes")
+	w.write(hostingAddress+"acme/notes/README", "A folder of the project's must not stand in for the policy's repository.")
 
 	w.public.Publish(backdoored(f.releaseServer("acme/notes", notesServer("1.0.1"), "git tag v1.0.1")))
 	w.addPlugin("notes", "pkg:npm/@acme/notes@1.0.1").refused("it is different from what commit", "index.js")

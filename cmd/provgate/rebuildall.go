@@ -54,7 +54,11 @@ func (a *app) showSurvey(survey *published.Survey) {
 }
 
 func describeOutcome(o published.Outcome) string {
-	described := cmp.Or(o.Cause, text.Few(o.Paths, 3), strings.TrimSpace(fmt.Sprintf("%s %.12s", o.Repository, o.Commit)))
+	source := fmt.Sprintf("%s %.12s", o.Repository, o.Commit)
+	if o.Repository == "" {
+		source = fmt.Sprintf("commit %.12s, which no repository vouches for and may be a fork's", o.Commit)
+	}
+	described := cmp.Or(o.Cause, text.Few(o.Paths, 3), source)
 	if o.KnownBy != "" {
 		described += " (known by its " + o.KnownBy + ")"
 	}

@@ -45,7 +45,7 @@ func (a *addition) rebuild(ctx context.Context, demand policy.RebuildDemand) err
 	}
 	defer artifact.Close()
 	s.UI.Notice("the block for plugin %q demands a rebuild of %s", a.name, a.artifact)
-	rebuilt, err := published.RebuildArtifact(ctx, s, artifact, published.Options{Source: demand.Source()})
+	rebuilt, err := published.RebuildArtifact(ctx, s, artifact, published.Options{Demanded: demand.Source()})
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,8 @@ type Outcome struct {
 	Digest  manifest.Digest `json:"digest,omitzero"`
 	Verdict string          `json:"verdict"`
 	// KnownBy is empty if it was built just now.
-	KnownBy    string `json:"knownBy,omitzero"`
+	KnownBy string `json:"knownBy,omitzero"`
+	// Repository is empty for a match whose commit was not fetched from a repository's branches or tags.
 	Repository string `json:"repository,omitzero"`
 	Commit     string `json:"commit,omitzero"`
 	// Paths are those that differ, and Cause is why it could not be built.
@@ -142,15 +143,16 @@ func (v *surveyor) build(ctx context.Context, t *task, memory *memory, tally Tal
 	if err := t.fetch(ctx); err != nil {
 		return t.unfetched(err), ctx.Err()
 	}
-	source := tally.Demand.Source()
-	rebuilt, err := RebuildArtifact(ctx, t.session, t.artifact, Options{Source: source, Silent: true, Repositories: &v.repositories})
+	rebuilt, err := RebuildArtifact(ctx, t.session, t.artifact, Options{Silent: true, Repositories: &v.repositories})
 	if err != nil {
 		return Outcome{}, err
 	}
 	outcome := Outcome{Verdict: rebuilt.Verdict}
-	if rebuilt.Origin != nil {
-		outcome.Repository = rebuilt.Origin.Repository
-		outcome.Commit = rebuilt.Origin.Commit
+	if origin := rebuilt.Origin; origin != nil {
+		outcome.Commit = origin.Commit
+		if origin.Fetched || !rebuilt.Matched() {
+			outcome.Repository = origin.Repository
+		}
 	}
 	if rebuilt.Verdict == CouldNotBuild {
 		outcome.Cause = rebuilt.Failure.Cause
@@ -163,5 +165,5 @@ func (v *surveyor) build(ctx context.Context, t *task, memory *memory, tally Tal
 	if outcome.Commit == "" || t.session.Offline {
 		return outcome, nil
 	}
-	return outcome, memory.keep(outcome, source, tally.Key)
+	return outcome, memory.keep(outcome, tally.Demand.Source(), tally.Key)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/chain"
 	"github.com/provgate/provgate/internal/compare"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/keyring"
@@ -87,11 +88,16 @@ func (t *task) byEvidence(ctx context.Context, tally Tally) (outcome Outcome, kn
 	if tally.hasOwn() {
 		admit.ShareRebuilds(ctx, t.session, t.Digest) // an earlier run may not have reached the queue
 	}
+	isFetched := func(e manifest.Evidence) bool { return e.PredicateType == chain.FetchedRebuild }
+	best := counted[max(slices.IndexFunc(counted, isFetched), 0)]
 	// An approval does not say which kind of match it was, so this is the lesser.
-	outcome = Outcome{Verdict: compare.Equivalent, KnownBy: KnownByApproval, Repository: counted[0].Repository, Commit: counted[0].Commit}
+	outcome = Outcome{Verdict: compare.Equivalent, KnownBy: KnownByApproval, Commit: best.Commit}
+	if isFetched(best) {
+		outcome.Repository = best.Repository
+	}
 	links, _ := verify.KeptLinks(t.session, t.Digest) // they have just been counted
 	for _, link := range links {
-		if verify.RebuildEvidence(link) != counted[0] {
+		if verify.RebuildEvidence(link) != best {
 			continue
 		}
 		outcome.KnownBy = KnownByLink

@@ -25,6 +25,8 @@ const CouldNotBuild = "could not build"
 type Options struct {
 	// Source is a folder or an address, with an optional @COMMIT and #FOLDER. Commit may also be a tag or a branch.
 	Source, Commit string
+	// Demanded is the repository of a plugin's block. Unlike Source, it is never taken for a folder.
+	Demanded string
 	// Recipe names a file that takes the place of the inferred ones. Its match is not signed.
 	Recipe string
 	// Silent leaves out the notices on what is being done.
