@@ -70,10 +70,12 @@ func TestRebuildAllGoesOnWhereItStopped(t *testing.T) {
 		t.Errorf("a verdict was reached twice: %v", report)
 	}
 
+	w.pg("rebuild", "pkg:npm/left@1.0.0", "--print-recipe").ok()
+	forOne := f.clones()
 	w.check(os.RemoveAll(filepath.Join(w.state, "links")))
 	w.pg("rebuild", "--all", "--retry").exits(77).never("known by")
-	if clones := f.clones(); clones != 1 {
-		t.Errorf("three packages of one repository fetched it %d times", clones)
+	if clones := f.clones(); clones != forOne {
+		t.Errorf("three packages of one repository asked for its refs %d times, and one asks %d times", clones, forOne)
 	}
 }
 
