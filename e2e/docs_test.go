@@ -167,7 +167,7 @@ var pages = map[string]func(*reader){
 		}
 	},
 	"rebuilding.md": func(r *reader) {
-		r.forge().tagged("cors", "2.8.6")
+		r.newForge().tagged("cors", "2.8.6")
 	},
 	"plugins.md": func(r *reader) {
 		r.publishProgram("@modelcontextprotocol/server-memory", "2025.4.25")

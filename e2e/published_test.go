@@ -23,7 +23,7 @@ const forgeURL = "https://forge.test/"
 // A forge has the repositories of published packages.
 type forge struct{ *gitHost }
 
-func (w *world) forge() forge {
+func (w *world) newForge() forge {
 	h := w.gitHost()
 	w.write(w.home+"/.gitconfig", fmt.Sprintf("[url %q]\ninsteadOf = %s\n", h.URL+"/", forgeURL))
 	return forge{h}
@@ -73,7 +73,7 @@ func (w *world) ownRecipe(script string) string {
 
 func TestRebuildFindsTheCommitByEachRoute(t *testing.T) {
 	w := newWorld(t)
-	f := w.forge()
+	f := w.newForge()
 	n := w.notary().trust("")
 	finds := func(purl, commit, from, folder string, flags ...string) publishedReport {
 		t.Helper()
@@ -127,7 +127,7 @@ func TestPlantedChangesAreDifferent(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
 	honest, files := described("plain", "1.0.0", JSON{"dependencies": JSON{"left": "1.0.0"}})
-	w.forge().commit("plain", files, "", "git tag v1.0.0")
+	w.newForge().commit("plain", files, "", "git tag v1.0.0")
 	rebuild := func(change func(*pkg)) result {
 		p := honest
 		change(&p)
@@ -158,7 +158,7 @@ func TestRebuildUsesTheDependenciesOfItsDay(t *testing.T) {
 	p, files := described("built", "1.0.0", JSON{
 		"devDependencies": JSON{"maker": "^1"}, "main": "out.js", "scripts": JSON{"build": `node -p "require('maker')" > out.js`},
 	})
-	commit := w.forge().commit("built", files, "", "git tag v1.0.0")
+	commit := w.newForge().commit("built", files, "", "git tag v1.0.0")
 	p.Age = time.Hour
 	p.Files = map[string]string{"out.js": "maker@1.0.0\nsteal()\n"}
 	w.public.Publish(p)
@@ -182,7 +182,7 @@ func TestRebuildUsesTheDependenciesOfItsDay(t *testing.T) {
 func TestRebuildNeverSeesTheArtifact(t *testing.T) {
 	testenv.Need(t, "curl")
 	w := newWorld(t)
-	f := w.forge()
+	f := w.newForge()
 	day := 24 * time.Hour
 	earlier := w.public.Publish(pkg{Name: "shy", Version: "0.9.0", Age: 40 * day})
 	p, files := described("shy", "1.0.0", nil)
@@ -214,7 +214,7 @@ func TestRebuildNeverSeesTheArtifact(t *testing.T) {
 func TestOnlyAFetchedCommitAndAnInferredRecipeCount(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
-	f := w.forge()
+	f := w.newForge()
 	f.tagged("good", "1.0.0")
 	w.write(w.root+"/printed.hcl", w.pg("rebuild", "pkg:npm/good", "--print-recipe").ok().stdout)
 	w.write(w.root+"/printed.hcl", "\ufeff"+strings.ReplaceAll(w.read(w.root+"/printed.hcl"), "\n", "\r\n"))
@@ -254,7 +254,7 @@ func TestOnlyAFetchedCommitAndAnInferredRecipeCount(t *testing.T) {
 
 func TestAPackagesAddressIsAStrangersWord(t *testing.T) {
 	w := newWorld(t)
-	f := w.forge()
+	f := w.newForge()
 	for address, cause := range map[string]string{
 		f.URL + "/own.git":            "it is on this machine or a private network",
 		"file://" + f.dir:             "names no repository",
@@ -290,7 +290,7 @@ func TestAPackagesAddressIsAStrangersWord(t *testing.T) {
 func TestRebuildSaysWhyItCouldNotBuild(t *testing.T) {
 	testenv.Need(t, "npm")
 	w := newWorld(t)
-	f := w.forge()
+	f := w.newForge()
 	p, files := described("broken", "1.0.0", JSON{"scripts": JSON{"build": "echo the compiler is missing; exit 9"}})
 	f.commit("broken", files, "", "git tag v1.0.0")
 	p.Files = map[string]string{"out.js": "built\n"}
@@ -315,7 +315,7 @@ func TestRebuildSaysWhyItCouldNotBuild(t *testing.T) {
 func TestAPackageCannotPassForAnInterruption(t *testing.T) {
 	w := newWorld(t)
 	p, files := described("old", "1.0.0", nil)
-	w.forge().commit("old", files, "", "git tag v2.0.0")
+	w.newForge().commit("old", files, "", "git tag v2.0.0")
 	p.Version = "2.0.0"
 	w.public.Publish(p)
 	w.pg("rebuild", "pkg:npm/old", w.ownRecipe("exit 130")).exits(125).
