@@ -50,31 +50,31 @@ A match is signed as an in-toto link.`,
 		case all && (chosen != published.Options{} || printsRecipe):
 			return usageError{errors.New("--all finds each package's source and recipe by itself; choose those for one purl")}
 		case all:
-			return a.rebuildAll(cmd.Context(), s, retry)
+			return rebuildAll(cmd.Context(), a, s, retry)
 		case retry:
 			return usageError{errors.New("--retry goes with --all; one package is always built again")}
 		case printsRecipe:
-			return a.printRecipe(cmd.Context(), s, args[0], chosen)
+			return printRecipe(cmd.Context(), a, s, args[0], chosen)
 		case published.IsPackage(s, args[0]):
-			return a.rebuildPackage(cmd.Context(), s, args[0], chosen)
+			return rebuildPackage(cmd.Context(), a, s, args[0], chosen)
 		case chosen.Recipe != "":
 			return usageError{errors.New("--recipe is for a purl")}
 		}
 		switch program, err := published.RebuildProgram(cmd.Context(), s, args[0], chosen, o.Consent); {
 		case err == nil:
-			return a.reportPublished(s, program)
+			return reportPublished(a, s, program)
 		case !errors.Is(err, published.ErrNoProgram):
 			return err
 		case chosen.Commit != "":
 			return usageError{errors.New("--commit is for a purl or a Go program; for another file, write --source URL@COMMIT")}
 		}
 		o.Source = chosen.Source
-		return a.rebuildFile(cmd.Context(), s, args[0], *o)
+		return rebuildFile(cmd.Context(), a, s, args[0], *o)
 	})
 	return command
 }
 
-func (a *app) rebuildFile(ctx context.Context, s *session.Session, file string, o build.Options) error {
+func rebuildFile(ctx context.Context, a *app, s *session.Session, file string, o build.Options) error {
 	if _, rest, isURL := strings.Cut(o.Source, "://"); isURL && strings.LastIndex(rest, "@") <= strings.Index(rest, "/") {
 		return usageError{errors.New("--source names no commit; write it as URL@COMMIT")}
 	}
@@ -85,19 +85,19 @@ func (a *app) rebuildFile(ctx context.Context, s *session.Session, file string, 
 	return cmp.Or(a.report("rebuilt", rebuilt, func() { showRebuilt(s, rebuilt) }), statusOfVerdict(rebuilt.Verdict))
 }
 
-func (a *app) rebuildPackage(ctx context.Context, s *session.Session, purl string, o published.Options) error {
+func rebuildPackage(ctx context.Context, a *app, s *session.Session, purl string, o published.Options) error {
 	rebuilt, err := published.Rebuild(ctx, s, purl, o)
 	if err != nil {
 		return err
 	}
-	return a.reportPublished(s, rebuilt)
+	return reportPublished(a, s, rebuilt)
 }
 
-func (a *app) reportPublished(s *session.Session, rebuilt *published.Rebuilt) error {
+func reportPublished(a *app, s *session.Session, rebuilt *published.Rebuilt) error {
 	return cmp.Or(a.report("rebuilt", rebuilt, func() { showPublished(s, rebuilt) }), statusOfVerdict(rebuilt.Verdict))
 }
 
-func (a *app) printRecipe(ctx context.Context, s *session.Session, purl string, o published.Options) error {
+func printRecipe(ctx context.Context, a *app, s *session.Session, purl string, o published.Options) error {
 	recipe, err := published.Recipe(ctx, s, purl, o)
 	if err != nil {
 		return err

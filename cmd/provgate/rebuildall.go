@@ -19,7 +19,7 @@ import (
 // verdicts are in the order of the table, which ends with what needs a look.
 var verdicts = []string{compare.Identical, compare.Equivalent, published.CouldNotBuild, compare.Different}
 
-func (a *app) rebuildAll(ctx context.Context, s *session.Session, retry bool) error {
+func rebuildAll(ctx context.Context, a *app, s *session.Session, retry bool) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends it at once
@@ -27,10 +27,10 @@ func (a *app) rebuildAll(ctx context.Context, s *session.Session, retry bool) er
 	if err != nil {
 		return err
 	}
-	return cmp.Or(a.report("rebuilds", survey, func() { a.showSurvey(survey) }), statusOfVerdict(survey.Verdict()))
+	return cmp.Or(a.report("rebuilds", survey, func() { showSurvey(a, survey) }), statusOfVerdict(survey.Verdict()))
 }
 
-func (a *app) showSurvey(survey *published.Survey) {
+func showSurvey(a *app, survey *published.Survey) {
 	const widest = 50
 	width := 0
 	for _, o := range survey.Packages {

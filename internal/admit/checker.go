@@ -6,6 +6,7 @@ import (
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/manifest"
@@ -86,7 +87,7 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Option
 		if o.Suspect || o.Remade != nil { // these approve nothing, so the queue is not asked
 			return withKeptRebuilds(s, pkg)
 		}
-		return Rebuilds(ctx, s, pkg, s.Policy.RebuildDemand(pkg.PURL))
+		return Rebuilds(ctx, s, pkg, policy.RebuildDemandOf(s.Policy, pkg.PURL))
 	}
 	return approve.New(o)
 }

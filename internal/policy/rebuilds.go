@@ -85,9 +85,9 @@ func ArtifactPURL(pkg manifest.Package) string {
 	return purl
 }
 
-// RebuildDemand sums up the package blocks that cover a purl: their highest count, and their narrowest repository.
+// RebuildDemandOf sums up the package blocks that cover a purl: their highest count, and their narrowest repository.
 // It says what to build. [Policy.Judge] holds a package against each block by itself.
-func (p *Policy) RebuildDemand(purl string) (all RebuildDemand) {
+func RebuildDemandOf(p *Policy, purl string) (all RebuildDemand) {
 	id := Identify(purl)
 	for _, rule := range p.packages {
 		if !rule.pattern.Covers(id) {

@@ -81,7 +81,8 @@ func RebuildAll(ctx context.Context, s *session.Session, retry bool) (*Survey, e
 				return err
 			}
 			survey.Packages[i] = outcome
-			if count := done.Add(1); outcome.KnownBy == "" {
+			count := done.Add(1)
+			if outcome.KnownBy == "" {
 				s.UI.Notice("%d of %d, %s: %s", count, len(tasks), outcome.Verdict, outcome.PURL)
 			}
 			return nil
@@ -114,7 +115,7 @@ func (v *surveyor) settle(ctx context.Context, t *task) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer memory.Close()
-	demand := t.session.Policy.RebuildDemand(t.PURL)
+	demand := policy.RebuildDemandOf(t.session.Policy, t.PURL)
 	tally, err := Count(ctx, t.session, t.Package, policy.RebuildDemand{Count: max(demand.Count, 1), Repository: demand.Repository})
 	if err != nil {
 		return Outcome{}, err

@@ -123,7 +123,7 @@ func tasksFor(s *session.Session, rebuilding *ecosystem.Rebuilding, files []mani
 	for _, file := range files {
 		tasks = append(tasks, &task{session: s, Package: file})
 	}
-	if len(files) == 1 || rebuilding.Rank == nil || s.Policy.RebuildDemand(files[0].PURL).Count > 0 {
+	if len(files) == 1 || rebuilding.Rank == nil || policy.RebuildDemandOf(s.Policy, files[0].PURL).Count > 0 {
 		return tasks
 	}
 	// Compared without their sign, the negative ranks come last.

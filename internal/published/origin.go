@@ -58,7 +58,7 @@ type find struct {
 // locate chooses the repository: by the user's word, the policy's, the provenance's, or the package's own.
 func (f *search) locate(o Options) (err error) {
 	attested, _ := f.artifact.Find(manifest.Attested)
-	demanded := cmp.Or(o.Demanded, f.session.Policy.RebuildDemand(f.artifact.PURL).Source())
+	demanded := cmp.Or(o.Demanded, policy.RebuildDemandOf(f.session.Policy, f.artifact.PURL).Source())
 	switch {
 	case o.Source != "":
 		f.place, err = parsePlace(f.session, o.Source)
