@@ -14,7 +14,7 @@ func TestRebuildPublishedCrate(t *testing.T) {
 	// The crate is as an older cargo packs it: with no targets spelled out, and no Cargo.lock.
 	rebuild := func(version, needs string, planted map[string]string) result {
 		commit := h.commit("left", map[string]string{
-			"Cargo.toml":             "[workspace]\nmembers = ['crates/*']\n[workspace.package]\nversion = '" + version + "'\n",
+			"Cargo.toml":             "[workspace]\nresolver = '2'\nmembers = ['crates/*']\n[workspace.package]\nversion = '" + version + "'\n",
 			"rust-toolchain.toml":    "[toolchain]\nchannel = '1.1.0'\n",
 			"crates/left/Cargo.toml": original,
 			"crates/left/src/lib.rs": "",

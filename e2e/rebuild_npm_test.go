@@ -46,7 +46,7 @@ func TestRebuildOfABuiltPackageInAPnpmMonorepo(t *testing.T) {
 	program("shout", "1.1.0", "echo the lockfile was ignored")
 
 	fields := JSON{"repository": "ann/mono", "files": []string{"index.js"}, "main": "index.js"}
-	scripts := JSON{"build": "shout ../base/out.txt src.txt > index.js", "test": "exit 1"}
+	scripts := JSON{"build": "shout ../base/out.txt src.txt | tee index.js", "test": "exit 1"}
 	inSource := JSON{
 		"name": "lib", "version": "0.0.0-development", "dependencies": JSON{"base": "workspace:^"},
 		"scripts": reg.Merge(scripts, JSON{"prepublishOnly": "pnpm test && pnpm build"}),

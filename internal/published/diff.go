@@ -89,9 +89,6 @@ func bothVersions(s *session.Session, purl, version string) (earlier, later mani
 	if err != nil {
 		return earlier, later, err
 	}
-	if eco.Traits().Comparing == nil {
-		return earlier, later, problem.Fail("%s packages cannot be compared", eco.Name())
-	}
 	if later, err = Parse(ecosystem.PURL(eco.Name(), earlier.Name, version)); err != nil || later.Version == "" {
 		return earlier, later, problem.Fail("%q is not a version", version).Hint("give one such as 1.2.3, with no name and no range")
 	}

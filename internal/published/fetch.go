@@ -60,6 +60,9 @@ func Parse(purl string) (wanted manifest.Package, err error) {
 	if err != nil {
 		return wanted, err
 	}
+	if eco.Traits().Comparing == nil {
+		return wanted, problem.Fail("%s packages cannot be compared or rebuilt", eco.Name())
+	}
 	// Only a name that a client could have asked for is sent to a source, and in that client's spelling.
 	name := eco.Route("", eco.Path(manifest.Package{Name: id.Name, Version: cmp.Or(id.Version, "0.0.0")})).Name
 	isSame := strings.EqualFold(policy.Canonical(id.Ecosystem, name), policy.Canonical(id.Ecosystem, id.Name))
