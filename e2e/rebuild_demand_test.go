@@ -98,6 +98,7 @@ func TestPackageGainsNothingByNamingARepository(t *testing.T) {
 
 	w.public.Publish(backdoored(f.releaseServer("acme/notes", notesServer("1.0.1"), "git tag v1.0.1")))
 	w.addPlugin("notes", "pkg:npm/@acme/notes@1.0.1").refused("it is different from what commit", "index.js")
+	w.pg("rebuild", "pkg:npm/@acme/notes@1.0.1", "--source", hostingAddress+"acme/notes").exits(77)
 	w.absent(w.state + "/links")
 
 	// Hosting services keep a fork's commits among the objects of the repository that it was forked from.

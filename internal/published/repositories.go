@@ -72,7 +72,8 @@ func parsePlace(s *session.Session, given string) (place, error) {
 		}
 	}
 	dir := s.Project.Locate(strings.TrimPrefix(at.address, "file://"))
-	if !filetree.Exists(dir) && upstream.Repository(at.address).IsRemote() {
+	// Only an address is left relative, and no folder that happens to be called so may stand in for it.
+	if (!filepath.IsAbs(dir) || !filetree.Exists(dir)) && upstream.Repository(at.address).IsRemote() {
 		return at, nil
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
@@ -80,7 +81,7 @@ func parsePlace(s *session.Session, given string) (place, error) {
 	}
 	at.local = true
 	at.address = dir
-	for top := dir; top != "/"; top = filepath.Dir(top) {
+	for top := dir; top != filepath.Dir(top); top = filepath.Dir(top) {
 		if filetree.Exists(top+"/.git") || (filetree.Exists(top+"/HEAD") && filetree.Exists(top+"/objects")) {
 			at.address = top
 			break
