@@ -47,7 +47,7 @@ var ErrNeedsSandbox = errors.New("only a sandbox can install its packages")
 
 // Snapshot returns the tree of a manifest for this platform, composing it if the store lacks it. No install script has run in it.
 //
-// The packages of a pnpm, yarn or bun lockfile, and Python's source distributions, are installed by a tool in a sandbox.
+// A yarn lockfile, some of pnpm and bun, and Python's source distributions are installed by a tool in a sandbox.
 // Snapshot starts none. It returns the tree that provgate has made for the lockfile in Options.Dir, as
 // provgate store path does, or else an error that matches [ErrNeedsSandbox].
 func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified, o Options) (*snapshots.Snapshot, error) {
@@ -69,15 +69,15 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 	if err != nil {
 		return nil, err
 	}
-	built, err := findBuilt(composer, m, composed, o.Dir)
+	built, err := findBuilt(ctx, composer, m, o.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w; run provgate store path in its folder first", m.Summary().Name, ErrNeedsSandbox)
 	}
 	return (*snapshots.Snapshot)(built), err
 }
 
-// findBuilt looks for what the ecosystem's tool has made of a composed tree.
-func findBuilt(composer compose.Composer, m *manifest.Verified, composed *treestore.Snapshot, dir string) (*treestore.Snapshot, error) {
+// findBuilt lays out the lockfile in dir where that takes no tool, and else looks for what the tool has made of it.
+func findBuilt(ctx context.Context, composer compose.Composer, m *manifest.Verified, dir string) (*treestore.Snapshot, error) {
 	locks, err := read(dir, composer.Sources.Policy.Limits)
 	if err != nil {
 		return nil, err
@@ -86,11 +86,18 @@ func findBuilt(composer compose.Composer, m *manifest.Verified, composed *treest
 		if request, err := lock.Request(); err != nil || request.Key != m.Summary().Key {
 			continue
 		}
-		step, err := lock.Ecosystem.Build(lock, composed.Dir())
+		t := &compose.Tree{Lock: lock, Manifests: []*manifest.Verified{m}}
+		step, err := composer.Lay(ctx, t, nil)
+		if err == nil && step != nil {
+			err = t.Advance(composer.Find(m, compose.SealedVariant(t.Snapshot, *step)))
+		}
 		if err != nil {
+			compose.Trees{t}.Close()
 			return nil, err
 		}
-		return composer.Find(m, compose.SealedVariant(composed, *step))
+		t.Stages = t.Stages[:len(t.Stages)-1] // the last one is the caller's to close
+		compose.Trees{t}.Close()
+		return t.Snapshot, nil
 	}
 	return nil, fs.ErrNotExist
 }

@@ -67,15 +67,29 @@ func (c Composer) Snapshot(ctx context.Context, m *manifest.Verified, dir string
 	if err != nil {
 		return nil, err
 	}
-	variant := fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", c.Scratch, eco.Platform(dir))
-	return c.Derive(m, variant, func(tree *treestore.Draft) error { return c.describe(ctx, eco, m, dir, tree) })
+	return c.asPlanned(ctx, eco, m, dir, c.variant(eco, dir))
 }
 
-func (c Composer) describe(ctx context.Context, eco ecosystem.Ecosystem, m *manifest.Verified, dir string, tree *treestore.Draft) error {
-	layout, err := layoutOf(m, dir)
-	if err != nil {
-		return err
-	}
+func (c Composer) variant(eco ecosystem.Ecosystem, dir string) string {
+	return fmt.Sprint(layoutRules, " ", runtime.GOOS, "/", runtime.GOARCH, " ", c.Scratch, eco.Platform(dir))
+}
+
+// asPlanned derives the snapshot that the manifest's plan alone describes.
+func (c Composer) asPlanned(
+	ctx context.Context, eco ecosystem.Ecosystem, m *manifest.Verified, dir, variant string,
+) (*treestore.Snapshot, error) {
+	return c.Derive(m, variant, func(tree *treestore.Draft) error {
+		layout, err := layoutOf(m, dir)
+		if err != nil {
+			return err
+		}
+		return c.describe(ctx, eco, m, dir, layout, tree)
+	})
+}
+
+func (c Composer) describe(
+	ctx context.Context, eco ecosystem.Ecosystem, m *manifest.Verified, dir string, layout ecosystem.Placement, tree *treestore.Draft,
+) error {
 	packages, err := m.Packages()
 	if err != nil {
 		return err

@@ -155,8 +155,14 @@ const sealRules = 3
 
 // SealedVariant names in the store what steps make of a snapshot. They see nothing that it does not name, but the system's programs.
 func SealedVariant(base *treestore.Snapshot, steps ...ecosystem.Step) string {
-	variant := fmt.Sprint("sealed ", sealRules, " ", base.Digest())
+	return fmt.Sprint("sealed ", sealRules, " ", base.Digest()) + describeSteps(steps...)
+}
+
+func describeSteps(steps ...ecosystem.Step) (variant string) {
 	for _, step := range steps {
+		if step.Place != "" {
+			step.Variant += " " + step.Place
+		}
 		variant += fmt.Sprintf(" %q %q %q %s", step.Args, step.Env, step.Variant, DescribeFiles(step.Inputs))
 	}
 	return variant

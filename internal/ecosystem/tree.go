@@ -47,6 +47,8 @@ type Step struct {
 	Toolchains []string
 	// Variant names all else that its result depends on, such as the build of the tool.
 	Variant string
+	// Place is the folder that it runs in, if its result has that path in it and so serves no other checkout.
+	Place string
 	// Hint is the next step if it fails.
 	Hint string
 }

@@ -16,6 +16,7 @@ import (
 	"slices"
 
 	"github.com/provgate/provgate/internal/compose"
+	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/job"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/session"
@@ -76,21 +77,14 @@ func Trees(ctx context.Context, s *session.Session, approvals []session.Approval
 
 // build composes a tree, and has the ecosystem's tool and the allowed install scripts finish it.
 func (p preparation) build(ctx context.Context, t *compose.Tree, a session.Approval, tools compose.Trees) error {
-	if err := t.Advance(p.snapshot(ctx, a)); err != nil {
-		return err
-	}
-	t.Composed = t.Snapshot
 	for _, tool := range tools {
 		t.Lock.Brought = append(t.Lock.Brought, tool.Lock.Tool)
 	}
-	if p.Plain && a.Tool == "" {
-		return nil
-	}
-	step, err := a.Ecosystem.Build(t.Lock, t.Dir())
+	step, err := p.lay(ctx, t, tools)
 	if err == nil && step != nil {
 		err = t.Advance(p.seal(a, t.Snapshot, tools, job.NoScripts, *step))
 	}
-	if err != nil || a.Tool != "" {
+	if err != nil || p.Plain || a.Tool != "" {
 		return err
 	}
 	steps, err := p.chooseScripts(t)
@@ -144,9 +138,15 @@ func (p preparation) overlay(t *compose.Tree) error {
 	}))
 }
 
-func (p preparation) snapshot(ctx context.Context, a session.Approval) (*treestore.Snapshot, error) {
+// lay composes a tree, and returns the step that must finish it, if there is one.
+func (p preparation) lay(ctx context.Context, t *compose.Tree, tools compose.Trees) (*ecosystem.Step, error) {
 	report, finish := p.session.UI.Progress("installing")
 	defer finish()
 	p.composer.Progress = report
-	return p.composer.Snapshot(ctx, a.Manifest, a.Dir)
+	if !p.Plain || t.Lock.Tool != "" {
+		return p.composer.Lay(ctx, t, tools)
+	}
+	err := t.Advance(p.composer.Snapshot(ctx, t.Manifests[0], t.Lock.Dir))
+	t.Composed = t.Snapshot
+	return nil, err
 }

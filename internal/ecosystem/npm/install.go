@@ -125,6 +125,10 @@ func (m *managed) Compose(tree *treestore.Draft, units map[string]*treestore.Uni
 			return err
 		}
 	}
+	return m.writeNotes(tree)
+}
+
+func (m *managed) writeNotes(tree *treestore.Draft) error {
 	if m.Lockfile != "" {
 		tree.Write(resolvedNote, 0o644, []byte(m.Lockfile))
 	}
@@ -210,7 +214,7 @@ func (m *managed) installStep(lock ecosystem.Lockfile, tool string) (*ecosystem.
 	}
 	step.Variant = ecosystem.Identity(program) + " " + nodeBuild()
 	if tool == "pnpm" {
-		step.Variant += " " + lock.Dir // its commands are scripts with that path in them
+		step.Place = lock.Dir // its commands are scripts with that path in them
 	}
 	if tool == "pnpm" && lock.Declared {
 		step.Args = append(step.Args, "--config.lockfile=true")
