@@ -10,8 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tailscale/hujson"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -21,9 +21,9 @@ const newestBun = 3
 
 // parseBun reads bun.lock: JSON with trailing commas, where each package is a list that starts with name@resolution.
 func parseBun(data []byte, lock *managedLock) error {
-	data, err := hujson.Standardize(append(slices.Clone(data), '\n'))
+	data, err := decode.JSONC(data)
 	if err != nil {
-		return fmt.Errorf("%s", strings.TrimPrefix(err.Error(), "hujson: "))
+		return err
 	}
 	var file struct {
 		Version    *int                        `json:"lockfileVersion"`

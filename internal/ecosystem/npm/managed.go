@@ -97,11 +97,6 @@ func (m *manager) parseLock(data []byte) (*managedLock, error) {
 	return lock, err
 }
 
-// explainYAML puts the library's message on one line.
-func explainYAML(err error) error {
-	return errors.New(strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
-}
-
 func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
 	address := ecosystem.WithoutCredentials(p.address)
 	switch {

@@ -1,16 +1,15 @@
 package npm
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -73,12 +72,13 @@ type pnpmPackage struct {
 func parsePnpm(data []byte, lock *managedLock) error {
 	lock.flavour = "pnpm"
 	var documents []pnpmDocument
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	for node, err := range decode.YAMLDocuments(data) {
+		if err != nil {
+			return err
+		}
 		var document *pnpmDocument
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return explainYAML(err)
+		if err := decode.YAMLNode(node, &document); err != nil {
+			return err
 		}
 		if document == nil {
 			continue // pnpm has locked itself, and nothing else yet

@@ -10,11 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/provgate/provgate/internal/problem"
-
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/problem"
 )
 
 // newestBerry is the highest lockfile version that is known to read like the others.
@@ -124,8 +122,8 @@ func parseBerry(data []byte, lock *managedLock) error {
 		Version, Resolution, Conditions string
 		Dependencies                    map[string]string
 	}
-	if err := yaml.Unmarshal(data, &entries); err != nil {
-		return explainYAML(err)
+	if err := decode.YAML(data, &entries); err != nil {
+		return err
 	}
 	version, err := strconv.Atoi(entries["__metadata"].Version)
 	if err != nil || version < 4 || version > newestBerry {
