@@ -195,7 +195,13 @@ func (g *bareGit) read(ctx context.Context, kind, id string) ([]byte, error) {
 }
 
 func (g *bareGit) fetchAll(ctx context.Context, remote string) error {
-	return g.command(ctx, "fetch", "--quiet", "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*").Run()
+	args := []string{"fetch", "--quiet"}
+	if g.hearsay {
+		// git takes a folder of plain files for a repository, and a forge serves a fork's files below its parent's address.
+		// Only a real git server can honour a depth. This one stands for the whole history.
+		args = append(args, "--depth=2147483647")
+	}
+	return g.command(ctx, append(args, "--", remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")...).Run()
 }
 
 // mirror is fetchAll, and also takes the other repository's default branch.

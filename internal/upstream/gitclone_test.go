@@ -137,6 +137,31 @@ func TestBranchesFromBeforeARedirectAreForgotten(t *testing.T) {
 	}
 }
 
+func TestAStrangerCannotPassPlainFilesOffAsARepository(t *testing.T) {
+	_, dir := cloneOf(t, "git commit -qm one --allow-empty; git commit -qm two --allow-empty; git update-server-info")
+	routes := http.NewServeMux()
+	routes.Handle("/served/real/", backend("served/real", dir))
+	routes.Handle("/served/files/", http.StripPrefix("/served/files/", http.FileServer(http.Dir(dir))))
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+	t.Setenv("GIT_CONFIG_COUNT", "1")
+	t.Setenv("GIT_CONFIG_KEY_0", "url."+server.URL+"/served/.insteadOf")
+	t.Setenv("GIT_CONFIG_VALUE_0", server.URL+"/named/")
+	fetch := func(name string, hearsay bool) (*Clone, error) {
+		return New(Access{}, false).Clone(t.Context(), Repository(server.URL+"/named/"+name+"/.git"), hearsay, t.TempDir(), 1<<20)
+	}
+	if _, err := fetch("files", true); err == nil || !strings.Contains(err.Error(), "dumb http") {
+		t.Errorf("plain files on a stranger's word: %v", err)
+	}
+	if _, err := fetch("files", false); err != nil {
+		t.Errorf("plain files on the user's word: %v", err)
+	}
+	if clone, err := fetch("real", true); err != nil || clone.Resolve(t.Context(), "HEAD~1") == "" {
+		t.Errorf("a git server's whole history: %v", err)
+	}
+}
+
 func TestNoHelperOutlastsAStrangersFetch(t *testing.T) {
 	testenv.Need(t, "git")
 	ctx, giveUp := context.WithCancel(t.Context())
