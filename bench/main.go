@@ -1,48 +1,22 @@
 //go:build linux
 
-// Command bench measures provgate beside its peers on bench/web-app, and prints
-// a Markdown table. Name rows as arguments to run only those. It needs the
-// registries, and runs from the repository's root after make build.
+// Command bench measures provgate beside its peers, and prints two Markdown
+// tables: what it measured, and how that stands against each target.
+// Name rows as arguments to run only those. It needs the registries,
+// and runs from the repository's root after make build.
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/provgate/provgate/internal/durable"
 )
-
-// A contender is one way to do a row's work.
-type contender struct {
-	name    string
-	dir     string
-	setUp   string // a shell command that runs once
-	prepare string // one that runs before each round, and is not timed
-	command []string
-	env     []string
-	// start, if there is one, starts a server that the command needs.
-	start func() error
-	// reportsTime means that the command prints its own duration in milliseconds, without its sandbox's start.
-	reportsTime bool
-	// processorTime counts the time that the command computes, in and outside the kernel, and not the time that passes.
-	processorTime bool
-}
-
-// A row compares contenders. The first is the one that the others are divided by.
-type row struct {
-	name       string
-	rounds     int
-	contenders []contender
-}
 
 func main() {
 	dir, err := os.MkdirTemp("", "provgate-bench-")
@@ -71,11 +45,12 @@ func run(dir string, only []string) error {
 		}
 	}
 	fmt.Println("| Work | With | Median | Fastest | Against the first | Peak memory |\n|---|---|--:|--:|--:|--:|")
+	results := map[string][]result{}
 	for _, r := range rows {
 		if len(only) > 0 && !slices.Contains(only, r.name) {
 			continue
 		}
-		if err := r.measure(); err != nil {
+		if results[r.name], err = r.measure(); err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
@@ -83,94 +58,11 @@ func run(dir string, only []string) error {
 		if len(only) > 0 && !slices.Contains(only, name) {
 			continue
 		}
-		if err := measureServers(name, filepath.Join(dir, name)); err != nil {
+		if results[name], err = measureServers(name, filepath.Join(dir, name)); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return nil
-}
-
-// measure lets the contenders take turns, so that a noisy moment hits them all. The first round only warms up.
-func (r row) measure() error {
-	contenders := slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool {
-		_, err := exec.LookPath(c.command[0])
-		if err != nil {
-			fmt.Printf("| %s | %s | not installed | | | |\n", r.name, c.name)
-		}
-		return err != nil
-	})
-	for _, c := range contenders {
-		if c.start != nil {
-			if err := c.start(); err != nil {
-				return err
-			}
-		}
-		if err := shell(".", c.setUp); err != nil {
-			return err
-		}
-	}
-	times := make([][]time.Duration, len(contenders))
-	peaks := make([]int64, len(contenders))
-	for round := range r.rounds + 1 {
-		for i, c := range contenders {
-			took, peak, err := c.once()
-			if err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			if round > 0 {
-				times[i] = append(times[i], took)
-				peaks[i] = max(peaks[i], peak)
-			}
-		}
-	}
-	for i, c := range contenders {
-		slices.Sort(times[i])
-		median := times[i][r.rounds/2]
-		fmt.Printf("| %s | %s | %s | %s | %.2fx | %d MB |\n", r.name, c.name, show(median), show(times[i][0]),
-			float64(median)/float64(times[0][r.rounds/2]), peaks[i]/1000)
-	}
-	return nil
-}
-
-func show(d time.Duration) string {
-	if d < time.Second {
-		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
-	}
-	return fmt.Sprintf("%.2f s", d.Seconds())
-}
-
-func (c contender) once() (took time.Duration, peakKB int64, err error) {
-	if c.prepare != "" {
-		// The sync keeps one contender's writes from slowing the next.
-		if err := shell(c.dir, c.prepare+"; sync"); err != nil {
-			return 0, 0, err
-		}
-	}
-	cmd := exec.Command(c.command[0], c.command[1:]...)
-	var stdout, stderr bytes.Buffer
-	cmd.Dir = c.dir
-	cmd.Env = append(os.Environ(), c.env...)
-	cmd.Stdout = &stdout
-	cmd.Stderr = &stderr
-	started := time.Now()
-	if err := cmd.Run(); err != nil {
-		return 0, 0, fmt.Errorf("%w\n%s%s", err, &stdout, &stderr)
-	}
-	took = time.Since(started)
-	if c.reportsTime {
-		took, err = time.ParseDuration(strings.TrimSpace(stdout.String()) + "ms")
-	} else if c.processorTime {
-		took = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	}
-	return took, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss, err
-}
-
-func shell(dir, script string) error {
-	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir = dir
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", script, err, output)
-	}
+	printTargets(results)
 	return nil
 }
 

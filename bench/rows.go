@@ -10,74 +10,47 @@ import (
 	"strings"
 )
 
-// Each peer gets the workload's own pins, in its own lockfile format, and a cache of its own.
+// prepareProjects approves the web workload in the folder provgate, and copies it with its packages to the folder native.
 const prepareProjects = `
 if [ -d "$BENCH/provgate" ]; then exit; fi
-for tool in provgate changed npm pnpm bun; do cp -r bench/web-app "$BENCH/$tool"; cp bench/*.js "$BENCH/$tool"; done
+cp -r bench/web-app "$BENCH/provgate" && cp bench/*.js "$BENCH/provgate"
 cd "$BENCH/provgate" && provgate run --approve -- true && cp -r . ../native && provgate -C ../native materialize
-if command -v pnpm; then cd "$BENCH/pnpm" && pnpm import --config.store-dir=../pnpm-cache/store --config.cache-dir=../pnpm-cache/meta; fi
-if command -v bun; then cd "$BENCH/bun" && bun install --lockfile-only --cache-dir ../bun-cache; fi
 `
 
-// changeOnePackage locks a release of a small package that no round before it had.
-const changeOnePackage = `echo >> ../changes
-npm install --package-lock-only --ignore-scripts --no-audit --cache ../npm-cache --save-exact "nanoid@5.0.$(wc -l < ../changes)"`
-
 func setUp(dir string) ([]row, error) {
-	if err := errors.Join(prependPath("bin", ".tools/bin"), os.Setenv("BENCH", dir), os.Setenv("PROVGATE_HOME", dir+"/state")); err != nil {
+	err := errors.Join(
+		prependPath("bin", ".tools/newer/bin", ".tools/bin"), os.Setenv("BENCH", dir), os.Setenv("PROVGATE_HOME", dir+"/state"))
+	if err != nil {
 		return nil, err
 	}
-	words := strings.Fields
-	provgate := func(name, prepare, command string) contender {
-		return contender{
-			name: name, dir: filepath.Join(dir, "provgate"), setUp: prepareProjects, prepare: prepare, command: words("provgate " + command),
-		}
-	}
-	installs := func(cold bool) (peers []contender) {
-		for _, command := range []string{
-			"bun install --frozen-lockfile --ignore-scripts --cache-dir ../bun-cache",
-			"pnpm install --frozen-lockfile --ignore-scripts --store-dir ../pnpm-cache/store --config.cache-dir=../pnpm-cache/meta",
-			"npm ci --ignore-scripts --prefer-offline --no-audit --cache ../npm-cache",
-		} {
-			name := words(command)[0]
-			prepare := discard("node_modules")
-			if cold {
-				prepare += "; " + discard("../"+name+"-cache")
-			}
-			peers = append(peers, contender{name: name, dir: filepath.Join(dir, name), prepare: prepare, command: words(command)})
-		}
-		return peers
-	}
-	inside := func(script string) []contender {
-		// Natively too, without a variable that would only slow Node's start.
-		command := "env -u NODE_EXTRA_CA_CERTS node " + script
-		contenders := []contender{
-			{name: "native", dir: filepath.Join(dir, "native"), command: words(command)},
-			provgate("provgate", "", "run -- "+command),
-			{name: "gVisor", dir: filepath.Join(dir, "native"), command: words(gVisor + command)},
-		}
-		for i := range contenders {
-			contenders[i].reportsTime = true
-		}
-		return contenders
-	}
-	changed := provgate("provgate, approving", changeOnePackage, "run --approve -- true")
-	changed.dir = filepath.Join(dir, "changed")
-	return append(ecosystemRows(dir), []row{
-		{"warm", 3, slices.Concat([]contender{provgate("provgate run", "true", "run -- true")}, installs(false))},
+	native := contender{name: "native", dir: filepath.Join(dir, "native"), setUp: prepareProjects}
+	sandboxed := contender{name: "provgate", dir: filepath.Join(dir, "provgate"), setUp: prepareProjects}
+	// Natively too, without a variable that would only slow Node's start.
+	const plainly = "env -u NODE_EXTRA_CA_CERTS "
+	return slices.Concat(ecosystemRows(dir), installRows(dir), []row{
 		shimRow(dir),
-		{"cold", 3, slices.Concat([]contender{
-			provgate("provgate, approving", discard("../state"), "run --approve -- true"),
-			provgate("provgate, already approved", discard("../state/store"), "run -- true"),
-		}, installs(true))},
-		{"changed", 7, []contender{changed, installs(false)[0]}},
-		secondTest("jest", 31, contender{dir: filepath.Join(dir, "native")}, provgate("provgate", "", ""),
-			"env -u NODE_EXTRA_CA_CERTS node_modules/.bin/jest"),
-		{"read", 21, inside("read.js")},
-		{"exec", 21, inside("exec.js")},
+		secondTest("jest", 21, native, sandboxed, plainly+"node_modules/.bin/jest"),
+		selfTimed("read", 31, native, sandboxed, strings.Fields(plainly+"node read.js")),
+		selfTimed("exec", 31, native, sandboxed, strings.Fields(plainly+"node exec.js")),
 		{"team-start", 101, []contender{member(dir, "1 manifest", 1), member(dir, "10,000 manifests", 10_000)}},
 		coveredRow(dir),
-	}...), nil
+	}), nil
+}
+
+// selfTimed runs a command that prints its own duration, natively and in a sandbox.
+func selfTimed(name string, rounds int, native, sandboxed contender, command []string) row {
+	native.name = "native"
+	native.command = command
+	native.reportsTime = true
+	sandboxed.command = append(strings.Fields("provgate run --"), command...)
+	sandboxed.reportsTime = true
+	return row{name, rounds, []contender{native, sandboxed}}
+}
+
+// secondTest times a test command from inside. The round that warms up fills its caches.
+func secondTest(name string, rounds int, native, sandboxed contender, test string) row {
+	script := "start=$(date +%s%N); " + test + " >&2; echo $((($(date +%s%N) - start) / 1000000))"
+	return selfTimed(name, rounds, native, sandboxed, []string{"sh", "-ec", script})
 }
 
 // discard moves a folder aside. Deleting it would slow whoever comes next,

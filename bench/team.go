@@ -7,17 +7,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
 // serverRows are measured and printed by ./bench/team.
 var serverRows = []string{"mirror", "mirror-memory", "admission"}
 
-func measureServers(row, dir string) error {
+// measureServers returns the time for one request of each server that has a rate.
+func measureServers(row, dir string) (results []result, err error) {
 	cmd := exec.Command("go", "run", "./bench/team", row, dir)
-	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
-	return cmd.Run()
+	printed, err := cmd.Output()
+	fmt.Print(string(printed))
+	for _, cells := range regexp.MustCompile(`\| ([^|]+) \| (\d+) requests/s \| \d+ requests/s`).FindAllStringSubmatch(string(printed), -1) {
+		rate, _ := strconv.ParseFloat(cells[2], 64) // it is all digits
+		results = append(results, result{name: cells[1], cost: 1 / rate})
+	}
+	return results, err
 }
 
 // member holds no key, and follows a team that has published that many manifests.
