@@ -158,6 +158,7 @@ var pages = map[string]func(*reader){
 		r.swap("oci.acme.test", s.images.Host, "image approve", "image approve --yes")
 	},
 	"builds.md": func(r *reader) {
+		r.omitted["provgate rebuild tool"] = "it compiles the standard library, as the tests of Go programs do"
 		testenv.Need(r.T, "cosign")
 		r.lockWith(JSON{"name": "scanner", "version": "1.2.0"}, nil, r.publish("right"))
 		r.commit()
