@@ -70,6 +70,15 @@ func (c Composer) arrange(
 		if err != nil {
 			return err
 		}
+		packages, err := m.Packages()
+		if err != nil {
+			return err
+		}
+		for _, pkg := range packages {
+			if pkg.Published.After(task.Newest) {
+				task.Newest = pkg.Published
+			}
+		}
 		layout, err := arranger.Arrange(plan, task)
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package ecosystem
 
 import (
 	"errors"
+	"time"
 
 	"github.com/provgate/provgate/internal/treestore"
 )
@@ -23,6 +24,8 @@ type Task struct {
 	Step Step
 	// Tools has the folder of each brought tool's tree, by its name.
 	Tools map[string]string
+	// Newest is when the youngest of the manifest's packages was published.
+	Newest time.Time
 }
 
 // ErrLeftToTool says that a project uses something that only its own tool can lay out.

@@ -28,7 +28,7 @@ import (
 )
 
 // unpackRules changes when an ecosystem's unpacking does, so that old units are not reused.
-const unpackRules = "2"
+const unpackRules = "3"
 
 // Unpacking is bound by the processor, unlike the downloads that feed it.
 var unpackers = make(chan struct{}, runtime.NumCPU()+1)

@@ -98,8 +98,9 @@ func (l *layout) place(tree *treestore.Draft, e *entry, unit *treestore.Unit) er
 		return err
 	}
 	for name := range unit.Names() {
-		if _, changed := patched[name]; !changed && l.keeps(e, name) {
-			tree.Link(e.Path+"/"+name, unit, name)
+		placed := npmName(unit, name)
+		if _, changed := patched[placed]; !changed && placed != "" && l.keeps(e, name) {
+			tree.Link(e.Path+"/"+placed, unit, name)
 		}
 	}
 	for name, file := range patched {
@@ -112,6 +113,18 @@ func (l *layout) place(tree *treestore.Draft, e *entry, unit *treestore.Unit) er
 		}
 	}
 	return nil
+}
+
+// npmName returns the name that npm gives a package's file. A .gitignore becomes the .npmignore, or goes if there is one.
+func npmName(unit *treestore.Unit, name string) string {
+	dir, base := path.Split(name)
+	switch {
+	case base != ".gitignore":
+		return name
+	case unit.Has(dir + ".npmignore"):
+		return ""
+	}
+	return dir + ".npmignore"
 }
 
 // keeps drops a package in a tarball's node_modules if the lockfile puts another

@@ -124,7 +124,11 @@ func (e *entry) patchedFiles(unit *treestore.Unit, patches map[string][]byte) (m
 	}
 	changed := map[string]*ecosystem.File{}
 	files, err := parseDiff(string(diff))
-	names := slices.Sorted(unit.Names())
+	var names []string
+	for name := range unit.Names() {
+		names = append(names, npmName(unit, name))
+	}
+	slices.Sort(names)
 	left := effort(maxEffort)
 	for i := 0; i < len(files) && err == nil; i++ {
 		err = patchFile(changed, unit, names, files[i], &left)
@@ -142,7 +146,7 @@ func (e *entry) patchedFiles(unit *treestore.Unit, patches map[string][]byte) (m
 	return changed, nil
 }
 
-// patchFile adds one file to changed. names are the unit's, in order.
+// patchFile adds one file to changed. names are those that npm gives the unit's files, in order.
 func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, names []string, diff fileDiff, left *effort) (err error) {
 	name := path.Clean(cmp.Or(diff.to, diff.from))
 	if !fs.ValidPath(name) || name == "." {
@@ -150,7 +154,11 @@ func patchFile(changed map[string]*ecosystem.File, unit *treestore.Unit, names [
 	}
 	current, again := changed[name]
 	if _, packed := slices.BinarySearch(names, name); packed && !again {
-		if current, err = unitFile(unit, name); err != nil {
+		inArchive := name
+		if !unit.Has(name) {
+			inArchive = path.Join(path.Dir(name), ".gitignore") // npm has renamed it
+		}
+		if current, err = unitFile(unit, inArchive); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -20,19 +19,7 @@ import (
 // kept, and modes are widened to rw-r--r--. It differs in that setuid is
 // dropped, and a path with ".." refuses the package where npm skips the file.
 func (Ecosystem) Unpack(_ manifest.Package, packed *io.SectionReader, budget *archive.Budget, add archive.AddFile) error {
-	npmignores := map[string]bool{}
-	return archive.Untar(packed, budget, archive.BelowTop(func(name string, mode fs.FileMode, content io.Reader) error {
-		switch dir, base := path.Split(name); base {
-		case ".npmignore":
-			npmignores[dir] = true
-		case ".gitignore":
-			name = dir + ".npmignore"
-			if npmignores[dir] {
-				return nil
-			}
-		}
-		return add(name, mode, content)
-	}))
+	return archive.Untar(packed, budget, archive.BelowTop(add))
 }
 
 func readPackageJSON(files *treestore.Unit, name string) (*packageJSON, error) {
