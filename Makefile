@@ -5,7 +5,7 @@ BUILD_FLAGS ?= -trimpath -ldflags='-s -w'
 .PHONY: build install demo test corpus latest oldest fuzz lint bench dist
 
 build:
-	go build $(BUILD_FLAGS) -o bin/provgate ./cmd/provgate
+	sh release/compile.sh bin/provgate $(BUILD_FLAGS)
 
 install: build
 	install -D bin/provgate $(PREFIX)/bin/provgate

@@ -344,7 +344,10 @@ func (r *reader) publishNosy() {
 func (r *reader) installsFromSource() (enter string) {
 	testenv.Need(r.T, "make")
 	source := r.root + "/source/"
-	for _, name := range []string{"Makefile", "release/build.sh", "release/control", "LICENSE", "README.md", "docs/getting-started.md"} {
+	for _, name := range []string{
+		"Makefile", "release/build.sh", "release/compile.sh", "release/control", "cmd/provgate/version.go", "cmd/provgate/commit.txt",
+		"LICENSE", "README.md", "docs/getting-started.md",
+	} {
 		r.write(source+name, readPage(r.T, "../"+name))
 	}
 	r.write(source+"go", "#!/bin/sh\nuntil [ \"$1\" = -o ]; do shift; done\nmkdir -p \"${2%/*}\"; echo '#!/bin/sh' > \"$2\"\n")

@@ -42,7 +42,10 @@ func TestMain(m *testing.M) {
 		testUser = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
 	}
 	binDir, _ = os.MkdirTemp("", "provgate-bin-")
-	build := exec.Command("go", "build", "-o", binDir+"/", "../cmd/provgate", "./testdata/probe", "./testdata/crash", "./testdata/sigstore-kms-test")
+	// provgate is built as make install does it.
+	build := exec.Command("sh", "-ec", `sh release/compile.sh "$0/provgate"
+		go build -o "$0/" ./e2e/testdata/probe ./e2e/testdata/crash ./e2e/testdata/sigstore-kms-test`, binDir)
+	build.Dir = ".."
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	status := 1
 	if build.Run() == nil && os.Chmod(binDir, 0o755) == nil {

@@ -1,12 +1,12 @@
 #!/bin/sh
 # Writes the release to out/. make dist runs it through provgate build, which sets SOURCE_DATE_EPOCH.
 set -eu
-version=0.1.0
+version=$(sed -n 's/^const sourceVersion = "v\(.*\)"$/\1/p' cmd/provgate/version.go)
 mkdir out
 
 for arch in amd64 arm64; do
   binary=out/provgate_${version}_linux_$arch
-  CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -ldflags="-s -w -X main.version=v$version" -o "$binary" ./cmd/provgate
+  CGO_ENABLED=0 GOOS=linux GOARCH=$arch sh release/compile.sh "$binary" -trimpath -ldflags="-s -w -X main.version=v$version"
 
   files=$(mktemp -d)
   install -D "$binary" "$files/provgate/provgate"

@@ -1,8 +1,10 @@
 package main
 
 import (
+	_ "embed"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -26,16 +28,34 @@ func versionCommand(a *app) *cobra.Command {
 	}
 }
 
+// sourceVersion is the release that this source is, or follows. release/build.sh reads it here.
+const sourceVersion = "v0.1.0"
+
 // version is set by the linker in a release.
 var version string
 
-// release is that, or else what the Go toolchain stamped from version control.
+// commit is filled in by git archive, or by release/compile.sh. Otherwise it is git's placeholder.
+//
+//go:embed commit.txt
+var commit string
+
 func release() string {
-	if version != "" {
-		return version
+	stamped := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		stamped = info.Main.Version
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
+	return releaseOf(version, strings.TrimSpace(commit), stamped)
+}
+
+// releaseOf puts our commit before Go's stamp, which names another repository's when the source is unpacked inside one.
+func releaseOf(linked, commit, stamped string) string {
+	switch {
+	case linked != "":
+		return linked
+	case !strings.HasPrefix(commit, "$"):
+		return sourceVersion + "+" + commit
+	case stamped != "" && stamped != "(devel)":
+		return stamped
 	}
-	return "(devel)"
+	return sourceVersion + "+unknown-commit"
 }

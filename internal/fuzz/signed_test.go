@@ -15,6 +15,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/provenance"
 	"github.com/provgate/provgate/internal/session"
+	_ "github.com/provgate/provgate/internal/sigstore/library"
 	reg "github.com/provgate/provgate/internal/testregistry"
 	"github.com/provgate/provgate/internal/trust"
 	"github.com/provgate/provgate/manifest"

@@ -1,31 +1,17 @@
 package provenance
 
 import (
-	"bytes"
 	"context"
 	"crypto"
 	"crypto/x509"
-	"encoding/hex"
-	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"strings"
-	"time"
-
-	protobundle "github.com/sigstore/protobuf-specs/gen/pb-go/bundle/v1"
-	"github.com/sigstore/sigstore-go/pkg/bundle"
-	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
-	"github.com/sigstore/sigstore-go/pkg/root"
-	"github.com/sigstore/sigstore-go/pkg/verify"
-	"github.com/sigstore/sigstore/pkg/signature"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sigstore"
 	"github.com/provgate/provgate/manifest"
-
-	"github.com/provgate/provgate/internal/text"
 )
 
 // An Artifact is what a signature must be about: its content if that is at hand, else a digest.
@@ -66,120 +52,90 @@ type candidate struct {
 	fromNpm bool
 }
 
-func (v *Verifier) bundle(ctx context.Context, c candidate, artifact Artifact, signer Signer) (result *Result, err error) {
-	b, err := parseBundle(c.raw, c.fromNpm)
+// ask returns an answer that has passed, and an error for any other.
+func ask(ctx context.Context, q sigstore.Question) (sigstore.Answer, error) {
+	answer, err := sigstore.Ask(ctx, q)
 	if err != nil {
-		return nil, wrong("its bundle is malformed: %.300v", err)
+		return sigstore.Answer{}, err
 	}
-	logged := len(b.GetVerificationMaterial().GetTlogEntries()) > 0
-	if signer.Key != nil && !logged {
-		return verifyBundle(b, &root.BaseTrustedMaterial{}, artifact, signer, verify.WithNoObserverTimestamps())
+	switch answer.Verdict {
+	case sigstore.Passed:
+		return answer, nil
+	case sigstore.Refused:
+		return sigstore.Answer{}, wrong("%s", answer.Reason)
+	case sigstore.OtherSigner:
+		return sigstore.Answer{}, wrong("%w", ErrOtherSigner)
+	case sigstore.OtherImage:
+		return sigstore.Answer{}, errOtherImage
 	}
-	err = v.sigstore.check(ctx, func(trusted *root.TrustedRoot) (err error) {
-		options := []verify.VerifierOption{verify.WithTransparencyLog(1), verify.WithObserverTimestamps(1)}
-		// A private Sigstore may run no certificate log.
-		if signer.Key == nil && len(trusted.CTLogs()) > 0 {
-			options = append(options, verify.WithSignedCertificateTimestamps(1))
+	return sigstore.Answer{}, problem.Fail("%s", answer.Reason)
+}
+
+// read returns what a bundle says, none of which is verified.
+func (c candidate) read(ctx context.Context) (sigstore.Answer, error) {
+	return ask(ctx, sigstore.Question{Task: sigstore.ReadBundle, Signed: c.raw, FromNpm: c.fromNpm})
+}
+
+func (v *Verifier) bundle(ctx context.Context, c candidate, artifact Artifact, signer Signer) (result *Result, err error) {
+	// No root is fetched for a bundle that is malformed, or that needs none.
+	if signer.Key != nil || !v.sigstore.atHand() {
+		unverified, err := c.read(ctx)
+		if err != nil {
+			return nil, err
 		}
-		result, err = verifyBundle(b, trusted, artifact, signer, options...)
+		if signer.Key != nil && !unverified.Logged {
+			return c.verify(ctx, nil, artifact, signer)
+		}
+	}
+	err = v.sigstore.check(ctx, func(root []byte) (err error) {
+		result, err = c.verify(ctx, root, artifact, signer)
 		return err
 	})
 	return result, err
 }
 
-var timestampField = text.Pattern(`"signedTimestamp"\s*:\s*"[^"]*"`)
-
-// parseBundle lets npm's bundles carry a root certificate, as its early ones do. Only the leaf is ever used.
-func parseBundle(raw []byte, fromNpm bool) (*bundle.Bundle, error) {
-	// Some tools wrap base64 at 76 columns, which protojson cannot read.
-	raw = timestampField().ReplaceAllFunc(raw, func(field []byte) []byte { return bytes.ReplaceAll(field, []byte(`\n`), nil) })
-	var message protobundle.Bundle
-	if err := protojson.Unmarshal(raw, &message); err != nil {
-		return nil, err
-	}
-	chain := message.GetVerificationMaterial().GetX509CertificateChain()
-	if chain != nil && len(chain.GetCertificates()) == 0 {
-		return nil, errors.New("its certificate chain is empty")
-	}
-	for _, c := range chain.GetCertificates() {
-		if parsed, err := x509.ParseCertificate(c.GetRawBytes()); err == nil && !fromNpm && parsed.CheckSignatureFrom(parsed) == nil {
-			return nil, errors.New("its chain carries a root certificate")
-		}
-	}
-	return bundle.NewBundle(&message)
-}
-
-func verifyBundle(
-	b *bundle.Bundle, trusted root.TrustedMaterial, artifact Artifact, signer Signer, options ...verify.VerifierOption,
-) (*Result, error) {
-	// The identity is compared afterwards, where a mismatch can be worded.
-	who := verify.WithoutIdentitiesUnsafe()
-	if signer.Key != nil {
-		key, err := signature.LoadDefaultVerifier(signer.Key)
-		if err != nil {
-			return nil, err
-		}
-		who = verify.WithKey()
-		trusted = root.TrustedMaterialCollection{
-			root.NewTrustedPublicKeyMaterial(func(string) (root.TimeConstrainedVerifier, error) {
-				return root.NewExpiringKey(key, time.Time{}, time.Time{}), nil
-			}), trusted,
-		}
-	}
-	what, err := artifact.option()
+// verify takes no root for a key that is trusted for itself.
+func (c candidate) verify(ctx context.Context, root []byte, artifact Artifact, signer Signer) (*Result, error) {
+	q, err := artifact.question(sigstore.VerifyBundle, signer.Key)
 	if err != nil {
 		return nil, err
 	}
-	verifier, err := verify.NewVerifier(trusted, options...)
+	q.Signed = c.raw
+	q.FromNpm = c.fromNpm
+	q.Root = root
+	verified, err := ask(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	verified, err := verifier.Verify(b, verify.NewPolicy(what, who))
-	if err != nil {
-		return nil, wrong("%v", err)
-	}
-
-	result := &Result{}
-	if signer.Key != nil {
-		result.Signer = keyring.ID(signer.Key)
-	} else if verified.Signature == nil || verified.Signature.Certificate == nil {
-		return nil, wrong("it was made with a key, not a certificate")
-	} else {
-		result.Evidence = evidenceOf(verified.Signature.Certificate)
-	}
-	if envelope := b.GetDsseEnvelope(); envelope != nil {
-		if err := result.readStatement(envelope.GetPayload(), artifact); err != nil {
+	result := resultOf(verified, signer.Key)
+	if verified.Envelope != nil {
+		if err := result.readStatement(verified.Envelope.Payload, artifact); err != nil {
 			return nil, err
 		}
 	}
 	return result, signer.match(result)
 }
 
-func (a Artifact) option() (verify.ArtifactPolicyOption, error) {
+// question begins one about whether the key, or with nil a certificate, has signed the artifact.
+func (a Artifact) question(task sigstore.Task, key crypto.PublicKey) (q sigstore.Question, err error) {
+	q = sigstore.Question{Task: task, Algorithm: a.Algorithm, Digest: a.Digest}
+	if key != nil {
+		if q.Key, err = x509.MarshalPKIXPublicKey(key); err != nil {
+			return q, err
+		}
+	}
 	if a.Content != nil {
-		_, err := a.Content.Seek(0, io.SeekStart)
-		return verify.WithArtifact(a.Content), err
+		q.Content = a.Content
+		_, err = a.Content.Seek(0, io.SeekStart)
 	}
-	sum, err := hex.DecodeString(a.Digest)
-	if err != nil {
-		return nil, fmt.Errorf("the digest %q is not hex", a.Digest)
-	}
-	return verify.WithArtifactDigest(a.Algorithm, sum), nil
+	return q, err
 }
 
-// evidenceOf reads the certificate, whose fields the identity provider vouches for, unlike a statement's.
-func evidenceOf(c *certificate.Summary) manifest.Evidence {
-	e := manifest.Evidence{
-		Signer: c.SubjectAlternativeName, Issuer: c.Issuer,
-		Repository: c.SourceRepositoryURI, Commit: c.SourceRepositoryDigest, Workflow: c.BuildConfigURI,
+func resultOf(verified sigstore.Answer, key crypto.PublicKey) *Result {
+	if key != nil {
+		return &Result{Evidence: manifest.Evidence{Signer: keyring.ID(key)}}
 	}
-	// Certificates from before spring 2023 have only GitHub's own fields.
-	if e.Repository == "" && c.GithubWorkflowRepository != "" {
-		e.Repository = "https://github.com/" + c.GithubWorkflowRepository
-		e.Commit = c.GithubWorkflowSHA
-		e.Workflow = c.SubjectAlternativeName
-	}
-	return e
+	return &Result{Evidence: verified.Certified}
 }
 
 func (s Signer) match(r *Result) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sigstore/cosign/v2/pkg/types"
 
+	_ "github.com/provgate/provgate/internal/sigstore/library"
 	"github.com/provgate/provgate/internal/testsigstore"
 	"github.com/provgate/provgate/manifest"
 )

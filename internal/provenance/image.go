@@ -9,19 +9,10 @@ import (
 	"errors"
 	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
-	"github.com/sigstore/cosign/v2/pkg/cosign"
-	cosignbundle "github.com/sigstore/cosign/v2/pkg/cosign/bundle"
-	"github.com/sigstore/cosign/v2/pkg/oci"
-	"github.com/sigstore/cosign/v2/pkg/oci/static"
 	"github.com/sigstore/cosign/v2/pkg/types"
-	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
-	"github.com/sigstore/sigstore-go/pkg/root"
-	"github.com/sigstore/sigstore-go/pkg/verify"
-	"github.com/sigstore/sigstore/pkg/signature"
 
-	"github.com/provgate/provgate/internal/keyring"
+	"github.com/provgate/provgate/internal/sigstore"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -84,68 +75,39 @@ func (r *Result) Origin() manifest.Evidence {
 }
 
 func (v *Verifier) imageBundle(ctx context.Context, layer Layer, image Artifact, key crypto.PublicKey) (*Result, error) {
-	b, err := parseBundle(layer.Content, false)
+	c := candidate{layer.Content, false}
+	unverified, err := c.read(ctx)
 	if err != nil {
-		return nil, wrong("its bundle is malformed: %.300v", err)
+		return nil, err
 	}
-	if keyed := b.GetVerificationMaterial().GetPublicKey() != nil; keyed != (key != nil) {
+	if unverified.Keyed != (key != nil) {
 		return nil, wrong("%w", ErrOtherSigner)
 	}
 	// Verification checks this too, but words it less well.
-	if envelope := b.GetDsseEnvelope(); envelope != nil {
-		if err := new(Result).readStatement(envelope.GetPayload(), image); errors.Is(err, errOtherArtifacts) {
+	if unverified.Envelope != nil {
+		if err := new(Result).readStatement(unverified.Envelope.Payload, image); errors.Is(err, errOtherArtifacts) {
 			return nil, errOtherImage
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	if key == nil {
-		return v.bundle(ctx, candidate{layer.Content, false}, image, Signer{})
+		return v.bundle(ctx, c, image, Signer{})
 	}
-	result, err := verifyBundle(b, &root.BaseTrustedMaterial{}, image, Signer{Key: key}, verify.WithNoObserverTimestamps())
-	if err != nil {
+	result, err := c.verify(ctx, nil, image, Signer{Key: key})
+	if err != nil && !errors.Is(err, sigstore.ErrUnanswered) {
 		return nil, wrong("%w", ErrOtherSigner)
 	}
-	return result, nil
+	return result, err
 }
 
 // legacy verifies a layer of a .sig or .att tag.
 func (v *Verifier) legacy(ctx context.Context, layer Layer, image Artifact, key crypto.PublicKey) (*Result, error) {
-	signed, err := layer.forCosign(key == nil)
+	verified, err := v.askAboutLayer(ctx, layer, image, key)
 	if err != nil {
 		return nil, err
 	}
-	// Without a ClaimVerifier, cosign accepts a signature that was made for another image.
-	options := cosign.CheckOpts{ClaimVerifier: cosign.SimpleClaimVerifier, Offline: true}
-	check := cosign.VerifyImageSignature
-	if layer.MediaType == types.DssePayloadType {
-		options.ClaimVerifier = cosign.IntotoSubjectClaimVerifier
-		check = cosign.VerifyBlobAttestation
-	}
-	hash := v1.Hash{Algorithm: image.Algorithm, Hex: image.Digest}
-	if options.ClaimVerifier(signed, hash, nil) != nil {
-		return nil, errOtherImage
-	}
-	result := &Result{}
-	if key != nil {
-		if options.SigVerifier, err = signature.LoadVerifier(key, crypto.SHA256); err != nil {
-			return nil, err
-		}
-		options.IgnoreTlog = true
-		result.Signer = keyring.ID(key)
-		if _, err := check(ctx, signed, hash, &options); err != nil {
-			return nil, wrong("%w", ErrOtherSigner)
-		}
-	} else if err = v.sigstore.check(ctx, func(trusted *root.TrustedRoot) error {
-		options.TrustedMaterial = trusted
-		options.IgnoreSCT = len(trusted.CTLogs()) == 0
-		if _, err := check(ctx, signed, hash, &options); err != nil {
-			return wrong("%v", err)
-		}
-		return result.readCertificate(signed)
-	}); err != nil {
-		return nil, err
-	}
+	result := resultOf(verified, key)
 	if layer.MediaType != types.DssePayloadType {
 		return result, nil
 	}
@@ -155,36 +117,27 @@ func (v *Verifier) legacy(ctx context.Context, layer Layer, image Artifact, key 
 	return result, result.readStatement(statement, image)
 }
 
-func (l Layer) forCosign(keyless bool) (oci.Signature, error) {
-	var options []static.Option
-	if keyless {
-		leaf := l.Annotations[static.CertificateAnnotationKey]
-		if leaf == "" {
-			return nil, wrong("%w", ErrOtherSigner)
-		}
-		var entry cosignbundle.RekorBundle
-		err := json.Unmarshal([]byte(l.Annotations[static.BundleAnnotationKey]), &entry)
-		// cosign would panic at any other body, and at a certificate that is only white space.
-		if _, isText := entry.Payload.Body.(string); err != nil || !isText || strings.TrimSpace(leaf) == "" {
-			return nil, wrong("it has no log entry, so nothing shows that its certificate was valid when it signed")
-		}
-		options = append(options, static.WithCertChain([]byte(leaf), nil), static.WithBundle(&entry))
-	}
-	if l.MediaType == types.DssePayloadType {
-		return static.NewAttestation(l.Content, options...)
-	}
-	return static.NewSignature(l.Content, l.Annotations[static.SignatureAnnotationKey], options...)
-}
-
-func (r *Result) readCertificate(signed oci.Signature) error {
-	leaf, err := signed.Cert()
+func (v *Verifier) askAboutLayer(ctx context.Context, l Layer, image Artifact, key crypto.PublicKey) (verified sigstore.Answer, err error) {
+	q, err := image.question(sigstore.VerifyLayer, key)
 	if err != nil {
-		return wrong("%v", err)
+		return verified, err
 	}
-	summary, err := certificate.SummarizeCertificate(leaf)
-	if err != nil {
-		return wrong("%v", err)
+	q.Signed = l.Content
+	q.MediaType = l.MediaType
+	q.Annotations = l.Annotations
+	if key != nil {
+		return ask(ctx, q)
 	}
-	r.Evidence = evidenceOf(&summary)
-	return nil
+	// No root is fetched for a layer that has no certificate, or is about another image.
+	reading := q
+	reading.Task = sigstore.ReadLayer
+	if _, err := ask(ctx, reading); err != nil {
+		return verified, err
+	}
+	err = v.sigstore.check(ctx, func(root []byte) (err error) {
+		q.Root = root
+		verified, err = ask(ctx, q)
+		return err
+	})
+	return verified, err
 }

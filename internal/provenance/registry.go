@@ -16,6 +16,7 @@ import (
 	"github.com/sigstore/sigstore/pkg/signature"
 
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sigstore"
 )
 
 // A RegistrySignature is one entry of a release's dist.signatures.
@@ -106,20 +107,19 @@ func (v *Verifier) Registry(
 // Publication verifies the attestation in which an npm registry says that it has published an artifact.
 // One by an unknown key proves nothing either way, but must still be about that artifact.
 func (v *Verifier) Publication(ctx context.Context, raw []byte, artifact Artifact) (*Result, error) {
-	b, err := parseBundle(raw, true)
+	unverified, err := candidate{raw, true}.read(ctx)
 	if err != nil {
-		return nil, wrong("its bundle is malformed: %.300v", err)
+		return nil, err
 	}
-	envelope := b.GetDsseEnvelope()
+	envelope := cmp.Or(unverified.Envelope, &sigstore.Envelope{})
 	var signatures []RegistrySignature
-	for _, s := range envelope.GetSignatures() {
-		keyID := cmp.Or(s.GetKeyid(), b.GetVerificationMaterial().GetPublicKey().GetHint())
-		signatures = append(signatures, RegistrySignature{keyID, base64.StdEncoding.EncodeToString(s.GetSig())})
+	for _, s := range envelope.Signatures {
+		signatures = append(signatures, RegistrySignature{s.KeyID, base64.StdEncoding.EncodeToString(s.Bytes)})
 	}
-	signed := dsse.PAE(envelope.GetPayloadType(), envelope.GetPayload())
+	signed := dsse.PAE(envelope.PayloadType, envelope.Payload)
 	if _, err := v.Registry(ctx, string(signed), signatures, time.Time{}); err != nil && !errors.Is(err, ErrUnknownKeys) {
 		return nil, err
 	}
 	result := &Result{}
-	return result, result.readStatement(envelope.GetPayload(), artifact)
+	return result, result.readStatement(envelope.Payload, artifact)
 }

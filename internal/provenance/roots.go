@@ -2,7 +2,7 @@
 //
 // [New] returns a [Verifier], which has a method for each place that evidence comes from: a file, an image or a
 // registry. It works offline, against roots that its caller supplies, so that the trust repository decides which roots
-// count.
+// count. What takes sigstore-go or cosign, it asks of package sigstore.
 package provenance
 
 import (
@@ -11,11 +11,11 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/tuf"
 	"github.com/theupdateframework/go-tuf/v2/metadata/fetcher"
 
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/sigstore"
 )
 
 // The documents that evidence is checked against.
@@ -29,16 +29,22 @@ type Loader func(ctx context.Context, name string, fresh bool) ([]byte, error)
 
 // A Verifier checks evidence. Its methods may be called concurrently.
 type Verifier struct {
-	sigstore document[*root.TrustedRoot]
+	sigstore document[[]byte]
 	registry document[[]registryKey]
 }
 
 // New returns a verifier that loads each document when evidence first needs it.
 func New(load Loader) *Verifier {
 	return &Verifier{
-		sigstore: document[*root.TrustedRoot]{name: TrustedRoot, load: load, parse: root.NewTrustedRootFromJSON},
+		sigstore: document[[]byte]{name: TrustedRoot, load: load, parse: wellFormedRoot},
 		registry: document[[]registryKey]{name: RegistryKeys, load: load, parse: parseRegistryKeys},
 	}
+}
+
+func wellFormedRoot(raw []byte) ([]byte, error) {
+	// The outcome is kept for later callers, so it must not depend on whether this one gives up.
+	_, err := ask(context.Background(), sigstore.Question{Task: sigstore.ReadRoot, Root: raw})
+	return raw, err
 }
 
 type document[T any] struct {
@@ -51,6 +57,13 @@ type document[T any] struct {
 	parsed    T
 	err       error
 	refreshed bool
+}
+
+// atHand reports whether a usable document has been loaded.
+func (d *document[T]) atHand() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.raw != nil && d.err == nil
 }
 
 func (d *document[T]) get(ctx context.Context, fresh bool) (T, []byte, error) {

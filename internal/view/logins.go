@@ -3,10 +3,10 @@ package view
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // installations are where a shown folder may hold further ones: those of pyenv, fnm, asdf, mise, Volta, pnpm and Homebrew.
@@ -24,8 +24,8 @@ var loginFiles = map[string]string{
 }
 
 var (
-	signOfLogin = regexp.MustCompile(`(?i)auth|passw|token|secret|<server>|://[^/\s]*@`)
-	xmlComment  = regexp.MustCompile(`(?s)<!--.*?-->`)
+	signOfLogin = text.Pattern(`(?i)auth|passw|token|secret|<server>|://[^/\s]*@`)
+	xmlComment  = text.Pattern(`(?s)<!--.*?-->`)
 )
 
 // hideToolchainLogins covers the logins in every version that is shown. An ecosystem knows only those of the version in use.
@@ -47,9 +47,9 @@ func coverLogin(t *table, file, harmless string) {
 	}
 	data, _ := os.ReadFile(file) // what provgate cannot read, the command cannot
 	if filepath.Ext(file) == ".xml" {
-		data = xmlComment.ReplaceAll(data, nil) // Maven comes with examples
+		data = xmlComment().ReplaceAll(data, nil) // Maven comes with examples
 	}
-	if !signOfLogin.Match(data) {
+	if !signOfLogin().Match(data) {
 		return
 	}
 	for _, place := range t.placesOf(file) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/text"
 )
 
 type settings struct {
@@ -63,14 +63,14 @@ func readSettings(config *ecosystem.Config) (own settings) {
 		logins := len(own.Servers) + len(own.Proxies)
 		err := decodeXML(data, &own) // it appends
 		config.Fail(name, err)
-		if err != nil || len(own.Servers)+len(own.Proxies) > logins || loginInURL.Match(data) {
+		if err != nil || len(own.Servers)+len(own.Proxies) > logins || loginInURL().Match(data) {
 			config.Secrets[name] = []byte("<settings/>")
 		}
 	}
 	return own
 }
 
-var loginInURL = regexp.MustCompile(`://[^/\s<]*@`)
+var loginInURL = text.Pattern(`://[^/\s<]*@`)
 
 // Configure reads Maven's settings, for Gradle too. Maven would try a profile's repositories for every name, so each needs a stated owner.
 func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
@@ -137,16 +137,16 @@ func nameRepositories(config *ecosystem.Config, dir string) {
 }
 
 // networkOption matches the options of Java and Maven that choose a proxy, a CA, a client certificate or other settings.
-var networkOption = regexp.MustCompile(`proxyHost|ProxyHost|ssl\.trustStore|ssl\.keyStore|(^|\s)(-g?s|--(global-)?settings)\b`)
+var networkOption = text.Pattern(`proxyHost|ProxyHost|ssl\.trustStore|ssl\.keyStore|(^|\s)(-g?s|--(global-)?settings)\b`)
 
 // noteOptions names each variable that has one. Its value may hold a password.
 func noteOptions(config *ecosystem.Config) {
 	for _, name := range []string{"MAVEN_OPTS", "MAVEN_ARGS", "GRADLE_OPTS", "JAVA_OPTS", "JAVA_TOOL_OPTIONS"} {
-		if option := networkOption.FindString(os.Getenv(name)); option != "" {
+		if option := networkOption().FindString(os.Getenv(name)); option != "" {
 			config.Notes = append(config.Notes, strings.TrimSpace(option)+" in "+name+" is not used")
 		}
 	}
-	if option := networkOption.Find(config.ReadSecret(ecosystem.InHome(".mavenrc"))); option != nil {
+	if option := networkOption().Find(config.ReadSecret(ecosystem.InHome(".mavenrc"))); option != nil {
 		config.Notes = append(config.Notes, strings.TrimSpace(string(option))+" in ~/.mavenrc is not used")
 	}
 	if os.Getenv("MVNW_PASSWORD")+os.Getenv("MVNW_REPOURL") != "" {

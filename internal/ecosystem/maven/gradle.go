@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,14 +16,14 @@ import (
 type properties map[string]string
 
 var (
-	propertyLine = regexp.MustCompile(`(?m)^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=: \t][ \t]*(.*)$`)
-	escapedMark  = regexp.MustCompile(`\\([^0-9A-Za-z])`)
+	propertyLine = text.Pattern(`(?m)^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=: \t][ \t]*(.*)$`)
+	escapedMark  = text.Pattern(`\\([^0-9A-Za-z])`)
 )
 
 func parseProperties(data []byte) properties {
 	parsed := properties{}
-	for _, line := range propertyLine.FindAllStringSubmatch(string(text.Unix(data)), -1) {
-		parsed[line[1]] = escapedMark.ReplaceAllString(line[2], "$1")
+	for _, line := range propertyLine().FindAllStringSubmatch(string(text.Unix(data)), -1) {
+		parsed[line[1]] = escapedMark().ReplaceAllString(line[2], "$1")
 	}
 	return parsed
 }

@@ -5,11 +5,11 @@ import (
 	"net"
 	"net/textproto"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 type server struct {
@@ -70,12 +70,12 @@ func (l logins) headersOf(s server) textproto.MIMEHeader {
 }
 
 // encrypted matches what mvn --encrypt-password prints, which may have a remark around it. Maven 4 starts with attributes in brackets.
-var encrypted = regexp.MustCompile(`(?:^|[^\\$])\{(?:\[.*\])?[A-Za-z0-9+/=]{24,}\}`)
+var encrypted = text.Pattern(`(?:^|[^\\$])\{(?:\[.*\])?[A-Za-z0-9+/=]{24,}\}`)
 
 // plain returns a password, or "" if it is encrypted.
 func (l logins) plain(password, owner string) string {
 	password = expand(password)
-	if encrypted.MatchString(password) {
+	if encrypted().MatchString(password) {
 		l.note("the encrypted password of " + owner + " is seen and not used; write ${env.NAME} in its place, and set that variable")
 		return ""
 	}

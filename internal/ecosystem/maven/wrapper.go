@@ -2,13 +2,13 @@ package maven
 
 import (
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/git-pkgs/purl"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -57,10 +57,10 @@ func (d distribution) file() string {
 
 func (d distribution) stem() string { return strings.TrimSuffix(d.file(), path.Ext(d.file())) }
 
-var versionInName = regexp.MustCompile(`-(\d[\w.+-]*?)(?:-bin|-all)?$`)
+var versionInName = text.Pattern(`-(\d[\w.+-]*?)(?:-bin|-all)?$`)
 
 func (d distribution) version() string {
-	if match := versionInName.FindStringSubmatch(d.stem()); match != nil {
+	if match := versionInName().FindStringSubmatch(d.stem()); match != nil {
 		return match[1]
 	}
 	return "0"

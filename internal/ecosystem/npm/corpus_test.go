@@ -17,6 +17,7 @@ import (
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/provenance"
+	_ "github.com/provgate/provgate/internal/sigstore/library"
 	"github.com/provgate/provgate/internal/testenv"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"

@@ -3,10 +3,11 @@ package npm
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/provgate/provgate/internal/text"
 )
 
 // A fileDiff is the part of a unified diff that is about one file. A name is empty on the side where the file does not exist.
@@ -21,7 +22,7 @@ type hunk struct {
 	before, after []string
 }
 
-var hunkHeader = regexp.MustCompile(`^@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@`)
+var hunkHeader = text.Pattern(`^@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@`)
 
 // parseDiff passes over all that is neither a file's names nor a hunk, as npm does: it changes no mode and renames nothing.
 func parseDiff(diff string) (files []fileDiff, err error) {
@@ -64,7 +65,7 @@ func diffName(header string) string {
 // readHunk takes the hunk that lines start with, and returns the rest.
 func (f *fileDiff) readHunk(lines []string) ([]string, error) {
 	malformed := fmt.Errorf("the hunk %.40q is malformed", strings.TrimSpace(lines[0]))
-	header := hunkHeader.FindStringSubmatch(lines[0])
+	header := hunkHeader().FindStringSubmatch(lines[0])
 	if header == nil {
 		return nil, malformed
 	}

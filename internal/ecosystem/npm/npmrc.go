@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -210,17 +209,17 @@ func unquote(raw string) string {
 // isSecret spares a reference to a variable, which the sandbox does not have.
 func isSecret(key, value string) bool {
 	key = key[strings.LastIndex(key, ":")+1:]
-	literal := strings.TrimSpace(variable.ReplaceAllString(value, "$3")) != ""
+	literal := strings.TrimSpace(variable().ReplaceAllString(value, "$3")) != ""
 	return (literal && slices.Contains([]string{"_authToken", "_auth", "_password", "key"}, key)) ||
 		ecosystem.WithoutCredentials(value) != value
 }
 
 // variable matches ${NAME}, npm's ${NAME?}, and the ${NAME-fallback} and ${NAME:-fallback} of pnpm and berry.
-var variable = regexp.MustCompile(`\$\{([^${}?:-]+)(\?|:?-([^${}]*))?\}`)
+var variable = text.Pattern(`\$\{([^${}?:-]+)(\?|:?-([^${}]*))?\}`)
 
 func withVariables(value string) string {
-	return variable.ReplaceAllStringFunc(value, func(reference string) string {
-		parts := variable.FindStringSubmatch(reference)
+	return variable().ReplaceAllStringFunc(value, func(reference string) string {
+		parts := variable().FindStringSubmatch(reference)
 		if value, set := os.LookupEnv(parts[1]); value != "" || (set && !strings.HasPrefix(parts[2], ":")) {
 			return value
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/provenance"
+	_ "github.com/provgate/provgate/internal/sigstore/library"
 	"github.com/provgate/provgate/internal/testenv"
 	"github.com/provgate/provgate/manifest"
 )
