@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// listModules prints every path in a node_modules with its kind, mode, link target and digest. It leaves out the
+// listInstalled prints every path in a node_modules with its kind, mode, link target and digest. It leaves out the
 // scratch folders that provgate adds, and a node_modules itself, which provgate mounts even where a tool makes none.
-const listModules = `find . -path '*node_modules/*' ! -name .cache ! -name .tmp ! -name .vite ! -name .vite-temp \
+const listInstalled = `find . -path '*node_modules/*' ! -name .cache ! -name .tmp ! -name .vite ! -name .vite-temp \
 	! -name .vitest ! -name '*vitest-cache' ! -name tsconfig.tmp.tsbuildinfo \
 	\( -type f -exec sha256sum {} + -printf '%p %m\n' -o -printf '%p %y %m %l\n' \) | LC_ALL=C sort`
 
@@ -19,9 +19,9 @@ const listModules = `find . -path '*node_modules/*' ! -name .cache ! -name .tmp 
 func (w *world) sameTreeAs(install string, varying ...string) {
 	w.Helper()
 	tool, _, _ := strings.Cut(install, " ")
-	mounted := w.sh(listModules).ok().never("running " + tool + " install").stdout
+	mounted := w.sh(listInstalled).ok().never("running " + tool + " install").stdout
 	w.host("sh", "-c", "umask 022; "+install).ok()
-	installed := w.host("sh", "-c", listModules).ok().prints("node_modules/").stdout
+	installed := w.host("sh", "-c", listInstalled).ok().prints("node_modules/").stdout
 	w.host("sh", "-c", "find . -name node_modules -prune -exec rm -rf {} +").ok()
 	for file, list := range map[string]string{"mounted": mounted, "installed": installed} {
 		lines := slices.DeleteFunc(strings.Split(list, "\n"), func(line string) bool {
