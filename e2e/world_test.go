@@ -101,6 +101,7 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(func() { durable.RemoveAll(root) })
 	w := &world{T: t, root: root, home: root + "/home", state: root + "/state", project: root + "/home/app"}
 	w.env = []string{"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + w.home, "PROVGATE_HOME=" + w.state, "LANG=C.UTF-8", "USER=tester"}
+	w.env = append(w.env, "PROVGATE_BACKGROUND=off") // nothing may outlive a test
 	w.public = w.registry()
 	w.write(w.project+"/README", "a project\n")
 	w.npmrc()

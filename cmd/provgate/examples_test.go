@@ -94,7 +94,9 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 			t.Errorf("%s --help has no example of that command", command.CommandPath())
 		}
 		for _, child := range command.Commands() {
-			check(child)
+			if !child.Hidden {
+				check(child)
+			}
 		}
 	}
 	root := new(app).root()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/provgate/provgate/internal/gc"
 	"github.com/provgate/provgate/internal/policy"
+	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/session"
@@ -16,7 +17,19 @@ import (
 
 func storeCommand(a *app) *cobra.Command {
 	return group("store", "Find, check, clean and carry the store of packages", storePath(a), storeCheck(a), storeGC(a), storeExport(a),
-		storeImport(a))
+		storeImport(a), storePrecompile(a))
+}
+
+// storePrecompile is what a run leaves working in the background.
+func storePrecompile(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:    "precompile REQUESTS",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: a.looking(func(cmd *cobra.Command, s *session.Session, args []string) error {
+			return prepare.Precompile(cmd.Context(), s, args[0])
+		}),
+	}
 }
 
 type mountReport struct {

@@ -29,6 +29,7 @@ type chain struct {
 	tool     *tool
 	// registries names the ecosystem of the nearest tool, if its projects can name any registry that they like.
 	registries string
+	follower   Follower
 	// unknown marks a connection that could not be traced to a program.
 	unknown bool
 }
@@ -68,6 +69,9 @@ func (c *chain) Exec(p sandbox.Program) (sandbox.Chain, bool) {
 	next.process = c.job.log.Exec(c.process, p.Args, next.rights.Chains())
 	if c.job.Observer != nil {
 		c.job.Observer.Started(c.process, next.process, p)
+	}
+	if c.follower != nil {
+		next.follower = c.follower.Started(p, c.job.home)
 	}
 	if c.tool != nil {
 		if scripts, has := c.tool.eco.(ecosystem.Scripts); has {

@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,7 @@ type job struct {
 	lockfiles []ecosystem.Lockfile
 	view      *view.View
 	kept      *home.Home // nil if the home is thrown away
+	home      string     // the private home's folder on the host
 	log       *runlog.Recorder
 	gate      *gate.Gate
 	supply    *supply
@@ -67,6 +69,7 @@ func Run(s *session.Session, spec Spec) (outcome *Outcome, err error) {
 		return nil, err
 	}
 	defer release()
+	j.home = filepath.Join(private, home.Folder)
 	authority, err := gate.NewAuthority()
 	if err != nil {
 		return nil, err
@@ -119,7 +122,7 @@ func (j *job) execute(private string, authority *gate.Authority) (_ *Outcome, er
 		watching = sync.OnceValue(j.view.Watch)
 		go watching()
 	}
-	root := &chain{job: j, rights: j.Profile.Rights(), starts: j.Profile.Rights()}
+	root := &chain{job: j, rights: j.Profile.Rights(), starts: j.Profile.Rights(), follower: j.Follower}
 	if err := j.enter(root); err != nil {
 		return nil, err
 	}

@@ -47,6 +47,8 @@ type Spec struct {
 	Plugin string
 	// Attendant, if set, may change the packages while the sandbox runs. It takes tracing.
 	Attendant Attendant
+	// Follower, if set, is shown the first program. It takes tracing.
+	Follower Follower
 	// Planned, if set, is given the mounts before the command starts.
 	Planned func([]sandbox.Mount) error
 	// Observer, if set, follows a package under analysis.
@@ -116,6 +118,12 @@ type Observer interface {
 	Exited(process *runlog.Process, status int)
 	Tried(host string, process *runlog.Process)
 	End()
+}
+
+// A Follower is shown a program that has started, while that is held. It has no say in what the program may do.
+type Follower interface {
+	// Started is given the private home's folder on the host. It returns the Follower for what that program starts.
+	Started(program sandbox.Program, home string) Follower
 }
 
 // AnyProgram returns a profile that may start any program, and nothing else.

@@ -143,6 +143,12 @@ func runIn(ctx context.Context, s *session.Session, o Options, profile policy.Pr
 	o.startRelay(mounted)
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
+	libraries := prepare.NewLibraries(s, mounted, o.Rehash)
+	defer libraries.Complete()
+	var follower job.Follower
+	if image == nil { // an image's toolchain is not the host's, wherever it lies
+		follower = libraries
+	}
 	outcome, err := gitfolder.Run(s, job.Spec{
 		Args:         start.args,
 		Profile:      profile,
@@ -156,6 +162,7 @@ func runIn(ctx context.Context, s *session.Session, o Options, profile policy.Pr
 		Strict:       o.Strict,
 		Explains:     true,
 		Attendant:    attendant,
+		Follower:     follower,
 		Box:          box,
 		Runsc:        runsc,
 	})

@@ -27,7 +27,7 @@ func (r rootFolder) running(pid int, judged bool) Program {
 	if !judged {
 		return p
 	}
-	p.Executable, _ = os.Readlink(procPath(pid, "exe"))
+	p.Executable = p.Loaded()
 	p.Path = execPath(pid)
 	var stat unix.Stat_t
 	if unix.Stat(procPath(pid, "exe"), &stat) != nil {
@@ -235,4 +235,10 @@ func (p Program) Surroundings() (env []string, dir string) {
 	raw, _ := os.ReadFile(procPath(p.PID, "environ"))
 	dir, _ = os.Readlink(procPath(p.PID, "cwd"))
 	return splitNul(raw), dir
+}
+
+// Loaded returns the path in the sandbox of the file that the kernel runs, while Chain.Exec holds the program.
+func (p Program) Loaded() string {
+	name, _ := os.Readlink(procPath(p.PID, "exe"))
+	return name
 }

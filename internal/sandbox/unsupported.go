@@ -31,6 +31,7 @@ func (*Sandbox) Glob(string) []string                                { return ni
 func (*Sandbox) Serves(uint16) bool                                  { return false }
 func (*Sandbox) Owner(net.Conn) Chain                                { return nil }
 func (Program) Surroundings() ([]string, string)                     { return nil, "" }
+func (Program) Loaded() string                                       { return "" }
 func (Program) ExitWith(int)                                         {}
 func (Program) Say(string)                                           {}
 func (Program) Freeze(func())                                        {}

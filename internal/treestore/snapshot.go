@@ -60,6 +60,18 @@ func (s *Store) Find(m *manifest.Verified, variant string) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.find(refPath)
+}
+
+// FindUnpinned is Find for a snapshot that holds no package, and so belongs to no manifest.
+func (s *Store) FindUnpinned(variant string) (*Snapshot, error) {
+	return s.find(s.path(refsDir, unpinnedRef(variant)))
+}
+
+// unpinnedRef differs from the name of any manifest's ref, which is made from text that starts with a digest.
+func unpinnedRef(variant string) string { return sumOf([]byte("unpinned " + variant)) }
+
+func (s *Store) find(refPath string) (*Snapshot, error) {
 	r, err := readRef(refPath)
 	if err != nil {
 		return nil, err
@@ -93,12 +105,21 @@ func (s *Store) Compose(m *manifest.Verified, variant string, describe func(*Dra
 	if err != nil {
 		return nil, err
 	}
+	return s.compose(refPath, m.Pins, describe)
+}
+
+// ComposeUnpinned is Compose for what FindUnpinned finds. No artifact can be linked.
+func (s *Store) ComposeUnpinned(variant string, describe func(*Draft) error) (*Snapshot, error) {
+	return s.compose(s.path(refsDir, unpinnedRef(variant)), func(manifest.Digest) bool { return false }, describe)
+}
+
+func (s *Store) compose(refPath string, pins func(manifest.Digest) bool, describe func(*Draft) error) (*Snapshot, error) {
 	hold, err := s.write()
 	if err != nil {
 		return nil, err
 	}
 	defer hold.Close()
-	draft := &Draft{nodes: map[string]node{}, uses: map[string]bool{}, pins: m.Pins}
+	draft := &Draft{nodes: map[string]node{}, uses: map[string]bool{}, pins: pins}
 	if err := describe(draft); err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@
 //
 // Anyone may add content, because its name proves what it is. Composing or finding
 // a snapshot, and opening a blob to hand it out, take a [manifest.Verified].
+// The exception is a snapshot that holds no package, such as a compiled standard library.
 //
 // Writers share a lock on the store, and [Store.Collect] takes it alone. An open
 // [Snapshot] locks its folder, which keeps it and its blobs from collection.
