@@ -12,18 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxArgs bounds how much of a command line is read.
-const maxArgs = 4096
-
-// IsCut reports whether the program may have more arguments than Args.
-func (p Program) IsCut() bool { return len(strings.Join(p.Args, " ")) >= maxArgs-1 }
-
 // A rootFolder is the sandbox's root, opened from outside. It tells which file a path means to the programs inside.
 type rootFolder struct{ *os.File }
 
 // running describes the program that a process has just loaded. Its files are identified only if they will be judged.
 func (r rootFolder) running(pid int, judged bool) Program {
-	p := Program{PID: pid, Args: splitNul(readProc(pid, "cmdline", maxArgs))}
+	p := Program{PID: pid, Args: argumentsOf(pid)}
 	if !judged {
 		return p
 	}
@@ -214,7 +208,7 @@ func readString(tid int, address uint64) string {
 	return string(text)
 }
 
-// readProc is one open, read and close: it runs at every exec.
+// readProc is one open, read and close: it can run at every exec.
 func readProc(pid int, name string, limit int) []byte {
 	fd, err := unix.Open(procPath(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -224,10 +218,6 @@ func readProc(pid int, name string, limit int) []byte {
 	buffer := make([]byte, limit)
 	n, _ := unix.Read(fd, buffer)
 	return buffer[:max(n, 0)]
-}
-
-func splitNul(data []byte) []string {
-	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
 }
 
 // Surroundings returns the environment and folder of a program, while Chain.Exec holds it.

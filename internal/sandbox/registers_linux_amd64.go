@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"unsafe"
+
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/sys/unix"
 )
@@ -21,4 +23,11 @@ func replaceCall(tid int, number, value int64) error {
 		registers.Rdi = uint64(value)
 	}
 	return unix.PtraceSetRegs(tid, &registers)
+}
+
+// currentCall returns the number of the system call that a stopped thread is in, or -1.
+func currentCall(tid int) (int32, error) {
+	var number uint64
+	err := ptraceAt(unix.PTRACE_PEEKUSR, tid, unsafe.Offsetof(unix.PtraceRegs{}.Orig_rax), unsafe.Pointer(&number))
+	return int32(number), err
 }

@@ -20,13 +20,19 @@ func replaceCall(tid int, number, value int64) error {
 	if err := unix.PtraceSetRegs(tid, &registers); err != nil {
 		return err
 	}
-	const systemCallRegister = 0x404 // NT_ARM_SYSTEM_CALL
 	call := int32(number)
-	vector := unix.Iovec{Base: (*byte)(unsafe.Pointer(&call)), Len: 4}
-	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SETREGSET, uintptr(tid),
-		systemCallRegister, uintptr(unsafe.Pointer(&vector)), 0, 0)
-	if errno != 0 {
-		return errno
-	}
-	return nil
+	return callRegister(unix.PTRACE_SETREGSET, tid, &call)
+}
+
+// currentCall returns the number of the system call that a stopped thread is in, or -1.
+func currentCall(tid int) (number int32, err error) {
+	err = callRegister(unix.PTRACE_GETREGSET, tid, &number)
+	return number, err
+}
+
+// callRegister reads or writes the register that holds a system call's number.
+func callRegister(request, tid int, number *int32) error {
+	const systemCallRegister = 0x404 // NT_ARM_SYSTEM_CALL
+	vector := unix.Iovec{Base: (*byte)(unsafe.Pointer(number)), Len: 4}
+	return ptraceAt(request, tid, systemCallRegister, unsafe.Pointer(&vector))
 }

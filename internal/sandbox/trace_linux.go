@@ -18,9 +18,6 @@ const (
 
 	// A child whose parent was killed mid-fork is never claimed, and has no chain to run under.
 	unclaimedAfter = 5 * time.Second
-
-	// A fork is soon followed by several stops, and waking an idle processor takes longer than handling one.
-	pollAfterFork = 2 * time.Millisecond
 )
 
 // A tracer follows forks, execs and connects. Reads and writes never stop at it.
@@ -56,9 +53,9 @@ func newTracer(s *Sandbox, command int, allowed map[uint32]bool) *tracer {
 func (t *tracer) run() {
 	// Seizing, unlike PTRACE_TRACEME, leaves job control working.
 	t.seized <- ptrace(unix.PTRACE_SEIZE, t.command, traceOptions)
-	var pollUntil time.Time
+	var waiting events
 	for {
-		tid, status, err := nextEvent(pollUntil)
+		tid, status, err := waiting.next()
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
@@ -66,24 +63,12 @@ func (t *tracer) run() {
 			return
 		}
 		if event := status >> 16; event == unix.PTRACE_EVENT_FORK || event == unix.PTRACE_EVENT_VFORK {
-			pollUntil = time.Now().Add(pollAfterFork)
+			waiting.forked(time.Now())
 		}
 		t.mu.Lock()
 		t.handle(tid, status)
 		t.mu.Unlock()
 	}
-}
-
-func nextEvent(pollUntil time.Time) (tid int, status unix.WaitStatus, err error) {
-	const ownTracees = unix.WALL | unix.WNOTHREAD
-	for time.Now().Before(pollUntil) {
-		if tid, err = unix.Wait4(-1, &status, ownTracees|unix.WNOHANG, nil); tid != 0 {
-			return tid, status, err
-		}
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // on a busy machine, the tracees come first
-	}
-	tid, err = unix.Wait4(-1, &status, ownTracees, nil)
-	return tid, status, err
 }
 
 // finish waits for the last exits to be reported, and then silences the tracer.
@@ -170,8 +155,7 @@ func (t *tracer) forked(tid int, parent *task) {
 		return
 	}
 	// Its exit can be reported first, and then there is nothing left to wait for.
-	var info unix.Siginfo
-	if unix.Waitid(unix.P_PID, id, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) != nil {
+	if !isAwaited(id) {
 		return
 	}
 	child := &task{chain: parent.chain}
@@ -234,26 +218,33 @@ func (t *tracer) replace(tid int, number, value int64) {
 	}
 }
 
-// A systemCall is the kernel's ptrace_syscall_info at an entry or seccomp stop.
+// A systemCall is the kernel's ptrace_syscall_info at an entry or seccomp stop. At any other, it has only arch and stack.
 type systemCall struct {
 	op     uint8
-	_      [23]byte
+	_      [3]byte
+	arch   uint32
+	_      uint64
+	stack  uint64
 	number uint64
 	args   [6]uint64
 	_      uint64
 }
 
 func stoppedCall(tid int) (call systemCall, err error) {
-	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(tid), unsafe.Sizeof(call),
-		uintptr(unsafe.Pointer(&call)), 0, 0)
-	if errno != 0 {
-		return call, errno
-	}
-	return call, nil
+	err = ptraceAt(unix.PTRACE_GET_SYSCALL_INFO, tid, unsafe.Sizeof(call), unsafe.Pointer(&call))
+	return call, err
 }
 
 func ptrace(request, tid int, data uintptr) error {
 	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), 0, data, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// ptraceAt is ptrace for a request that reads or fills in a value.
+func ptraceAt(request, tid int, address uintptr, value unsafe.Pointer) error {
+	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), address, uintptr(value), 0, 0); errno != 0 {
 		return errno
 	}
 	return nil
