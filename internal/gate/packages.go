@@ -138,6 +138,12 @@ func (d *delivery) index(ctx context.Context) (ecosystem.Document, error) {
 
 const opaque = "application/octet-stream"
 
+// heldContent is in memory, and knows the quickest way to send all of itself.
+type heldContent interface {
+	Size() int64
+	Send(w io.Writer)
+}
+
 func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType string, content io.ReadSeeker) error {
 	if algorithm, wanted := checksums[d.ask.Checksum]; wanted {
 		h := algorithm.New()
@@ -153,10 +159,10 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 	}
 	// ServeContent would copy it in pieces.
 	wantsWhole := r.Method == http.MethodGet && r.Header["Range"] == nil && r.Header["If-None-Match"] == nil
-	if held, inMemory := content.(interface{ Bytes() []byte }); inMemory && wantsWhole {
-		w.Header().Set("Content-Length", strconv.Itoa(len(held.Bytes())))
+	if held, inMemory := content.(heldContent); inMemory && wantsWhole {
+		w.Header().Set("Content-Length", strconv.FormatInt(held.Size(), 10))
 		w.Header().Set("Accept-Ranges", "bytes")
-		_, _ = w.Write(held.Bytes()) // a client that left needs no answer
+		held.Send(w)
 		return nil
 	}
 	http.ServeContent(w, r, "", time.Time{}, content)

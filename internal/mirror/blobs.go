@@ -33,6 +33,8 @@ type blobs struct {
 	local  *treestore.Store
 	shared objects.Store
 	stats  *stats
+	// paging has artifacts held in pages, which is no gain where they must be encrypted.
+	paging bool
 
 	loading singleflight.Group
 	mu      sync.RWMutex
@@ -44,8 +46,11 @@ type blobs struct {
 
 // A verified is an artifact's bytes or, for a large one, the file as it was when it was hashed.
 type verified struct {
-	etag    string
+	etag string
+	// size is what it takes of heldBudget, in content or in pages.
+	size    int
 	content []byte
+	pages   *pages
 	path    string
 	state   fileState
 	// shareAt is when to repeat its upload, or nil.
@@ -68,16 +73,27 @@ type inMemory struct {
 	*verified
 }
 
-func (v *verified) ETag() string  { return v.etag }
-func (m *inMemory) Bytes() []byte { return m.content }
-func (*inMemory) Close() error    { return nil }
+func (v *verified) ETag() string { return v.etag }
+func (*inMemory) Close() error   { return nil }
+
+// Send writes the whole artifact as a reply's body.
+func (m *inMemory) Send(w io.Writer) {
+	_, _ = w.Write(m.content) // a client that left needs no answer
+}
 
 type onDisk struct {
 	*os.File
 	*verified
 }
 
+// open returns nil if the artifact must be loaded again.
 func (v *verified) open() io.ReadSeekCloser {
+	if v.pages != nil {
+		if !v.pages.acquire() {
+			return nil
+		}
+		return &inPages{SectionReader: *io.NewSectionReader(v.pages.file, 0, int64(v.size)), verified: v}
+	}
 	if v.path == "" {
 		opened := &inMemory{verified: v}
 		opened.Reset(v.content)
@@ -105,13 +121,16 @@ func (b *blobs) open(ctx context.Context, fetcher *fetch.Fetcher, m proof, p man
 	load := func() <-chan singleflight.Result {
 		return b.loading.DoChan(string(p.Digest), func() (any, error) { return b.load(context.WithoutCancel(ctx), fetcher, m, p) })
 	}
-	for range 3 {
+	for changes := 0; changes < 3; {
 		if known != nil {
 			if opened := known.open(); opened != nil {
 				if at := known.shareAt.Load(); at != nil && time.Now().After(*at) && known.shareAt.CompareAndSwap(at, nil) {
 					load() // in the background
 				}
 				return opened, nil
+			}
+			if known.pages == nil { // pages were only dropped to make room
+				changes++
 			}
 		}
 		select {
@@ -153,9 +172,16 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, pinning proof,
 	v := &verified{etag: `"` + string(p.Digest) + `"`, path: file.Name(), state: stateOf(file)}
 	if info.Size() <= maxHeld {
 		v.path = ""
-		v.content = make([]byte, info.Size())
+		v.size = int(info.Size())
+		v.content = make([]byte, v.size)
 		if _, err := io.ReadFull(file, v.content); err != nil {
 			return nil, err
+		}
+		if b.paging && v.size >= minPaged {
+			v.pages = newPages(v.content)
+		}
+		if v.pages != nil {
+			v.content = nil
 		}
 	}
 	if shared = shared || b.share(ctx, p.Digest, io.NewSectionReader(file, 0, info.Size())); !shared {
@@ -207,17 +233,19 @@ func (b *blobs) remember(d manifest.Digest, v *verified, shared bool) {
 	defer b.mu.Unlock()
 	b.inShared[d] = shared
 	if before := b.known[d]; before != nil {
-		b.held -= len(before.content)
+		b.held -= before.size
+		before.pages.release()
 	}
 	for other, kept := range b.known {
-		if b.held+len(v.content) <= heldBudget {
+		if b.held+v.size <= heldBudget {
 			break
 		}
 		if kept.path == "" && other != d {
 			delete(b.known, other)
-			b.held -= len(kept.content)
+			b.held -= kept.size
+			kept.pages.release()
 		}
 	}
 	b.known[d] = v
-	b.held += len(v.content)
+	b.held += v.size
 }

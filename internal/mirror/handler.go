@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -22,15 +21,10 @@ import (
 // A client that takes less than this is cut off.
 const slowestBytesPerSecond = 16 << 10
 
-// firstWrite is the size of net/http's buffer.
-const firstWrite = 4 << 10
-
-type connKey struct{}
-
 // An exchange is one request and what became of it. It is the gate's Client.
 type exchange struct {
 	http.ResponseWriter
-	conn                    *net.TCPConn // nil under TLS
+	conn                    *plainConn // nil under TLS
 	ecosystem, client, purl string
 	holder                  *holder
 	proxied                 string // the address that a proxy's client asked for
@@ -57,12 +51,21 @@ func (e *exchange) allow(size int64) {
 func (e *exchange) Write(p []byte) (int, error) {
 	e.allow(int64(len(p)))
 	if e.conn != nil && e.sent == 0 && len(p) > firstWrite {
-		cork(e.conn, true)
-		defer cork(e.conn, false)
+		e.conn.more = true
+		defer func() { e.conn.more = false }() // the body of a reply to HEAD is never written
 	}
 	n, err := e.ResponseWriter.Write(p)
 	e.sent += int64(n)
 	return n, err
+}
+
+// sendHead sends the headers ahead of a body of that size, which must follow at once. net/http would copy its start to join them.
+func (e *exchange) sendHead(size int64) {
+	e.allow(size)
+	if e.conn != nil {
+		e.conn.more = true
+		_ = http.NewResponseController(e.ResponseWriter).Flush() // the body then fails too
+	}
 }
 
 // ReadFrom lets a file go out by sendfile.
@@ -117,7 +120,7 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer m.stats.inFlight.Add(-1)
 	sender := cmp.Or(m.tokens.Load().holder(r), m.stranger)
 	e := &exchange{ResponseWriter: w, client: sender.name, holder: sender, status: http.StatusOK}
-	e.conn, _ = r.Context().Value(connKey{}).(*net.TCPConn)
+	e.conn, _ = r.Context().Value(connKey{}).(*plainConn)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch {
 	case e.client == "" && !m.Anonymous && r.Method == http.MethodConnect:

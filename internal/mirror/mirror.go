@@ -93,6 +93,7 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 	m := &server{Options: o, session: s, stats: &stats{counters: map[series]int64{}}, log: newAccessLog(o.AccessLog)}
 	m.ledger = newLedger()
 	m.blobs = &blobs{local: s.Store, stats: m.stats, known: map[manifest.Digest]*verified{}, inShared: map[manifest.Digest]bool{}}
+	m.blobs.paging = o.Cert == ""
 	m.webhook = webhook.New(s, o.AdmissionAudit)
 	if o.Store != "" && !s.Offline {
 		if m.blobs.shared, err = objects.Open(s.Project.Locate(o.Store)); err != nil {
@@ -146,6 +147,8 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 			MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return m.certificate.Load(), nil },
 		})
+	} else {
+		listener = plainListener{listener}
 	}
 	s.UI.Notice("serving %s at %s://%s", text.Count(m.shelf.Load().served, "manifest"), scheme, listener.Addr())
 	return m.run(ctx, listener)
@@ -154,10 +157,8 @@ func Serve(ctx context.Context, s *session.Session, o Options) (err error) {
 func (m *server) run(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler: m, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, conn)
-		},
-		ErrorLog: log.New(io.Discard, "", 0), // a scanner's failed handshakes are no news
+		ConnContext: withConn,
+		ErrorLog:    log.New(io.Discard, "", 0), // a scanner's failed handshakes are no news
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()

@@ -1,21 +1,14 @@
 package mirror
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"io"
-	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/provgate/provgate/internal/text"
 )
 
 const recentRefusals = 50
@@ -84,45 +77,4 @@ func (s *stats) write(w http.ResponseWriter, current *shelf) {
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 	_, _ = w.Write(out) // a client that left needs no answer
-}
-
-// An accessLog writes one JSON object for each request, in batches.
-type accessLog struct {
-	mu      sync.Mutex
-	out     *bufio.Writer
-	handler slog.Handler
-}
-
-func newAccessLog(w io.Writer) *accessLog {
-	l := &accessLog{out: bufio.NewWriterSize(w, 64<<10)}
-	l.handler = slog.NewJSONHandler(l, nil)
-	return l
-}
-
-// Write keeps what a client sent from steering the terminal that shows the log. slog writes whole records.
-func (l *accessLog) Write(record []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, err := l.out.Write(text.JSON(record))
-	return len(record), err
-}
-
-func (l *accessLog) flush() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_ = l.out.Flush() // a log that cannot be written stops no delivery
-}
-
-func (l *accessLog) write(r *http.Request, e *exchange, started time.Time) {
-	record := slog.NewRecord(started, slog.LevelInfo, "request", 0)
-	record.AddAttrs(slog.String("remote", r.RemoteAddr), slog.String("client", e.client), slog.String("method", r.Method),
-		slog.String("path", r.URL.Path),
-		slog.Int("status", e.status), slog.Int64("bytes", e.sent), slog.Int64("micros", time.Since(started).Microseconds()))
-	if e.purl != "" {
-		record.AddAttrs(slog.String("purl", e.purl))
-	}
-	if e.refusal != nil {
-		record.AddAttrs(slog.String("reason", strings.ToValidUTF8(e.refusal.Error(), "?")))
-	}
-	_ = l.handler.Handle(context.Background(), record)
 }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package mirror
-
-import "net"
-
-func cork(*net.TCPConn, bool) {}
