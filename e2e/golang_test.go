@@ -32,15 +32,15 @@ func (w *world) goModule(dir, sums string, paths ...string) {
 	w.write(dir+"/main.go", source)
 }
 
-const listModules = `cd "$(go env GOMODCACHE)" && find . -type f ! -name list ! -name '*.lock' ! -name lock ! -name '*.info' -exec sha256sum {} + | LC_ALL=C sort`
+const listGoModules = `cd "$(go env GOMODCACHE)" && find . -type f ! -name list ! -name '*.lock' ! -name lock ! -name '*.info' -exec sha256sum {} + | LC_ALL=C sort`
 
 func TestGoModuleCacheEqualsGos(t *testing.T) {
 	w := goWorld(t)
 	w.goModule(".", w.public.Module(release{Name: "lib.test/left", Files: map[string]string{"Deep/file.txt": "x"}}), "lib.test/left")
 	w.sh("go list -deps . && go mod verify && go mod download && go list -m all").ok().prints("lib.test/left v1.0.0", "all modules verified").says("1 new")
 	w.sh(`touch "$(go env GOMODCACHE)/x"`).fails().says("Read-only")
-	w.write(w.root+"/mounted", w.sh(listModules).ok().prints("Deep/file.txt").stdout)
-	w.write(w.root+"/downloaded", w.host("sh", "-c", "go mod download && "+listModules).ok().stdout)
+	w.write(w.root+"/mounted", w.sh(listGoModules).ok().prints("Deep/file.txt").stdout)
+	w.write(w.root+"/downloaded", w.host("sh", "-c", "go mod download && "+listGoModules).ok().stdout)
 	w.host("diff", w.root+"/downloaded", w.root+"/mounted").ok()
 }
 
