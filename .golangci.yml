@@ -31,6 +31,7 @@ linters:
         - (*os.File).Close
         - (*os.Root).Close
         - (net.Conn).Close
+        - (*net.conn).Close
         - (net.Listener).Close
         - (*github.com/provgate/provgate/internal/treestore.Snapshot).Close
         - (*github.com/provgate/provgate/snapshots.Snapshot).Close

@@ -48,3 +48,15 @@ func TestEitherBuildChecksSignaturesWithNoOtherFile(t *testing.T) {
 		n.host(bin+"/made", "version").prints("+" + strings.TrimSpace(string(head)))
 	}
 }
+
+// The second program then starts beside a traced sandbox, and is still there when the sandbox ends.
+func TestAttestationIsCheckedWhileASandboxRuns(t *testing.T) {
+	n := addingWorld(t).notary().trust("")
+	n.release("attested", "1.0.0", acme)
+	s := n.screen()
+	s.enterShell("")
+	s.press("npm install attested; echo status=$?\r", "1 attested", question)
+	s.press("y\r", "status=0", "box> ")
+	s.press("exit 7\r", "host> ")
+	s.press("echo ended=$?\r", "ended=7")
+}
