@@ -12,6 +12,7 @@ import (
 	"github.com/provgate/provgate/internal/prepare"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/shim"
 )
 
 // A global is a command such as npm install -g. provgate carries it out itself, with launchers in place of the tools' files.
@@ -79,6 +80,11 @@ func (g *global) subjects() (tools [][]ecosystem.Specifier, err error) {
 }
 
 func (g *global) remove(name string) error {
+	folder, err := shim.LockFolder(g.launchers.dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
 	removed, err := g.launchers.remove(name, nil)
 	if err == nil {
 		g.session.UI.Notice("removed %s", strings.Join(removed, ", "))
@@ -107,12 +113,17 @@ func (g *global) install(ctx context.Context, packages []ecosystem.Specifier, ho
 		return err
 	}
 	defer trees.Close()
+	folder, err := shim.LockFolder(g.launchers.dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
 	programs := g.free(name, slices.Sorted(maps.Keys(t.programs(trees[0]))))
 	if len(programs) == 0 {
 		return problem.Fail("%s has no program that can go on PATH", t.lock.File)
 	}
 	for _, program := range programs {
-		if err := g.launchers.write(program, packages); err != nil {
+		if err := g.launchers.write(folder, program, packages); err != nil {
 			return err
 		}
 	}

@@ -9,10 +9,10 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
+	"github.com/provgate/provgate/internal/shim"
 )
 
 // launchers are the scripts that stand for one ecosystem's tools, beside the shims. They are the only record of what is installed.
@@ -71,11 +71,11 @@ func (l launchers) isTaken(program, owner string) bool {
 }
 
 // write names no file of the tool, so that each start verifies its approval anew.
-func (l launchers) write(program string, packages []ecosystem.Specifier) error {
+func (l launchers) write(folder *shim.Folder, program string, packages []ecosystem.Specifier) error {
 	command := l.ecosystem.Traits().Standalone.Command(ecosystem.Texts(packages), program)
 	command[0] = filepath.Join(l.dir, command[0]) // that shim also opens a server's ports
 	script := fmt.Appendf(nil, "%s%s\nexec %s \"$@\"\n", l.head(), ecosystem.ToolName(packages), shellescape.QuoteCommand(command))
-	return durable.WriteFile(filepath.Join(l.dir, program), script, 0o755)
+	return folder.WriteProgram(program, script)
 }
 
 // remove takes away those of the package owner that are not to be kept, and returns their names.

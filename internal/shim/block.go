@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/text"
 )
@@ -117,5 +116,5 @@ func rewrite(path, content string) error {
 	if err := unix.Access(path, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return durable.WriteFile(path, []byte(content), 0o644)
+	return replaceFile(path, []byte(content), 0o644)
 }

@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,8 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/statedir"
 )
@@ -36,15 +36,13 @@ func Link() (folder string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(folder, 0o700); err != nil {
+	locked, err := LockFolder(folder)
+	if err != nil {
 		return "", err
 	}
+	defer locked.Close()
 	for _, name := range names {
-		link := filepath.Join(folder, name)
-		if _, err := os.Lstat(link); err == nil && !isOurs(link) {
-			continue
-		}
-		if err := renameio.Symlink(self, link); err != nil {
+		if err := locked.link(name, self); err != nil {
 			return "", err
 		}
 	}
@@ -71,17 +69,33 @@ func Remove() (change Change, err error) {
 	if change.Folder, err = findFolder(); err != nil {
 		return change, err
 	}
+	if change.Kept, err = unlink(change.Folder); err != nil {
+		return change, err
+	}
+	change.Edited, err = editShellFiles(func(f shellFile) (bool, error) { return removeBlock(f.path) })
+	return change, err
+}
+
+// unlink removes the shims, and returns the other commands.
+func unlink(folder string) (kept []string, err error) {
+	lock, err := durable.Lock(folder, durable.Exclusive)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	sweep(folder)
 	for _, name := range names {
-		if link := filepath.Join(change.Folder, name); isOurs(link) {
-			if err := os.Remove(link); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return change, err
+		if link := filepath.Join(folder, name); isOurs(link) {
+			if err := os.Remove(link); err != nil {
+				return nil, err
 			}
 		}
 	}
-	change.Kept = others(change.Folder)
-	_ = os.Remove(change.Folder) // only an empty one goes
-	change.Edited, err = editShellFiles(func(f shellFile) (bool, error) { return removeBlock(f.path) })
-	return change, err
+	kept = others(folder)
+	_ = os.Remove(folder) // only an empty one goes
+	return kept, nil
 }
 
 func editShellFiles(edit func(shellFile) (changed bool, err error)) (edited []string, err error) {
@@ -89,8 +103,16 @@ func editShellFiles(edit func(shellFile) (changed bool, err error)) (edited []st
 	if err != nil {
 		return nil, err
 	}
+	home, _ := os.UserHomeDir() // shellFiles has found it
+	lock, err := durable.LockDir(home, durable.Exclusive)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
 	var problems problem.List
 	for _, f := range files {
+		target, _ := filepath.EvalSymlinks(f.path) // it may not exist yet
+		sweep(filepath.Dir(cmp.Or(target, f.path)))
 		changed, err := edit(f)
 		if err != nil {
 			problems = append(problems, problem.Fail("%s is left as it was: %w", f.path, err).
@@ -129,7 +151,8 @@ func isOurs(link string) bool {
 func others(folder string) (kept []string) {
 	entries, _ := os.ReadDir(folder) // there may be none
 	for _, entry := range entries {
-		if !slices.Contains(names, entry.Name()) || !isOurs(filepath.Join(folder, entry.Name())) {
+		isShim := slices.Contains(names, entry.Name()) && isOurs(filepath.Join(folder, entry.Name()))
+		if !isShim && entry.Name() != stagingName {
 			kept = append(kept, entry.Name())
 		}
 	}
