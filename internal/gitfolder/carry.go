@@ -36,6 +36,11 @@ type carrier struct {
 
 // carry changes nothing that the run left as it found it. It may be repeated after a crash.
 func (f *folder) carry(end state) (err error) {
+	turn, err := f.awaitTurn()
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
 	c := &carrier{folder: f, end: end}
 	if c.now, c.elsewhere, err = f.host.refs(); err != nil {
 		return err
@@ -83,6 +88,11 @@ func (c *carrier) keepIf(why error, name, object string) {
 	}
 	ref := keptRefs + filepath.Base(c.dir) + "/" + name
 	c.kept = append(c.kept, name)
+	// That is no reason to leave it out for good.
+	if isFullDisk(why) {
+		c.failure = errors.Join(c.failure, why)
+		return
+	}
 	if _, err := c.host.git("update-ref", "--no-deref", ref, object); err != nil {
 		c.failure = errors.Join(c.failure, err)
 		return
@@ -105,8 +115,7 @@ func (c *carrier) moveRef(ref, object string) error {
 	if err := c.inspectCommits(object); err != nil {
 		return err
 	}
-	_, err := c.host.git("update-ref", "--no-deref", "-m", reason, ref, object, old)
-	return err
+	return c.host.insist("update-ref", "--no-deref", "-m", reason, ref, object, old)
 }
 
 // moveHead fails unless the repository ends up with the run's HEAD, which is what the run's index goes with.
@@ -130,14 +139,12 @@ func (c *carrier) moveHead() error {
 				return err
 			}
 		}
-		_, err = c.host.git("symbolic-ref", "-m", reason, "HEAD", head)
-		return err
+		return c.host.insist("symbolic-ref", "-m", reason, "HEAD", head)
 	}
 	if err := c.inspectCommits(head); err != nil {
 		return err
 	}
-	_, err = c.host.git("update-ref", "--no-deref", "-m", reason, "HEAD", head)
-	return err
+	return c.host.insist("update-ref", "--no-deref", "-m", reason, "HEAD", head)
 }
 
 // moveIndex keeps what the user has staged meanwhile, and fails if that is in the way.
@@ -150,8 +157,7 @@ func (c *carrier) moveIndex() error {
 	if now, err := c.host.git("write-tree"); err == nil && now == c.start.Index {
 		trees = trees[1:]
 	}
-	_, err := c.host.git(append([]string{"read-tree", "-m", "-i", "--no-recurse-submodules"}, trees...)...)
-	return err
+	return c.host.insist(append([]string{"read-tree", "-m", "-i", "--no-recurse-submodules"}, trees...)...)
 }
 
 func (c *carrier) moveStash() {
@@ -164,7 +170,7 @@ func (c *carrier) moveStash() {
 		}
 		err := c.inspectCommits(entry.Commit)
 		if err == nil {
-			_, err = c.host.git("stash", "store", "--quiet", "--message="+entry.Message, entry.Commit)
+			err = c.host.insist("stash", "store", "--quiet", "--message="+entry.Message, entry.Commit)
 		}
 		c.keepIf(err, fmt.Sprintf("stash/%d", i), entry.Commit)
 	}

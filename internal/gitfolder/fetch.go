@@ -49,6 +49,7 @@ func (f *folder) fetch() (end state, err error) {
 		return end, err
 	}
 	defer w.Close()
+	defer func() { err = f.orFullDisk(err) }() // while the report still takes its room
 	report, err := os.Create(w.Work + "/report")
 	if err != nil {
 		return end, err

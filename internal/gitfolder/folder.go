@@ -99,13 +99,19 @@ func open(s *session.Session, profile policy.Profile, repository project.OwnRepo
 	if f.lock, err = durable.LockDir(f.dir, durable.Exclusive); err != nil {
 		return nil, err
 	}
-	if err := f.seed(); err != nil {
+	if err := f.orFullDisk(f.seed()); err != nil {
 		return nil, errors.Join(err, durable.RemoveAll(f.dir), f.lock.Close())
 	}
 	return f, nil
 }
 
 func (f *folder) git() string { return filepath.Join(f.dir, "git") }
+
+// awaitTurn keeps other runs from reading or changing the repository until the result is closed.
+// Carrying takes several of git's commands, and between them a branch, the index and the stash do not agree.
+func (f *folder) awaitTurn() (*os.File, error) {
+	return durable.LockDir(f.session.Dirs.GitFolders(f.host.Common), durable.Exclusive)
+}
 
 // takeUp finishes for an earlier run. A folder that still cannot be read is put aside, so that it stops no further run.
 func (f *folder) takeUp() error {
@@ -119,6 +125,13 @@ func (f *folder) takeUp() error {
 	f.used = true
 	if err = json.Unmarshal(raw, &f.start); err == nil {
 		err = f.finish()
+		// After a crash, that was only the first try.
+		if err != nil && !errors.Is(err, errUnfinished) {
+			err = f.finish()
+		}
+	}
+	if isFullDisk(err) {
+		return f.notCarried(err)
 	}
 	if err == nil || errors.Is(err, errUnfinished) {
 		return err
@@ -154,7 +167,7 @@ func (f *folder) finish() error {
 	if err != nil {
 		return err
 	}
-	if err := f.carry(end); err != nil {
+	if err := f.orFullDisk(f.carry(end)); err != nil {
 		return err
 	}
 	return f.remove()

@@ -69,6 +69,16 @@ func (h host) withIndex(file string) host {
 
 func (h host) git(args ...string) (string, error) { return h.feed(nil, args...) }
 
+// insist runs a command that is safe to repeat, and gives it a second chance. An editor's git often holds a lock for a moment.
+func (h host) insist(args ...string) error {
+	_, err := h.git(args...)
+	if err != nil {
+		time.Sleep(200 * time.Millisecond)
+		_, err = h.git(args...)
+	}
+	return err
+}
+
 // feed runs git with an input, and returns its output without the last line break.
 func (h host) feed(input io.Reader, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -78,7 +88,8 @@ func (h host) feed(input io.Reader, args ...string) (string, error) {
 	cmd.Stdin = input
 	output, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("git %s: %w: %.300s", args[0], err, strings.TrimSpace(string(exit.Stderr)))
+		said := strings.TrimSpace(string(exit.Stderr))
+		err = blamed(fmt.Errorf("git %s: %w: %.300s", args[0], err, said), said)
 	}
 	return strings.TrimSuffix(string(output), "\n"), err
 }

@@ -21,6 +21,11 @@ var mergeFiles = []string{"MERGE_HEAD", "MERGE_MODE", "MERGE_MSG"}
 
 // seed fills a fresh folder from the project's repository.
 func (f *folder) seed() (err error) {
+	turn, err := f.awaitTurn()
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
 	h := f.host
 	f.start = start{Version: startVersion, Hook: h.committing, Merging: filetree.Exists(h.Own + "/MERGE_HEAD")}
 	f.start.Stash = h.stash()
