@@ -5,7 +5,9 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -162,9 +164,23 @@ func (v *surveyor) build(ctx context.Context, t *task, memory *memory, tally Tal
 			outcome.Paths = append(outcome.Paths, difference.Path)
 		}
 	}
+	if blamesTheDisk(rebuilt.Failure) {
+		t.session.UI.Notice("%s: its build reports %v; make room, and it is tried again next time", t.Package, syscall.ENOSPC)
+		return outcome, nil
+	}
 	// What failed before it had a commit cost no build, and may be the network's fault.
 	if outcome.Commit == "" || t.session.Offline {
 		return outcome, nil
 	}
 	return outcome, memory.keep(outcome, tally.Demand.Source(), tally.Key)
+}
+
+// blamesTheDisk goes by words, since the disk has room again once the build's files are gone.
+// A package that says them falsely gains only that it is built again.
+func blamesTheDisk(failure *Failure) bool {
+	if failure == nil {
+		return false
+	}
+	said := strings.ToLower(failure.Cause + strings.Join(failure.Output, "\n"))
+	return strings.Contains(said, syscall.ENOSPC.Error()) || strings.Contains(said, syscall.EDQUOT.Error())
 }

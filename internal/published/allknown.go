@@ -97,6 +97,8 @@ func (t *task) byEvidence(ctx context.Context, tally Tally) (outcome Outcome, kn
 	}
 	links, _ := verify.KeptLinks(t.session, t.Digest) // they have just been counted
 	for _, link := range links {
+		// A crash may have left it under only some of its digests. If this fails too, the next run tries again.
+		_ = verify.KeepLink(t.session, link.File, link.Raw, link.Digests)
 		if verify.RebuildEvidence(link) != best {
 			continue
 		}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto"
@@ -75,11 +76,16 @@ func Links(s *session.Session, file string, digest manifest.Digest) ([]*chain.Li
 	return KeptLinks(s, digest)
 }
 
-// KeepLink files a link under each of the artifact's digests.
+// KeepLink files a link under each of the artifact's digests that lacks it.
 func KeepLink(s *session.Session, name string, link []byte, digests []manifest.Digest) (err error) {
 	for _, digest := range digests {
-		if _, malformed := manifest.ParseDigest(string(digest)); malformed == nil {
-			err = cmp.Or(err, durable.WriteFile(filepath.Join(s.Dirs.Links(), digest.Hex(), chain.KeptName(name, link)), link, 0o644))
+		if _, malformed := manifest.ParseDigest(string(digest)); malformed != nil {
+			continue
+		}
+		file := filepath.Join(s.Dirs.Links(), digest.Hex(), chain.KeptName(name, link))
+		kept, _ := os.ReadFile(file) // it may be new
+		if !bytes.Equal(kept, link) {
+			err = cmp.Or(err, durable.WriteFile(file, link, 0o644))
 		}
 	}
 	return err
