@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/provgate/provgate/internal/durable"
 )
 
 const (
@@ -152,7 +154,10 @@ func (f sharedFolder) Put(_ context.Context, name string, content *io.SectionRea
 	if _, err := io.Copy(staged, content); err != nil {
 		return err
 	}
-	return staged.CloseAtomicallyReplace()
+	if err := staged.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return durable.SyncDir(string(f))
 }
 
 func (f sharedFolder) List(_ context.Context, prefix string, limit int) (files []Listed, err error) {

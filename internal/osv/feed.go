@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -128,7 +129,10 @@ func (f *Feed) refresh(ctx context.Context, fresh time.Duration) *outcome {
 	} else {
 		found = f.lookAtServer(ctx, fresh)
 	}
-	if found.err != nil {
+	switch {
+	case errors.Is(found.err, syscall.ENOSPC), errors.Is(found.err, syscall.EDQUOT):
+		found.err = problem.Fail("could not keep the advisories at %s: %w", f.place.Location, found.err)
+	case found.err != nil:
 		// Only the words are kept: whatever is wrong with a feed, it is no verdict on a package.
 		found.err = problem.Fail("could not check the advisories at %s: %s", f.place.Location, text.Line(found.err.Error())).
 			Hint("the policy names that feed; try again when it can be read, or change it: provgate policy edit")
