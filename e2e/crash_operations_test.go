@@ -4,24 +4,27 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/manifest"
 )
 
-// The kills add up to 200, not counting the last two operations'.
-var operations = []operation{
-	{"first approval", 50, 12, 0, func(w *world) ([]string, func(bool)) {
+var operations = slices.Concat(coreOperations, teamOperations, dailyOperations)
+
+// coreOperations write the store and the trust repository.
+var coreOperations = []operation{
+	{name: "first approval", prepare: func(w *world) ([]string, func(bool)) {
 		w.lockTiny()
 		return approveAll, w.approvedOrApprovable
 	}},
-	{"later approval", 30, 8, 0, func(w *world) ([]string, func(bool)) {
+	{name: "later approval", prepare: func(w *world) ([]string, func(bool)) {
 		w.lock(w.publish("earlier"))
 		w.pg(approveAll...).ok()
 		w.lockTiny()
 		return approveAll, w.approvedOrApprovable
 	}},
-	{"materialize", 36, 10, 0, func(w *world) ([]string, func(bool)) {
+	{name: "materialize", prepare: func(w *world) ([]string, func(bool)) {
 		w.lockTiny()
 		w.pg(approveAll...).ok()
 		w.pg(collectAll...).ok()
@@ -37,7 +40,7 @@ var operations = []operation{
 			w.host("sh", "-c", readTiny).ok().prints(tiny...)
 		}
 	}},
-	{"allow", 16, 5, 0, func(w *world) ([]string, func(bool)) {
+	{name: "allow", prepare: func(w *world) ([]string, func(bool)) {
 		w.lockTiny()
 		w.pg(approveAll...).ok()
 		allow := []string{"allow", "env:COLOUR"}
@@ -50,7 +53,7 @@ var operations = []operation{
 			w.pg("run", "--", "sh", "-c", "echo $COLOUR").ok().prints("green")
 		}
 	}},
-	{"revoke", 14, 5, 0, func(w *world) ([]string, func(bool)) {
+	{name: "revoke", prepare: func(w *world) ([]string, func(bool)) {
 		w.lockTiny()
 		w.pg(approveAll...).ok()
 		w.runsTiny()
@@ -63,7 +66,7 @@ var operations = []operation{
 			w.pg("allow", "env:COLOUR").ok()
 		}
 	}},
-	{"team approval", 28, 8, 0, func(w *world) ([]string, func(bool)) {
+	{name: "team approval", prepare: func(w *world) ([]string, func(bool)) {
 		member := w.leadTeam()
 		w.lockTiny()
 		return approveAll, func(done bool) {
@@ -73,7 +76,7 @@ var operations = []operation{
 			member.runsTiny()
 		}
 	}},
-	{"gc", 26, 2, 0, func(w *world) ([]string, func(bool)) {
+	{name: "gc", prepare: func(w *world) ([]string, func(bool)) {
 		w.lockTiny()
 		w.sh("cd; touch 1 2 3 4 5 6").ok()
 		return collectAll, func(bool) {
@@ -85,7 +88,7 @@ var operations = []operation{
 			w.host("sh", "-c", "cd $PROVGATE_HOME; find store homes throwaway -mindepth 2 ! -path 'store/unsynced/*'").never("store/", "homes/", "throwaway/")
 		}
 	}},
-	{"team rotation", 12, 4, 0, func(w *world) ([]string, func(bool)) {
+	{name: "team rotation", prepare: func(w *world) ([]string, func(bool)) {
 		member := w.leadTeam()
 		return []string{"trust", "rotate", "root", "--add", w.newKey("second")}, func(bool) {
 			w.pg("trust", "status").ok()
@@ -95,7 +98,7 @@ var operations = []operation{
 			member.host("sh", "-c", roots).ok().prints(w.host("sh", "-c", roots).ok().stdout)
 		}
 	}},
-	{"team creation", 8, 2, 32, func(w *world) ([]string, func(bool)) {
+	{name: "team creation", ending: 32, prepare: func(w *world) ([]string, func(bool)) {
 		create := []string{"trust", "init", w.root + "/www"}
 		return create, func(bool) { w.finishTeam(create) }
 	}},

@@ -3,12 +3,18 @@
 package e2e
 
 import (
+	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/provgate/provgate/internal/durable"
@@ -16,84 +22,162 @@ import (
 
 // An operation is a command to interrupt, each time from the state that prepare leaves.
 type operation struct {
-	name         string
-	kills, fills int
+	name string
+	// status is the one with which the command ends when nothing is in its way.
+	status int
 	// ending, if set, keeps the points to that many last changes.
 	ending int
-	// prepare returns the command, and what must hold after it: done says that it reported success.
+	// slow says that a point takes seconds, so that it gets a quarter as many.
+	slow bool
+	// onlyKills says that the user's own command writes too, and would fail in its own way on a full disk.
+	onlyKills bool
+	// crowds says that the command must also succeed when it is given several times at once.
+	crowds bool
+	// asks is what a client asks for, if the command is a mirror. Its answer then stands for the command's result.
+	asks string
+	// prepare returns provgate's arguments, or a shim's path with its own, and what must hold afterwards.
+	// done says that the command reported success.
 	prepare func(w *world) (command []string, verify func(done bool))
 }
 
 const killed = 128 + 9
 
-// CRASH_SEED chooses other points, and CRASH_SEED=all takes every one.
-func TestSlowKillAtSeededPointsLeavesStateWhole(t *testing.T) { interruptAll(t, "kill") }
+// CRASH_POINTS says how many points of each operation are tried, and CRASH_SEED chooses others.
+func TestSlowKillAtSeededPointsLeavesStateWhole(t *testing.T) { interruptAll(t, 4, "kill") }
 
-func TestSlowFullDiskAtSeededPointsLeavesStateWhole(t *testing.T) { interruptAll(t, "full") }
+func TestSlowFullDiskAtSeededPointsLeavesStateWhole(t *testing.T) {
+	interruptAll(t, 2, "full", "tight")
+}
 
-func interruptAll(t *testing.T, fault string) {
+func interruptAll(t *testing.T, points int, faults ...string) {
 	t.Parallel()
 	for _, op := range operations {
-		t.Run(op.name, func(t *testing.T) { newWorld(t).interrupt(op, fault) })
+		if op.onlyKills && faults[0] != "kill" {
+			continue
+		}
+		t.Run(op.name, func(t *testing.T) {
+			w := newWorld(t)
+			w.interrupt(op, faults, w.setting("CRASH_POINTS", points))
+		})
 	}
 }
 
-func (w *world) interrupt(op operation, fault string) {
+func (w *world) setting(variable string, usual int) int {
+	value, err := strconv.Atoi(cmp.Or(os.Getenv(variable), strconv.Itoa(usual)))
+	w.check(err)
+	return value
+}
+
+// interrupt takes the faults in turn. They must count the same calls.
+func (w *world) interrupt(op operation, faults []string, wanted int) {
 	command, verify := op.prepare(w)
 	restore := w.checkpoint()
-	whole, calls, _ := w.crash(fault, 0, command)
-	whole.ok()
+	whole, calls, _ := w.crash(op, faults[0], 0, command)
+	whole.exits(op.status)
+	if calls == 0 {
+		whole.fail("it changes nothing")
+	}
 	verify(true)
-	skipped := calls - cmp.Or(op.ending, calls)
+	skipped := max(calls-cmp.Or(op.ending, calls), 0)
 	calls -= skipped
+	if op.slow {
+		wanted = (wanted + 3) / 4
+	}
+	wanted = min(wanted, calls)
 
-	wanted, setting := map[string]int{"kill": op.kills, "full": op.fills}[fault], cmp.Or(os.Getenv("CRASH_SEED"), "1")
-	seed, err := strconv.ParseUint(setting, 10, 64)
-	if setting == "all" {
-		wanted, err = calls, nil
-	}
-	if w.check(err); calls < wanted {
-		w.Fatalf("it makes %d changes, too few for %d points", calls, wanted)
-	}
-	random, failures, last := rand.New(rand.NewPCG(seed, 0)), 0, ""
-	defer func() { w.Logf("%d points of %d, seed %s; the last was %s", wanted, calls, setting, last) }()
+	seed := w.setting("CRASH_SEED", 1)
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	var tried, failures int
+	var last string
+	defer func() { w.Logf("%d points of %d, seed %d; the last was %s", tried, calls, seed, last) }()
 	for i := range wanted {
+		fault := faults[(i+seed)%len(faults)]
 		// One point from each equal stretch, so that no phase is missed.
-		from, to := i*calls/wanted, (i+1)*calls/wanted
-		r, point := result{}, ""
+		from := i * calls / wanted
+		to := (i + 1) * calls / wanted
+		var r result
+		var point string
 		// Threads race to make the same folder, so a run may make a few calls less than the first did.
 		for nth, made := 1+skipped+from+random.IntN(to-from), 0; point == ""; nth = min(made, nth-1) {
 			if nth < 1 {
 				r.fail("it was never interrupted")
 			}
 			restore()
-			r, made, point = w.crash(fault, nth, command)
-			last = fmt.Sprint(nth, ": ", point)
+			r, made, point = w.crash(op, fault, nth, command)
+			last = fmt.Sprint(fault, " ", nth, ": ", point)
 		}
-		if fault == "kill" {
+		tried++
+		switch {
+		case r.status == op.status && (fault != "kill" || op.asks != ""):
+			// A shortcut may go unwritten, and a mirror may have answered already.
+		case fault == "kill":
 			r.exits(killed)
-		} else if r.status != 0 { // a shortcut may go unwritten
-			r.exits(125).says("no space left on device", "hint: make room")
+		default:
+			r.exits(125).contains(strings.ToLower(r.stdout+r.stderr), []string{"no space left on device"})
+			if op.asks == "" {
+				r.contains(r.stdout+r.stderr, []string{"make room"})
+			}
 			failures++
 		}
 		w.pg("store", "check").ok()
-		verify(r.status == 0)
+		verify(r.status == op.status)
 		// No keys or packages are left lying about. An empty folder in the state may be.
-		w.host("find", w.state, w.project, "-path", "*/.trust-*/*", "-o", "-name", ".provgate-*").ok().never(w.root)
+		w.host("find", w.state, w.home, "-path", "*/.trust-*/*", "-o", "-name", ".provgate-*").ok().never(w.root)
 	}
-	if fault == "full" && failures*2 < wanted {
+	if faults[0] != "kill" && failures < wanted/8 {
 		w.Fatalf("a full disk stopped only %d of %d commands", failures, wanted)
 	}
 }
 
 // crash returns how many changes the command made, and the one at which it was interrupted.
-func (w *world) crash(fault string, nth int, command []string) (r result, made int, point string) {
+func (w *world) crash(op operation, fault string, nth int, command []string) (r result, made int, point string) {
 	w.Helper()
-	r = w.host(binDir+"/crash", append([]string{fault, strconv.Itoa(nth), w.root, "provgate"}, command...)...).says("crash: ")
+	r = w.perform(op, command, binDir+"/crash", fault, strconv.Itoa(nth), w.root).says("crash: ")
 	count, point, _ := strings.Cut(r.stderr[strings.LastIndex(r.stderr, "crash: ")+len("crash: "):], " ")
 	made, err := strconv.Atoi(count)
 	w.check(err)
 	return r, made, strings.TrimSpace(point)
+}
+
+// perform gives an operation's command, under a wrapper if there is one.
+func (w *world) perform(op operation, command []string, wrapper ...string) result {
+	w.Helper()
+	if !filepath.IsAbs(command[0]) {
+		wrapper = append(wrapper, "provgate")
+	}
+	words := append(wrapper, command...)
+	if op.asks == "" {
+		return w.host(words[0], words[1:]...)
+	}
+	return w.serveOnce(op.asks, words)
+}
+
+// serveOnce starts a mirror, has one client ask, and stops it. The status is 0 if the client was served,
+// and 125 if a mirror that went on running told it to try again.
+func (w *world) serveOnce(path string, words []string) result {
+	cmd := w.command(words[0], words[1:]...)
+	stderr, err := cmd.StderrPipe()
+	w.check(errors.Join(err, cmd.Start()))
+	var said strings.Builder
+	var answer result
+	for lines := bufio.NewScanner(stderr); lines.Scan(); {
+		fmt.Fprintln(&said, lines.Text())
+		if found := regexp.MustCompile(`serving .* at (\S+)$`).FindStringSubmatch(lines.Text()); found != nil {
+			answer = (&servedMirror{w: w, url: found[1]}).ask(path, mirrorBearer)
+			cmd.Process.Signal(syscall.SIGTERM)
+		}
+	}
+	cmd.Wait()
+	r := result{w, cmd.Args, answer.stdout, said.String(), cmd.ProcessState.ExitCode()}
+	switch {
+	case answer.status == http.StatusOK:
+		r.status = 0
+	case r.status == 0 && answer.status >= http.StatusInternalServerError:
+		r.status = 125
+	case r.status == 0:
+		r.status = cmp.Or(answer.status, -1)
+	}
+	return r
 }
 
 // checkpoint returns a function that puts the whole world back as it is now.

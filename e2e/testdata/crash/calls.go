@@ -12,11 +12,15 @@ import (
 )
 
 // A call changes the file of the descriptor in argument fd or, if it is named, the one that the next argument names.
+// One of the older calls has no descriptor, and starts from the working folder.
 type call struct {
 	name             string
 	fd               int
 	named, takesRoom bool
 }
+
+// older holds the calls that the C library prefers where they exist. git makes them.
+var older = map[uint32]bool{}
 
 // calls holds those by which Go changes files.
 var calls = map[uint32]call{
@@ -42,9 +46,9 @@ func (r *request) changes() string {
 	if c.name == "create" && r.args[2]&(unix.O_CREAT|unix.O_TRUNC) == 0 {
 		return ""
 	}
-	link := fmt.Sprintf("/proc/%d/fd/%d", r.thread, int32(r.args[c.fd]))
-	if int32(r.args[c.fd]) == unix.AT_FDCWD {
-		link = fmt.Sprintf("/proc/%d/cwd", r.thread)
+	link := fmt.Sprintf("/proc/%d/cwd", r.thread)
+	if !older[r.number] && int32(r.args[c.fd]) != unix.AT_FDCWD {
+		link = fmt.Sprintf("/proc/%d/fd/%d", r.thread, int32(r.args[c.fd]))
 	}
 	path, _ := os.Readlink(link)
 	if !c.named {
@@ -63,7 +67,8 @@ func (r *request) changes() string {
 	path = filepath.Join(path, string(name))
 	// These fail and change nothing.
 	info, err := os.Lstat(path)
-	if (c.name == "mkdir" && err == nil) || (c.name == "remove" && (err != nil || info.IsDir() != (r.args[2] == unix.AT_REMOVEDIR))) {
+	removesFolder := !older[r.number] && r.args[2] == unix.AT_REMOVEDIR
+	if (c.name == "mkdir" && err == nil) || (c.name == "remove" && (err != nil || info.IsDir() != removesFolder)) {
 		return ""
 	}
 	return path

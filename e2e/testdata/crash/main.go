@@ -3,8 +3,10 @@
 // Command crash runs a program until its Nth system call that changes a file below DIR. There it kills
 // the program, or has that call and all later ones find the disk full. With N = 0 it only counts.
 //
-//	crash kill|full N DIR PROGRAM ARG...
+//	crash kill|full|tight N DIR PROGRAM ARG...
 //
+// A tight disk has room again as soon as something is removed, as a real one has when a program cleans up.
+// The calls of the program's children count too. They outlive a kill, and crash waits for them. It passes SIGTERM on.
 // Its last line on standard error is "crash: CALLS NAME PATH", with the Nth call if there was one.
 // The calls are stopped by a seccomp listener: unlike strace's -e inject, that counts across threads.
 package main
@@ -14,6 +16,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"strconv"
 	"strings"
@@ -48,7 +51,7 @@ func main() {
 	if os.Args[1] == "victim" {
 		becomeVictim(os.Args[2:])
 	}
-	full := os.Args[1] == "full"
+	fault := os.Args[1]
 	nth := must(strconv.Atoi(os.Args[2]))
 	dir := os.Args[3]
 	pair := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
@@ -56,7 +59,11 @@ func main() {
 	victim.Stdout = os.Stdout
 	victim.Stderr = os.Stderr
 	victim.ExtraFiles = []*os.File{os.NewFile(uintptr(pair[1]), "")}
+	must(0, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, unix.SIGTERM)
 	must(0, victim.Start())
+	go func() { victim.Process.Signal(<-stop) }()
 	victim.ExtraFiles[0].Close()
 	rights := make([]byte, unix.CmsgSpace(4))
 	_, _, _, _, err := unix.Recvmsg(pair[0], make([]byte, 1), rights, 0)
@@ -65,6 +72,8 @@ func main() {
 	var mu sync.Mutex
 	count := 0
 	point := ""
+	full := false
+	ended := make(chan struct{})
 	go func() {
 		for {
 			var r request
@@ -75,15 +84,21 @@ func main() {
 			c := calls[r.number]
 			path := r.changes()
 			answer := response{id: r.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-			counts := strings.HasPrefix(path, dir+"/") && (!full || c.takesRoom)
-			if counts && nth > 0 && count+1 >= nth {
-				if point == "" {
-					point = c.name + " " + path
-				}
-				answer = (response{id: r.id, errno: -int32(unix.ENOSPC)})
+			below := strings.HasPrefix(path, dir+"/")
+			counts := below && (fault == "kill" || c.takesRoom)
+			if counts && count+1 == nth && point == "" {
+				point = c.name + " " + path
+				full = fault != "kill"
 				if !full {
 					victim.Process.Kill()
+					<-ended
 				}
+			}
+			if below && fault == "tight" && c.name == "remove" {
+				full = false
+			}
+			if counts && full {
+				answer = response{id: r.id, errno: -int32(unix.ENOSPC)}
 			}
 			// A call that a signal has interrupted comes again.
 			if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) && counts {
@@ -93,6 +108,10 @@ func main() {
 		}
 	}()
 	victim.Wait()
+	close(ended)
+	for err = nil; err != unix.ECHILD; {
+		_, err = unix.Wait4(-1, nil, unix.WALL, nil)
+	}
 	mu.Lock()
 	fmt.Fprintln(os.Stderr, "crash:", count, point)
 	if status := victim.ProcessState.ExitCode(); status >= 0 {
