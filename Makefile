@@ -43,9 +43,12 @@ latest oldest:
 FUZZTIME ?= 2m
 FUZZ ?= .
 fuzz:
-	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' internal | sed 's|/[^/]*:func | |' | grep -E '$(FUZZ)' | { \
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' internal | sed 's|/[^/]*:func | |' | grep -E '$(FUZZ)' | LC_ALL=C sort | { \
 		while read -r package target; do \
-			echo "$$target"; go test -c -gcflags='./...=-d=libfuzzer' -o bin/fuzz.test ./$$package && \
+			if [ "$$package" != "$$compiled" ]; then \
+				compiled=$$package; rm -f bin/fuzz.test; go test -c -gcflags='./...=-d=libfuzzer' -o bin/fuzz.test ./$$package; \
+			fi; \
+			echo "$$target"; \
 			(cd $$package && $(CURDIR)/bin/fuzz.test -test.run '^$$' -test.fuzz "^$$target\$$" -test.fuzztime $(FUZZTIME) \
 				-test.fuzzminimizetime 10x -test.fuzzcachedir $(CURDIR)/bin/fuzz-corpus) || failed="$$failed $$target"; \
 		done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }; }

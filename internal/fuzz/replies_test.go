@@ -26,6 +26,7 @@ func registryAt(t testing.TB, name string) (source *reg.Registry, registry func(
 
 // fuzzReply serves each input at path, as the source's word on a name that has the versions 1.0.0 and 2.0.0.
 func fuzzReply(f *testing.F, name, path string, artifact ecosystem.Ask, seeds ...string) {
+	eco, _ := all.Named(name)
 	source, registry := registryAt(f, name)
 	source.Put("/config.json", []byte(`{"dl": "https://files.test/{prefix}/{crate}/{sha256-checksum}"}`))
 	index := ecosystem.Ask{Kind: ecosystem.Index, Name: artifact.Name, File: path[strings.LastIndex(path, "/")+1:]}
@@ -48,6 +49,11 @@ func fuzzReply(f *testing.F, name, path string, artifact ecosystem.Ask, seeds ..
 		})
 		if err != nil {
 			return err
+		}
+		if widen := eco.Traits().Stocking.Widen; widen != nil {
+			if _, err := widen(index, offer.Document, offer.Document); err != nil {
+				return err
+			}
 		}
 		// Read back, an offer has nothing that was withheld from it.
 		source.Put(path, offer.Body)

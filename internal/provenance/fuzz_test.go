@@ -140,3 +140,17 @@ func FuzzRegistrySignatures(f *testing.F) {
 	f.Add(keys, listed)
 	f.Fuzz(func(t *testing.T, keys, listed []byte) { check(t, keys, listed) })
 }
+
+func FuzzPythonAttestation(f *testing.F) {
+	const one = `{"version": 1, "verification_material": {"certificate": "YQ==", "transparency_entries": [{}]},
+"envelope": {"statement": "e30=", "signature": "YQ=="}}`
+	f.Add(one)
+	f.Add(`{"attestation_bundles": [{"publisher": {"repository": "a/left"}, "attestations": [` + one + `]}]}`)
+	f.Fuzz(func(t *testing.T, value string) {
+		for _, attestation := range pythonAttestations([]byte(value)) {
+			if bundle, err := attestation.Bundle(); err == nil && (attestation.Version != 1 || !json.Valid(bundle)) {
+				t.Fatalf("it became %q", bundle)
+			}
+		}
+	})
+}
