@@ -16,7 +16,9 @@ type arranger func(*arranging) (placing, error)
 type placing func(tree *treestore.Draft, units map[string]*treestore.Unit) error
 
 // arrangers has a row for each tool whose tree provgate can make itself.
-var arrangers = map[string]arranger{}
+var arrangers = map[string]arranger{
+	"bun": arrangeBun,
+}
 
 // An arranging is all that such a tree may depend on: the signed plan, and the task of the tool that it stands in for.
 // The lockfile is among the step's inputs. It is not signed, but it has the manifest's key: its pins, aliases and folders.

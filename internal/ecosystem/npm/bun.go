@@ -86,11 +86,7 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 			}
 		}
 		l.packages = append(l.packages, p)
-		// A key is the names from the root down to the package.
-		installedAs := path.Base(key)
-		if scope := path.Base(path.Dir(key)); strings.HasPrefix(scope, "@") {
-			installedAs = scope + "/" + installedAs
-		}
+		_, installedAs := splitBunKey(key)
 		l.alias(installedAs, name)
 	case protocol == "github":
 		// bun takes the service's tarball, and locks only the start of its commit. The tarball's digest holds it still.
@@ -110,4 +106,13 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 		l.addByAddress(p)
 	}
 	return nil
+}
+
+// splitBunKey returns the last of the names in an entry's key, and the key of the entry above it.
+func splitBunKey(key string) (above, installedAs string) {
+	installedAs = path.Base(key)
+	if scope := path.Base(path.Dir(key)); strings.HasPrefix(scope, "@") {
+		installedAs = scope + "/" + installedAs
+	}
+	return strings.TrimSuffix(strings.TrimSuffix(key, installedAs), "/"), installedAs
 }
