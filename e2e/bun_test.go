@@ -119,7 +119,7 @@ func TestBunWorksOnAComposedTree(t *testing.T) {
 
 		// bun itself says that the lockfile is out of date.
 		w.replaceIn("package.json", `"left": "1"`, `"left": "2"`)
-		w.run("true").exits(125).says("running bun install")
+		w.run("true").refused("running bun install", "out of date")
 		w.absent("node_modules")
 	})
 }

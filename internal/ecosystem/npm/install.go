@@ -194,8 +194,9 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 
 // installStep returns the step without its inputs. A tool that provgate has brought is covered by the digest of its tree.
 func (m *managed) installStep(lock ecosystem.Lockfile, tool string) (*ecosystem.Step, error) {
+	// Its variables have relative paths, so that checkouts elsewhere find the same step.
 	step := &ecosystem.Step{
-		What: tool + " install", Args: slices.Clone(flavours[m.Flavour].install), Env: append(m.env(lock.Dir), "FORCE_COLOR=0"),
+		What: tool + " install", Args: slices.Clone(flavours[m.Flavour].install), Env: append(m.env("."), "FORCE_COLOR=0"),
 		Hint: "the lines above are " + tool + "'s own; if they say that the lockfile is out of date: " + ecosystem.Record(tool, "install"),
 	}
 	if lock.Declared {
