@@ -8,7 +8,8 @@
 //	team admission DIR       print that row
 //	team publish DIR COUNT   set up a member of a team with COUNT manifests
 //	team cover DIR COUNT     the same, with a project that is covered and one that is approved
-//	team scale DIR           write projects of 700 and 7,000 packages, and serve those
+//	team scale DIR           write a usual and a large project, each with its team, and serve their packages
+//	team workspaces DIR      write projects with no workspace and with 300, and serve their packages
 package main
 
 import (
@@ -25,7 +26,7 @@ import (
 // patience bounds each job.
 const patience = 5 * time.Minute
 
-var errUsage = errors.New("usage: team mirror DIR | mirror-memory DIR | admission DIR | publish DIR COUNT | cover DIR COUNT | scale DIR")
+var errUsage = errors.New("usage: team mirror|mirror-memory|admission|scale|workspaces DIR, or team publish|cover DIR COUNT")
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -46,7 +47,9 @@ func run(args []string) error {
 	case len(args) == 2 && args[0] == "admission":
 		return measureAdmission(ctx, args[1])
 	case len(args) == 2 && args[0] == "scale":
-		return serveGenerated(args[1], 700, 7000)
+		return serveScale(ctx, args[1])
+	case len(args) == 2 && args[0] == "workspaces":
+		return serveWorkspaces(args[1])
 	case len(args) == 3 && (args[0] == "publish" || args[0] == "cover"):
 		count, err := strconv.Atoi(args[2])
 		if err != nil {
