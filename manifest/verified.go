@@ -62,6 +62,19 @@ func init() {
 	unsigned.Verified = func(encoded []byte, approvers []string) (any, error) {
 		return newVerified(encoded, Sum(encoded), approvers)
 	}
+	unsigned.Remembered = func(summary any, digest string, approvers []string, read func() ([]byte, error)) any {
+		decode := sync.OnceValues(func() (*body, error) {
+			encoded, err := read()
+			if err != nil {
+				return nil, err
+			}
+			if Sum(encoded) != Digest(digest) {
+				return nil, fmt.Errorf("%w manifest %s: its bytes are not those that were approved", ErrRefused, Digest(digest).Short())
+			}
+			return decodeBody(encoded, Digest(digest))
+		})
+		return &Verified{summary: summary.(Summary), digest: Digest(digest), approvers: approvers, body: decode}
+	}
 }
 
 func newVerified(encoded []byte, digest Digest, approvers []string) (*Verified, error) {
@@ -69,18 +82,20 @@ func newVerified(encoded []byte, digest Digest, approvers []string) (*Verified, 
 	if err != nil {
 		return nil, err
 	}
-	decode := sync.OnceValues(func() (*body, error) {
-		var s statement
-		if err := json.Unmarshal(encoded, &s); err != nil {
-			return nil, fmt.Errorf("reading manifest %s: %w", digest.Short(), err)
-		}
-		b := &body{s.Predicate, make(map[Digest]bool, len(s.Predicate.Packages))}
-		for _, p := range b.Packages {
-			b.pinned[p.Digest] = true
-		}
-		return b, nil
-	})
+	decode := sync.OnceValues(func() (*body, error) { return decodeBody(encoded, digest) })
 	return &Verified{summary: summary, digest: digest, approvers: approvers, body: decode}, nil
+}
+
+func decodeBody(encoded []byte, digest Digest) (*body, error) {
+	var s statement
+	if err := json.Unmarshal(encoded, &s); err != nil {
+		return nil, fmt.Errorf("reading manifest %s: %w", digest.Short(), err)
+	}
+	b := &body{s.Predicate, make(map[Digest]bool, len(s.Predicate.Packages))}
+	for _, p := range b.Packages {
+		b.pinned[p.Digest] = true
+	}
+	return b, nil
 }
 
 // approversOf runs in-toto's steps one by one: InTotoVerify reads links from

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/provgate/provgate/internal/stamp"
 )
 
 // A listing is what matters of one folder. It is kept between runs, so that a folder that has not changed costs one stat.
@@ -38,7 +40,7 @@ func list(dir string, known listing, now time.Time) (listing, error) {
 	if err := unix.Lstat(dir, &stat); err != nil {
 		return listing{}, err
 	}
-	current := stamp(&stat)
+	current := stamp.Of(&stat)
 	if current == known.stamp {
 		return known, nil
 	}
@@ -56,7 +58,7 @@ func list(dir string, known listing, now time.Time) (listing, error) {
 	l.stamp = ""
 	l.folders = strings.Join(folders, "/")
 	l.marks = strings.Join(marks, "/")
-	if err == nil && settled(&stat, now) {
+	if err == nil && stamp.Settled(&stat, now) {
 		l.stamp = current
 	}
 	return l, err

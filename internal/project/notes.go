@@ -4,28 +4,14 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/internal/stamp"
 )
-
-// A stamp changes whenever a file does. It goes by the change time, which unlike the modification time cannot be set back.
-func stamp(stat *unix.Stat_t) string {
-	return strconv.FormatUint(stat.Ino, 36) + " " + strconv.FormatInt(stat.Ctim.Nano(), 36)
-}
-
-// settled reports whether a file's last change lay so far before a moment that any later one gives another stamp.
-func settled(stat *unix.Stat_t, moment time.Time) bool {
-	tick := 20 * time.Millisecond
-	if stat.Ctim.Nsec == 0 {
-		tick = 2 * time.Second // this file system counts in seconds
-	}
-	return moment.Sub(time.Unix(stat.Ctim.Unix())) > tick
-}
 
 // stamps joins those of several files, which may be missing, and reports whether all had settled by a moment.
 func stamps(files []string, moment time.Time) (joined string, allSettled bool) {
@@ -33,8 +19,8 @@ func stamps(files []string, moment time.Time) (joined string, allSettled bool) {
 	for _, file := range files {
 		var stat unix.Stat_t
 		if unix.Stat(file, &stat) == nil {
-			joined += stamp(&stat)
-			allSettled = allSettled && settled(&stat, moment)
+			joined += stamp.Of(&stat)
+			allSettled = allSettled && stamp.Settled(&stat, moment)
 		}
 		joined += ","
 	}

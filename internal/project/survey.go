@@ -14,6 +14,7 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/sandbox"
+	"github.com/provgate/provgate/internal/stamp"
 )
 
 const (
@@ -174,7 +175,7 @@ func (s *survey) addOne(path, real string) (enter bool) {
 		return s.writable(real)
 	}
 	if s.writable(real) || stat.Nlink > 1 { // it may have another name in the project
-		s.files[path] = real + " " + stamp(&stat)
+		s.files[path] = real + " " + stamp.Of(&stat)
 	}
 	return false
 }

@@ -57,6 +57,7 @@ func Run(ctx context.Context, so session.Options, o Options) (*job.Outcome, erro
 	defer box.Close()
 	go purl.DefaultRegistry("") // it parses a table on first use
 	so.Hurried = true
+	so.Rehash = o.Rehash
 	s, err := admit.Open(so)
 	if err != nil {
 		return nil, err

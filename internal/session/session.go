@@ -55,6 +55,8 @@ type Options struct {
 	Queue string
 	// Hurried trusts the last search for lockfiles while the project looks unchanged.
 	Hurried bool
+	// Rehash has a hurried session hash each trust file, though it looks unchanged.
+	Rehash bool
 	// Command, if set, is what is about to run. The lockfiles that it has no use for need no approval.
 	Command []string
 }
@@ -101,7 +103,7 @@ func Bare(o Options) (s *Session, err error) {
 	}
 	ecosystem.KeepOutOf(s.Project.Holds)
 	s.Keys = keyring.NewRing(s.Dirs.Keys(), o.KeyFiles)
-	s.Trust = trust.Options{Offline: o.Offline, Notice: o.UI.Notice, Keys: s.Keys.Signers}
+	s.Trust = trust.Options{Offline: o.Offline, Hurried: o.Hurried && !o.Rehash, Notice: o.UI.Notice, Keys: s.Keys.Signers}
 	s.Store, err = treestore.Open(s.Dirs.Store())
 	// The policy is empty until the trust repository has been read, which not every command does.
 	s.Sources = &fetch.Sources{Store: s.Store, Policy: &policy.Policy{}, Offline: o.Offline, Notice: o.UI.Notice}

@@ -97,15 +97,6 @@ func Revoke(s *session.Session, revocations map[string]string, undo bool) (resul
 	if err := s.Adopt(s.Repo.Revoke(revocations, replaced)); err != nil || s.Repo.Team() { // whose manifests would all have to be fetched
 		return result, admit.Propose(s, "revocations", err)
 	}
-	keys, err := s.Repo.Keys()
-	for key := range keys {
-		if _, err := s.Repo.Manifest(key); !problem.Refused(err) {
-			continue
-		}
-		if verified, err := before.Manifest(key); err == nil {
-			result.Refused = append(result.Refused, verified.Summary().Name)
-		}
-	}
-	slices.Sort(result.Refused)
+	result.Refused, err = trust.Ended(before, s.Repo)
 	return result, err
 }

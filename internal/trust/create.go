@@ -91,7 +91,7 @@ func (f *folder) initialize(holders Holders, bits int, replaces objects.Tag) err
 	s.trusted.Root.Signed.Version = 0
 	s.trusted.Snapshot.Signed.Version = 0
 	s.trusted.Timestamp.Signed.Version = 0 // commit counts up
-	s.rules = newRules([]byte(policy.BuiltIn), nil)
+	s.rules = newRules([]byte(policy.BuiltIn), revocationsWith(f, "", readerOf(nil)))
 	s.tag = replaces
 	d := newDraft(s)
 	bins := &metadata.SuccinctRoles{Threshold: 1, BitLength: bits, NamePrefix: "bin"}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/keyring"
@@ -23,6 +24,8 @@ type Options struct {
 	Keys func() ([]crypto.Signer, error)
 	// Offline forbids all connections.
 	Offline bool
+	// Hurried takes a file that has been verified for unchanged while its stamp is, and reads it only if it is needed.
+	Hurried bool
 	// Notice, if set, hears that a team's repository could not be refreshed.
 	Notice func(format string, args ...any)
 }
@@ -44,6 +47,8 @@ type folder struct {
 	team   *followed
 	remote objects.Store
 	keys   func() ([]crypto.Signer, error)
+	// revoked is the list that was last read. Most states have that of the one before, and it can be long.
+	revoked atomic.Pointer[revocationList]
 }
 
 func openFolder(dir string, o Options) (*folder, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/provgate/provgate/internal/keyring"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/unsigned"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -173,11 +174,27 @@ func exportLayout(r *Repository, target string) (map[string][]byte, error) {
 
 // verifyApproval checks the signatures on what is published under key. At the zero time nothing has expired.
 func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verified, error) {
-	encoded, links, err := readApproval(r, key)
+	paid, err := approvalReceipt(r, key)
 	if err != nil {
 		return nil, err
 	}
-	verified, err := manifest.Verify(encoded, links, r.layout, now)
+	defer paid.save()
+	read := paid.readers[approvalTarget(key)]
+	if note := paid.Approval; r.Hurried && note != nil && note.Summary.Key == key && !now.After(note.Summary.Expires) {
+		return unsigned.Remembered(note.Summary, string(note.Digest), note.Approvers, func() ([]byte, error) {
+			encoded, _, err := splitApproval(key, read)
+			return encoded, err
+		}).(*manifest.Verified), nil
+	}
+	encoded, links, err := splitApproval(key, read)
+	if err != nil {
+		return nil, err
+	}
+	layout, err := r.layout()
+	if err != nil {
+		return nil, err
+	}
+	verified, err := manifest.Verify(encoded, links, layout, now)
 	if err != nil {
 		return nil, err
 	}
@@ -185,11 +202,19 @@ func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verifie
 	if signed := verified.Summary().Key; signed != key {
 		return nil, problem.Refuse("the manifest published as %s: it was approved as %s", key, signed)
 	}
+	if r.Hurried {
+		paid.Approval = noteOf(verified)
+		paid.unsaved = true
+	}
 	return verified, nil
 }
 
 func readApproval(r *Repository, key string) (encoded []byte, links [][]byte, err error) {
-	raw, err := approvalBytes(r, key)
+	return splitApproval(key, func() ([]byte, error) { return approvalBytes(r, key) })
+}
+
+func splitApproval(key string, read reader) (encoded []byte, links [][]byte, err error) {
+	raw, err := read()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -200,11 +225,20 @@ func readApproval(r *Repository, key string) (encoded []byte, links [][]byte, er
 	return lines[0], lines[1:], nil
 }
 
-// approvalBytes returns the file that is published under key, and leaves a receipt so that the next run need not read the bins.
+// approvalBytes returns the file that is published under key.
 func approvalBytes(r *Repository, key string) ([]byte, error) {
+	paid, err := approvalReceipt(r, key)
+	if err != nil {
+		return nil, err
+	}
+	return paid.readers[approvalTarget(key)]()
+}
+
+// approvalReceipt returns the receipt for that file. It makes one if need be, so that the next run need not read the bins.
+func approvalReceipt(r *Repository, key string) (*receipt, error) {
 	name := approvalTarget(key)
-	if paid, targets, ok := redeem(r.dir, key, r.now); ok && paid.Files[timestampFile] == r.timestamp && targets[name] != nil {
-		return targets[name], nil
+	if paid := redeem(r.folder, key, r.now); paid != nil && paid.Files[timestampFile] == r.timestamp && paid.readers[name] != nil {
+		return paid, nil
 	}
 	s, err := r.state()
 	if err != nil {
@@ -224,7 +258,8 @@ func approvalBytes(r *Repository, key string) ([]byte, error) {
 	defer s.readMu.Unlock()
 	parent := s.trusted.Targets[manifestsSection].Signed
 	bin := s.trusted.Targets[binName].Signed
-	paid := newReceipt(parent.Expires, bin.Expires)
+	paid := newReceipt(r.folder, key, parent.Expires, bin.Expires)
+	paid.readers[name] = readerOf(raw)
 	paid.Targets[name] = targetPath(name, bin.Targets[name])
 	for _, file := range []string{
 		timestampFile, sectionFile(parent.Version, manifestsSection), sectionFile(bin.Version, binName),
@@ -232,8 +267,8 @@ func approvalBytes(r *Repository, key string) ([]byte, error) {
 	} {
 		paid.Files[file] = s.read[file]
 	}
-	paid.write(r.dir, path.Base(key))
-	return raw, nil
+	paid.save()
+	return paid, nil
 }
 
 func (s *state) bins() (*metadata.SuccinctRoles, error) {

@@ -14,7 +14,7 @@ const noteContext = "provgate note v1\n"
 
 // soleSigner returns one approver key. A mirror counts as one approver, however many keys lie within its reach.
 func soleSigner(r *Repository) (crypto.Signer, error) {
-	approvers, _ := r.layout.Approvers()
+	approvers, _ := r.approvers()
 	signers, err := r.atHand(approverKey, Holder{approvers, 1})
 	if err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ type Powers struct {
 
 // PowersOf reads the keys at hand.
 func PowersOf(r *Repository) Powers {
-	_, threshold := r.layout.Approvers()
+	_, threshold := r.approvers()
 	_, err := soleSigner(r)
 	return Powers{Signs: err == nil, Publishes: canPublish(r), Missing: threshold - 1}
 }

@@ -64,7 +64,7 @@ func (a Approver) String() string {
 
 // Identify returns the approver with an in-toto key ID, or with a key as keyring.Format writes it. Any other id stands for itself.
 func Identify(r *Repository, id string) Approver {
-	approvers, _ := r.layout.Approvers()
+	approvers, _ := r.approvers()
 	for _, public := range approvers {
 		if key, err := metablock.Key(public); err == nil && key.KeyID == id {
 			id = keyring.Format(public)
@@ -118,7 +118,7 @@ func Name(r *Repository, named []Approver) (*Repository, error) {
 func CheckNames(r *Repository, named []Approver, leaving []crypto.PublicKey) error {
 	before := map[string]string{}
 	if r != nil {
-		approvers, _ := r.layout.Approvers() // as in Identify
+		approvers, _ := r.approvers() // as in Identify
 		for _, public := range approvers {
 			key := keyring.Format(public)
 			before[key] = Identify(r, key).Name

@@ -3,6 +3,7 @@ package trust
 import (
 	"crypto"
 	"crypto/ed25519"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,7 +28,9 @@ type Repository struct {
 	*folder
 	now       time.Time
 	timestamp manifest.Digest
-	layout    *manifest.Layout
+	// approvers returns the keys and the threshold of the layout.
+	approvers func() ([]crypto.PublicKey, int)
+	layout    func() (*manifest.Layout, error)
 	rules     *rules
 	// state is loaded only when no receipt answers.
 	state func() (*state, error)
@@ -63,23 +66,63 @@ func (f *folder) open(now time.Time) (*Repository, error) {
 	if err := f.freshen(now); err != nil {
 		return nil, err
 	}
-	paid, targets, ok := redeem(f.dir, authorityReceipt, now)
-	if !ok {
+	paid := redeem(f, authorityReceipt, now)
+	if paid == nil || paid.readers[policyTarget] == nil || paid.readers[layoutTarget] == nil || paid.readers[revocationsTarget] == nil {
 		return opened(verifyCurrent(f, now))
 	}
-	var policyKeys []crypto.PublicKey
-	for _, key := range paid.PolicyKeys {
-		policyKeys = append(policyKeys, ed25519.PublicKey(key))
-	}
-	layout, err := manifest.VerifyLayout(targets[layoutTarget], policyKeys, now)
+	defer paid.save()
+	policyText, err := paid.readers[policyTarget]()
 	if err != nil {
 		return nil, err
 	}
-	return &Repository{
-		folder: f, now: now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile], layout: layout,
-		rules: newRules(targets[policyTarget], targets[revocationsTarget]),
+	revoked := revocationsWith(f, paid.Files[paid.Targets[revocationsTarget]], paid.readers[revocationsTarget])
+	r := &Repository{
+		folder: f, now: now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile],
+		rules: newRules(policyText, revoked),
 		state: sync.OnceValues(func() (*state, error) { return verifyCurrent(f, now) }),
-	}, nil
+	}
+	if err := redeemLayout(r, paid); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// redeemLayout verifies the layout, unless the receipt says what that has found.
+func redeemLayout(r *Repository, paid *receipt) error {
+	read := sync.OnceValues(paid.readers[layoutTarget])
+	policyKeys := asPublicKeys(paid.PolicyKeys)
+	r.layout = sync.OnceValues(func() (*manifest.Layout, error) {
+		raw, err := read()
+		if err != nil {
+			return nil, err
+		}
+		return manifest.VerifyLayout(raw, policyKeys, r.now)
+	})
+	if note := paid.Layout; r.Hurried && note != nil && r.now.Before(note.Expires) {
+		r.approvers = func() ([]crypto.PublicKey, int) { return asPublicKeys(note.Approvers), note.Threshold }
+		return nil
+	}
+	layout, err := r.layout()
+	if err != nil {
+		return err
+	}
+	r.approvers = layout.Approvers
+	var block struct{ Signed struct{ Expires time.Time } }
+	raw, _ := read() // it has just been verified
+	if r.Hurried && json.Unmarshal(raw, &block) == nil {
+		keys, threshold := layout.Approvers()
+		paid.Layout = &layoutNote{Threshold: threshold, Expires: block.Signed.Expires}
+		for _, key := range keys {
+			paid.Layout.Approvers = append(paid.Layout.Approvers, key.(ed25519.PublicKey)) // VerifyLayout took no other kind
+		}
+		paid.unsaved = true
+	}
+	return nil
+}
+
+// authorityTargets are those that every use needs, each with the section that lists it.
+var authorityTargets = map[string]string{
+	layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsSection,
 }
 
 // verifyCurrent runs all of TUF's checks. It repairs what can be repaired: a stale copy, an interrupted rotation, an expiry.
@@ -122,18 +165,17 @@ func opened(s *state, err error) (*Repository, error) {
 	for _, section := range s.trusted.Targets {
 		expiries = append(expiries, section.Signed.Expires)
 	}
-	paid := newReceipt(expiries...)
+	paid := newReceipt(s.folder, authorityReceipt, expiries...)
 	paid.Files = maps.Clone(s.read)
 	paid.NextRoot = rootFile(s.trusted.Root.Signed.Version + 1)
-	listedIn := map[string]string{layoutTarget: metadata.TARGETS, policyTarget: metadata.TARGETS, revocationsTarget: revocationsSection}
-	for target, section := range listedIn {
+	for target, section := range authorityTargets {
 		paid.Targets[target] = targetPath(target, s.trusted.Targets[section].Signed.Targets[target])
 	}
 	paid.PolicyKeys = [][]byte{s.layoutKey.(ed25519.PublicKey)} // VerifyLayout took no other kind
-	paid.write(s.dir, authorityReceipt)
+	paid.save()
 	return &Repository{
 		folder: s.folder, now: s.now, expires: deadline{at: paid.Expires}, timestamp: paid.Files[timestampFile],
-		layout: s.layout, rules: s.rules,
+		approvers: s.layout.Approvers, layout: func() (*manifest.Layout, error) { return s.layout, nil }, rules: s.rules,
 		state: func() (*state, error) { return s, nil },
 	}, nil
 }

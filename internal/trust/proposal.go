@@ -110,7 +110,11 @@ func (r *Repository) Approve(m *manifest.Manifest) (*Repository, error) {
 		return nil, err
 	}
 	// Its facts were established just now, so it may replace whatever is there.
-	return r.publish(p.applyManifest)
+	next, err := r.publish(p.applyManifest)
+	if err == nil && r.team == nil {
+		_, _ = noteContents(next, m.Key) // a revocation makes up for any that are missing
+	}
+	return next, err
 }
 
 // Countersign is Approve for the manifest in a proposal. It takes an approver's key.
@@ -127,7 +131,7 @@ func (r *Repository) Countersign(raw []byte) (*Repository, error) {
 
 // endorse adds the signatures of the keys at hand. Unless the proposal can then be published from here, the error is a [*Pending].
 func endorse(r *Repository, p proposal, needsKey bool) (proposal, error) {
-	approvers, threshold := r.layout.Approvers()
+	approvers, threshold := r.approvers()
 	signers, err := r.atHand(approverKey, Holder{approvers, 1})
 	if err != nil && (needsKey || r.team == nil || !errors.Is(err, ErrNoKey)) {
 		return p, err

@@ -30,6 +30,7 @@ func (s *state) prune(keep time.Duration) {
 		mark(sectionFile(section.Signed.Version, name))
 		for target, listed := range section.Signed.Targets {
 			mark(targetPath(target, listed))
+			mark(filepath.Join(contentsDir, listed.Hashes["sha256"].String()))
 		}
 	}
 	visit := func(path string, entry fs.DirEntry, err error) error {
@@ -43,7 +44,7 @@ func (s *state) prune(keep time.Duration) {
 		}
 		return nil
 	}
-	for _, sub := range []string{"repository", acceptedDir, receiptsDir} {
+	for _, sub := range []string{"repository", acceptedDir, receiptsDir, contentsDir} {
 		_ = filepath.WalkDir(filepath.Join(s.dir, sub), visit)
 	}
 	s.sweep()

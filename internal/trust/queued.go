@@ -64,7 +64,7 @@ func Assess(r *Repository, bare []byte, links [][]byte) (a Assessment, err error
 	for _, link := range links {
 		p.Links = append(p.Links, string(link))
 	}
-	approvers, threshold := r.layout.Approvers()
+	approvers, threshold := r.approvers()
 	p.Links, a.Signers = p.linksOf(approvers)
 	a.Links = p.Links
 	a.Missing = max(threshold-len(p.Links), 0)

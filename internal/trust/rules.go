@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/theupdateframework/go-tuf/v2/metadata"
 
@@ -23,19 +24,39 @@ const rulesVersion = 1
 
 // rules are the signed policy and revocations, parsed when first needed.
 type rules struct {
-	policyText      []byte
-	revocationsText []byte
-	policy          func() (*policy.Policy, error)
-	revocations     func() (*policy.Revocations, error)
+	policyText []byte
+	policy     func() (*policy.Policy, error)
+	*revocationList
 }
 
-func newRules(policyText, revocationsText []byte) *rules {
-	return &rules{
-		policyText:      policyText,
-		revocationsText: revocationsText,
-		policy:          sync.OnceValues(func() (*policy.Policy, error) { return policy.Parse(policyTarget, policyText) }),
-		revocations:     sync.OnceValues(func() (*policy.Revocations, error) { return policy.ParseRevocations(revocationsText) }),
+type revocationList struct {
+	revocationsDigest manifest.Digest
+	revocations       func() (*policy.Revocations, error)
+	// failed says that its file could not be read, which a later state may find mended.
+	failed atomic.Bool
+}
+
+func newRules(policyText []byte, revoked *revocationList) *rules {
+	parse := sync.OnceValues(func() (*policy.Policy, error) { return policy.Parse(policyTarget, policyText) })
+	return &rules{policyText, parse, revoked}
+}
+
+// revocationsWith returns the list that has that digest. read is called only if the list is needed, and not parsed yet.
+func revocationsWith(f *folder, digest manifest.Digest, read reader) *revocationList {
+	if last := f.revoked.Load(); last != nil && last.revocationsDigest == digest && !last.failed.Load() {
+		return last
 	}
+	list := &revocationList{revocationsDigest: digest}
+	list.revocations = sync.OnceValues(func() (*policy.Revocations, error) {
+		raw, err := read()
+		if err != nil {
+			list.failed.Store(true)
+			return nil, err
+		}
+		return policy.ParseRevocations(raw)
+	})
+	f.revoked.Store(list)
+	return list
 }
 
 // Policy returns the text of the signed sandbox.hcl.
@@ -55,7 +76,7 @@ func (r *Repository) EditPolicy(edit func(current []byte) ([]byte, error)) (*Rep
 		if _, err := policy.Parse(policyTarget, text); err != nil {
 			return err
 		}
-		d.rules = newRules(text, d.rules.revocationsText) // it says how long this very timestamp lives
+		d.rules = newRules(text, d.rules.revocationList) // it says how long this very timestamp lives
 		return d.setTarget(metadata.TARGETS, policyTarget, text)
 	})
 }
@@ -99,7 +120,7 @@ func isRebuilt(p manifest.Package) bool {
 // three signed documents and on ages, which only grow, so a pass is remembered
 // under their digests and a warm run decodes no packages.
 func accept(r *Repository, verified *manifest.Verified) error {
-	inputs := fmt.Sprint(rulesVersion, verified.Digest(), " ", manifest.Sum(r.rules.policyText), " ", manifest.Sum(r.rules.revocationsText))
+	inputs := fmt.Sprint(rulesVersion, verified.Digest(), " ", manifest.Sum(r.rules.policyText), " ", r.rules.revocationsDigest)
 	verdict := filepath.Join(r.dir, acceptedDir, manifest.Sum([]byte(inputs)).Hex())
 	if filetree.Exists(verdict) {
 		return nil

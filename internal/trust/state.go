@@ -238,7 +238,8 @@ func (s *state) loadAuthority() error {
 	if err != nil {
 		return err
 	}
-	s.rules = newRules(policyText, revocations)
+	listed := s.trusted.Targets[revocationsSection].Signed.Targets[revocationsTarget]
+	s.rules = newRules(policyText, revocationsWith(s.folder, s.read[targetPath(revocationsTarget, listed)], readerOf(revocations)))
 	return s.readHolders()
 }
 
@@ -345,6 +346,10 @@ func sectionFile(version int64, name string) string { return metadataPath(versio
 func rootFile(version int64) string { return sectionFile(version, metadata.ROOT) }
 
 func targetPath(name string, listed *metadata.TargetFiles) string {
+	return hashedPath(name, listed.Hashes["sha256"].String())
+}
+
+func hashedPath(name, hash string) string {
 	sub, base := path.Split(name)
-	return filepath.Join("repository", "targets", sub, listed.Hashes["sha256"].String()+"."+base)
+	return filepath.Join("repository", "targets", sub, hash+"."+base)
 }

@@ -34,7 +34,7 @@ func Signed(r *Repository, key string) (*manifest.Verified, *Stub, error) {
 
 // Stands is [Standing] for a manifest that an earlier state has verified, and whose file is the same. It reads no file.
 func (s *Stub) Stands(r *Repository) error {
-	approvers, threshold := r.layout.Approvers()
+	approvers, threshold := r.approvers()
 	signed := 0
 	for _, approver := range approvers {
 		if key, err := metablock.Key(approver); err == nil && slices.Contains(s.approvers, key.KeyID) {
@@ -61,5 +61,5 @@ func (s *Stub) Stands(r *Repository) error {
 
 // Rules differs between two states if their policies or their revocations do.
 func Rules(r *Repository) string {
-	return string(manifest.Sum(r.rules.policyText) + " " + manifest.Sum(r.rules.revocationsText))
+	return string(manifest.Sum(r.rules.policyText) + " " + r.rules.revocationsDigest)
 }
