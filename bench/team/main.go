@@ -24,7 +24,7 @@ import (
 )
 
 // patience bounds each job.
-const patience = 5 * time.Minute
+const patience = 15 * time.Minute
 
 var errUsage = errors.New("usage: team mirror|mirror-memory|admission|scale|workspaces DIR, or team publish|cover DIR COUNT")
 

@@ -62,7 +62,7 @@ func runCommand(a *app) *cobra.Command {
 	flags.UintSliceVar(&ports, "port", nil, "open port `N` of the sandbox on the host's loopback")
 	flags.BoolVar(&relayed, "lsp", false, "the command is a language server: give the editor paths that it can open")
 	flags.BoolVar(&o.Fresh, "fresh", false, "use an empty home and empty caches for this run")
-	flags.BoolVar(&o.Rehash, "rehash", false, "hash every file of the snapshot first, and rebuild it if it is damaged")
+	flags.BoolVar(&o.Rehash, "rehash", false, "hash the trust files and the snapshot first, and rebuild a damaged snapshot")
 	flags.BoolVar(&o.Strict, "strict", false, "exit with 77 if anything at all was refused")
 	flags.BoolVar(&o.Untraced, "untraced", false, "do not trace processes, so that debuggers and sanitizers work")
 	return command

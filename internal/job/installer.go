@@ -76,12 +76,24 @@ func (j *job) skipReason(script ecosystem.Script) error {
 	return compose.SkipOf(script.PURL).Reason
 }
 
+// mountAwaited gives the sandbox those of its trees' folders that were left until a program makes them.
+func mountAwaited(j *job, targets ...string) {
+	mounts, err := j.view.Arrive(targets...)
+	if err == nil && len(mounts) > 0 {
+		err = j.Box.AddMounts(mounts)
+	}
+	if err != nil {
+		j.Box.End(err)
+	}
+}
+
 // addLayers lets a real installer work: its ecosystem's trees are covered until the run ends.
 func (j *job) addLayers(eco ecosystem.Ecosystem) {
 	if slices.Contains(j.layered, eco) {
 		return
 	}
 	j.layered = append(j.layered, eco)
+	mountAwaited(j, j.view.Awaited(eco)...)
 	for _, mounted := range j.view.Packages {
 		if mounted.Ecosystem != eco {
 			continue

@@ -99,7 +99,7 @@ func (j *job) plan(private string, authority *gate.Authority) (*view.View, error
 	planned, err := view.Plan(view.Spec{
 		Contents: j.Sees, Project: s.Project, Profile: j.Profile, Policy: s.Policy, Sources: s.Sources,
 		Program: j.Args[0], Path: s.Path, Private: private, Dirs: s.Dirs, Keys: s.Keys.Named,
-		Lockfiles: j.lockfiles, InUse: inUse, CA: authority.PEM(), NameServer: gate.NameServer,
+		Lockfiles: j.lockfiles, InUse: inUse, CA: authority.PEM(), NameServer: gate.NameServer, Traced: !j.Untraced,
 	})
 	if err != nil {
 		return nil, err
@@ -160,6 +160,7 @@ func (j *job) enter(root *chain) error {
 	}
 	if !j.Untraced {
 		spec.Chain = root
+		spec.Awaited = sandbox.Awaited{Names: j.view.AwaitedNames(), Making: func(path string) { mountAwaited(j, path) }}
 	}
 	return j.Box.Enter(spec)
 }

@@ -68,7 +68,7 @@ func (j *job) header() runlog.Run {
 
 func (j *job) noteChanges(watch *project.Watch) {
 	changed, unseen := watch.Changes()
-	for _, name := range changed {
+	for _, name := range append(changed, j.view.Unmounted()...) {
 		j.log.Note(runlog.Change, nil, name, nil)
 	}
 	for _, name := range unseen {

@@ -1,9 +1,11 @@
 package project
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/provgate/provgate/internal/sandbox"
 )
@@ -11,19 +13,62 @@ import (
 // maxLinks is how many the kernel follows in one path.
 const maxLinks = 40
 
+// Links has the target of each path that has been looked at, or "" if that is no link. It is for one goroutine, and for a moment in
+// which nothing runs that could change them. What is missing is looked for again. A nil one remembers nothing.
+type Links map[string]string
+
+func (known Links) read(path string) (target string, err error) {
+	target, seen := known[path]
+	if seen {
+		return target, nil
+	}
+	target, err = os.Readlink(path)
+	if errors.Is(err, syscall.EINVAL) {
+		err = nil
+	}
+	if err == nil && known != nil {
+		known[path] = target
+	}
+	return target, err
+}
+
+// Real is filepath.EvalSymlinks.
+func (known Links) Real(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		return filepath.EvalSymlinks(path)
+	}
+	real, _, err := known.follow(path)
+	if err != nil {
+		return "", err
+	}
+	return real, nil
+}
+
 // follow returns where an absolute path leads, and the links on the way.
 // Unlike filepath.EvalSymlinks it goes on past what is missing, which a run could create.
 func follow(path string) (real string, links []string) {
+	real, links, _ = Links(nil).follow(path)
+	return real, links
+}
+
+// follow also says why it found nothing there, if that is so.
+func (known Links) follow(path string) (real string, links []string, missing error) {
 	real = "/"
-	for path != "" && len(links) <= maxLinks {
+	for path != "" {
+		if len(links) > maxLinks {
+			return real, links, syscall.ELOOP
+		}
 		var name string
 		name, path, _ = strings.Cut(path, "/")
 		next := filepath.Join(real, name)
 		if next == real {
 			continue
 		}
-		target, err := os.Readlink(next)
+		target, err := known.read(next)
 		if err != nil {
+			missing = err
+		}
+		if target == "" {
 			real = next
 			continue
 		}
@@ -33,7 +78,7 @@ func follow(path string) (real string, links []string) {
 			real = "/"
 		}
 	}
-	return real, links
+	return real, links, missing
 }
 
 // from returns the path that name means in dir. It is not cleaned, since ".." after a link starts from the link's target.
@@ -68,7 +113,7 @@ func (p Project) Contains(path string) bool {
 
 // Redirects reports whether a link in this project or another has a say in where an absolute path leads.
 func (p Project) Redirects(path string) bool {
-	_, links := follow(path)
+	_, links, _ := p.Links.follow(path)
 	return p.holdsAny(links)
 }
 

@@ -19,6 +19,8 @@ type Project struct {
 	Home string // the user's
 	// Written holds the roots of every project that a run could write to. It may be nil.
 	Written Written
+	// Links, if not nil, spares its methods from looking at a path twice.
+	Links Links
 }
 
 // Find never takes the home folder or anything above it for a project's root, unless dir is that folder.

@@ -201,9 +201,7 @@ func (s *Sandbox) Enter(spec Spec) error {
 	}
 	mounts := slices.Clone(spec.Mounts)
 	slices.SortStableFunc(mounts, func(a, b Mount) int { return cmp.Compare(strings.Count(a.Target, "/"), strings.Count(b.Target, "/")) })
-	for _, m := range mounts {
-		batch = m.appendTo(batch)
-	}
+	batch = appendMounts(batch, mounts)
 	batch = appendCommand(batch, spec)
 	if runsc != nil {
 		// A descriptor arrives with the first message of what is sent with it.
@@ -225,6 +223,20 @@ func (s *Sandbox) Enter(spec Spec) error {
 func appendCommand(batch []byte, spec Spec) []byte {
 	batch = pid1.Append(batch, append([]string{pid1.Arg}, spec.Args...)...)
 	return pid1.Append(batch, append([]string{pid1.Env}, spec.Env...)...)
+}
+
+// appendMounts puts many in one message, since reading each by itself takes PID 1 as long as a part of mounting it.
+func appendMounts(batch []byte, mounts []Mount) []byte {
+	const most = 64 << 10
+	var several []byte
+	for i, m := range mounts {
+		several = m.appendTo(several)
+		if len(several) > most || i == len(mounts)-1 {
+			batch = pid1.Append(batch, pid1.Several, string(several))
+			several = several[:0]
+		}
+	}
+	return batch
 }
 
 func (m Mount) access() string {
@@ -255,9 +267,7 @@ func (m Mount) appendTo(batch []byte) []byte {
 // beginning is what PID 1 is told first: the user, the system's mounts, /proc and /dev.
 func beginning(user User, system []Mount) []byte {
 	batch := pid1.Append(nil, fmt.Sprint(user.UID), fmt.Sprint(user.GID))
-	for _, m := range system {
-		batch = m.appendTo(batch)
-	}
+	batch = appendMounts(batch, system)
 	// Read-only and hidden, or one process could write another's memory through it.
 	batch = pid1.Append(batch, pid1.Fresh, "/proc", pid1.ReadOnly, "proc", "hidepid=ptraceable")
 	batch = pid1.Append(batch, pid1.Fresh, "/dev/pts", pid1.Device, "devpts", "ptmxmode=0666", "mode=0620")

@@ -115,6 +115,9 @@ func filter(spec Spec, allowed map[uint32]bool, denied []uint32, namespaces uint
 
 	if traced {
 		on([]uint32{unix.SYS_CONNECT}, trace)
+		if len(spec.Awaited.Names) > 0 {
+			on(folderCalls(), trace)
+		}
 		if spec.LimitsPrograms {
 			on([]uint32{unix.SYS_EXECVE, unix.SYS_EXECVEAT}, trace)
 		}

@@ -29,6 +29,7 @@ type Spec struct {
 	Chain Chain
 	// LimitsPrograms makes the sandbox ask Chain.Permits about every exec.
 	LimitsPrograms bool
+	Awaited        Awaited
 	// Syscalls, if not nil, lists the only system calls allowed.
 	Syscalls  []string
 	Time      time.Duration
@@ -40,6 +41,14 @@ type Spec struct {
 	// there, and Mounts must include /tmp. FirstProgramOnly then makes every later exec fail.
 	Runsc            *Runsc
 	FirstProgramOnly bool
+}
+
+// Awaited says which folders a traced program is held at when it makes them.
+type Awaited struct {
+	// Names are the last elements of their paths.
+	Names []string
+	// Making is given the whole path. Like a Chain's methods, it is called while the program waits.
+	Making func(path string)
 }
 
 // A Runsc is gVisor's binary, as it was when it was opened.

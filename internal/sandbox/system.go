@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -36,8 +35,8 @@ func systemMounts() []Mount {
 	entries, _ := os.ReadDir("/etc") // what is missing is left out
 	for _, entry := range entries {
 		if slices.ContainsFunc(sharedConfiguration, func(pattern string) bool {
-			matches, _ := path.Match(pattern, entry.Name())
-			return matches
+			start, end, isPattern := strings.Cut(pattern, "*") // each has one at most
+			return pattern == entry.Name() || (isPattern && strings.HasPrefix(entry.Name(), start) && strings.HasSuffix(entry.Name(), end))
 		}) {
 			paths = append(paths, "/etc/"+entry.Name())
 		}

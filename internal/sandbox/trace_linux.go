@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -205,6 +206,8 @@ func (t *tracer) called(tid int, current *task) {
 		t.replace(tid, -1, -int64(unix.EPERM))
 	case number == unix.SYS_CONNECT:
 		t.sandbox.owners.connecting(tid, current.chain, call.args)
+	case slices.Contains(folderCalls(), number):
+		makingFolder(t.sandbox, tid, call)
 	case number == unix.SYS_EXECVE || number == unix.SYS_EXECVEAT:
 		if program, exists := t.sandbox.root.requested(tid, call); exists && !current.chain.Permits(program) {
 			t.replace(tid, -1, -int64(unix.EACCES))

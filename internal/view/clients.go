@@ -13,6 +13,13 @@ import (
 // The clients are the ecosystems' tools in a sandbox.
 type clients struct{ *planner }
 
+// readConfigs has the tools' configuration read while the first steps of a plan are at work. Sources keeps it, and any error.
+func readConfigs(spec Spec) {
+	for _, eco := range all.Ecosystems {
+		_, _ = spec.Sources.Config(eco, ecosystem.Nearest(spec.Lockfiles, eco, spec.Project.Dir).Dir)
+	}
+}
+
 // addClients sets up package managers and TLS clients for the gate.
 func (p clients) addClients() error {
 	bundle := roots(p).bundle()

@@ -71,8 +71,14 @@ func (p clients) hideCredentials(eco ecosystem.Ecosystem, nearestDir, projectFil
 		for _, lock := range p.Lockfiles {
 			dirs = append(dirs, lock.Dir)
 		}
+		installed := p.view.Awaited(eco)
 		for _, mounted := range p.view.Packages {
-			if workspace := filepath.Dir(mounted.Target); mounted.Ecosystem == eco && filetree.Exists(filepath.Join(workspace, projectFile)) {
+			if mounted.Ecosystem == eco {
+				installed = append(installed, mounted.Target)
+			}
+		}
+		for _, folder := range installed {
+			if workspace := filepath.Dir(folder); filetree.Exists(filepath.Join(workspace, projectFile)) {
 				dirs = append(dirs, workspace)
 			}
 		}

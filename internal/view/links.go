@@ -15,20 +15,20 @@ func (t *table) followLinks(link string) {
 		return
 	}
 	if !filepath.IsAbs(target) {
-		target = filepath.Join(realFolderOf(link), target)
+		target = filepath.Join(realFolderOf(t, link), target)
 	}
 	if slices.Contains(t.spellings, target) {
 		return
 	}
 	t.spellings = append(t.spellings, target)
-	if dir := realFolderOf(target); isLink(target) && filepath.Base(dir) == "bin" && !sandbox.IsSystem(dir) {
+	if dir := realFolderOf(t, target); isLink(target) && filepath.Base(dir) == "bin" && !sandbox.IsSystem(dir) {
 		t.showReadOnly(dir)
 	}
 	t.followLinks(target)
 }
 
-func realFolderOf(path string) string {
-	dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
+func realFolderOf(t *table, path string) string {
+	dir, _ := t.project.Links.Real(filepath.Dir(path))
 	return dir
 }
 
@@ -52,6 +52,6 @@ func (p *planner) addSpellings() error {
 }
 
 func (t *table) leadsToToolchain(path string) bool {
-	real, err := filepath.EvalSymlinks(path)
+	real, err := t.project.Links.Real(path)
 	return err == nil && slices.ContainsFunc(t.toolchains, func(dir string) bool { return sandbox.Within(real, dir) })
 }

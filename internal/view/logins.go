@@ -1,6 +1,7 @@
 package view
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,10 +31,14 @@ var (
 
 // hideToolchainLogins covers the logins in every version that is shown. An ecosystem knows only those of the version in use.
 func (p *planner) hideToolchainLogins() error {
+	names := slices.Sorted(maps.Keys(loginFiles))
 	for _, root := range slices.Compact(slices.Sorted(slices.Values(p.table.toolchains))) {
-		for _, dir := range append(matchesIn(root, installations), root) {
-			for name, harmless := range loginFiles {
-				coverLogin(p.table, filepath.Join(dir, name), harmless)
+		for _, name := range possibleIn(p.table, root, names) {
+			coverLogin(p.table, filepath.Join(root, name), loginFiles[name])
+		}
+		for _, dir := range matchesIn(root, possibleIn(p.table, root, installations)) {
+			for _, name := range names {
+				coverLogin(p.table, filepath.Join(dir, name), loginFiles[name])
 			}
 		}
 	}

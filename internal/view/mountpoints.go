@@ -5,9 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
@@ -26,8 +31,8 @@ func (p *planner) holdMountPoint(target string) (present bool, err error) {
 // on each, because removing a mount point detaches the mount even in other namespaces.
 type mountPoints struct {
 	// notes has a file for each folder that a run has made. It outlives a crash, so that the next run cleans up.
-	notes string
-	held  []*os.File
+	notes, lastNote string
+	held            []*os.File
 	// releases undo what was done to mount single files.
 	releases []func()
 }
@@ -35,7 +40,12 @@ type mountPoints struct {
 func (m *mountPoints) note(path string) string { return filepath.Join(m.notes, statedir.Name(path)) }
 
 func (m *mountPoints) writeNote(path string) error {
-	return errors.Join(os.MkdirAll(m.notes, 0o700), os.WriteFile(m.note(path), nil, 0o600))
+	// Another name for a file costs far less than another file.
+	if m.lastNote != "" && os.Link(m.lastNote, m.note(path)) == nil {
+		return nil
+	}
+	m.lastNote = m.note(path)
+	return errors.Join(os.MkdirAll(m.notes, 0o700), os.WriteFile(m.lastNote, nil, 0o600))
 }
 
 // Close removes the folders and files that a run has made, unless another run holds them.
@@ -43,11 +53,41 @@ func (m *mountPoints) Close() {
 	for _, release := range slices.Backward(m.releases) {
 		release()
 	}
-	for _, lock := range slices.Backward(m.held) {
+	byDepth := map[int][]*os.File{}
+	for _, lock := range m.held {
+		depth := strings.Count(lock.Name(), "/")
+		byDepth[depth] = append(byDepth[depth], lock)
+	}
+	// Removing a folder waits for the disk, so those that cannot lie in one another go together.
+	for _, depth := range slices.Backward(slices.Sorted(maps.Keys(byDepth))) {
+		const atOnce = 16
+		locks := byDepth[depth]
+		var removing sync.WaitGroup
+		for share := range slices.Chunk(locks[1:], len(locks)/atOnce+1) {
+			removing.Go(func() { m.letGo(share) })
+		}
+		m.letGo(locks[:1])
+		removing.Wait()
+	}
+}
+
+func (m *mountPoints) letGo(locks []*os.File) {
+	for _, lock := range locks {
 		if durable.Relock(lock, durable.Exclusive|durable.NoWait) == nil && os.Remove(m.note(lock.Name())) == nil {
 			removeMountPoint(lock)
 		}
 		_ = lock.Close()
+	}
+}
+
+// makeRoomFor grows the table of open files in one step. The kernel makes a program with threads wait for milliseconds at each.
+func makeRoomFor(files int) {
+	const usual = 32
+	if files <= usual {
+		return
+	}
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, files+4*usual); err == nil {
+		_ = unix.Close(fd)
 	}
 }
 
@@ -58,6 +98,10 @@ func (m *mountPoints) hold(base, name string) (present bool, err error) {
 	}
 	defer root.Close()
 	path := filepath.Join(base, name)
+	// Of two locks of its own, neither could become exclusive.
+	if slices.ContainsFunc(m.held, func(lock *os.File) bool { return lock.Name() == path }) {
+		return true, nil
+	}
 	for {
 		err := root.Mkdir(name, 0o755)
 		made := err == nil

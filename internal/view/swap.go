@@ -1,6 +1,7 @@
 package view
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -24,6 +25,8 @@ func (v *View) Swap(trees compose.Trees) (mounts []sandbox.Mount, unfinished boo
 		if t.Lock.Tool != "" {
 			continue
 		}
+		// They are those of the tree that it replaces.
+		maps.DeleteFunc(v.awaited, func(_ string, old awaited) bool { return at >= 0 && old.tree == p.Trees[at] })
 		for _, mount := range t.Mounts() {
 			target := filepath.Join(t.Place(), mount)
 			v.Packages = slices.DeleteFunc(slices.Clone(v.Packages), func(m Mounted) bool { return m.Target == target })

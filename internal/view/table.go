@@ -22,6 +22,8 @@ type table struct {
 	// toolchains are the real paths that are shown with no grant. Spellings are other paths by which programs name what is in them.
 	toolchains, spellings []string
 	notices               []string
+	// listed has the names in the toolchains' folders that have been read.
+	listed map[string][]string
 }
 
 func (t *table) add(mounts ...sandbox.Mount) { t.mounts = append(t.mounts, mounts...) }
@@ -56,7 +58,7 @@ func (t *table) shows(path string) bool { return t.shownAs(path).Target != "" }
 // no links: an earlier run could have turned it into a link to anything.
 func (t *table) show(path string, writable bool) {
 	held := t.shows(path)
-	real, err := filepath.EvalSymlinks(path)
+	real, err := t.project.Links.Real(path)
 	switch {
 	case err != nil, held && t.shownAs(path).Writable == writable:
 		return
@@ -112,7 +114,7 @@ func (t *table) sealed() (paths []string) {
 
 // placesOf returns every path at which the sandbox would see a host file.
 func (t *table) placesOf(hostPath string) (places []string) {
-	real, err := filepath.EvalSymlinks(hostPath)
+	real, err := t.project.Links.Real(hostPath)
 	if err != nil {
 		return nil
 	}
@@ -151,7 +153,7 @@ func (t *table) showReadOnly(path string) bool {
 	if err != nil || info.Mode()&os.ModeSticky != 0 || t.holdsHomeOrProject(path) {
 		return false
 	}
-	if real, err := filepath.EvalSymlinks(path); err != nil || t.holdsHomeOrProject(real) {
+	if real, err := t.project.Links.Real(path); err != nil || t.holdsHomeOrProject(real) {
 		return false
 	}
 	t.show(path, false)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
@@ -33,7 +34,7 @@ func (p *planner) addToolchains() error {
 	}
 	found := &managers{table: p.table, variables: p.variables}
 	for _, entry := range p.Path {
-		dir, err := filepath.EvalSymlinks(entry)
+		dir, err := p.table.project.Links.Real(entry)
 		if p.table.commandChooses(entry) {
 			dir = entry
 		} else if err != nil || !found.showToolchain(entry, dir) {
@@ -67,7 +68,7 @@ func (p *planner) addToolchains() error {
 // showNamed shows the installation that a variable names, if it names one, and returns the variable's value inside.
 // Like PATH, it has no links there.
 func (t *table) showNamed(value string) string {
-	real, err := filepath.EvalSymlinks(value)
+	real, err := t.project.Links.Real(value)
 	if err != nil || t.commandChooses(value) {
 		return value
 	}
@@ -83,7 +84,7 @@ func (t *table) showProgram(program string) {
 	if err != nil || t.commandChooses(found) {
 		return
 	}
-	real, err := filepath.EvalSymlinks(found)
+	real, err := t.project.Links.Real(found)
 	if err != nil {
 		return
 	}
@@ -128,16 +129,33 @@ func (t *table) showPrefix(dir string) bool {
 		t.showReadOnly(parent + "/lib")
 		return false
 	}
-	return (isManaged(parent) || hasPrefixMark(parent)) && t.showReadOnly(parent)
+	return (isManaged(parent) || hasPrefixMark(t, parent)) && t.showReadOnly(parent)
 }
 
-// hasPrefixMark lists the folder once, and looks further only for the marks that start with a name in it.
-func hasPrefixMark(dir string) bool {
-	entries, unlisted := os.ReadDir(dir)
-	return slices.ContainsFunc(prefixMarks, func(mark string) bool {
-		first, _, _ := strings.Cut(mark, "/")
-		possible := unlisted != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == first })
-		return possible && len(matchesIn(dir, []string{mark})) > 0
+func hasPrefixMark(t *table, dir string) bool {
+	return slices.ContainsFunc(possibleIn(t, dir, prefixMarks), func(mark string) bool { return len(matchesIn(dir, []string{mark})) > 0 })
+}
+
+// possibleIn returns the patterns that start with a name in a folder. It lists each folder once, which costs less than trying them all.
+func possibleIn(t *table, dir string, patterns []string) []string {
+	names, known := t.listed[dir]
+	if !known {
+		folder, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		if err == nil {
+			names, err = folder.Readdirnames(0)
+			_ = folder.Close()
+		}
+		if err != nil { // it may still let a known name through
+			return patterns
+		}
+		t.listed[dir] = names
+	}
+	return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
+		start, _, _ := strings.Cut(pattern, "/")
+		if wild := strings.IndexAny(start, `*?[\`); wild >= 0 {
+			start = start[:wild]
+		}
+		return !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, start) })
 	})
 }
 

@@ -18,7 +18,9 @@ import (
 // addTrees mounts each snapshot's folders read-only, with writable scratch folders inside them.
 func (p *planner) addTrees() error {
 	for _, t := range slices.Backward(p.Trees) {
-		for _, mount := range t.Mounts() {
+		mounts := awaiting{p}.setAside(t)
+		makeRoomFor(len(mounts))
+		for _, mount := range mounts {
 			if err := p.addTree(t, mount); err != nil {
 				return err
 			}
@@ -37,6 +39,7 @@ func (p *planner) addTree(t *compose.Tree, mount string) error {
 	if t.Lock.Tool != "" && p.table.has(target) {
 		return nil // two lockfiles pin the same
 	}
+	delete(p.view.awaited, target)
 	if t.InProject() {
 		if present, err := p.holdMountPoint(target); err != nil || !present {
 			return err

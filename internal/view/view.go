@@ -65,6 +65,8 @@ type Spec struct {
 	// CA and NameServer are the gate's.
 	CA         []byte
 	NameServer netip.Addr
+	// Traced says that the sandbox can tell of a folder that is being made, so that some mounts may wait for that. See [View.Arrive].
+	Traced bool
 }
 
 // A View is all that a command can see. It must be closed once the sandbox's last process has ended.
@@ -88,6 +90,7 @@ type View struct {
 	// mountPoints gives the view its Close.
 	*mountPoints
 	planner *planner
+	awaited map[string]awaited // by path
 }
 
 // Mounted is one folder of a tree, on the host and inside.
@@ -112,10 +115,15 @@ func Plan(spec Spec) (*View, error) {
 	p := &planner{
 		Spec:      spec,
 		view:      &View{Dir: cmp.Or(spec.Dir, spec.Project.Dir), mountPoints: &mountPoints{notes: spec.Dirs.MountPoints()}},
-		table:     &table{project: spec.Project, hostSystem: spec.Image == nil},
+		table:     &table{project: spec.Project, hostSystem: spec.Image == nil, listed: map[string][]string{}},
 		variables: map[string]string{"HOME": spec.Home, "PROVGATE": "1"},
 	}
 	p.view.planner = p
+	p.view.awaited = map[string]awaited{}
+	// The same few folders lie on the way to every program. Later, a command may have changed them.
+	p.table.project.Links = project.Links{}
+	defer func() { p.table.project.Links = nil }()
+	go readConfigs(spec)
 	p.addIdentity()
 	for _, step := range []func() error{
 		p.addHome, p.addGrants, p.addToolchains, p.addTrees, p.lendLockfiles, p.addSpellings,

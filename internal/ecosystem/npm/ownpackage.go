@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/filetree"
@@ -30,6 +32,11 @@ type ownPackage struct {
 
 // readOwnPackages returns nil unless one of the folders may have something to run. Every start calls it, and then it parses nothing.
 func readOwnPackages(dir string, folders []string) (packages []*ownPackage, err error) {
+	buffer := make([]byte, 32<<10)
+	mayRun := func(folder string) bool { return !surelyRunsNothing(dir+"/"+folder, buffer) }
+	if !slices.ContainsFunc(folders, mayRun) {
+		return nil, nil
+	}
 	files := map[*ownPackage][]byte{}
 	scripted := false
 	for _, folder := range folders {
@@ -43,7 +50,7 @@ func readOwnPackages(dir string, folders []string) (packages []*ownPackage, err 
 		p := &ownPackage{folder: folder, hasGyp: filetree.Exists(filepath.Join(dir, folder, gypFile))}
 		packages = append(packages, p)
 		files[p] = data
-		scripted = scripted || p.hasGyp || mayHaveLifecycle(string(data))
+		scripted = scripted || p.hasGyp || mayHaveLifecycle(data)
 	}
 	if !scripted {
 		return nil, nil
@@ -56,9 +63,24 @@ func readOwnPackages(dir string, folders []string) (packages []*ownPackage, err 
 	return packages, nil
 }
 
-func mayHaveLifecycle(packageJSON string) bool {
+// surelyRunsNothing is a quick look at a folder, of which a project may have hundreds. Anything unusual is left to the careful one.
+func surelyRunsNothing(folder string, buffer []byte) bool {
+	fd, err := syscall.Open(folder+"/package.json", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(fd)
+	size, err := syscall.Pread(fd, buffer, 0)
+	if err != nil || size == len(buffer) || mayHaveLifecycle(buffer[:size]) {
+		return false
+	}
+	var stat syscall.Stat_t
+	return errors.Is(syscall.Lstat(folder+"/"+gypFile, &stat), syscall.ENOENT)
+}
+
+func mayHaveLifecycle(packageJSON []byte) bool {
 	endings := []string{`install"`, `prepare"`, `prepublish"`}
-	return slices.ContainsFunc(endings, func(end string) bool { return strings.Contains(packageJSON, end) })
+	return slices.ContainsFunc(endings, func(end string) bool { return bytes.Contains(packageJSON, []byte(end)) })
 }
 
 // command returns what runs at an event.

@@ -38,6 +38,23 @@ func (s *server) makeRoot() (err error) {
 	return err
 }
 
+func placeSeveral(s *server, batch string) error {
+	messages, err := split(batch)
+	if err != nil {
+		return err
+	}
+	for _, message := range messages {
+		words, err := split(message)
+		if err == nil {
+			err = while("mounting "+words[1], s.place(words[0], words[1], words[2:]))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *server) place(kind, target string, args []string) (err error) {
 	var mount int
 	access := args[0]
@@ -71,10 +88,21 @@ func (s *server) place(kind, target string, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if access != ReadOnly {
+	if access != ReadOnly && !isWritableAlready(s.writable, mount, target) {
 		s.writable = append(s.writable, target)
 	}
 	return s.attach(mount, target)
+}
+
+// isWritableAlready reports whether a mount is a folder beneath one of those that get a Landlock rule, which then covers it too.
+func isWritableAlready(writable []string, mount int, target string) bool {
+	for _, dir := range writable {
+		if len(target) > len(dir) && target[len(dir)] == '/' && target[:len(dir)] == dir {
+			var stat syscall.Stat_t
+			return syscall.Fstat(mount, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFDIR
+		}
+	}
+	return false
 }
 
 // clone returns a copy of the mounts at a path, mounted nowhere.

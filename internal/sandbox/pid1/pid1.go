@@ -121,6 +121,8 @@ func (s *server) setup(request string, given int) func([]string) error {
 	switch request {
 	case Bind, InPlace, Fresh, File, Cover, Symlink:
 		return func(args []string) error { return while("mounting "+args[0], s.place(request, args[0], args[1:])) }
+	case Several:
+		return func(args []string) error { return placeSeveral(s, args[0]) }
 	case Arg:
 		return func(args []string) error { s.args = args; return nil }
 	case GVisor:

@@ -54,6 +54,7 @@ const (
 	File    = "file"    // setup: target, content
 	Cover   = "cover"   // setup: target, content
 	Symlink = "symlink" // setup: target, link text
+	Several = "several" // setup: a batch of the requests above
 	Arg     = "arg"     // setup: words of the command
 	Env     = "env"     // setup: its variables
 	GVisor  = "gvisor"  // setup: the command is the attached runsc
@@ -103,7 +104,9 @@ func appendLength(b []byte, n int) []byte {
 	return append(b, byte(n), byte(n>>8), byte(n>>16), byte(n>>24))
 }
 
-func length(b []byte) int { return int(b[0]) | int(b[1])<<8 | int(b[2])<<16 | int(b[3])<<24 }
+func length[Bytes []byte | string](b Bytes) int {
+	return int(b[0]) | int(b[1])<<8 | int(b[2])<<16 | int(b[3])<<24
+}
 
 // Send writes a batch, and with it the descriptor attached unless that is negative.
 func Send(socket int, batch []byte, attached int) error {
@@ -157,15 +160,23 @@ func Receive(socket int) (words []string, attached int, err error) {
 	if err := fill(body); err != nil {
 		return nil, -1, err
 	}
-	for len(body) > 0 {
-		if len(body) < 4 || length(body) > len(body)-4 {
-			return nil, -1, syscall.EBADMSG
-		}
-		end := 4 + length(body)
-		words = append(words, string(body[4:end]))
-		body = body[end:]
+	if words, err = split(string(body)); err != nil {
+		return nil, -1, err
 	}
 	return words, attached, nil
+}
+
+// split returns the words of a message, or the messages of a batch.
+func split(body string) (parts []string, err error) {
+	for len(body) > 0 {
+		if len(body) < 4 || length(body) > len(body)-4 {
+			return nil, syscall.EBADMSG
+		}
+		end := 4 + length(body)
+		parts = append(parts, body[4:end])
+		body = body[end:]
+	}
+	return parts, nil
 }
 
 // itoa and atoi stand in for strconv, whose initialisation comes too late.
