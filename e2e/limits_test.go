@@ -7,9 +7,12 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	reg "github.com/provgate/provgate/internal/testregistry"
+
+	"github.com/provgate/provgate/internal/testenv"
 )
 
 func TestLimitOnALockfile(t *testing.T) {
@@ -57,4 +60,55 @@ func TestLimitOnAnImagesReferrers(t *testing.T) {
 	}
 	s.demand(s.keyLine("ci"))
 	s.approveImage(app.ref).refused("more than 512 referrers")
+}
+
+func TestEveryCommandHoldsTheLimitOnPackages(t *testing.T) {
+	w := newWorld(t)
+	w.lock(w.publish("left"), w.publish("right"))
+	w.policy("limits {\n  packages = 1\n}\n")
+	for _, command := range []string{"status", "approve --yes", "run --approve -- true", "run -- true", "materialize"} {
+		w.pg(strings.Fields(command)...).refused("more than 1 packages, which is the limit")
+	}
+	w.neverAsked(w.public, "left")
+}
+
+// largeProject has enough files for a recording to see them through an overlay.
+func largeProject(t *testing.T) *world {
+	w := newWorld(t)
+	w.lock()
+	w.host("sh", "-ec", `mkdir -p src/.git src/node_modules; echo kept > src/kept; cd src; seq 3100 | xargs touch`).ok()
+	return w
+}
+
+func TestRecordingCopiesLittleOfALargeProject(t *testing.T) {
+	w := largeProject(t)
+	w.write(".npmrc", "//npm.acme.test/:_authToken=project-secret\n")
+	w.host("sh", "-ec", "mkdir gone; echo broken > gone/package-lock.json").ok()
+	const script = `stat -f -c %T .; cat src/kept .npmrc; ls -A src | grep -v '^[0-9]'; echo lost > src/kept; rm -r src/1 gone
+		echo '{"name": "renamed"}' > package.json`
+	w.pg("approve", "--yes", "--", "sh", "-ec", script).ok().prints("overlay", "kept\n").
+		never("project-secret", "node_modules", ".git", "left out")
+	if w.read("src/kept") != "kept\n" || w.read("src/1") != "" || !strings.Contains(w.read("package.json"), "renamed") {
+		t.Fatal("the wrong files came back")
+	}
+}
+
+func TestLargeProjectsOwnArchiveIsApprovedAfterARecording(t *testing.T) {
+	w := largeProject(t)
+	testenv.Need(t, "npm")
+	w.write("src/left.tgz", string(w.publish("left").Tarball))
+	w.pg("approve", "--yes", "--", "npm", "install", "./src/left.tgz").ok().says("left")
+	w.node("require('left')").ok()
+}
+
+func TestLargeProjectIsCopiedWhereAnOverlayWillNotDo(t *testing.T) {
+	w := largeProject(t)
+	record := func(script string) result {
+		return w.pg("approve", "--yes", "--", "sh", "-ec", "cat src/kept; "+script)
+	}
+	// The kernel takes no option of that length.
+	w.env = append(w.env, "PROVGATE_HOME="+w.root+"/"+strings.Repeat("x", 250))
+	record("true").ok().prints("kept").says("copying the whole project")
+	w.env = append(w.env, "PROVGATE_HOME="+w.project+"/src/state")
+	record("test ! -e src/state").ok().prints("kept").never("copying the whole project")
 }

@@ -50,6 +50,6 @@ func TestMirrorServesNpmALockfileWithNoAddresses(t *testing.T) {
 func TestMirrorNamesTheEncodingOfItsTokenFile(t *testing.T) {
 	w := newWorld(t)
 	w.mirrorApproves(w.publish("left"))
-	w.write(w.root+"/tokens", "\xff\xfe"+strings.Join(strings.Split("ci "+mirrorToken+"\n", ""), "\x00")+"\x00")
-	w.pg("serve", "--listen", "127.0.0.1:0", "--token-file", w.root+"/tokens").exits(125).says("UTF-16")
+	w.write(w.root+"/tokens", "\xff\xfe\x00\x00"+strings.Join(strings.Split("ci "+mirrorToken+"\n", ""), "\x00\x00\x00")) // UTF-32
+	w.pg("serve", "--listen", "127.0.0.1:0", "--token-file", w.root+"/tokens").exits(125).says("no text in UTF-8 or UTF-16")
 }

@@ -45,7 +45,7 @@ func read(dir string, limits policy.Limits) ([]ecosystem.Lockfile, error) {
 	isOptional := func(lock ecosystem.Lockfile) bool { return lock.Optional() }
 	locks, err := p.Lockfiles(project.Reading{
 		Folders:  p.Search("", true),
-		Limit:    limits.Document,
+		Limits:   limits,
 		LeaveOut: func(lock ecosystem.Lockfile, _ error) bool { return isOptional(lock) },
 	})
 	return slices.DeleteFunc(locks, isOptional), err

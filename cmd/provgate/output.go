@@ -64,7 +64,7 @@ func (a *app) printError(err error) {
 	errors.As(err, &problems)
 	var entries []errorReport
 	for _, p := range problems {
-		entries = append(entries, errorReport{problem.Refused(p), p.Error(), problem.Hints(p)})
+		entries = append(entries, errorReport{problem.Refused(p), text.Short(p.Error()), problem.Hints(p)})
 	}
 	if done, ok := errors.AsType[partlyDone](err); ok {
 		_ = printJSON(map[string]any{"version": jsonVersion, "errors": entries, done.name: done.value}) // as below

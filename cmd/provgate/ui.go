@@ -37,7 +37,7 @@ func (u *ui) Error(err error) {
 	errors.As(err, &problems)
 	var said []string
 	for _, p := range problems[:min(len(problems), mostShown)] {
-		u.Notice("error: %v", p)
+		u.Notice("error: %s", text.Short(p.Error()))
 		said = u.hintOnce(said, problem.Hints(p))
 	}
 	if len(problems) > mostShown {
@@ -52,7 +52,7 @@ func (u *ui) Error(err error) {
 func (u *ui) hintOnce(said, hints []string) []string {
 	for _, hint := range hints {
 		if !slices.Contains(said, hint) {
-			u.Notice("hint: %s", hint)
+			u.Notice("hint: %s", text.Short(hint))
 			said = append(said, hint)
 		}
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/osv"
 	"github.com/provgate/provgate/internal/policy"
-	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/trust"
@@ -147,9 +146,8 @@ func (c *Checker) Preview(request *ecosystem.Request) (Change, error) {
 // Check holds pins of a request against their sources, the policy, revocations and earlier approvals.
 // The store must be held from now until Conclude has returned.
 func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []*ecosystem.Pin, progress Progress) error {
-	if limit := c.Policy.Limits.Packages; int64(len(request.Pins)) > limit {
-		return problem.Refuse("%s: it has more than %d packages, which is the limit", request.Name, limit).
-			Hint("the limits block of the policy can raise it")
+	if err := ecosystem.CheckPackages(request.Name, len(request.Pins), c.Policy.Limits.Packages); err != nil {
+		return err
 	}
 	if err := c.Expect(request); err != nil {
 		return err

@@ -115,7 +115,7 @@ func checkEntry(budget *Budget, name string, size int64) error {
 	if filetree.Climbs(name) {
 		return problem.Refuse("the archive: its entry %q leaves the package's folder", name)
 	}
-	return budget.Entry(size)
+	return budget.Named(name, size)
 }
 
 // Unreadable refuses a malformed archive, and passes on limits and disk errors as they are.

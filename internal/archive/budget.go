@@ -5,6 +5,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 )
@@ -14,11 +15,12 @@ type Budget struct {
 	limits         policy.Limits
 	archive        int64
 	bytes, entries int64
+	folders        filetree.Folders
 }
 
 // NewBudget returns the budget for an archive of the given size.
 func NewBudget(limits policy.Limits, archiveSize int64) *Budget {
-	return &Budget{limits: limits, archive: max(archiveSize, 1)}
+	return &Budget{limits: limits, archive: max(archiveSize, 1), folders: filetree.Folders{}}
 }
 
 // Entry counts one entry, and refuses it early if its declared size cannot fit.
@@ -28,6 +30,22 @@ func (b *Budget) Entry(size int64) error {
 		return err
 	}
 	return b.fits(min(size, b.limits.Unpacked+1) + b.bytes)
+}
+
+// folderSize is what a folder takes on disk.
+const folderSize = 4096
+
+// Named is Entry for what will be created under its name. It counts the folders on the way, whether or not the archive lists them.
+func (b *Budget) Named(name string, size int64) error {
+	if err := filetree.CheckPath(name); err != nil {
+		return problem.Refuse("the archive: %w", err)
+	}
+	count, length := b.folders.Add(name)
+	b.bytes += int64(count*folderSize + length)
+	if int64(len(b.folders)) > b.limits.Entries {
+		return overLimit("its entries lie in more than %d folders", b.limits.Entries)
+	}
+	return b.Entry(size)
 }
 
 func (b *Budget) holds(entries int64) error {

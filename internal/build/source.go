@@ -104,7 +104,7 @@ func (source *Source) checkOut(ctx context.Context, s *session.Session, reposito
 				return nil
 			}
 			if err == nil {
-				err = budget.Entry(header.Size)
+				err = budget.Named(header.Name, header.Size)
 			}
 			if err == nil {
 				err = source.extract(root, header, files)

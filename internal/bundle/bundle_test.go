@@ -1,11 +1,13 @@
 package bundle_test
 
 import (
+	"archive/tar"
 	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/provgate/provgate/internal/bundle"
@@ -68,5 +70,16 @@ func TestBadBundleLeavesNoTrustBehind(t *testing.T) {
 				t.Errorf("want no repository followed, got %v", err)
 			}
 		})
+	}
+}
+
+func TestBundleMakesOnlySoManyFolders(t *testing.T) {
+	for reason, depth := range map[string]int{"256 folders deep": 300, "more than 1000 folders": 200} {
+		entries := []testregistry.Entry{{Header: tar.Header{Name: "bundle.json"}, Content: `{"version":1}`}}
+		for _, top := range "abcde" {
+			entries = append(entries, testregistry.Entry{Header: tar.Header{Name: string(top) + strings.Repeat("/a", depth+1)}})
+		}
+		_, err := bundle.Import(offlineStranger(t), bytes.NewReader(testregistry.PlainLayer(entries...).Content), manifest.Sum(nil))
+		testuser.Refused(t, err, reason)
 	}
 }

@@ -25,7 +25,9 @@ import (
 const (
 	// maxTrust bounds what is unpacked before any of it is verified.
 	maxTrust = 4 << 30
-	again    = "your approvals are as they were; copy the bundle again, or export a new one"
+	// maxTrustFolders is far more than a trust repository has.
+	maxTrustFolders = 1000
+	again           = "your approvals are as they were; copy the bundle again, or export a new one"
 )
 
 func cutShort(cause error) error {
@@ -81,6 +83,7 @@ func next(archive *tar.Reader) (*tar.Header, error) {
 
 // unpackTrust returns the first entry that is no trust file.
 func unpackTrust(archive *tar.Reader, dir string) (*tar.Header, error) {
+	folders := filetree.Folders{}
 	for left := int64(maxTrust); ; {
 		entry, err := next(archive)
 		if entry == nil || strings.HasPrefix(entry.Name, "blobs/") {
@@ -88,6 +91,13 @@ func unpackTrust(archive *tar.Reader, dir string) (*tar.Header, error) {
 		}
 		if left -= entry.Size + 4096; left < 0 || entry.Size > policy.DefaultLimits.Document || !fs.ValidPath(entry.Name) {
 			return nil, problem.Refuse("the bundle's file %.80q: it is too large, or leaves the bundle", entry.Name)
+		}
+		if err := filetree.CheckPath(entry.Name); err != nil {
+			return nil, problem.Refuse("the bundle: %w", err)
+		}
+		folders.Add(entry.Name)
+		if len(folders) > maxTrustFolders {
+			return nil, problem.Refuse("the bundle: its files lie in more than %d folders, which is the limit", maxTrustFolders)
 		}
 		content, err := io.ReadAll(archive)
 		if err != nil {

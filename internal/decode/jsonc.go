@@ -25,8 +25,9 @@ func JSONC(data []byte) ([]byte, error) {
 		case '"':
 			i = endOfString(data, i)
 		case '[', '{':
-			if depth++; depth > MaxJSONNesting {
-				return nil, tooDeep(MaxJSONNesting)
+			depth++
+			if depth > MaxNesting {
+				return nil, TooDeep()
 			}
 		case ']', '}':
 			depth--

@@ -40,8 +40,8 @@ func YAMLDocuments(data []byte) iter.Seq2[*yaml.Node, error] {
 				return
 			case err == nil:
 				_, err = aliases.measure(document, 0)
-			case strings.Contains(err.Error(), "exceeded max depth"):
-				err = tooDeep(MaxNesting)
+			case IsTooDeep(err):
+				err = tooDeep(MaxYAMLNesting)
 			default:
 				err = explainYAML(err)
 			}
@@ -112,8 +112,8 @@ func (e *expansion) measure(node *yaml.Node, depth int) (extent, error) {
 		whole = target
 	}
 	// The document and the innermost value are no levels.
-	if depth+whole.depth > MaxNesting+1 {
-		return whole, tooDeep(MaxNesting)
+	if depth+whole.depth > MaxYAMLNesting+1 {
+		return whole, tooDeep(MaxYAMLNesting)
 	}
 	for _, child := range node.Content {
 		part, err := e.measure(child, depth+1)

@@ -92,7 +92,7 @@ func (c *Config) ReadFile(file string) []byte {
 	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		c.Fail(file, err)
 	}
-	return text.TrimBOM(data)
+	return text.UTF8(data)
 }
 
 // ReadGuarded is ReadFile for a file that holds credentials if it has the mark. A sandbox then sees nothing of it.

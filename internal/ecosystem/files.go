@@ -35,6 +35,9 @@ func OpenProjectFile(dir, name string) (*os.File, int64, error) {
 	return f, info.Size(), nil
 }
 
+// MaxDeclaring is the limit on the files that describe or configure a project, which are read where no policy is at hand.
+const MaxDeclaring = 16 << 20
+
 // ReadProjectFile reads a text file of a project, without its byte-order mark.
 func ReadProjectFile(dir, name string, limit int64) ([]byte, error) {
 	f, size, err := OpenProjectFile(dir, name)
@@ -43,8 +46,11 @@ func ReadProjectFile(dir, name string, limit int64) ([]byte, error) {
 	}
 	defer f.Close()
 	if size > limit {
-		return nil, problem.Refuse("%s: it is larger than the limit of %s for a document", name, humanize.IBytes(uint64(limit))).
-			Hint("the limits block of the policy can raise it")
+		refusal := problem.Refuse("%s: it is larger than the limit of %s for a document", name, humanize.IBytes(uint64(limit)))
+		if limit == MaxDeclaring {
+			return nil, refusal.Hint("make it smaller: the limit is fixed for the files that describe or configure a project")
+		}
+		return nil, refusal.Hint("the limits block of the policy can raise it")
 	}
 	data := make([]byte, size)
 	if _, err := io.ReadFull(f, data); err != nil {

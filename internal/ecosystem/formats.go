@@ -9,6 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/provgate/provgate/internal/decode"
 )
 
 // Lenient is how tools read the JSON that strangers wrote: the last duplicate wins, and bad UTF-8 passes.
@@ -35,6 +37,8 @@ func ExplainJSON(data []byte, err error) error {
 	switch cause := CheckText(data); {
 	case cause != nil:
 		return cause
+	case errors.As(err, &syntax) && decode.IsTooDeep(syntax.Err):
+		return decode.TooDeep()
 	case errors.As(err, &syntax):
 		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
 		return fmt.Errorf("line %d is not valid JSON: %w", line, syntax.Err)
@@ -46,7 +50,7 @@ func ExplainJSON(data []byte, err error) error {
 
 // DecodeTOML names the line of an error, and the usual causes.
 func DecodeTOML(data []byte, into any) error {
-	err := toml.Unmarshal(data, into)
+	err := decode.TOML(data, into)
 	if err == nil {
 		return nil
 	}

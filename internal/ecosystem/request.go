@@ -35,6 +35,8 @@ type Lockfile struct {
 	Variables map[string]string
 	// Limit bounds each file.
 	Limit int64
+	// Packages is the policy's limit on them. Zero stands for the default.
+	Packages int64
 	// Aside marks one that is not in or above the current folder.
 	Aside bool
 	// Need is that of the command at hand.
@@ -75,11 +77,17 @@ func (l *Lockfile) Request() (*Request, error) {
 		read = readStandalone
 	}
 	request, err := read(*l)
-	if err == nil && request.Name == "" {
+	if err != nil {
+		return nil, err
+	}
+	if request.Name == "" {
 		request.Name = filepath.Base(l.Dir)
 		request.Unnamed = true
 	}
-	return request, err
+	if l.Packages == 0 {
+		return request, nil // approval has the policy's limit
+	}
+	return request, CheckPackages(l.File, len(request.Pins), l.Packages)
 }
 
 // ReadFile reads another text file of the project, by its path from Dir.

@@ -24,7 +24,9 @@ type Locking struct {
 
 // ResolvedAs returns the lockfile that a Locking has printed for l.
 func (l *Lockfile) ResolvedAs(file string, data []byte) (Lockfile, error) {
-	resolved := Lockfile{Ecosystem: l.Ecosystem, Root: l.Root, Dir: l.Dir, File: file, Data: data, Limit: l.Limit, Resolved: true}
+	resolved := Lockfile{
+		Ecosystem: l.Ecosystem, Root: l.Root, Dir: l.Dir, File: file, Data: data, Limit: l.Limit, Packages: l.Packages, Resolved: true,
+	}
 	err := l.Ecosystem.Gather(&resolved, nil)
 	return resolved, err
 }

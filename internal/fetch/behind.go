@@ -80,7 +80,7 @@ func (s *Sources) isStated(eco ecosystem.Ecosystem, base string) bool {
 func askSourcing(config *ecosystem.Config, base string) (told ecosystem.Sourcing, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), sourcingWait) // the answer is kept for every caller
 	defer cancel()
-	request := upstream.Request{URL: base + ecosystem.SourcingPath, Limit: sourcingLimit, Accept: upstream.JSON, Once: true}
+	request := upstream.Request{URL: base + ecosystem.SourcingPath, Limit: sourcingLimit, FixedLimit: true, Accept: upstream.JSON, Once: true}
 	body, err := upstream.New(config.Access, false).Bytes(ctx, request)
 	if errors.Is(err, upstream.ErrMirror) {
 		return told, err

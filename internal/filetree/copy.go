@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Copy fills the existing, empty folder dst with the files, folders and links
+// Copy fills the existing folder dst with the files, folders and links
 // under src, keeping modes and times. Nobody else may write to dst meanwhile.
-// skip, if not nil, leaves out paths, which it gets relative to src.
+// skip, if not nil, leaves out paths, which it gets relative to src. It must leave out all that dst has, except folders.
 //
 // os.CopyFS would lose modes and times, and npm judges a tree by its times.
 func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error {
@@ -51,7 +51,7 @@ func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error
 		case entry.IsDir():
 			folders[to] = info
 			if path != "." {
-				err = os.Mkdir(to, 0o700)
+				err = makeOrReuse(to)
 			}
 		case entry.Type() == fs.ModeSymlink:
 			var target string
@@ -72,6 +72,18 @@ func Copy(dst, src string, skip func(path string, entry fs.DirEntry) bool) error
 		}
 	}
 	return nil
+}
+
+// makeOrReuse takes a folder that is there, and never a link to one.
+func makeOrReuse(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if info, statErr := os.Lstat(dir); statErr != nil || !info.IsDir() {
+		return err
+	}
+	return os.Chmod(dir, 0o700)
 }
 
 // copyJudged copies a file only if it is still the one that was judged.

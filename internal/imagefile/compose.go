@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/provgate/provgate/internal/decode"
 )
 
 const renderCompose = "pipe the whole project in: docker compose config | provgate image verify -f -"
@@ -214,8 +216,8 @@ func (s *scan) extended(model, service *node, name string, trail []string) (*nod
 	if slices.Contains(trail, self) {
 		return nil, extends.fail("the service %q extends itself", name)
 	}
-	if len(trail) > maxDepth {
-		return nil, extends.fail("more than %d services extend one another", maxDepth)
+	if len(trail) > decode.MaxYAMLNesting {
+		return nil, extends.fail("more than %d services extend one another", decode.MaxYAMLNesting)
 	}
 	named := extends.get("service")
 	if named == nil {

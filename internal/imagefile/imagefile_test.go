@@ -123,8 +123,8 @@ func TestKubernetes(t *testing.T) {
 		{name: "no image", content: "kind: Service\n", fails: "names no image"},
 		{name: "no kind", content: "spec: {image: r.test/a}\n", fails: "input:1: the Kubernetes object has no kind"},
 		{name: "other text", content: "hello\n", fails: "not a Dockerfile"},
-		{name: "alias bomb", content: bomb, fails: "go too far"},
-		{name: "alias cycle", content: "kind: Pod\na: &a [*a]\n", fails: "go too far"},
+		{name: "alias bomb", content: bomb, fails: "aliases stand for more than"},
+		{name: "alias cycle", content: "kind: Pod\na: &a [*a]\n", fails: "aliases stand for more than"},
 	})
 }
 

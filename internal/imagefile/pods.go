@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/provgate/provgate/internal/decode"
 )
 
 // A PodImage is one image that a kubelet would pull for a pod.
@@ -43,8 +45,8 @@ type podScan struct {
 
 // value reads the value at a path of keys and indexes.
 func (p *podScan) value(path []string) error {
-	if len(path) > maxDepth {
-		return fmt.Errorf("it is nested more than %d deep", maxDepth)
+	if len(path) > decode.MaxYAMLNesting {
+		return fmt.Errorf("it is nested more than %d deep", decode.MaxYAMLNesting)
 	}
 	opening, err := p.decoder.Token()
 	if _, nested := opening.(json.Delim); err != nil || !nested {

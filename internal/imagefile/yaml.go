@@ -3,19 +3,12 @@ package imagefile
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/text"
-)
-
-// These bound what aliases expand to, and end one that contains itself.
-const (
-	maxAliased = 500_000
-	maxDepth   = 500
 )
 
 // A node is YAML with its aliases and merge keys resolved. An absent one is nil.
@@ -93,19 +86,19 @@ func (s *scan) yaml(name string, data []byte) error {
 
 // documents returns those that are not empty.
 func (s *scan) documents(name string, data []byte, from *origin) (documents []*node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var raw yaml.Node
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			failure := place{file: name}.fail("it is not valid YAML: %s", text.Line(strings.TrimPrefix(err.Error(), "yaml: ")))
+	for raw, err := range decode.YAMLDocuments(data) {
+		if errors.Is(err, decode.ErrLimit) {
+			return nil, place{file: name}.fail("%w", err)
+		}
+		if err != nil {
+			failure := place{file: name}.fail("it is not valid YAML: %s", text.Line(err.Error()))
 			if action := bytes.Index(data, []byte("{{")); action >= 0 {
 				failure = failure.Hint("line %d looks like a template; %s", lineAt(data, action), renderHelm)
 			}
 			return nil, failure
 		}
 		for _, content := range raw.Content {
-			document, err := resolver{s, name, from}.resolve(content, 0, false)
+			document, err := resolver{s, name, from}.resolve(content, false)
 			if err != nil {
 				return nil, err
 			}
@@ -114,6 +107,7 @@ func (s *scan) documents(name string, data []byte, from *origin) (documents []*n
 			}
 		}
 	}
+	return documents, nil
 }
 
 type resolver struct {
@@ -122,7 +116,7 @@ type resolver struct {
 	origin *origin
 }
 
-func (r resolver) resolve(raw *yaml.Node, depth int, aliased bool) (*node, error) {
+func (r resolver) resolve(raw *yaml.Node, aliased bool) (*node, error) {
 	n := &node{
 		place: place{r.file, raw.Line}, kind: raw.Kind, tag: raw.ShortTag(), text: raw.Value, block: raw.Style&yaml.LiteralStyle != 0,
 		origin: r.origin,
@@ -130,17 +124,18 @@ func (r resolver) resolve(raw *yaml.Node, depth int, aliased bool) (*node, error
 	if aliased {
 		r.scan.aliased++
 	}
-	if depth > maxDepth || r.scan.aliased > maxAliased {
-		return nil, n.fail("its aliases or its nesting go too far")
+	// Files that include one another share the limit.
+	if r.scan.aliased > decode.MaxAliased {
+		return nil, n.fail("its aliases stand for more than %d values, which is the limit", decode.MaxAliased)
 	}
 	if raw.Kind == yaml.AliasNode {
-		return r.resolve(raw.Alias, depth+1, true)
+		return r.resolve(raw.Alias, true)
 	}
 	if n.tag == "!!binary" && raw.Decode(&n.text) != nil {
 		return nil, n.fail("the binary value is not base64")
 	}
 	for _, child := range raw.Content {
-		item, err := r.resolve(child, depth+1, aliased)
+		item, err := r.resolve(child, aliased)
 		if err != nil {
 			return nil, err
 		}

@@ -76,13 +76,21 @@ func (w *Workshop) Intact() bool {
 
 // Copy fills the stand-in with a project's files. It leaves out history, what tools have generated, and provgate's own folders and keys.
 func (w *Workshop) Copy(from string) error {
+	return w.copyBut(from, func(string, fs.DirEntry) bool { return false })
+}
+
+func (w *Workshop) copyBut(from string, skip func(name string, entry fs.DirEntry) bool) error {
 	secret := w.session.Secrets()
 	return filetree.Copy(w.StandIn, from, func(name string, entry fs.DirEntry) bool {
 		info, err := entry.Info()
-		generated := !entry.Type().IsRegular() && project.Generated(filepath.Join(from, name))
 		hidden := w.Hides != nil && w.Hides(filepath.Join(from, name))
-		return err != nil || secret(info) || entry.Name() == ".git" || generated || hidden
+		return err != nil || skip(name, entry) || secret(info) || isNoSource(from, name, entry) || hidden
 	})
+}
+
+// isNoSource recognises history, and what tools have generated.
+func isNoSource(root, name string, entry fs.DirEntry) bool {
+	return entry.Name() == ".git" || (!entry.Type().IsRegular() && project.Generated(filepath.Join(root, name)))
 }
 
 // Quiet returns streams that read nothing, and write to one file for ShowOutput.

@@ -96,7 +96,7 @@ func Open(file string) (*Key, error) {
 			return nil, err
 		}
 	}
-	content = bytes.TrimSpace(text.TrimBOM(content))
+	content = bytes.TrimSpace(text.UTF8(content))
 	k := &Key{Name: strings.TrimSuffix(filepath.Base(file), ".key"), open: sync.OnceValues(func() (crypto.Signer, error) {
 		if !bytes.HasPrefix(content, []byte("-----")) && bytes.Contains(content, []byte("://")) {
 			return openService(string(content))

@@ -38,7 +38,7 @@ func ParseCommented(given string) (public crypto.PublicKey, comment string, err 
 	// A key is never taken for a file's name: the current folder may be a stranger's project.
 	if !strings.HasPrefix(written, prefix) {
 		content, _ := os.ReadFile(given) // the error below covers that
-		written = strings.TrimSpace(string(text.TrimBOM(content)))
+		written = strings.TrimSpace(string(text.UTF8(content)))
 	}
 	if at := strings.IndexAny(written, " \t"); at >= 0 {
 		comment = strings.TrimLeft(written[at:], " \t#")
@@ -56,7 +56,7 @@ func ParseCommented(given string) (public crypto.PublicKey, comment string, err 
 
 // DecodePublic reads somebody's public key of any kind: PEM, or what Format wrote.
 func DecodePublic(content []byte) (crypto.PublicKey, error) {
-	written := strings.TrimSpace(string(text.Unix(content)))
+	written := strings.TrimSpace(string(text.Unix(text.UTF8(content))))
 	if strings.HasPrefix(written, prefix) {
 		return ParsePublic(written)
 	}

@@ -52,10 +52,11 @@ func readTokens(file string) (tokens, error) {
 	if err != nil {
 		return nil, err
 	}
+	content = text.Unix(text.UTF8(content))
 	if bytes.IndexByte(content, 0) >= 0 {
-		return nil, fmt.Errorf("%s is saved as UTF-16, not as UTF-8", file)
+		return nil, fmt.Errorf("%s is no text in UTF-8 or UTF-16", file)
 	}
-	for i, line := range strings.Split(string(text.Unix(content)), "\n") {
+	for i, line := range strings.Split(string(content), "\n") {
 		fields := strings.Fields(line)
 		// Within a token, # starts no comment: that would admit the token's beginning.
 		if comment := slices.IndexFunc(fields, func(field string) bool { return field[0] == '#' }); comment >= 0 {

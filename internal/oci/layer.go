@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -26,8 +27,8 @@ import (
 // An unpacked layer holds each regular file under its entry's number, and all the entries in listingFile.
 const listingFile = "listing"
 
-// The kernel's limits.
-const maxPath, maxName = 4096, 255
+// maxName is the kernel's limit.
+const maxName = 255
 
 // An entry has bytes for names, which need not be UTF-8.
 type entry struct {
@@ -64,7 +65,7 @@ func unpackLayer(packed io.Reader, budget *archive.Budget, add archive.AddFile) 
 			break
 		}
 		if err == nil {
-			err = errors.Join(checkHeader(header), budget.Entry(header.Size))
+			err = cmp.Or(checkHeader(header), budget.Named(header.Name, header.Size))
 		}
 		if err == nil && header.Typeflag == tar.TypeReg {
 			// The owner must be able to hash it again.
@@ -83,7 +84,7 @@ func checkHeader(header *tar.Header) error {
 	switch {
 	case filetree.Climbs(header.Name) || (header.Typeflag == tar.TypeLink && filetree.Climbs(header.Linkname)):
 		return problem.Refuse("the layer: its entry %q leaves the image's root", header.Name)
-	case max(len(header.Name), len(header.Linkname)) >= maxPath ||
+	case max(len(header.Name), len(header.Linkname)) >= filetree.MaxPath ||
 		slices.ContainsFunc(strings.Split(header.Name, "/"), func(part string) bool { return len(part) > maxName }):
 		return problem.Refuse("the layer: the path of its entry %.100q is longer than Linux allows", header.Name)
 	}

@@ -36,7 +36,7 @@ func OpenLayout(ctx context.Context, given string, locate func(string) string) (
 	place, digest, pinned := strings.Cut(strings.TrimPrefix(given, LayoutPrefix), "@sha")
 	dir, tag, _ := strings.Cut(place, ":")
 	l = &Layout{dir: locate(dir)}
-	raw, err := ecosystem.ReadProjectFile(l.dir, "index.json", maxManifest)
+	raw, err := ecosystem.ReadProjectFile(l.dir, "index.json", ecosystem.MaxDeclaring)
 	if err != nil {
 		return nil, r, problem.Fail("%s is no OCI layout: %w", dir, err)
 	}

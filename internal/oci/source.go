@@ -133,14 +133,14 @@ func Registry(client *upstream.Client, repository string) Source { return regist
 func (r registry) repository() string { return r.name }
 
 func (r registry) get(ctx context.Context, kind, reference string, limit int64) ([]byte, error) {
-	return r.client.Bytes(ctx, upstream.Request{URL: address(r.name, kind, reference), Limit: limit})
+	return r.client.Bytes(ctx, upstream.Request{URL: address(r.name, kind, reference), Limit: limit, FixedLimit: kind == "manifests"})
 }
 
 func (r registry) attached(ctx context.Context, image manifest.Digest) (referrers []v1.Descriptor, err error) {
 	next := address(r.name, "referrers", string(image))
 	for pages := 0; next != "" && max(pages, len(referrers)) <= maxManifests; pages++ {
 		var reply upstream.Reply
-		raw, err := r.client.Bytes(ctx, upstream.Request{URL: next, Limit: maxManifest, Reply: &reply})
+		raw, err := r.client.Bytes(ctx, upstream.Request{URL: next, Limit: maxManifest, FixedLimit: true, Reply: &reply})
 		// Registries without this API answer in many ways.
 		if errors.Is(err, upstream.ErrNotFound) || errors.Is(err, upstream.ErrRejected) {
 			break

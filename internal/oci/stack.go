@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
 )
@@ -27,6 +28,8 @@ type node struct {
 	name  string
 	// content is that of a file which provgate adds.
 	content []byte
+	// implied counts, in the root, the folders that paths have made on their way. Links can multiply those of a layer.
+	implied int
 }
 
 func newFolder() *node { return &node{children: map[string]*node{}} }
@@ -56,6 +59,11 @@ func (root *node) find(name string, create bool, layer *treestore.Unit) (*node, 
 				trail = trail[:1]
 			}
 		case create && (next == nil || next.children == nil):
+			root.implied++
+			if root.implied > filetree.MaxFolders || len(trail) > filetree.MaxDepth {
+				return nil, problem.Refuse("the layer: the path %.100q leads past the limits of %d folders, or %d in depth",
+					name, filetree.MaxFolders, filetree.MaxDepth)
+			}
 			here.children[part] = newFolder()
 			trail = append(trail, here.children[part])
 		case next == nil:
@@ -169,8 +177,8 @@ func (root *node) read(name string) []byte {
 // describe adds n and all beneath it to a draft.
 func (n *node) describe(draft *treestore.Draft, name string) error {
 	switch {
-	case len(name) >= maxPath:
-		return problem.Refuse("the image: the path %.100q is longer than %d bytes", name, maxPath)
+	case len(name) >= filetree.MaxPath:
+		return problem.Refuse("the image: the path %.100q is longer than %d bytes", name, filetree.MaxPath)
 	case n.target != "":
 		draft.Symlink(name, n.target)
 	case n.layer != nil:

@@ -122,3 +122,13 @@ func TestAReferenceReadsAsItIsWritten(t *testing.T) {
 		}
 	})
 }
+
+func TestLayersImplyOnlySoManyFolders(t *testing.T) {
+	store, _ := treestore.Open(t.TempDir())
+	deep := strings.Repeat("a/", 300)
+	for _, layers := range [][]string{{deep + "x"}, {"link>" + deep, "link/x"}} {
+		if _, err := stacked(store, layers...); !problem.Refused(err) || !strings.Contains(err.Error(), "256") {
+			t.Errorf("%.40q: %v", layers, err)
+		}
+	}
+}

@@ -243,7 +243,7 @@ func (f *Feed) replace(willDo func(*Index) bool, write func(old *Index, staged s
 
 // download writes the feed beside the staged index, since a zip is read from its end.
 func (f *Feed) download(ctx context.Context, old *Index, staged string) error {
-	request := upstream.Request{URL: f.place.Location, Limit: maxDownload, Reply: &upstream.Reply{}}
+	request := upstream.Request{URL: f.place.Location, Limit: maxDownload, FixedLimit: true, Reply: &upstream.Reply{}}
 	if old != nil {
 		request.Unless = &upstream.Reply{ETag: old.trailer.Edition.Tag, Modified: old.trailer.Edition.Modified}
 	}

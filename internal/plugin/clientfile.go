@@ -8,16 +8,13 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/text"
 )
 
-// The parser takes a stack frame for each bracket that is open.
-const (
-	maxClientFile = 32 << 20
-	maxBrackets   = 200_000
-)
+const maxClientFile = 32 << 20
 
 // serverLists are where clients keep their servers. The last two are VS Code's, in mcp.json and in settings.json.
 var serverLists = []string{"/mcpServers", "/servers", "/mcp/servers"}
@@ -47,8 +44,9 @@ func readClientFile(name string) (f *clientFile, err error) {
 	if f.original, err = os.ReadFile(f.path); err != nil {
 		return nil, err
 	}
-	if bytes.Count(f.original, []byte("["))+bytes.Count(f.original, []byte("{")) > maxBrackets {
-		return nil, problem.Fail("%s has more than %d lists and objects", name, maxBrackets)
+	// The parser takes a stack frame for each bracket that is open.
+	if _, err := decode.JSONC(f.original); err != nil {
+		return nil, problem.Fail("%s: %w", name, err)
 	}
 	// A comment on the last line needs its line's end.
 	if f.root, err = hujson.Parse(slices.Concat(text.TrimBOM(f.original), []byte("\n"))); err != nil {

@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -35,10 +35,12 @@ func syntax(filename string, text []byte) (*block, error) {
 	}
 	top := &block{at: hcl.Range{Filename: filename, Start: hcl.InitialPos}, mistakes: new([]mistake)}
 	// HCL's parser recurses, so depth is bounded before it runs.
-	tokens, _ := hclsyntax.LexConfig(text, filename, hcl.InitialPos)
-	if at, tooDeep := nesting(tokens); tooDeep {
-		top.fail(at, errors.New("this is nested too deeply"))
-		return nil, top.report()
+	for _, part := range [][]byte{opening(text), text} {
+		tokens, _ := hclsyntax.LexConfig(part, filename, hcl.InitialPos)
+		if at, err := checkNesting(tokens); err != nil {
+			top.fail(at, err)
+			return nil, top.report()
+		}
 	}
 	file, diagnostics := hclsyntax.ParseConfig(text, filename, hcl.InitialPos)
 	if diagnostics.HasErrors() {
@@ -49,23 +51,48 @@ func syntax(filename string, text []byte) (*block, error) {
 	return top, nil
 }
 
-func nesting(tokens hclsyntax.Tokens) (at hcl.Range, tooDeep bool) {
-	const maxDepth = 64
-	depth := 0
+// opening returns the start of a long text, which is quick to refuse: a token takes a hundred bytes.
+// It ends before any comment that could be cut open.
+func opening(text []byte) []byte {
+	const length = 64 << 10
+	if len(text) <= length {
+		return nil
+	}
+	start, _, _ := bytes.Cut(text[:length], []byte("/*"))
+	return start
+}
+
+// Brackets nest what they hold. Operators nest what they join, and no file needs any.
+const maxDepth, maxOperators = 64, 1000
+
+func checkNesting(tokens hclsyntax.Tokens) (hcl.Range, error) {
+	var depth, operators int
+	var previous hclsyntax.TokenType
 	for _, token := range tokens {
 		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen,
-			hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl,
+		case hclsyntax.TokenNewline, hclsyntax.TokenComment:
+			continue
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp,
 			hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenQuestion:
 			depth++
+		case hclsyntax.TokenOBrack, hclsyntax.TokenTemplateControl:
+			depth++
+			if previous == hclsyntax.TokenCBrack || token.Type == hclsyntax.TokenTemplateControl {
+				operators++
+			}
 		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
 			depth = max(depth-1, 0)
+		case hclsyntax.TokenStar, hclsyntax.TokenSlash, hclsyntax.TokenPlus, hclsyntax.TokenPercent, hclsyntax.TokenDot,
+			hclsyntax.TokenAnd, hclsyntax.TokenOr, hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual,
+			hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq, hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			operators++
 		}
-		if depth > maxDepth {
-			return token.Range, true
+		if depth > maxDepth || operators > maxOperators {
+			return token.Range, fmt.Errorf("this is nested too deeply: the limits are %d levels and %d operators", maxDepth, maxOperators)
 		}
+		previous = token.Type
 	}
-	return at, false
+	return hcl.Range{}, nil
 }
 
 func (b *block) report() error {

@@ -12,6 +12,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/provgate/provgate/internal/text"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -44,7 +45,8 @@ func (e *Error) Allow(grant string) *Error {
 	return e.Hint("to allow it: %s", Command("allow", grant))
 }
 
-func (e *Error) Error() string { return e.cause.Error() }
+// Error cuts a long message short, since most quote outside text.
+func (e *Error) Error() string { return text.Short(e.cause.Error()) }
 
 func (e *Error) Unwrap() error { return e.cause }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/sandbox"
 )
 
@@ -17,8 +18,8 @@ import (
 type Reading struct {
 	// Folders are those that Search found.
 	Folders []string
-	// Limit bounds each file.
-	Limit int64
+	// Limits bound each file, and the packages in it.
+	Limits policy.Limits
 	// Command, if set, decides each lockfile's Need.
 	Command []string
 	// LeaveOut reports whether to go on without one that cannot be read.
@@ -81,7 +82,8 @@ func (p finder) candidates(searched []ecosystem.Lockfile, r Reading) []ecosystem
 	slices.SortStableFunc(found, func(a, b ecosystem.Lockfile) int { return len(a.Dir) - len(b.Dir) })
 	for i := range found {
 		found[i].Root = p.Root
-		found[i].Limit = r.Limit
+		found[i].Limit = r.Limits.Document
+		found[i].Packages = r.Limits.Packages
 		found[i].Aside = !sandbox.Within(p.Dir, found[i].Dir)
 	}
 	return found

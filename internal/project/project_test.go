@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/testenv"
 	"github.com/provgate/provgate/internal/testuser"
@@ -59,12 +60,14 @@ func TestNearestLockfileComesLastAndOnlyItMustBeReadable(t *testing.T) {
 		skipped = append(skipped, p.Relative(lock.Dir))
 		return lock.Aside
 	}
-	for _, lock := range testuser.Must(p.Lockfiles(project.Reading{Folders: p.Search("", true), Limit: 1000, LeaveOut: skip})) {
+	for _, lock := range testuser.Must(p.Lockfiles(project.Reading{Folders: p.Search("", true), Limits: small, LeaveOut: skip})) {
 		dirs = append(dirs, p.Relative(lock.Dir))
 	}
 	if !slices.Equal(dirs, []string{"web", "."}) || !slices.Equal(skipped, []string{"huge"}) {
 		t.Errorf("read %q, and skipped %q", dirs, skipped)
 	}
-	_, err := testuser.Must(project.Find(u.Project + "/huge")).Lockfiles(project.Reading{Limit: 1000, LeaveOut: skip})
+	_, err := testuser.Must(project.Find(u.Project + "/huge")).Lockfiles(project.Reading{Limits: small, LeaveOut: skip})
 	testuser.Refused(t, err, "larger than the limit")
 }
+
+var small = policy.Limits{Document: 1000}

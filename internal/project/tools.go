@@ -7,12 +7,9 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem/all"
 )
 
-// maxDeclaring bounds a file that is read only to guess what a command needs.
-const maxDeclaring = 16 << 20
-
 // place stands for the current folder in an ecosystem, whether or not it has a lockfile.
 func (p finder) place(eco ecosystem.Ecosystem) ecosystem.Lockfile {
-	return ecosystem.Lockfile{Ecosystem: eco, Root: p.Root, Dir: p.Dir, Limit: maxDeclaring}
+	return ecosystem.Lockfile{Ecosystem: eco, Root: p.Root, Dir: p.Dir, Limit: ecosystem.MaxDeclaring}
 }
 
 // withTools puts before each lockfile the tools that it wants. A project with nothing to install can still pin one.

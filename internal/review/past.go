@@ -66,7 +66,7 @@ func readPast(s *session.Session, ref, dir string, today []ecosystem.Lockfile) (
 		then.unreadable[placeOf(copied, lock)] = err
 		return true
 	}
-	lockfiles, err := copied.Lockfiles(project.Reading{Folders: copied.Search("", true), Limit: s.Policy.Limits.Document, LeaveOut: leaveOut})
+	lockfiles, err := copied.Lockfiles(project.Reading{Folders: copied.Search("", true), Limits: s.Policy.Limits, LeaveOut: leaveOut})
 	for _, lock := range lockfiles {
 		then.lockfiles[placeOf(copied, lock)] = lock
 	}

@@ -132,7 +132,7 @@ func rehearse(
 	ctx context.Context, s *session.Session, o Options, profile policy.Profile, approvals []session.Approval, wanted []ecosystem.Ecosystem,
 ) (failed *job.Outcome, err error) {
 	s.UI.Notice("no file lists what this command fetches, so it is first recorded, on a copy of the project")
-	r, err := newRecording(s, RecordOptions{Args: o.Args, Consent: o.Approve})
+	r, err := newRecording(s, RecordOptions{Args: o.Args, Consent: o.Approve}, true)
 	if err != nil {
 		return nil, err
 	}

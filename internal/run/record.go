@@ -46,11 +46,13 @@ type recording struct {
 	workshop  *job.Workshop
 	copy      project.Project
 	recorders map[ecosystem.Ecosystem]*job.Recorder
+	// overlay is set while the copy lacks some of the project.
+	overlay *job.Overlay
 	// repositories are those that the user has agreed to contact.
 	repositories []upstream.Repository
 }
 
-func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
+func newRecording(s *session.Session, o RecordOptions, isBuild bool) (*recording, error) {
 	isProject := !s.Project.HoldsHome(s.Project.Root)
 	if !isProject && o.Manifest == "" {
 		return nil, problem.Fail("%s is no project folder", s.Project.Root).Hint("change to a project's folder, or name one with -C")
@@ -62,18 +64,16 @@ func newRecording(s *session.Session, o RecordOptions) (*recording, error) {
 	if o.asker != nil && len(o.asker.Hidden) > 0 {
 		w.Hides = o.asker.Hides(s.Project.Root, s.Project.Home)
 	}
-	// A tool can be recorded from anywhere, in an empty folder.
-	if isProject {
-		if err = w.Copy(s.Project.Root); err == nil && recordsBuild(o.Args) && w.Hides == nil {
-			err = s.Project.CopyHistory(w.StandIn, s.Secrets())
-		}
-		if err != nil {
-			w.Close()
-			return nil, err
-		}
-	}
 	r := &recording{session: s, RecordOptions: o, workshop: w, recorders: map[ecosystem.Ecosystem]*job.Recorder{}}
 	r.copy = project.Project{Root: w.StandIn, Dir: w.Inside(s.Project.Dir)}
+	// A tool can be recorded from anywhere, in an empty folder.
+	if !isProject {
+		return r, nil
+	}
+	if err := r.copyProject(isBuild); err != nil {
+		w.Close()
+		return nil, err
+	}
 	return r, nil
 }
 
@@ -86,7 +86,7 @@ func Record(ctx context.Context, s *session.Session, o RecordOptions) (*job.Outc
 	if err := s.UseRuntimesToRecord(o.Args); err != nil {
 		return nil, nil, err
 	}
-	r, err := newRecording(s, o)
+	r, err := newRecording(s, o, recordsBuild(o.Args))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -169,7 +169,7 @@ func (r *recording) run(
 		return nil, err
 	}
 	git := job.Git{Repositories: r.repositories, Submodules: r.Consent}
-	return job.Run(r.session, job.Spec{
+	return r.runOnCopy(job.Spec{
 		Args:    r.Args,
 		Stdio:   stdio,
 		Profile: r.profile(),
@@ -262,11 +262,7 @@ func (r *recording) approveLockfiles(ctx context.Context, before declaring) (app
 	if !r.workshop.Intact() {
 		return nil, errors.New("the command replaced the folder it was started in")
 	}
-	lockfiles, err := r.copy.Lockfiles(project.Reading{
-		Folders:  r.copy.Search(r.workshop.Work, true),
-		Limit:    r.session.Policy.Limits.Document,
-		LeaveOut: func(lock ecosystem.Lockfile, _ error) bool { return lock.Aside },
-	})
+	lockfiles, err := r.lockfilesInCopy()
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -107,9 +108,11 @@ func tracing(err error) Finding {
 	return f
 }
 
-func explainMountFailure(err error) error {
+func explainMountFailure(err error, mounts []Mount) error {
 	message := err.Error()
 	switch {
+	case slices.ContainsFunc(mounts, func(m Mount) bool { return m.Kind == Overlay && strings.HasPrefix(message, "mounting "+m.Target+":") }):
+		return errors.Join(ErrNoOverlay, err)
 	case errors.Is(err, unix.ENOSYS):
 		return lacking(mountCalls(err))
 	case strings.HasPrefix(message, "making the sandbox's root"): // AppArmor allows the namespace but nothing in it

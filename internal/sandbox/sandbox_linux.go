@@ -211,7 +211,7 @@ func (s *Sandbox) Enter(spec Spec) error {
 		batch = pid1.Append(nil, pid1.GVisor)
 	}
 	if _, err := s.give(runsc, batch, pid1.Enter, hostname, strconv.Itoa(abi)); err != nil {
-		return explainMountFailure(err)
+		return explainMountFailure(err, mounts)
 	}
 	var err error
 	if s.root.File, err = os.OpenFile(procPath(s.pid, "root"), unix.O_PATH, 0); err != nil {
@@ -253,6 +253,9 @@ func (m Mount) appendTo(batch []byte) []byte {
 		return pid1.Append(batch, pid1.InPlace, m.Target, access)
 	case Memory:
 		return pid1.Append(batch, pid1.Fresh, m.Target, access, "tmpfs", "mode=755")
+	case Overlay:
+		return pid1.Append(batch, pid1.Fresh, m.Target, access, "overlay",
+			"userxattr", "lowerdir="+m.Under, "upperdir="+m.Source, "workdir="+OverlayWork(m.Source))
 	case File:
 		return pid1.Append(batch, pid1.File, m.Target, m.Source)
 	case Cover:

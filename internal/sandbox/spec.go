@@ -78,7 +78,9 @@ type Mount struct {
 	Kind   MountKind
 	Target string
 	// Source is a host path, a link's text or a file's content.
-	Source   string
+	Source string
+	// Under lists an Overlay's folders as PATH does, the topmost first.
+	Under    string
 	Writable bool
 	// Guarded ends the run if the host removes the mount, which would expose what lies under it.
 	Guarded bool
@@ -95,7 +97,14 @@ const (
 	File                     // a new file in the root's own file system
 	Cover                    // a read-only file over an existing one
 	Symlink
+	Overlay // the host's Source, through which the folders in Under show. They are never written
 )
+
+// OverlayWork returns the empty folder that must exist beside an Overlay's Source.
+func OverlayWork(source string) string { return source + ".work" }
+
+// ErrNoOverlay says that the kernel, or a file system, does not allow an Overlay. The command has not started.
+var ErrNoOverlay = errors.New("cannot mount an overlay")
 
 // A Chain is a program with the rights that its ancestors left it. Forks and
 // threads share their parent's. Its methods are called one at a time, while the

@@ -30,7 +30,7 @@ func (s *Session) Lockfiles() ([]ecosystem.Lockfile, error) { return ReadLockfil
 // ReadLockfiles is [Session.Lockfiles] for a caller that must know which ones are left out.
 func ReadLockfiles(s *Session, leaveOut func(ecosystem.Lockfile, error) bool) ([]ecosystem.Lockfile, error) {
 	s.Folders = s.Project.Search(s.Dirs.Lookups(), !s.Hurried)
-	reading := project.Reading{Folders: s.Folders, Limit: s.Policy.Limits.Document, Command: s.Command, LeaveOut: leaveOut}
+	reading := project.Reading{Folders: s.Folders, Limits: s.Policy.Limits, Command: s.Command, LeaveOut: leaveOut}
 	lockfiles, err := s.Project.Lockfiles(reading)
 	for _, lock := range lockfiles {
 		for name := range lock.Variables {

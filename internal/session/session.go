@@ -145,10 +145,15 @@ func (s *Session) Throwaway() (dir string, discard func(), err error) {
 	return durable.Stage(s.Dirs.Throwaway(), "")
 }
 
-// Secrets returns a test for provgate's own folders and the named keys, which no copy of a project may hold.
+// SecretPaths returns provgate's own folders and the named keys, which no copy of a project may hold.
+func SecretPaths(s *Session) []string {
+	return append([]string{s.Dirs.Data, s.Dirs.Cache, s.Dirs.State}, s.Keys.Named...)
+}
+
+// Secrets returns a test for what [SecretPaths] names.
 func (s *Session) Secrets() func(fs.FileInfo) bool {
 	var secrets []fs.FileInfo
-	for _, path := range append([]string{s.Dirs.Data, s.Dirs.Cache, s.Dirs.State}, s.Keys.Named...) {
+	for _, path := range SecretPaths(s) {
 		if info, err := os.Stat(path); err == nil {
 			secrets = append(secrets, info)
 		}

@@ -28,6 +28,17 @@ func Line(s string) string {
 	return b.String()
 }
 
+// Short cuts the middle out of a long message, where it quotes outside text. Its start and its end say what is wrong.
+func Short(message string) string {
+	const head, tail = 1400, 600
+	if len(message) <= head+tail+100 {
+		return message
+	}
+	start := strings.ToValidUTF8(message[:head], "")
+	end := strings.ToValidUTF8(message[len(message)-tail:], "")
+	return fmt.Sprintf("%s… (%d bytes left out) …%s", start, len(message)-head-tail, end)
+}
+
 // Count returns "1 package" or "2 packages".
 func Count(n int, noun string) string {
 	if n != 1 {

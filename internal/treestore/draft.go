@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -32,6 +33,11 @@ type Draft struct {
 	err    error
 }
 
+// maxNodes bounds a snapshot, since a lockfile can have one archive installed in many places.
+const maxNodes = 5_000_000
+
+var errTooMany = fmt.Errorf("%w the snapshot: it has more than %d files and folders, which is the limit", manifest.ErrRefused, maxNodes)
+
 type node struct {
 	entry
 	source string // a file to link to, or a link's target
@@ -43,6 +49,13 @@ type node struct {
 func (d *Draft) add(n node) {
 	if !validPath(n.path) {
 		d.fail(fmt.Errorf("%w the path %q: it leaves the snapshot", manifest.ErrRefused, n.path))
+	}
+	if err := filetree.CheckPath(n.path); err != nil {
+		d.fail(fmt.Errorf("%w the snapshot: %w", manifest.ErrRefused, err))
+	}
+	if len(d.nodes) >= maxNodes {
+		d.fail(errTooMany)
+		return
 	}
 	d.nodes[n.path] = n
 }
@@ -137,6 +150,9 @@ func (d *Draft) sorted() ([]node, error) {
 				break
 			}
 			d.nodes[dir] = node{entry: dirEntry(dir)}
+		}
+		if len(d.nodes) > maxNodes {
+			return nil, errTooMany
 		}
 	}
 	return slices.SortedFunc(maps.Values(d.nodes), func(a, b node) int { return strings.Compare(a.path, b.path) }), nil

@@ -189,7 +189,7 @@ func (g *bareGit) fetchCommit(ctx context.Context, repository Repository, revisi
 func (g *bareGit) read(ctx context.Context, kind, id string) ([]byte, error) {
 	size, err := g.command(ctx, "cat-file", "-s", id).Output()
 	if n, _ := strconv.Atoi(strings.TrimSpace(string(size))); err != nil || n > mostCommitBytes {
-		return nil, cmp.Or(err, tooLarge("the message of "+id, mostCommitBytes))
+		return nil, cmp.Or[error](err, overLimit("the message of "+id, mostCommitBytes))
 	}
 	return g.command(ctx, "cat-file", kind, id).Output()
 }

@@ -99,6 +99,8 @@ func (p permanent) Unwrap() error { return p.error }
 type Request struct {
 	URL   string
 	Limit int64
+	// FixedLimit says that no policy raises Limit.
+	FixedLimit bool
 	// Accept asks for a document of these types, compressed in transit. Anything else arrives byte for byte.
 	Accept string
 	// ByAddress says that a project chose the URL, not a source.
@@ -258,7 +260,7 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	case code != http.StatusOK:
 		return response, permanent{fmt.Errorf("%s %w %d %s", r.URL.Host, ErrRejected, code, http.StatusText(code))}
 	case response.ContentLength > request.Limit:
-		return response, permanent{tooLarge(r.URL.Host, request.Limit)}
+		return response, permanent{request.tooLarge(r.URL.Host)}
 	}
 	if request.Reply != nil {
 		request.Reply.URL = response.Request.URL
@@ -270,7 +272,7 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	err = consume(body)
 	switch {
 	case body.left < 0:
-		return response, permanent{tooLarge(r.URL.Host, request.Limit)}
+		return response, permanent{request.tooLarge(r.URL.Host)}
 	case body.err != nil:
 		return response, body.err
 	case err != nil:
@@ -279,9 +281,20 @@ func (c *Client) try(ctx context.Context, request Request, consume func(io.Reade
 	return response, nil
 }
 
+func (r Request) tooLarge(host string) error {
+	if r.FixedLimit {
+		return overLimit(host, r.Limit)
+	}
+	return tooLarge(host, r.Limit)
+}
+
+func overLimit(source string, limit int64) *problem.Error {
+	return problem.Refuse("the reply of %s: it is over the limit of %d bytes", source, limit)
+}
+
+// tooLarge is overLimit for one that the policy sets.
 func tooLarge(source string, limit int64) error {
-	return problem.Refuse("the reply of %s: it is over the limit of %d bytes", source, limit).
-		Hint("the limits block of the policy can raise it")
+	return overLimit(source, limit).Hint("the limits block of the policy can raise it")
 }
 
 // consumeAtMost passes on what a program has fetched from a source.

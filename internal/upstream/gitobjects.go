@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -88,6 +89,9 @@ func (c *Copy) restoreFiles(files *tar.Reader, prefix string, root *treeEntry) e
 		}
 		if err != nil {
 			return err
+		}
+		if err := filetree.CheckPath(header.Name); err != nil {
+			return problem.Refuse("the commit: %w", err)
 		}
 		name, below := strings.CutPrefix(header.Name, prefix)
 		entry := &treeEntry{mode: fileMode}

@@ -19,7 +19,7 @@ func (f tufFetcher) DownloadFile(url string, limit int64, _ time.Duration) ([]by
 // ForTUF lets go-tuf use this client. Its own has no timeout and ignores --offline.
 func (c *Client) ForTUF(ctx context.Context) fetcher.Fetcher {
 	return tufFetcher(func(url string, limit int64) (data []byte, err error) {
-		data, err = c.Bytes(ctx, Request{URL: url, Limit: limit})
+		data, err = c.Bytes(ctx, Request{URL: url, Limit: limit, FixedLimit: true})
 		// This is how it learns that there is no newer root.
 		if errors.Is(err, ErrNotFound) {
 			return nil, &metadata.ErrDownloadHTTP{StatusCode: http.StatusNotFound, URL: url}

@@ -19,7 +19,11 @@ import (
 // addGrants mounts what the profile's filesystem list names, each at its own path.
 func (p *planner) addGrants() error {
 	if p.StandIn != "" {
-		p.table.add(sandbox.Mount{Source: p.StandIn, Target: p.Project.Root, Writable: true})
+		standIn := sandbox.Mount{Source: p.StandIn, Target: p.Project.Root, Writable: true, Under: strings.Join(p.Under, ":")}
+		if p.Under != nil {
+			standIn.Kind = sandbox.Overlay
+		}
+		p.table.add(standIn)
 		return nil
 	}
 	writable := map[string]bool{}

@@ -92,7 +92,7 @@ func (p clients) hideCredentials(eco ecosystem.Ecosystem, nearestDir, projectFil
 		}
 		for file, harmless := range config.Secrets {
 			places := p.table.placesOf(file)
-			if p.StandIn != "" && sandbox.Within(file, p.Project.Root) && filetree.Exists(filepath.Join(p.StandIn, p.Project.Relative(file))) {
+			if standInShows(&p.Spec, file) {
 				places = append(places, file)
 			}
 			for _, place := range places {
@@ -104,4 +104,10 @@ func (p clients) hideCredentials(eco ecosystem.Ecosystem, nearestDir, projectFil
 		}
 	}
 	return nil
+}
+
+// standInShows reports whether a file of the project has been copied to the stand-in, or shows through it.
+func standInShows(p *Spec, file string) bool {
+	has := func(layer string) bool { return filetree.Exists(filepath.Join(layer, p.Project.Relative(file))) }
+	return p.StandIn != "" && sandbox.Within(file, p.Project.Root) && (has(p.StandIn) || slices.ContainsFunc(p.Under, has))
 }

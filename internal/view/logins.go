@@ -51,6 +51,7 @@ func coverLogin(t *table, file, harmless string) {
 		return
 	}
 	data, _ := os.ReadFile(file) // what provgate cannot read, the command cannot
+	data = text.UTF8(data)
 	if filepath.Ext(file) == ".xml" {
 		data = xmlComment().ReplaceAll(data, nil) // Maven comes with examples
 	}

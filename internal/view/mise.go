@@ -9,6 +9,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/text"
 )
@@ -48,7 +49,7 @@ func readMiseVersions() []byte {
 	var versions miseVersions
 	for _, name := range append(matchesIn(dir, []string{"conf.d/*.toml"}), file) {
 		data, _ := os.ReadFile(name)
-		_ = toml.Unmarshal(text.TrimBOM(data), &versions) // mise reports a broken file outside
+		_ = decode.TOML(text.TrimBOM(data), &versions) // mise reports a broken file outside
 	}
 	for _, choice := range versions.Tools {
 		dropInstallOptions(choice)

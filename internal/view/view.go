@@ -29,8 +29,10 @@ type Contents struct {
 	Env []string
 	// StandIn, if set, is a throwaway folder that takes the project's place. The profile's file grants then do not count.
 	StandIn string
-	Trees   compose.Trees
-	Image   *compose.Image
+	// Under, if set, are folders that show through StandIn, the topmost first.
+	Under []string
+	Trees compose.Trees
+	Image *compose.Image
 	// Toolchains are host folders to show, beside those on PATH. Hidden are those to cover wherever they would be seen.
 	Toolchains, Hidden []string
 	// Mounts are added as they are.

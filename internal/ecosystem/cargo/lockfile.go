@@ -47,6 +47,9 @@ func parseLockfile(data []byte) ([]locked, error) {
 
 // Read implements ecosystem.Ecosystem.
 func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
+	if err := lock.Bound().CheckMarks("[[package]]"); err != nil {
+		return nil, err
+	}
 	packages, err := parseLockfile(lock.Data)
 	if err != nil {
 		return nil, lock.Unusable(lock.File, err)
@@ -144,6 +147,7 @@ func (entry locked) pin() (pin *ecosystem.Pin, err error) {
 // link reads dependencies, which are "name", "name version" or "name version (source)". The project's own crates count as one.
 func (p *plan) link(packages []locked, purls []string) {
 	byReference := map[string]string{}
+	linked := ecosystem.Pairs{}
 	for i, entry := range packages {
 		byReference[entry.Name] = purls[i]
 		byReference[entry.Name+" "+entry.Version] = purls[i]
@@ -152,7 +156,7 @@ func (p *plan) link(packages []locked, purls []string) {
 		for _, reference := range entry.Dependencies {
 			reference, _, _ = strings.Cut(reference, " (")
 			if to := byReference[reference]; to != "" && to != purls[i] {
-				p.Dependencies[purls[i]] = ecosystem.AppendNew(p.Dependencies[purls[i]], to)
+				p.Dependencies[purls[i]] = linked.AppendNew(purls[i], p.Dependencies[purls[i]], to)
 			}
 		}
 	}
@@ -180,6 +184,11 @@ type cargoToml struct {
 
 // checkManifests compares the lockfile with the workspace's Cargo.toml files, before any name is sent anywhere.
 func checkManifests(lock ecosystem.Lockfile, packages []locked, request *ecosystem.Request) error {
+	// public has each name that is locked, and is true if the public registry has one of its crates.
+	public := map[string]bool{}
+	for _, entry := range packages {
+		public[entry.Name] = public[entry.Name] || entry.isPublic()
+	}
 	folders := []string{"."}
 	for i := 0; i < len(folders); i++ {
 		name := path.Join(folders[i], "Cargo.toml")
@@ -200,14 +209,14 @@ func checkManifests(lock ecosystem.Lockfile, packages []locked, request *ecosyst
 				}
 			}
 		}
-		if err := described.check(packages, request); err != nil {
+		if err := described.check(public, request); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c cargoToml) check(packages []locked, request *ecosystem.Request) error {
+func (c cargoToml) check(public map[string]bool, request *ecosystem.Request) error {
 	tables := []map[string]any{c.Workspace.Dependencies}
 	for _, t := range append(slices.Collect(maps.Values(c.Target)), c.dependencyTables) {
 		tables = append(tables, t.Dependencies, t.Dev, t.Build)
@@ -218,13 +227,12 @@ func (c cargoToml) check(packages []locked, request *ecosystem.Request) error {
 			renamed, _ := details["package"].(string)
 			registry, _ := details["registry"].(string)
 			name := cmp.Or(renamed, key)
-			named := func(entry locked) bool { return entry.Name == name }
-			if i > 0 && details["workspace"] == nil && !slices.ContainsFunc(packages, named) {
+			isPublic, isLocked := public[name]
+			if i > 0 && details["workspace"] == nil && !isLocked {
 				request.Unlocked = append(request.Unlocked,
 					"Cargo.toml needs "+name+", which is not approved, since the lockfile lacks it; to lock it: "+ecosystem.Record("cargo", "fetch"))
 			}
-			if registry != "" && registry != "crates-io" &&
-				slices.ContainsFunc(packages, func(entry locked) bool { return named(entry) && entry.isPublic() }) {
+			if registry != "" && registry != "crates-io" && isPublic {
 				return problem.Refuse("%s: Cargo.toml takes it from the registry %q, but the lockfile points it at the public one", name, registry).
 					Hint("this is what dependency confusion looks like; the public registry was not asked").Hint("find out who changed the lockfile")
 			}

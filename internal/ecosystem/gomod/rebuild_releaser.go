@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/text"
 )
 
@@ -15,7 +16,6 @@ const (
 	// releaserDefault is what goreleaser links with, unless its file says otherwise.
 	releaserDefault = "-s -w -X main.version={{.Version}} -X main.commit={{.Commit}} -X main.date={{.Date}} -X main.builtBy=goreleaser"
 	maxReleaserFile = 256 << 10
-	maxReleaserKeys = 100
 )
 
 var (
@@ -60,16 +60,15 @@ func (b releaserBuild) tags() string {
 // releaserBuilds returns those of this program's package.
 func (p *program) releaserBuilds(files fs.FS, folder string) (project string, builds []releaserBuild) {
 	for _, name := range releaserFiles {
-		var document yaml.Node
 		content, err := fs.ReadFile(files, path.Join(folder, name))
-		if err != nil || len(content) > maxReleaserFile || yaml.Unmarshal(content, &document) != nil {
+		if err != nil || len(content) > maxReleaserFile {
 			continue
 		}
 		var config struct {
 			Project string `yaml:"project_name"`
 			Builds  []releaserBuild
 		}
-		if isCostly(&document) || document.Decode(&config) != nil {
+		if decode.YAML(content, &config) != nil {
 			continue
 		}
 		if len(config.Builds) == 0 {
@@ -79,19 +78,6 @@ func (p *program) releaserBuilds(files fs.FS, folder string) (project string, bu
 		return text.Cut(config.Project, 100), slices.DeleteFunc(config.Builds[:min(len(config.Builds), maxTemplates)], isOther)
 	}
 	return "", nil
-}
-
-// isCostly finds a mapping with many or repeated keys. The decoder compares each pair, and keeps an error for each that is the same.
-func isCostly(node *yaml.Node) bool {
-	seen := map[string]bool{}
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		key := node.Content[i].Value
-		if seen[key] || len(seen) == maxReleaserKeys {
-			return true
-		}
-		seen[key] = true
-	}
-	return slices.ContainsFunc(node.Content, isCostly)
 }
 
 // unexplainedTags returns the program's build tags, unless the source builds it with just those. They choose which files are compiled.

@@ -1,6 +1,7 @@
 package gomod
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"fmt"
@@ -42,19 +43,23 @@ type request struct {
 	ecosystem.Request
 	pins         map[string]*ecosystem.Pin
 	requirements []*modfile.Require
-	replacements []*modfile.Replace
+	replacements map[module.Version]module.Version
 	// everything is set where go.mod does not list all that a build uses.
 	everything bool
 }
 
 // Read pins every line of the sum files. Only the modules that a build can use are unpacked.
 func (Ecosystem) Read(lock ecosystem.Lockfile) (*ecosystem.Request, error) {
-	r := &request{pins: map[string]*ecosystem.Pin{}}
+	r := &request{pins: map[string]*ecosystem.Pin{}, replacements: map[module.Version]module.Version{}}
 	files := lock.Files()
 	for name, data := range ecosystem.InOrder(files) {
 		read := map[string]func(string, []byte) error{
 			"go.mod": r.readMod, "go.work": r.readWork, "go.sum": r.readSums, "go.work.sum": r.readSums,
 		}[path.Base(name)]
+		// Each module in these files has a version after its path.
+		if err := lock.Bound().CheckEntries(max(len(r.Pins), bytes.Count(data, []byte(" v")))); err != nil {
+			return nil, err
+		}
 		if err := read(name, data); err != nil {
 			if len(data) > 0 && !problem.Refused(err) {
 				err = cmp.Or(ecosystem.CheckText(data), err)
@@ -95,46 +100,46 @@ func (r *request) readMod(name string, data []byte) error {
 	}
 	r.everything = r.everything || file.Go == nil || version.Compare("go"+file.Go.Version, "go1.17") < 0
 	r.requirements = append(r.requirements, file.Require...)
-	r.replacements = append(r.replacements, file.Replace...)
+	for _, replacement := range file.Replace {
+		r.replacements[replacement.Old] = cmp.Or(r.replacements[replacement.Old], replacement.New)
+	}
 	return nil
 }
 
 func (r *request) readWork(name string, data []byte) error {
 	file, err := modfile.ParseWork(name, data, nil)
-	if err == nil {
-		r.replacements = append(file.Replace, r.replacements...) // they outrank the modules' own
+	if err != nil {
+		return err
 	}
-	return err
+	for _, replacement := range slices.Backward(file.Replace) {
+		r.replacements[replacement.Old] = replacement.New // they outrank the modules' own
+	}
+	return nil
 }
 
 // replaced returns what stands in for a module. A folder has no version.
 func (r *request) replaced(m module.Version) module.Version {
-	for _, version := range []string{m.Version, ""} {
-		for _, replacement := range r.replacements {
-			if replacement.Old == (module.Version{Path: m.Path, Version: version}) {
-				return replacement.New
-			}
-		}
-	}
-	return m
+	return cmp.Or(r.replacements[m], r.replacements[module.Version{Path: m.Path}], m)
 }
 
 func (r *request) readSums(name string, data []byte) error {
-	for i, line := range strings.Split(string(data), "\n") {
+	number := 0
+	for line := range strings.SplitSeq(string(data), "\n") {
+		number++
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
 			continue
 		}
 		if len(fields) != 3 {
-			return fmt.Errorf("line %d is not a module, a version and a hash", i+1)
+			return fmt.Errorf("line %d is not a module, a version and a hash", number)
 		}
 		version, file, _ := strings.Cut(fields[1], "/")
 		encoded, known := strings.CutPrefix(fields[2], "h1:")
 		if sum, err := base64.StdEncoding.DecodeString(encoded); !known || err != nil || len(sum) != 32 || (file != "" && file != modFile) {
-			return fmt.Errorf("line %d has no h1: hash of a module or its go.mod", i+1)
+			return fmt.Errorf("line %d has no h1: hash of a module or its go.mod", number)
 		}
 		if err := module.Check(fields[0], version); err != nil {
-			return fmt.Errorf("line %d: %w", i+1, err)
+			return fmt.Errorf("line %d: %w", number, err)
 		}
 		pin := newPin(fields[0], version, file)
 		pin.Checksum = fields[2]

@@ -125,7 +125,7 @@ func (Ecosystem) Configure(dir string) (*ecosystem.Config, error) {
 // nameRepositories finds the ids that the project's POM gives to its repositories, by which Maven looks their logins up.
 func nameRepositories(config *ecosystem.Config, dir string) {
 	var p pom
-	data, err := ecosystem.ReadProjectFile(dir, pomFile, maxProjectFile)
+	data, err := ecosystem.ReadProjectFile(dir, pomFile, ecosystem.MaxDeclaring)
 	if err != nil || decodeXML(data, &p) != nil {
 		return // approval reports what is wrong with it
 	}

@@ -21,7 +21,8 @@ import (
 	"github.com/provgate/provgate/manifest"
 )
 
-const maxProjectFile = 16 << 20
+// maxModules bounds the POMs of one build together. Links can give one folder a great many names.
+const maxModules = 256 << 20
 
 // maxPlace bounds the path of an element, which is kept with each value below it.
 const maxPlace = 1024
@@ -29,7 +30,12 @@ const maxPlace = 1024
 func newDecoder(data []byte) *xml.Decoder {
 	decoder := xml.NewDecoder(bytes.NewReader(data))
 	decoder.Entity = xml.HTMLEntity
-	decoder.CharsetReader = charset.NewReaderLabel
+	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
+		if strings.HasPrefix(strings.ToLower(label), "utf-16") {
+			return input, nil // the label could not have been read otherwise
+		}
+		return charset.NewReaderLabel(label, input)
+	}
 	return decoder
 }
 
@@ -43,7 +49,8 @@ func decodeXML(data []byte, into any) error {
 // Gather adds a POM's modules, or the scripts, locks and catalogs of a Gradle build and of those below it.
 func (Ecosystem) Gather(lock *ecosystem.Lockfile, below []string) error {
 	if lock.File == pomFile {
-		return gatherModules(lock, ".", lock.Data)
+		room := int64(maxModules)
+		return gatherModules(lock, ".", lock.Data, &room)
 	}
 	names := []string{verificationFile, "gradle/libs.versions.toml"}
 	for _, file := range append(below, lock.File) {
@@ -55,7 +62,7 @@ func (Ecosystem) Gather(lock *ecosystem.Lockfile, below []string) error {
 }
 
 // gatherModules goes by the text alone, which is enough to tell when a POM has changed.
-func gatherModules(lock *ecosystem.Lockfile, folder string, pom []byte) error {
+func gatherModules(lock *ecosystem.Lockfile, folder string, pom []byte, room *int64) error {
 	for _, rest := range bytes.Split(pom, []byte("<module>"))[1:] {
 		module, _, _ := bytes.Cut(rest, []byte("<"))
 		name := path.Join(folder, strings.TrimSpace(string(module)))
@@ -68,7 +75,11 @@ func gatherModules(lock *ecosystem.Lockfile, folder string, pom []byte) error {
 		if err := lock.Gather(name); err != nil {
 			return err
 		}
-		if err := gatherModules(lock, path.Dir(name), lock.Others[name]); err != nil {
+		const leastCost = 4096
+		if *room -= int64(len(lock.Others[name]) + leastCost); *room < 0 {
+			return problem.Refuse("%s: the POMs of its modules come to more than %d MiB, which is the limit", lock.File, maxModules>>20)
+		}
+		if err := gatherModules(lock, path.Dir(name), lock.Others[name], room); err != nil {
 			return err
 		}
 	}
@@ -148,7 +159,7 @@ func poms(lock ecosystem.Lockfile) (map[string]pom, error) {
 
 // LocalNames returns the names of a Maven build's own modules.
 func (e Ecosystem) LocalNames(dir string) (names []string, err error) {
-	lock := ecosystem.Lockfile{Ecosystem: e, Root: dir, Dir: dir, File: pomFile, Limit: maxProjectFile}
+	lock := ecosystem.Lockfile{Ecosystem: e, Root: dir, Dir: dir, File: pomFile, Limit: ecosystem.MaxDeclaring}
 	if lock.Data, _ = lock.ReadFile(pomFile); lock.Data == nil {
 		return nil, nil
 	}
@@ -215,7 +226,7 @@ func essenceOfPOM(data []byte, own []string) (values []string, err error) {
 			return values, nil
 		case xml.StartElement:
 			if place = append(place, token.Name.Local); len(strings.Join(place, "/")) > maxPlace {
-				return nil, problem.Fail("its elements are nested too deeply").Hint("correct that file")
+				return nil, problem.Fail("its elements are nested too deeply: the limit is a path of %d bytes", maxPlace).Hint("correct that file")
 			}
 		case xml.EndElement:
 			place = place[:len(place)-1]

@@ -44,7 +44,8 @@ func (r registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []ma
 	// Asked of the package's own source, whatever address the metadata gives.
 	var reply provenance.Attestations
 	address := pin.Source + "/-/npm/v1/attestations/" + strings.Replace(pin.String(), "/", "%2f", 1)
-	err = r.Client.Get(ctx, upstream.Request{URL: address, Limit: maxAttestations, Accept: upstream.JSON}, func(body io.Reader) error {
+	request := upstream.Request{URL: address, Limit: maxAttestations, FixedLimit: true, Accept: upstream.JSON}
+	err = r.Client.Get(ctx, request, func(body io.Reader) error {
 		return json.NewDecoder(body).Decode(&reply)
 	})
 	if err != nil {

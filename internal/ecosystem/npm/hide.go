@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/text"
 )
@@ -60,15 +61,16 @@ func withoutSecretSettings(data []byte) []byte {
 	if !named && !bytes.Contains(data, []byte("PRIVATE KEY")) {
 		return data
 	}
-	var document yaml.Node
-	if yaml.Unmarshal(data, &document) != nil {
-		return nil
+	for document, err := range decode.YAMLDocuments(data) {
+		if err != nil {
+			return nil
+		}
+		if dropSecretSettings(document) {
+			harmless, _ := yaml.Marshal(document) // if that fails, the sandbox sees an empty file
+			return harmless
+		}
 	}
-	if !dropSecretSettings(&document) {
-		return data
-	}
-	harmless, _ := yaml.Marshal(&document) // if that fails, the sandbox sees an empty file
-	return harmless
+	return data
 }
 
 func dropSecretSettings(node *yaml.Node) (dropped bool) {

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/provgate/provgate/internal/ecosystem"
+	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -67,6 +68,9 @@ func parseLockfile(data []byte) (*lockfile, error) {
 }
 
 func (l *lockfile) add(location string, raw jsontext.Value) error {
+	if err := filetree.CheckPath(location); err != nil {
+		return err
+	}
 	e := &entry{Path: location, Raw: raw}
 	if err := errors.Join(e.decode(), e.Raw.Compact()); err != nil {
 		return err

@@ -48,7 +48,7 @@ type managedPackage struct {
 
 func (l *managedLock) alias(installedAs, name string) {
 	if installedAs != name {
-		l.aliases[name] = ecosystem.Union(l.aliases[name], []string{installedAs})
+		l.aliases[name] = append(l.aliases[name], installedAs)
 	}
 }
 
@@ -94,6 +94,9 @@ func (m *manager) parseLock(data []byte) (*managedLock, error) {
 	if err != nil && len(problem.Hints(err)) == 0 {
 		err = cmp.Or(ecosystem.CheckText(data), err)
 	}
+	for name, aliases := range lock.aliases {
+		lock.aliases[name] = ecosystem.Union(aliases)
+	}
 	return lock, err
 }
 
@@ -125,6 +128,9 @@ func (p managedPackage) pin() (pin *ecosystem.Pin, err error) {
 }
 
 func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
+	if err := checkEntries(&file); err != nil {
+		return nil, err
+	}
 	lock, err := m.parseLock(file.Data)
 	if err != nil {
 		return nil, file.Unusable(file.File, err)
@@ -139,6 +145,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	r.Folders = ecosystem.Union(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces)))
 	r.Inputs = ecosystem.Union(lock.inputs)
 	paths := slices.Concat(r.Folders, r.Inputs)
+	if err := file.Bound().CheckPlaces(paths); err != nil {
+		return nil, err
+	}
 	if outside := slices.IndexFunc(paths, func(name string) bool { return !fs.ValidPath(name) }); outside >= 0 {
 		return nil, file.Unusable(file.File, problem.Fail("%s lies outside the lockfile's folder", paths[outside]).
 			Hint("make it a workspace of a lockfile above both"))
@@ -164,9 +173,10 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			kept.Foreign = !p.runsHere()
 		}
 	}
+	workspaces := project.workspaceNames()
 	for _, list := range []specs{project.root.Dependencies, project.root.DevDependencies} {
 		for name := range ecosystem.InOrder(list) {
-			if !lock.rootNeeds[name] && !slices.Contains(project.workspaceNames(), name) {
+			if !lock.rootNeeds[name] && !slices.Contains(workspaces, name) {
 				request.Unlocked = append(request.Unlocked,
 					"package.json needs "+name+", which the lockfile lacks; to lock it: "+ecosystem.Record(m.tool, "install"))
 			}

@@ -92,7 +92,7 @@ func toolOf(dir string) string {
 	var declared struct {
 		PackageManager string `json:"packageManager"`
 	}
-	data, _ := ecosystem.ReadProjectFile(dir, "package.json", maxPackageJSON)
+	data, _ := ecosystem.ReadProjectFile(dir, "package.json", ecosystem.MaxDeclaring)
 	_ = json.Unmarshal(plainText(data), &declared) // whoever reads it for its dependencies reports what is wrong with it
 	if tool, _, _ := strings.Cut(declared.PackageManager, "@"); slices.Contains(traits.Tools, tool) {
 		return tool
@@ -116,7 +116,7 @@ func (m managerConfig) readProject(config *ecosystem.Config, dir string, own boo
 	for _, folder := range slices.Backward(folders) {
 		for name, translate := range ecosystem.InOrder(m.project) {
 			file := filepath.Join(folder, name)
-			data, _ := ecosystem.ReadProjectFile(folder, name, maxPackageJSON) // the tool would report one that it cannot read
+			data, _ := ecosystem.ReadProjectFile(folder, name, ecosystem.MaxDeclaring) // the tool would report one that it cannot read
 			data = plainText(data)
 			hideCredentials(config, file, data)
 			if !own || len(data) == 0 {

@@ -1,7 +1,6 @@
 package npm
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/git-pkgs/purl"
-	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/ini.v1"
 
 	"github.com/provgate/provgate/internal/ecosystem"
@@ -145,7 +143,7 @@ func readProjectNpmrc(file string) ([]byte, error) {
 	if !strings.HasPrefix(real, dir+"/") && filepath.Base(real) != ".npmrc" {
 		return nil, fmt.Errorf("it is a link to %s, which is neither in its folder nor an .npmrc", real)
 	}
-	return ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), maxPackageJSON)
+	return ecosystem.ReadProjectFile(filepath.Dir(real), filepath.Base(real), ecosystem.MaxDeclaring)
 }
 
 // readNpmrc parses a file that may be absent, and notes it in config if it holds credentials.
@@ -188,13 +186,8 @@ func readNpmrc(file string, data []byte, readErr error, config *ecosystem.Config
 	return settings, nil
 }
 
-// plainText returns a file as UTF-8 with LF line ends. PowerShell saves what is redirected to a file as UTF-16.
-func plainText(data []byte) []byte {
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) || bytes.IndexByte(data, 0) == 1 {
-		data, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data) // it replaces what it cannot decode
-	}
-	return text.Unix(data)
-}
+// plainText returns a file as UTF-8 with LF line ends.
+func plainText(data []byte) []byte { return text.Unix(text.UTF8(data)) }
 
 func unquote(raw string) string {
 	if value, err := strconv.Unquote(raw); err == nil && raw[0] == '"' {

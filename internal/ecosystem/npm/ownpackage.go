@@ -40,7 +40,7 @@ func readOwnPackages(dir string, folders []string) (packages []*ownPackage, err 
 	files := map[*ownPackage][]byte{}
 	scripted := false
 	for _, folder := range folders {
-		data, err := ecosystem.ReadProjectFile(dir, path.Join(folder, "package.json"), maxPackageJSON)
+		data, err := ecosystem.ReadProjectFile(dir, path.Join(folder, "package.json"), ecosystem.MaxDeclaring)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // a workspace that is not checked out
 		}
@@ -113,7 +113,7 @@ func (c call) inputs(dir string) (names []string) {
 		}
 	}
 	if c.hasGyp {
-		gyp, _ := ecosystem.ReadProjectFile(dir, path.Join(c.folder, gypFile), maxPackageJSON) // node-gyp says what is wrong with it
+		gyp, _ := ecosystem.ReadProjectFile(dir, path.Join(c.folder, gypFile), ecosystem.MaxDeclaring) // node-gyp says what is wrong with it
 		names = slices.Concat(names, []string{gypFile}, ecosystem.Words(string(gyp)))
 	}
 	return names

@@ -28,7 +28,7 @@ func gatherPatches(file *ecosystem.Lockfile) error {
 	if !bytes.Contains(file.Data, []byte(`"patched"`)) {
 		return nil // every run comes here
 	}
-	lock, err := parseLockfile(file.Data)
+	lock, err := readLockfile(file)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
@@ -55,7 +56,7 @@ const pnpmAuth = "pnpm-auth"
 
 func (rc npmrc) addPnpmLogins(written string, withRoutes bool) error {
 	var logins pnpmLogins
-	if yaml.Unmarshal([]byte(written), &logins) != nil {
+	if decode.YAML([]byte(written), &logins) != nil {
 		return errors.New("its _auth is not a map of registries") // the library's message may quote a token
 	}
 	for registry, scopes := range ecosystem.InOrder(logins) {
@@ -82,7 +83,7 @@ func readPnpmConfig(data []byte, expand func(string) string) (npmrc, error) {
 		Auth       yaml.Node            `yaml:"_auth"`
 		Others     map[string]yaml.Node `yaml:",inline"`
 	}
-	err := yaml.Unmarshal(data, &file)
+	err := decode.YAML(data, &file)
 	settings := npmrc{}
 	settings.route("", file.Registry, expand)
 	for key, node := range file.Others {

@@ -4,8 +4,7 @@ import (
 	"path"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
@@ -41,7 +40,7 @@ func (s *pnpmSettings) add(lock ecosystem.Lockfile, name string) map[string]any 
 		Pnpmfile words
 	}
 	content, _ := lock.ReadFile(name)
-	_ = yaml.Unmarshal(content, &file)
+	_ = decode.YAML(content, &file)
 	paths := file.Pnpmfile
 	for _, patch := range file.Patches {
 		if text, ok := patch.(string); ok {

@@ -13,14 +13,11 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/text"
 )
-
-// maxPackageJSON bounds a package.json, which is read whole.
-const maxPackageJSON = 16 << 20
 
 // A packageJSON is what a package or project says about itself.
 type packageJSON struct {
@@ -77,7 +74,7 @@ func readProjectOf(lock ecosystem.Lockfile, tool string) (*project, error) {
 	}
 	var file struct{ Packages []any }
 	content, _ := lock.ReadFile(pnpmWorkspace)
-	_ = yaml.Unmarshal(content, &file) // pnpm says what is wrong with it
+	_ = decode.YAML(content, &file) // pnpm says what is wrong with it
 	return p, p.addWorkspaces(file.Packages)
 }
 
@@ -110,7 +107,7 @@ func (p *project) read(folder string) (parsed *packageJSON, err error) {
 // readOwnPackageJSON decodes a folder's package.json into fields, and returns its text. A missing one counts as empty.
 func readOwnPackageJSON(dir, folder string, fields any) (jsontext.Value, error) {
 	name := path.Join(folder, "package.json")
-	data, err := ecosystem.ReadProjectFile(dir, name, maxPackageJSON)
+	data, err := ecosystem.ReadProjectFile(dir, name, ecosystem.MaxDeclaring)
 	if errors.Is(err, fs.ErrNotExist) {
 		return jsontext.Value("{}"), nil
 	}

@@ -25,8 +25,6 @@ import (
 
 const (
 	uploadedFile = "package.tgz"
-	// publishedLimit bounds the package.json and the .npmrc of a package that is published.
-	publishedLimit = 16 << 20
 )
 
 // npm takes every key of publishConfig for a setting, such as a proxy or a CA. These are the ones that cannot lead a login astray.
@@ -61,7 +59,7 @@ func decodePublished(data []byte) (p published, err error) {
 
 func planPublication(call ecosystem.Call, dir, root, packed string) (ecosystem.Publication, error) {
 	p := &publication{call: call}
-	place := ecosystem.Lockfile{Root: root, Dir: dir, Limit: publishedLimit}
+	place := ecosystem.Lockfile{Root: root, Dir: dir, Limit: ecosystem.MaxDeclaring}
 	for _, name := range place.AndAbove(".npmrc") {
 		settings, err := place.ReadFile(name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -81,7 +79,7 @@ func planPublication(call ecosystem.Call, dir, root, packed string) (ecosystem.P
 		plan.Archive = target
 		return plan, nil
 	}
-	data, err := ecosystem.ReadProjectFile(target, "package.json", publishedLimit)
+	data, err := ecosystem.ReadProjectFile(target, "package.json", ecosystem.MaxDeclaring)
 	if err != nil {
 		return plan, problem.Fail("nothing to publish in %s: %w", target, err).Hint("change to the folder that has the package.json")
 	}
@@ -117,7 +115,7 @@ func (p *publication) check(packed io.Reader, budget *archive.Budget) error {
 			return nil
 		}
 		found = true
-		data, err := io.ReadAll(io.LimitReader(content, publishedLimit))
+		data, err := io.ReadAll(io.LimitReader(content, ecosystem.MaxDeclaring))
 		if err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-json-experiment/json"
-	"go.yaml.in/yaml/v3"
 
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/text"
 )
@@ -109,7 +109,7 @@ func (s *sourceTree) workspaceFolders(folder string) (members []string) {
 	}
 	var pnpm struct{ Packages []any }
 	_ = json.Unmarshal(readSource(s.Files, path.Join(folder, "package.json")), &described, ecosystem.Lenient)
-	_ = yaml.Unmarshal(readSource(s.Files, path.Join(folder, pnpmWorkspace)), &pnpm) // the manager says what is wrong with them
+	_ = decode.YAML(readSource(s.Files, path.Join(folder, pnpmWorkspace)), &pnpm) // the manager says what is wrong with them
 	if nested, ok := described.Workspaces.(map[string]any); ok {
 		described.Workspaces = nested["packages"]
 	}

@@ -41,7 +41,7 @@ func (Ecosystem) Read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 // readHoisted reads npm's own.
 func readHoisted(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	broken := func(err error) error { return file.Unusable(file.File, err) }
-	lock, err := parseLockfile(file.Data)
+	lock, err := readLockfile(&file)
 	if err != nil {
 		return nil, broken(err)
 	}
@@ -76,10 +76,11 @@ func readHoisted(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		e.PURL = pin.PURL
 		kept.Foreign = kept.Foreign && skipped[e]
 	}
+	bundled := ecosystem.Pairs{}
 	for _, e := range r.entries {
 		if bundler := r.bundler(e); bundler != nil && r.pins[bundler.PURL] != nil {
 			pin := r.pins[bundler.PURL]
-			pin.Bundles = ecosystem.AppendNew(pin.Bundles, purlOf(e.packageName(), e.Version))
+			pin.Bundles = bundled.AppendNew(pin.PURL, pin.Bundles, purlOf(e.packageName(), e.Version))
 		}
 	}
 	result.Unlocked = append(r.unlocked(), r.unlockedBinaries(skipped)...)

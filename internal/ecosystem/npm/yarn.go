@@ -45,7 +45,9 @@ func parseClassic(data []byte, lock *managedLock) error {
 		fields      map[string]string
 	}
 	var entries []classicEntry
-	for i, line := range strings.Split(string(data), "\n") {
+	number := 0
+	for line := range strings.SplitSeq(string(data), "\n") {
+		number++
 		line = strings.TrimRight(line, " \t\r")
 		content := strings.TrimLeft(line, " ")
 		key, value, _ := strings.Cut(content, " ")
@@ -56,12 +58,12 @@ func parseClassic(data []byte, lock *managedLock) error {
 		case indent == 0 && strings.HasSuffix(line, ":"):
 			entries = append(entries, classicEntry{strings.Split(strings.TrimSuffix(line, ":"), ", "), map[string]string{}})
 		case indent == 0 || indent%2 != 0 || len(entries) == 0 || content[0] == '\t':
-			return fmt.Errorf("line %d is not part of a yarn lockfile", i+1)
+			return fmt.Errorf("line %d is not part of a yarn lockfile", number)
 		case indent == 2:
 			fields := entries[len(entries)-1].fields
 			key := strings.Trim(key, `":`)
 			if _, repeated := fields[key]; repeated {
-				return fmt.Errorf("line %d repeats %s", i+1, key)
+				return fmt.Errorf("line %d repeats %s", number, key)
 			}
 			fields[key] = unquote(strings.TrimSpace(value))
 		}

@@ -9,8 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 )
@@ -68,7 +67,7 @@ type berryrc struct {
 
 func readBerryrc(data []byte, expand func(string) string) (npmrc, error) {
 	var rc berryrc
-	err := yaml.Unmarshal(data, &rc)
+	err := decode.YAML(data, &rc)
 	return rc.settings(expand), err
 }
 
@@ -76,7 +75,7 @@ func readBerryrc(data []byte, expand func(string) string) (npmrc, error) {
 func berryLayer(u *userFiles) layer {
 	file := ecosystem.InHome(cmp.Or(os.Getenv("YARN_RC_FILENAME"), ".yarnrc.yml"))
 	var rc berryrc
-	u.fail(file, yaml.Unmarshal(u.read(file), &rc))
+	u.fail(file, decode.YAML(u.read(file), &rc))
 	variables := variablesAfter("yarn_")
 	for name, setting := range map[string]*string{
 		"npm-registry-server": &rc.Default.Address, "npm-auth-token": &rc.Default.Token, "npm-auth-ident": &rc.Default.Ident,

@@ -112,7 +112,7 @@ func TestIndexInAVariableIsNeverTakenForThePublicOne(t *testing.T) {
 		"default": {"acme-auth": {"version": "==1.0", "index": "corp"}}}`
 	for name, content := range map[string]string{
 		"escaped": strings.Replace(lock, "$", `\u0024`, 1),
-		"large":   lock + strings.Repeat(" ", maxPyproject),
+		"large":   lock + strings.Repeat(" ", ecosystem.MaxDeclaring),
 	} {
 		t.Run(name, func(t *testing.T) {
 			emptyHome(t)

@@ -111,10 +111,11 @@ func readOptional(config *ecosystem.Config, file string, marks ...string) []byte
 	if err != nil && filetree.Exists(file) {
 		notUsed(config, file, "it cannot be read")
 	}
+	data = text.UTF8(data)
 	if len(data) > 0 && slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(string(data), mark) }) {
 		config.Secrets[file] = nil
 	}
-	return text.TrimBOM(data)
+	return data
 }
 
 // anyContent is the mark that every file has.

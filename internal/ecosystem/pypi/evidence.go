@@ -30,7 +30,9 @@ func (r *registry) Attest(ctx context.Context, pin *ecosystem.Pin) (evidence []m
 	if _, rest, standard := strings.Cut(address, "/integrity/"); standard {
 		address = strings.TrimSuffix(pin.Source, "/simple") + "/integrity/" + rest
 	}
-	request := upstream.Request{URL: address, Source: pin.Source, Limit: maxProvenance, Accept: "application/vnd.pypi.integrity.v1+json"}
+	request := upstream.Request{
+		URL: address, Source: pin.Source, Limit: maxProvenance, FixedLimit: true, Accept: "application/vnd.pypi.integrity.v1+json",
+	}
 	body, err := r.Client.Bytes(ctx, request)
 	if err != nil {
 		return nil, pin.WithoutAttestations(err)

@@ -26,7 +26,7 @@ func indexName(name string) string {
 
 // readIfAny returns a file of the project, or nothing. What is wrong with it is for the lockfile's reader, or its tool, to say.
 func readIfAny(dir, name string) []byte {
-	data, _ := ecosystem.ReadProjectFile(dir, name, maxPyproject)
+	data, _ := ecosystem.ReadProjectFile(dir, name, ecosystem.MaxDeclaring)
 	return text.TrimBOM(data)
 }
 

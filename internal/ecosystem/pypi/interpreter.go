@@ -95,7 +95,7 @@ func findPythons() (found []string) {
 
 // wishedVersion returns the version in a folder's .python-version, if that is a plain one.
 func wishedVersion(dir string) string {
-	content, _ := ecosystem.ReadProjectFile(dir, versionFile, maxPyproject) // it is only a wish
+	content, _ := ecosystem.ReadProjectFile(dir, versionFile, ecosystem.MaxDeclaring) // it is only a wish
 	if version := ecosystem.FirstWord(content); ecosystem.IsPlainVersion(version) {
 		return version
 	}

@@ -77,6 +77,9 @@ func (l *lock) add(name, version string) (*release, error) {
 	if !validName(name) || (version != "" && !validVersion(version)) {
 		return nil, fmt.Errorf("%q at version %q is not a package", name, version)
 	}
+	if err := l.file.Bound().CheckEntries(len(l.Releases)); err != nil {
+		return nil, err
+	}
 	r := &release{Name: normalize(name), Version: version}
 	l.Releases = append(l.Releases, r)
 	return r, nil
@@ -257,12 +260,13 @@ func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
 	}
 	dependencies := map[string][]string{}
 	needed := map[int]bool{}
+	linked := ecosystem.Pairs{}
 	add := func(from string, e edge) {
 		if e.To < 0 || e.To >= len(p.Releases) {
 			return
 		}
 		if to := purlOf(p.Releases[e.To]); to != "" {
-			dependencies[from] = ecosystem.AppendNew(dependencies[from], to)
+			dependencies[from] = linked.AppendNew(from, dependencies[from], to)
 		}
 	}
 	for _, r := range p.Releases {

@@ -28,6 +28,9 @@ func (e environment) holds(marker string) (bool, error) {
 	}
 	p := &markerParser{environment: e, rest: marker}
 	holds := p.either(0)
+	if p.tooDeep {
+		return false, fmt.Errorf("the marker %.60q… is nested more than %d deep, which is the limit", marker, maxMarkerDepth)
+	}
 	if p.failed || p.next() != "" {
 		return false, fmt.Errorf("%q is not a marker", marker)
 	}
@@ -36,8 +39,8 @@ func (e environment) holds(marker string) (bool, error) {
 
 type markerParser struct {
 	environment
-	rest   string
-	failed bool
+	rest            string
+	failed, tooDeep bool
 }
 
 func (p *markerParser) next() (token string) {
@@ -88,7 +91,12 @@ func (p *markerParser) both(depth int) bool {
 }
 
 func (p *markerParser) comparison(depth int) bool {
-	if depth < maxMarkerDepth && p.take("(") {
+	if p.take("(") {
+		if depth == maxMarkerDepth {
+			p.tooDeep = true
+			p.rest = ""
+			return false
+		}
 		holds := p.either(depth + 1)
 		p.failed = !p.take(")") || p.failed
 		return holds

@@ -100,13 +100,18 @@ func (l *lock) poetryRoots(packages []poetryPackage, byName map[string][]int, wi
 		}
 		roots = slices.DeleteFunc(roots, func(e edge) bool { return packages[e.To].Optional })
 	}
+	for _, name := range l.project.declared() {
+		for _, i := range byName[name] {
+			needed[i] = false // the project itself needs it
+		}
+	}
 	for i, p := range packages {
 		hasGroups := len(p.Groups) > 0
 		p.Groups = slices.DeleteFunc(slices.Clone(p.Groups), func(group string) bool { return slices.Contains(without, normalize(group)) })
 		if p.Optional || (hasGroups && len(p.Groups) == 0) {
 			continue
 		}
-		if l.Flat || !needed[i] || slices.Contains(l.project.declared(), l.Releases[i].Name) {
+		if l.Flat || !needed[i] {
 			roots = append(roots, edge{To: i, Marker: p.marker()})
 		}
 	}

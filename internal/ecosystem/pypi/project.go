@@ -16,8 +16,6 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 )
 
-const maxPyproject = 16 << 20
-
 type entryPoints map[string]map[string]string
 
 // A pyproject is what a folder says about itself.
@@ -130,7 +128,7 @@ func readPyproject(file ecosystem.Lockfile, folder string) (*pyproject, error) {
 
 // LocalNames returns the names that the project takes from its own folders.
 func (Ecosystem) LocalNames(dir string) (names []string, err error) {
-	p, err := readPyproject(ecosystem.Lockfile{Root: dir, Dir: dir, Limit: maxPyproject}, ".")
+	p, err := readPyproject(ecosystem.Lockfile{Root: dir, Dir: dir, Limit: ecosystem.MaxDeclaring}, ".")
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,10 @@ var readers = map[string]func(*lock) error{
 }
 
 func readLock(file ecosystem.Lockfile) (l *lock, err error) {
+	// Each file of a release counts, as in a manifest.
+	if err := file.Bound().CheckMarks("[[package]]", "[[packages]]", `"sha256:`, "=sha256:", "sha256 = ", `"version":`); err != nil {
+		return nil, err
+	}
 	l = &lock{file: file}
 	if l.project, err = readPyproject(file, "."); err != nil {
 		return nil, err
@@ -124,8 +128,12 @@ func (l *lock) request() (*ecosystem.Request, error) {
 		r.Unpinned = slices.ContainsFunc(l.open.wanted, wanted.isOpen)
 		key = append(key, l.open.lines(), l.open.constraints, declarations, python.ABI)
 	} else if file.File == uvLock || file.File == poetryLock {
+		locked := map[string]bool{}
+		for _, release := range l.Releases {
+			locked[release.Name] = true
+		}
 		for _, name := range l.project.declared() {
-			if l.named(name) == nil {
+			if !locked[name] {
 				r.Unlocked = append(r.Unlocked,
 					"pyproject.toml needs "+name+", which the lockfile lacks; to lock it: "+Ecosystem{}.Remedy(ecosystem.Want{Lockfile: file.File}))
 			}
@@ -145,7 +153,11 @@ func (r *request) readFolders() (declarations []any, err error) {
 	if r.Tool != "" {
 		return nil, nil
 	}
-	for _, folder := range foldersOf(r.Releases) {
+	folders := foldersOf(r.Releases)
+	if err := r.file.Bound().CheckPlaces(folders); err != nil {
+		return nil, err
+	}
+	for i, folder := range folders {
 		if !strings.HasPrefix(filepath.Join(r.file.Dir, folder)+"/", r.file.Root+"/") {
 			return nil, r.file.Unusable(r.file.File, problem.Fail("the folder %s lies outside the project", folder).
 				Hint("move it into the repository, or depend on a wheel of it"))
@@ -155,7 +167,7 @@ func (r *request) readFolders() (declarations []any, err error) {
 			return nil, err
 		}
 		r.builds = append(r.builds, p.buildRequirements()...)
-		if slices.ContainsFunc(r.Releases, func(r *release) bool { return r.Folder == folder }) {
+		if i > 0 || slices.ContainsFunc(r.Releases, func(r *release) bool { return r.Folder == folder }) {
 			declarations = append(declarations, p.Project.Dependencies, p.Project.Optional, p.Tool.Poetry.Dependencies,
 				r.file.Others[path.Join(folder, "setup.py")], r.file.Others[path.Join(folder, "setup.cfg")])
 		}
@@ -166,9 +178,10 @@ func (r *request) readFolders() (declarations []any, err error) {
 
 func foldersOf(releases []*release) []string {
 	folders := []string{"."}
+	listed := ecosystem.Pairs{}
 	for _, r := range releases {
-		if r.Folder != "" {
-			folders = ecosystem.AppendNew(folders, r.Folder)
+		if r.Folder != "" && r.Folder != "." {
+			folders = listed.AppendNew("", folders, r.Folder)
 		}
 	}
 	return folders

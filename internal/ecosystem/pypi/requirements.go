@@ -11,12 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/problem"
+	"github.com/provgate/provgate/internal/text"
 )
 
 // openRequirements are the lines of requirements files, with their includes.
@@ -39,11 +36,11 @@ func (w wanted) isOpen() bool {
 
 // logicalLines yields each line's number and text, with continuations joined and comments cut.
 func logicalLines(data []byte) iter.Seq2[int, string] {
-	// PowerShell saves pip freeze as UTF-16, and pip reads that.
-	decoded, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
 	return func(yield func(int, string) bool) {
 		var joined strings.Builder
-		for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", " ").Replace(string(decoded))+"\n", "\n") {
+		number := 0
+		for line := range strings.SplitSeq(strings.ReplaceAll(string(text.Unix(text.UTF8(data))), "\t", " ")+"\n", "\n") {
+			number++
 			if strings.HasPrefix(strings.TrimSpace(line), "#") {
 				line = ""
 			}
@@ -54,7 +51,7 @@ func logicalLines(data []byte) iter.Seq2[int, string] {
 			}
 			line, _, _ = strings.Cut(joined.String(), " #")
 			joined.Reset()
-			if strings.TrimSpace(line) != "" && !yield(i+1, strings.TrimSpace(line)) {
+			if strings.TrimSpace(line) != "" && !yield(number, strings.TrimSpace(line)) {
 				return
 			}
 		}
@@ -88,18 +85,24 @@ func (Ecosystem) Gather(lock *ecosystem.Lockfile, _ []string) error {
 	_ = lock.Gather(setupScript, setupConfig) // requirements do without them
 	lock.Variables = map[string]string{}
 	queue := slices.Clone(requirementsFiles)
+	queued := ecosystem.Pairs{}
+	lines := 0
 	for i := 0; i < len(queue); i++ {
 		if err := lock.Gather(queue[i]); err != nil {
 			return err
 		}
 		for _, line := range logicalLines(lock.Others[queue[i]]) {
+			lines++
+			if err := lock.Bound().CheckEntries(lines); err != nil {
+				return err
+			}
 			for _, name := range variablesIn(line) {
 				lock.Variables[name] = ""
 			}
 			switch option, value := cutOption(line); {
 			case option == "--requirement" || option == "--constraint":
-				if included := path.Join(path.Dir(queue[i]), value); !slices.Contains(queue, included) {
-					queue = append(queue, included)
+				if included := path.Join(path.Dir(queue[i]), value); !slices.Contains(requirementsFiles, included) {
+					queue = queued.AppendNew("", queue, included)
 				}
 			case (option == "" || option == "--editable") && !strings.Contains(value, "://"):
 				local := strings.TrimPrefix(strings.TrimSpace(value[strings.Index(value, "@")+1:]), "file:")

@@ -132,15 +132,20 @@ func setAttributes(mount int, flags uintptr, set uint64) error {
 }
 
 func newFilesystem(kind, access string, options []string) (int, error) {
-	const cloexec, setString, create = 1, 1, 6
+	const cloexec, setFlag, setString, create = 1, 0, 1, 6
 	context, err := call(sysFsopen, uintptr(text(kind)), cloexec)
 	if err != nil {
 		return -1, err
 	}
 	defer syscall.Close(context)
 	for _, option := range options {
-		key, value, _ := cut(option, '=', false)
-		if _, err := call(sysFsconfig, uintptr(context), setString, uintptr(text(key)), uintptr(text(value))); err != nil {
+		key, value, hasValue := cut(option, '=', false)
+		if hasValue {
+			_, err = call(sysFsconfig, uintptr(context), setString, uintptr(text(key)), uintptr(text(value)))
+		} else {
+			_, err = call(sysFsconfig, uintptr(context), setFlag, uintptr(text(key)))
+		}
+		if err != nil {
 			return -1, err
 		}
 	}
