@@ -215,21 +215,21 @@ func (m *server) deliver(e *exchange, r *http.Request, current *shelf) {
 }
 
 // sectionFor returns the section that a request is for, if any, and the path within it.
-func (s *shelf) sectionFor(r *http.Request) (*section, string) {
-	// A tool that relocates an address may replace only its host, which leaves out the section's path.
-	// This comes first, because a package may have the name of a section.
+func (s *shelf) sectionFor(r *http.Request) (found *section, path string) {
+	userAgent := r.UserAgent()
 	for _, section := range s.sections {
-		if section.relocatedBy(r.UserAgent()) && section.route("", r.URL.Path, r.UserAgent(), false).Kind == ecosystem.Artifact {
+		// A tool that relocates an address may replace only its host, which leaves out the section's path.
+		// This wins, because a package may have the name of a section.
+		if section.relocatedBy(userAgent) && section.route("", r.URL.Path, userAgent, false).Kind == ecosystem.Artifact {
 			return section, r.URL.Path
 		}
-	}
-	for _, section := range s.sections {
 		prefix := section.Ecosystem.Traits().Mirror.Path
-		if rest, below := strings.CutPrefix(r.URL.Path, prefix+"/"); below && prefix != "" {
-			return section, "/" + rest
+		if rest, below := strings.CutPrefix(r.URL.Path, prefix); below && prefix != "" && strings.HasPrefix(rest, "/") {
+			found = section
+			path = rest
 		}
 	}
-	return nil, ""
+	return found, path
 }
 
 func (s *section) relocatedBy(userAgent string) bool {
@@ -238,14 +238,17 @@ func (s *section) relocatedBy(userAgent string) bool {
 
 // toolOf returns the name before a user agent's version.
 func toolOf(userAgent string) string {
-	return userAgent[:strings.IndexAny(userAgent+"/", "/ ")]
+	product, _, _ := strings.Cut(userAgent, " ")
+	name, _, _ := strings.Cut(product, "/")
+	return name
 }
 
 func (s *section) route(base, path, userAgent string, hasToken bool) ecosystem.Ask {
-	mirror := s.Ecosystem.Traits().Mirror
-	ask := s.Ecosystem.Route(base, path)
-	if mirror.Route != nil {
-		ask = mirror.Route(s.config, base, path, hasToken)
+	var ask ecosystem.Ask
+	if route := s.Ecosystem.Traits().Mirror.Route; route != nil {
+		ask = route(s.config, base, path, hasToken)
+	} else {
+		ask = s.Ecosystem.Route(base, path)
 	}
 	ask.Base = cmp.Or(ask.Base, base)
 	ask.Tool = toolOf(userAgent)

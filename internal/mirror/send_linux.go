@@ -6,19 +6,26 @@ import (
 	"io"
 	"net"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// Neither a socket nor a file in memory can block a call here, so they are raw: Go's scheduler need not hear of them.
 
 // sendAhead sends as much as the socket takes at once, and has the kernel wait for more. A plain write reports any error.
 func sendAhead(conn *net.TCPConn, p []byte) (sent int) {
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Write(func(socket uintptr) bool {
-			sent, _ = unix.SendmsgN(int(socket), p, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
+			const flags = unix.MSG_MORE | unix.MSG_NOSIGNAL
+			n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, socket, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+			if errno == 0 {
+				sent = int(n)
+			}
 			return true
 		})
 	}
-	return max(sent, 0)
+	return sent
 }
 
 func sealedFile(content []byte) (*os.File, error) {
@@ -47,13 +54,16 @@ func (p *inPages) sendTo(conn *net.TCPConn) (int64, error) {
 	var failure error
 	err = raw.Write(func(socket uintptr) (done bool) {
 		for offset < p.Size() && failure == nil {
-			n, err := unix.Sendfile(int(socket), int(p.pages.file.Fd()), &offset, int(p.Size()-offset))
+			left := uintptr(p.Size() - offset)
+			n, _, errno := unix.RawSyscall6(unix.SYS_SENDFILE, socket, p.pages.file.Fd(), uintptr(unsafe.Pointer(&offset)), left, 0, 0)
 			switch {
-			case errors.Is(err, unix.EAGAIN):
+			case errno == unix.EAGAIN:
 				return false
-			case errors.Is(err, unix.EINTR):
-			case n <= 0:
-				failure = cmp.Or(err, io.ErrUnexpectedEOF)
+			case errno == unix.EINTR:
+			case errno != 0:
+				failure = errno
+			case n == 0:
+				failure = io.ErrUnexpectedEOF
 			}
 		}
 		return true
