@@ -63,7 +63,7 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 	}
 	needsBuild, err := compose.NeedsBuild(m, o.Dir)
 	if err == nil && !needsBuild {
-		return (*snapshots.Snapshot)(composed), nil
+		return lend(composed)
 	}
 	defer composed.Close()
 	if err != nil {
@@ -73,7 +73,18 @@ func Snapshot(ctx context.Context, store *snapshots.Store, m *manifest.Verified,
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w; run provgate store path in its folder first", m.Summary().Name, ErrNeedsSandbox)
 	}
-	return (*snapshots.Snapshot)(built), err
+	if err != nil {
+		return nil, err
+	}
+	return lend(built)
+}
+
+// lend keeps a tree until it is collected, since the caller may leave it mounted.
+func lend(tree *treestore.Snapshot) (*snapshots.Snapshot, error) {
+	if err := tree.Lend(); err != nil {
+		return nil, errors.Join(err, tree.Close())
+	}
+	return (*snapshots.Snapshot)(tree), nil
 }
 
 // findBuilt lays out the lockfile in dir where that takes no tool, and else looks for what the tool has made of it.

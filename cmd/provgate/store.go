@@ -50,6 +50,9 @@ func storePath(a *app) *cobra.Command {
 				return err
 			}
 			defer trees.Close()
+			if err := trees.Lend(); err != nil {
+				return err
+			}
 			var entries []mountReport
 			for _, tree := range trees {
 				for _, mount := range tree.Mounts() {

@@ -25,11 +25,16 @@ import (
 // AddFile receives one file of an artifact.
 type AddFile = func(name string, mode fs.FileMode, content io.Reader) error
 
-var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
+var (
+	readers       = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+	decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
+)
 
 // Untar calls add for each regular file of a tar archive, gzipped or not, under the name that it has there.
 func Untar(archive io.Reader, budget *Budget, add AddFile) error {
-	buffered := bufio.NewReaderSize(archive, 64<<10)
+	buffered := readers.Get().(*bufio.Reader)
+	defer readers.Put(buffered)
+	buffered.Reset(archive)
 	stream := io.Reader(buffered)
 	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
 		decompressor := decompressors.Get().(*gzip.Reader)

@@ -127,6 +127,9 @@ func (c Composer) describe(
 	if err := workers.Wait(); err != nil {
 		return err
 	}
+	if !c.Rehash { // which would trust no file of the last snapshot unseen
+		tree.Follow(fmt.Sprintf("%s %q %q", eco.Name(), m.Summary().Name, dir))
+	}
 	slices.Sort(scripted)
 	tree.Write(scriptedFile, 0o644, []byte(strings.Join(scripted, "\n")))
 	err = layout.Compose(tree, units)

@@ -135,6 +135,16 @@ func (trees Trees) WithoutTools() (others Trees) {
 	return others
 }
 
+// Lend is for trees whose folders are used after they are closed.
+func (trees Trees) Lend() error {
+	for _, t := range trees {
+		if err := t.Snapshot.Lend(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Close releases their snapshots.
 func (trees Trees) Close() {
 	for _, t := range trees {

@@ -14,7 +14,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
@@ -29,9 +28,6 @@ import (
 
 // unpackRules changes when an ecosystem's unpacking does, so that old units are not reused.
 const unpackRules = "3"
-
-// Unpacking is bound by the processor, unlike the downloads that feed it.
-var unpackers = make(chan struct{}, runtime.NumCPU()+1)
 
 // A Fetcher fetches the artifacts of one lockfile.
 type Fetcher struct {
@@ -138,9 +134,11 @@ func (f *Fetcher) UnpackWith(
 	ctx context.Context, pkg manifest.Package, rules string, unpacker treestore.Unpacker,
 ) (*treestore.Unit, error) {
 	unpack := func() (*treestore.Unit, error) {
-		unpackers <- struct{}{}
-		defer func() { <-unpackers }()
-		return f.Store.Unpack(pkg.Digest, rules, unpacker)
+		return f.Store.Unpack(pkg.Digest, rules, func(packed *io.SectionReader, add archive.AddFile) error {
+			unpackers.enter(packed.Size())
+			defer unpackers.leave()
+			return unpacker(packed, add)
+		})
 	}
 	unit, err := unpack()
 	if errors.Is(err, fs.ErrNotExist) {

@@ -108,9 +108,9 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 	if lock.Ecosystem.Traits().Recorded || lock.Need == ecosystem.Unneeded || (lock.Optional() && s.Hurried) {
 		find = s.Repo.Manifest // many commands run without it, so the team is not asked again at each
 	}
-	if verified, err = find(request.Key); err == nil {
-		durable.Remember(shortcut, []byte(request.Key))
-	}
+	// Also for one that is not approved yet, which spares parsing it again once it is.
+	durable.Remember(shortcut, []byte(request.Key))
+	verified, err = find(request.Key)
 	return request.Key, verified, err
 }
 

@@ -58,6 +58,7 @@ func (s *Store) Put(r io.Reader, want manifest.Digest) (manifest.Digest, error) 
 		_ = os.Remove(staged.Name()) // Collect sweeps what this misses
 		return "", err
 	}
+	s.holders.noteHashed(got)
 	return got, nil
 }
 
@@ -77,7 +78,7 @@ func (s *Store) Examine(d manifest.Digest) (*os.File, error) {
 	if h == nil {
 		return nil, fmt.Errorf("%q is not a digest", d)
 	}
-	f, err := os.Open(s.blobPath(d))
+	f, err := openFile(s.blobPath(d))
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +110,32 @@ func digestOf(name string) manifest.Digest {
 
 var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
+// copyHashed writes in whole buffers, however little each read gives. h may be nil.
 func copyHashed(w io.Writer, r io.Reader, h hash.Hash) error {
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
-	// The wrapper hides WriteTo, which would bring a buffer of its own.
-	_, err := io.CopyBuffer(io.MultiWriter(w, h), struct{ io.Reader }{r}, buffer[:])
-	return err
+	for {
+		n, err := readMost(r, buffer[:])
+		if err != nil && err != io.EOF {
+			return err
+		}
+		if h != nil {
+			h.Write(buffer[:n])
+		}
+		if _, writeErr := w.Write(buffer[:n]); writeErr != nil || err == io.EOF {
+			return writeErr
+		}
+	}
+}
+
+// readMost is io.ReadFull, but tells the end of r from an io.ErrUnexpectedEOF that r itself reports.
+func readMost(r io.Reader, buffer []byte) (filled int, err error) {
+	for filled < len(buffer) && err == nil {
+		var n int
+		n, err = r.Read(buffer[filled:])
+		filled += n
+	}
+	return filled, err
 }
 
 // PutFile is Put for a file, which is not read if the store has that digest.

@@ -5,18 +5,12 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/provgate/provgate/internal/filetree"
 	"github.com/provgate/provgate/manifest"
@@ -26,11 +20,15 @@ import (
 // lockfile's folder, parents are implied, and a later entry replaces an earlier
 // one. Mistakes are reported by [Store.Compose].
 type Draft struct {
-	nodes  map[string]node
-	mounts []string
-	uses   map[string]bool // blobs and units, as paths in the store
-	pins   func(manifest.Digest) bool
-	err    error
+	nodes   []*node
+	inOrder int // how many of the first nodes are sorted
+	at      map[string]*node
+	series  string
+	mounts  []string
+	uses    map[string]bool // blobs and units, as paths in the store
+	pins    func(manifest.Digest) bool
+	linked  *Unit // the last one, which has been checked against pins
+	err     error
 }
 
 // maxNodes bounds a snapshot, since a lockfile can have one archive installed in many places.
@@ -46,6 +44,9 @@ type node struct {
 	skip   int64
 }
 
+// isWritten reports whether the node is a file with no source.
+func (n *node) isWritten() bool { return n.copied && n.source == "" }
+
 func (d *Draft) add(n node) {
 	if !validPath(n.path) {
 		d.fail(fmt.Errorf("%w the path %q: it leaves the snapshot", manifest.ErrRefused, n.path))
@@ -57,7 +58,12 @@ func (d *Draft) add(n node) {
 		d.fail(errTooMany)
 		return
 	}
-	d.nodes[n.path] = n
+	if earlier, taken := d.at[n.path]; taken {
+		*earlier = n
+		return
+	}
+	d.at[n.path] = &n
+	d.nodes = append(d.nodes, &n)
 }
 
 // fail keeps the first mistake, for Compose to report.
@@ -70,11 +76,12 @@ func (d *Draft) Link(path string, unit *Unit, name string) {
 		d.fail(fmt.Errorf("%s: %w", name, fs.ErrNotExist))
 		return
 	}
-	if key := unitsDir + "/" + filepath.Base(unit.dir); !d.uses[key] {
+	if unit != d.linked {
 		if !d.pins(unit.blob) {
 			d.fail(fmt.Errorf("%w %s: the manifest does not pin it", manifest.ErrRefused, unit.blob.Short()))
 		}
-		d.uses[key] = true
+		d.linked = unit
+		d.uses[unitsDir+"/"+filepath.Base(unit.dir)] = true
 		d.uses[blobsDir+"/"+fileName(unit.blob)] = true
 	}
 	n := node{entry: unit.entries[number], source: unit.location(number)}
@@ -85,25 +92,26 @@ func (d *Draft) Link(path string, unit *Unit, name string) {
 // Amend sets the mode of a file that Link added, and lets edit replace its
 // first bytes (up to 2048). It reports whether there is such a file.
 func (d *Draft) Amend(path string, mode fs.FileMode, edit func(head []byte) []byte) bool {
-	n, ok := d.nodes[path]
+	n, ok := d.at[path]
 	if !ok || n.kind != kindFile || n.copied {
 		return ok && n.kind == kindFile
 	}
-	f, err := os.Open(n.source)
+	f, err := openFile(n.source)
 	if err != nil {
 		d.fail(err)
 		return false
 	}
 	defer f.Close()
 	head, err := io.ReadAll(io.LimitReader(f, 2048))
-	n.skip = int64(len(head))
-	n.head = edit(bytes.Clone(head))
-	if n.copied = mode != n.mode || !bytes.Equal(head, n.head); n.copied && err == nil {
+	edited := edit(bytes.Clone(head))
+	if err == nil && (mode != n.mode || !bytes.Equal(head, edited)) {
 		h := sha256.New()
-		err = copyHashed(io.Discard, io.MultiReader(bytes.NewReader(n.head), f), h)
+		err = copyHashed(io.Discard, io.MultiReader(bytes.NewReader(edited), f), h)
+		n.copied = true
+		n.skip = int64(len(head))
+		n.head = edited
 		n.mode = mode.Perm()
 		n.sum = hex.EncodeToString(h.Sum(nil))
-		d.nodes[path] = n
 	}
 	d.fail(err)
 	return true
@@ -133,115 +141,55 @@ func (d *Draft) Mount(path string) {
 // Mounts returns the folders that Mount has added.
 func (d *Draft) Mounts() []string { return slices.Clone(d.mounts) }
 
-// Paths returns what has been added so far, in no order, and without the implied folders.
-func (d *Draft) Paths() []string { return slices.Collect(maps.Keys(d.nodes)) }
+// Paths returns what has been added so far, sorted, and without the implied folders.
+func (d *Draft) Paths() []string {
+	d.sort()
+	paths := make([]string, len(d.nodes))
+	for i, n := range d.nodes {
+		paths[i] = n.path
+	}
+	return paths
+}
+
+// sort sorts the nodes that were added since it last did, and merges them with the others.
+func (d *Draft) sort() {
+	earlier := d.nodes[:d.inOrder]
+	later := d.nodes[d.inOrder:]
+	slices.SortFunc(later, func(a, b *node) int { return strings.Compare(a.path, b.path) })
+	merged := make([]*node, 0, len(d.nodes))
+	for _, n := range later {
+		before, _ := slices.BinarySearchFunc(earlier, n.path, nodeAt)
+		merged = append(append(merged, earlier[:before]...), n)
+		earlier = earlier[before:]
+	}
+	d.nodes = append(merged, earlier...)
+	d.inOrder = len(d.nodes)
+}
+
+func nodeAt(n *node, path string) int { return strings.Compare(n.path, path) }
 
 // sorted adds the implied folders. Since every parent must be a folder, nothing is ever written through a link.
-func (d *Draft) sorted() ([]node, error) {
+func (d *Draft) sorted() ([]*node, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	for _, child := range d.Paths() {
-		for dir := path.Dir(child); dir != "."; dir = path.Dir(dir) {
-			if parent, exists := d.nodes[dir]; exists {
-				if parent.kind != kindDir {
-					return nil, fmt.Errorf("%w the path %q: %q is not a folder", manifest.ErrRefused, child, dir)
-				}
+	for _, child := range d.nodes {
+		for dir := parentOf(child.path); dir != ""; dir = parentOf(dir) {
+			parent, exists := d.at[dir]
+			if exists && parent.kind != kindDir {
+				return nil, fmt.Errorf("%w the path %q: %q is not a folder", manifest.ErrRefused, child.path, dir)
+			}
+			if exists {
 				break
 			}
-			d.nodes[dir] = node{entry: dirEntry(dir)}
+			d.Folder(dir)
 		}
-		if len(d.nodes) > maxNodes {
-			return nil, errTooMany
+		if d.err != nil {
+			return nil, d.err
 		}
 	}
-	return slices.SortedFunc(maps.Values(d.nodes), func(a, b node) int { return strings.Compare(a.path, b.path) }), nil
+	d.sort()
+	return d.nodes, nil
 }
 
-// build creates the nodes under root.
-func build(root string, nodes []node) error {
-	if err := errors.Join(os.Mkdir(root, 0o755), os.Chmod(root, 0o755)); err != nil {
-		return err
-	}
-	folder, err := os.Open(root)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	at := int(folder.Fd())
-	if err := makeFolders(at, nodes); err != nil {
-		return err
-	}
-	place := func(n node) (err error) {
-		switch {
-		case n.kind == kindLink:
-			err = unix.Symlinkat(n.source, at, n.path)
-		case n.kind == kindFile && !n.copied:
-			// A file can have only so many links, and some file systems have none.
-			if err = unix.Linkat(unix.AT_FDCWD, n.source, at, n.path, 0); errors.Is(err, unix.EMLINK) || errors.Is(err, unix.EPERM) {
-				n.head = nil
-				n.skip = 0
-				err = n.copyInto(folder)
-			}
-		}
-		if err != nil {
-			return &fs.PathError{Op: "link", Path: n.path, Err: err}
-		}
-		return nil
-	}
-	if err := inParallel(len(nodes), func(i int) error { return place(nodes[i]) }); err != nil {
-		return err
-	}
-	// Written files come last: npm trusts its record of node_modules only if no folder is newer.
-	for _, written := range []bool{false, true} {
-		for _, n := range nodes {
-			if n.copied && written == (n.source == "") {
-				if err := n.copyInto(folder); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// makeFolders goes level by level, so that parents exist while the folders of one level are made in parallel.
-func makeFolders(at int, nodes []node) error {
-	levels := map[int][]string{}
-	for _, n := range nodes {
-		if n.kind == kindDir {
-			depth := strings.Count(n.path, "/")
-			levels[depth] = append(levels[depth], n.path)
-		}
-	}
-	for depth := range len(levels) {
-		level := levels[depth]
-		err := inParallel(len(level), func(i int) error {
-			if err := errors.Join(unix.Mkdirat(at, level[i], 0o755), unix.Fchmodat(at, level[i], 0o755, 0)); err != nil {
-				return &fs.PathError{Op: "mkdir", Path: level[i], Err: err}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (n node) copyInto(folder *os.File) error {
-	content := io.Reader(bytes.NewReader(n.head))
-	if n.source != "" {
-		f, err := os.Open(n.source)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		if _, err := f.Seek(n.skip, io.SeekStart); err != nil {
-			return err
-		}
-		content = io.MultiReader(content, f)
-	}
-	_, err := createFile(folder, n.path, n.mode, content)
-	return err
-}
+func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 0)] }

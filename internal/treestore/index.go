@@ -1,7 +1,6 @@
 package treestore
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -50,34 +49,47 @@ func sumOf(data []byte) string { return manifest.Sum(data).Hex() }
 func byPath(a, b entry) int { return strings.Compare(a.path, b.path) }
 
 func encodeIndex(entries []entry) []byte {
-	index := append(make([]byte, 0, 128*(len(entries)+1)), indexHeader...)
+	size := len(indexHeader)
 	for _, e := range entries {
-		index = fmt.Appendf(index, "%s %o %s %s\x00", e.kind, uint32(e.mode), e.sum, e.path)
+		size += len("f 644  \x00") + len(e.sum) + len(e.path)
+	}
+	index := append(make([]byte, 0, size), indexHeader...)
+	for _, e := range entries {
+		index = append(append(index, e.kind...), ' ')
+		index = append(strconv.AppendUint(index, uint64(e.mode), 8), ' ')
+		index = append(append(index, e.sum...), ' ')
+		index = append(append(index, e.path...), 0)
 	}
 	return index
 }
 
 func readIndex(dir string) ([]entry, error) {
-	raw, err := os.ReadFile(filepath.Join(dir, indexFile))
+	raw, err := readFile(filepath.Join(dir, indexFile))
 	if err != nil {
 		return nil, err
 	}
-	errDamaged := errors.New("its index is damaged")
-	records, ok := bytes.CutPrefix(raw, []byte(indexHeader))
+	return decodeIndex(raw)
+}
+
+var errDamagedIndex = errors.New("its index is damaged")
+
+func decodeIndex(raw []byte) ([]entry, error) {
+	records, ok := strings.CutPrefix(string(raw), indexHeader)
 	if !ok || raw[len(raw)-1] != 0 {
-		return nil, errDamaged
+		return nil, errDamagedIndex
 	}
-	var entries []entry
-	for record := range strings.FieldsFuncSeq(string(records), func(r rune) bool { return r == 0 }) {
-		fields := strings.SplitN(record, " ", 4)
-		if len(fields) != 4 {
-			return nil, errDamaged
+	entries := make([]entry, 0, strings.Count(records, "\x00"))
+	for records != "" {
+		var record string
+		record, records, _ = strings.Cut(records, "\x00")
+		kind, record, _ := strings.Cut(record, " ")
+		octal, record, _ := strings.Cut(record, " ")
+		sum, path, whole := strings.Cut(record, " ")
+		mode, err := strconv.ParseUint(octal, 8, 32)
+		if !whole || err != nil {
+			return nil, errDamagedIndex
 		}
-		mode, err := strconv.ParseUint(fields[1], 8, 32)
-		if err != nil {
-			return nil, errDamaged
-		}
-		entries = append(entries, entry{fields[0], fs.FileMode(mode), fields[2], fields[3]})
+		entries = append(entries, entry{kind, fs.FileMode(mode), sum, path})
 	}
 	return entries, nil
 }
@@ -115,7 +127,7 @@ func measure(location, path string) (entry, error) {
 		target, err := os.Readlink(location)
 		return linkEntry(path, target), err
 	case 0:
-		f, err := os.Open(location)
+		f, err := openFile(location)
 		if err != nil {
 			return entry{}, err
 		}
@@ -127,9 +139,11 @@ func measure(location, path string) (entry, error) {
 	return entry{}, fmt.Errorf("%s is neither a file, a folder nor a link", path)
 }
 
+// batch is how many neighbours inParallel gives to one worker, which takes them in order.
+const batch = 256
+
 // inParallel calls do for 0 to n-1. Neighbours go to one worker, so that workers touch different folders.
 func inParallel(n int, do func(i int) error) error {
-	const batch = 256
 	var workers errgroup.Group
 	workers.SetLimit(runtime.NumCPU())
 	for start := 0; start < n; start += batch {

@@ -16,12 +16,12 @@
 // The exception is a snapshot that holds no package, such as a compiled standard library.
 //
 // Writers share a lock on the store, and [Store.Collect] takes it alone. An open
-// [Snapshot] locks its folder, which keeps it and its blobs from collection.
+// [Snapshot] locks its folder, which keeps it and its blobs from collection,
+// and from being made into its successor: see [Draft.Follow].
 package treestore
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -45,14 +45,17 @@ const (
 )
 
 // A Store may be used by several goroutines and processes at once.
-type Store struct{ dir string }
+type Store struct {
+	dir     string
+	holders *holders
+}
 
 // Open opens the store in dir, creating it if needed.
 func Open(dir string) (*Store, error) {
 	if err := durable.Format(dir, formatVersion); err != nil {
 		return nil, err
 	}
-	s := &Store{dir}
+	s := &Store{dir, &holders{}}
 	markers, err := os.ReadDir(s.path(unsyncedDir))
 	if errors.Is(err, fs.ErrNotExist) {
 		for _, sub := range []string{blobsDir, unitsDir, snapshotsDir, refsDir, tmpDir, unsyncedDir} {
@@ -74,28 +77,6 @@ func Open(dir string) (*Store, error) {
 
 func (s *Store) path(parts ...string) string {
 	return filepath.Join(append([]string{s.dir}, parts...)...)
-}
-
-// Hold keeps Collect away until the result is closed.
-func (s *Store) Hold() (io.Closer, error) { return durable.Lock(s.dir, durable.Shared) }
-
-// write is Hold for a writer: it first notes, durably, that this boot has unsynced writes.
-func (s *Store) write() (io.Closer, error) {
-	hold, err := s.Hold()
-	if err != nil {
-		return nil, err
-	}
-	marker := s.path(unsyncedDir, bootID())
-	if _, err = os.Stat(marker); errors.Is(err, fs.ErrNotExist) {
-		var f *os.File
-		if f, err = os.OpenFile(marker, os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
-			err = errors.Join(f.Close(), durable.SyncDir(filepath.Dir(marker)))
-		}
-	}
-	if err != nil {
-		return nil, errors.Join(err, hold.Close())
-	}
-	return hold, nil
 }
 
 // settle clears a marker: after a check if the machine has restarted since, else when it is cheap.

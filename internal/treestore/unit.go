@@ -1,19 +1,17 @@
 package treestore
 
 import (
+	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/provgate/provgate/manifest"
 )
@@ -43,7 +41,7 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 		return nil, err
 	}
 	defer hold.Close()
-	blob, err := s.Examine(d)
+	blob, err := s.openToUnpack(d)
 	if err != nil {
 		return nil, err
 	}
@@ -52,36 +50,43 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 	if err != nil {
 		return nil, err
 	}
-	staged, err := os.MkdirTemp(s.path(tmpDir), "unit-")
-	if err != nil {
-		return nil, err
-	}
+	staged := s.path(tmpDir, "unit-"+rand.Text())
 	defer os.RemoveAll(staged)
-	folder, err := os.Open(staged)
+	folder, err := makeFolder(staged)
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
 
+	sum := sha256.New()
 	var entries []entry
 	err = unpack(io.NewSectionReader(blob, 0, info.Size()), func(name string, mode fs.FileMode, content io.Reader) error {
 		if !validPath(name) {
 			return fmt.Errorf("%w the path %q: it leaves the package's folder", manifest.ErrRefused, name)
 		}
-		sum, err := createFile(folder, strconv.Itoa(len(entries)), mode.Perm(), content)
-		entries = append(entries, entry{kindFile, mode.Perm(), sum, name})
+		sum.Reset()
+		err := folder.create(strconv.Itoa(len(entries)), mode.Perm(), content, sum)
+		entries = append(entries, entry{kindFile, mode.Perm(), hex.EncodeToString(sum.Sum(nil)), name})
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := os.WriteFile(filepath.Join(staged, indexFile), encodeIndex(entries), 0o600); err != nil {
+	if err := folder.create(indexFile, 0o600, bytes.NewReader(encodeIndex(entries)), nil); err != nil {
 		return nil, err
 	}
 	if err := publish(staged, dir); err != nil {
 		return nil, err
 	}
 	return newUnit(dir, d, entries), nil
+}
+
+// openToUnpack is Examine, but does not hash again what Put has just hashed.
+func (s *Store) openToUnpack(d manifest.Digest) (*os.File, error) {
+	if s.holders.takeHashed(d) {
+		return openFile(s.blobPath(d))
+	}
+	return s.Examine(d)
 }
 
 func newUnit(dir string, blob manifest.Digest, entries []entry) *Unit {
@@ -121,28 +126,17 @@ func (u *Unit) Open(name string) (fs.File, error) {
 	if !ok {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
-	return os.Open(u.location(number))
+	return openFile(u.location(number))
 }
 
 func (u *Unit) location(number int) string { return u.dir + "/" + strconv.Itoa(number) }
 
 // validPath is fs.ValidPath without the demand for UTF-8, which archives do not meet.
 func validPath(name string) bool {
-	return name != "." && !strings.ContainsRune(name, 0) && fs.ValidPath(strings.ToValidUTF8(name, "_"))
-}
-
-// createFile writes a new file with exactly the given mode, and returns the SHA-256 of its bytes.
-func createFile(folder *os.File, name string, mode fs.FileMode, content io.Reader) (string, error) {
-	// os.OpenFile would try the poller on each of many thousands of files.
-	fd, err := unix.Openat(int(folder.Fd()), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode))
-	if err != nil {
-		return "", &fs.PathError{Op: "create", Path: filepath.Join(folder.Name(), name), Err: err}
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part == "." || part == ".." {
+			return false
+		}
 	}
-	f := os.NewFile(uintptr(fd), folder.Name()+"/"+name)
-	h := sha256.New()
-	if err := copyHashed(f, content, h); err != nil {
-		_ = f.Close()
-		return "", err
-	}
-	return hex.EncodeToString(h.Sum(nil)), errors.Join(f.Chmod(mode), f.Close())
+	return !strings.ContainsRune(name, 0)
 }

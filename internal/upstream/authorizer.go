@@ -30,7 +30,7 @@ func requestOf(hop *http.Request) Request {
 
 func newAuthorizer(access Access) authorizer {
 	transport := func(certificates ...tls.Certificate) http.RoundTripper {
-		return gzhttp.Transport(access.transport(certificates...), gzhttp.TransportEnableZstd(false))
+		return gzhttp.Transport(&firstAlone{RoundTripper: access.transport(certificates...)}, gzhttp.TransportEnableZstd(false))
 	}
 	a := authorizer{access, map[string]http.RoundTripper{"": transport()}}
 	for prefix, certificate := range access.Certificates {

@@ -40,7 +40,6 @@ const buildInfo = "tsconfig.tmp.tsbuildinfo"
 // redirectCaches links the caches of the tree's packages into its scratch folders. It replaces nothing.
 func redirectCaches(tree *treestore.Draft) {
 	paths := tree.Paths()
-	slices.Sort(paths)
 	holds := func(folder string) bool {
 		i, _ := slices.BinarySearch(paths, folder+"/")
 		return i < len(paths) && strings.HasPrefix(paths[i], folder+"/")
@@ -52,12 +51,15 @@ func redirectCaches(tree *treestore.Draft) {
 	}
 	for _, file := range paths {
 		dir, isPackage := strings.CutSuffix(file, "/package.json")
+		if !isPackage {
+			continue
+		}
 		_, installedAs := split(dir)
-		if isPackage && slices.Contains(cacheFinders, installedAs) {
+		if slices.Contains(cacheFinders, installedAs) {
 			tree.Write(ecosystem.ScratchNote, 0o644, []byte("CACHE_DIR="+modules+"/.cache"))
 		}
 		c, known := caches[installedAs]
-		if !isPackage || !known {
+		if !known {
 			continue
 		}
 		for _, mount := range tree.Mounts() {

@@ -8,8 +8,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/provgate/provgate/internal/ecosystem"
 )
 
 const modules = "node_modules"
@@ -78,16 +76,22 @@ func (w *words) UnmarshalYAML(node *yaml.Node) error {
 // specs maps names to strings. Old packages have other shapes here, which npm ignores.
 type specs map[string]string
 
-func (s *specs) UnmarshalJSON(raw []byte) error {
-	var loose map[string]any
-	_ = json.Unmarshal(raw, &loose, ecosystem.Lenient)
-	*s = make(specs, len(loose))
-	for name, value := range loose {
-		if text, ok := value.(string); ok {
-			(*s)[name] = text
-		}
+func (s *specs) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	*s = specs{}
+	if dec.PeekKind() != '{' {
+		return dec.SkipValue()
 	}
-	return nil
+	return eachMember(dec, func(name string) error {
+		if dec.PeekKind() != '"' {
+			delete(*s, name) // of two members with one name, the last counts
+			return dec.SkipValue()
+		}
+		value, err := dec.ReadToken()
+		if err == nil {
+			(*s)[name] = value.String()
+		}
+		return err
+	})
 }
 
 // split returns the folder whose node_modules holds a location, and the name it

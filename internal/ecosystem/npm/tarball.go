@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/provgate/provgate/internal/archive"
@@ -32,11 +31,27 @@ func readPackageJSON(files *treestore.Unit, name string) (*packageJSON, error) {
 	return parsed, err
 }
 
+// readInspected reads only what Inspect needs, since that runs for every package. The other fields may have any shape.
+func readInspected(files *treestore.Unit) (*packageJSON, error) {
+	data, err := ecosystem.ReadUnitFile(files, "package.json")
+	if err != nil {
+		return nil, err
+	}
+	var some struct {
+		Name    string `json:"name"`
+		Version string `json:"version"`
+		Scripts specs  `json:"scripts"`
+		Gypfile any    `json:"gypfile"`
+	}
+	_, err = decodePackageJSON(data, &some)
+	return &packageJSON{Name: some.Name, Version: some.Version, Scripts: some.Scripts, Gypfile: some.Gypfile}, err
+}
+
 var installSteps = []string{"preinstall", "install", "postinstall"}
 
 // Inspect trusts the tarball over the registry's metadata, which its publisher can set at will.
 func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string, error) {
-	actual, err := readPackageJSON(files, "package.json")
+	actual, err := readInspected(files)
 	if err != nil {
 		return nil, problem.Refuse("the archive: its package.json is unusable (%v)", err)
 	}
@@ -45,7 +60,7 @@ func (Ecosystem) Inspect(pkg manifest.Package, files *treestore.Unit) ([]string,
 		return nil, problem.Refuse("the archive: it calls itself %s@%s", actual.Name, actual.Version).
 			Hint("the registry's metadata and the package disagree; choose another version")
 	}
-	scripts := actual.installScripts(slices.Contains(slices.Collect(files.Names()), gypFile))
+	scripts := actual.installScripts(files.Has(gypFile))
 	if actual.preparedFrom(pkg.URL) {
 		scripts = append(scripts, describeScript("prepare", actual.Scripts["prepare"]))
 	}

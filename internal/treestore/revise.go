@@ -1,0 +1,146 @@
+package treestore
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/provgate/provgate/internal/durable"
+	"github.com/provgate/provgate/manifest"
+)
+
+const (
+	// lentFile marks a snapshot that somebody may be using without a lock.
+	lentFile = "lent"
+	// worthRevising is the number of entries below which a snapshot is built anew in a few milliseconds.
+	worthRevising = 500
+)
+
+// Follow names the series that the snapshot belongs to, such as the trees of one checkout.
+//
+// Folders cannot be linked, so a large snapshot takes long to build even if little has changed. If nobody is using the last
+// one of its series, Compose takes that out of the store, as Collect might, and changes it into the new one where nobody sees it.
+func (d *Draft) Follow(series string) { d.series = series }
+
+func (s *Store) seriesPath(series string) string {
+	return s.path(refsDir, sumOf([]byte("series "+series)))
+}
+
+// Lend is for a snapshot whose folder may be used after it is closed, as by a container. It then stays until it is collected.
+func (s *Snapshot) Lend() error {
+	marker := filepath.Join(s.dir, lentFile)
+	if _, err := os.Lstat(marker); err == nil {
+		return nil
+	}
+	err := os.WriteFile(marker, nil, 0o600)
+	if errors.Is(err, unix.EROFS) {
+		return nil // nothing can be taken out of this store either
+	}
+	return err
+}
+
+// A revision is what turns one tree into another. Both lists are sorted.
+type revision struct {
+	gone  []entry
+	added []*node
+}
+
+func reviseTo(nodes []*node, old []entry) (r revision) {
+	for _, n := range nodes {
+		for len(old) > 0 && old[0].path < n.path {
+			r.gone = append(r.gone, old[0])
+			old = old[1:]
+		}
+		// A written file must be newer than the folders, so it is always written again.
+		if len(old) > 0 && old[0] == n.entry && !n.isWritten() {
+			old = old[1:]
+		} else {
+			r.added = append(r.added, n)
+		}
+	}
+	r.gone = append(r.gone, old...)
+	return r
+}
+
+var errNotRevised = errors.New("the last snapshot of the series cannot be revised")
+
+// revise makes root from the last snapshot of a draft's series, whose remains it leaves in the folder remains.
+func (s *Store) revise(draft *Draft, root, remains string) error {
+	nodes := draft.nodes
+	if draft.series == "" || len(nodes) < worthRevising {
+		return errNotRevised
+	}
+	last, err := readRef(s.seriesPath(draft.series))
+	if err != nil {
+		return err
+	}
+	dir := s.path(snapshotsDir, last.Digest.Hex())
+	lock, err := durable.Lock(dir, durable.Exclusive|durable.NoWait)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := os.Lstat(filepath.Join(dir, lentFile)); !errors.Is(err, fs.ErrNotExist) {
+		return errNotRevised
+	}
+	index, err := readFile(filepath.Join(dir, indexFile))
+	if err != nil || manifest.Sum(index) != last.Digest {
+		return errNotRevised
+	}
+	old, err := decodeIndex(index)
+	if err != nil {
+		return err
+	}
+	r := reviseTo(nodes, old)
+	if len(r.gone)+len(r.added) > len(nodes)/2 {
+		return errNotRevised
+	}
+	s.spareUses(dir, draft)
+	if err := os.Rename(dir, remains); err != nil {
+		return err
+	}
+	// No change may reach the disk while the tree still has its old name there.
+	if err := durable.SyncDir(s.path(snapshotsDir)); err != nil {
+		return err
+	}
+	oldRoot := filepath.Join(remains, rootDir)
+	if err := r.apply(oldRoot); err != nil {
+		return err
+	}
+	return os.Rename(oldRoot, root)
+}
+
+// spareUses keeps what only the old snapshot needs for as long as that would have kept it, so that it can be composed again offline.
+func (s *Store) spareUses(old string, draft *Draft) {
+	uses, _ := readFile(filepath.Join(old, usesFile)) // at worst they are collected early
+	now := time.Now()
+	for use := range strings.FieldsSeq(string(uses)) {
+		if !draft.uses[use] {
+			_ = os.Chtimes(s.path(use), now, now)
+		}
+	}
+}
+
+func (r revision) apply(root string) error {
+	f, err := openFolder(root)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for _, e := range slices.Backward(r.gone) {
+		flags := 0
+		if e.kind == kindDir {
+			flags = unix.AT_REMOVEDIR
+		}
+		if err := unix.Unlinkat(f.fd, e.path, flags); err != nil {
+			return f.failed("remove", e.path, err)
+		}
+	}
+	return f.fill(r.added)
+}
