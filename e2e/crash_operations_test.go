@@ -40,6 +40,16 @@ var coreOperations = []operation{
 			w.host("sh", "-c", readTiny).ok().prints(tiny...)
 		}
 	}},
+	{name: "changed snapshot", prepare: func(w *world) ([]string, func(bool)) {
+		large := w.publishLarge()
+		w.lock(large, w.publish("earlier"))
+		w.run("true").ok()
+		w.lock(large, w.publish("later"))
+		w.pg(approveAll...).ok()
+		return []string{"store", "path"}, func(bool) {
+			w.pg("run", "--", "ls", "node_modules").ok().prints("large\nlater").never("earlier")
+		}
+	}},
 	{name: "allow", prepare: func(w *world) ([]string, func(bool)) {
 		w.lockTiny()
 		w.pg(approveAll...).ok()

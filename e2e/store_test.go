@@ -125,3 +125,31 @@ func TestMaterializeWritesACopy(t *testing.T) {
 	// What the host has installed is hidden from a run.
 	w.sh("cat node_modules/left/index.js").ok().prints("left@1.0.0")
 }
+
+// publishLarge returns a package with so many files that its project's next snapshot is made of the last.
+func (w *world) publishLarge() *pkg {
+	files := map[string]string{}
+	for i := range 500 {
+		files[fmt.Sprint("lib/", i)] = ""
+	}
+	return w.public.Publish(pkg{Name: "large", Files: files})
+}
+
+func TestChangedLockfileReusesItsSnapshotUnlessThePathWasGivenOut(t *testing.T) {
+	w := newWorld(t)
+	large := w.publishLarge()
+	change := func(name string, trees int) {
+		w.Helper()
+		w.lock(large, w.publish(name))
+		w.pg("run", "--approve", "--", "ls", "node_modules").ok().prints("large\n" + name)
+		if found, _ := os.ReadDir(w.state + "/store/trees"); len(found) != trees {
+			w.Fatalf("the store has %d trees, want %d", len(found), trees)
+		}
+		w.pg("store", "check").ok()
+	}
+	change("one", 1)
+	change("two", 1)
+	lent := strings.TrimSpace(w.pg("store", "path").ok().stdout)
+	change("three", 2)
+	w.host("ls", lent).ok().prints("large\ntwo")
+}

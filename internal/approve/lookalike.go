@@ -20,13 +20,9 @@ type twins struct {
 	inherited map[string]bool
 }
 
-// twinsIn goes without a plan, or one that says who needs what, by suspecting every package.
-func (c *Checker) twinsIn(plan []byte) twins {
+// twinsIn suspects every package if it is not told who needs what.
+func (c *Checker) twinsIn(needs map[string][]string) twins {
 	t := twins{basis: c.basis, known: c.history.approvedNames(c.Ecosystem.Name()), inherited: map[string]bool{}}
-	if plan == nil {
-		return t
-	}
-	needs, _ := c.Ecosystem.Dependencies(plan)
 	for _, needed := range needs {
 		for _, release := range needed {
 			t.inherited[release] = true

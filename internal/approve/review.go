@@ -39,11 +39,11 @@ type reviewer struct {
 }
 
 func (c *Checker) reviewer(plan []byte) reviewer {
-	r := reviewer{basis: c.basis, twins: c.twinsIn(plan), neededBy: map[string]string{}}
-	if plan == nil {
-		return r
+	var needs map[string][]string
+	if plan != nil {
+		needs, _ = c.Ecosystem.Dependencies(plan) // without them, no path is shown
 	}
-	needs, _ := c.Ecosystem.Dependencies(plan) // without them, no path is shown
+	r := reviewer{basis: c.basis, twins: c.twinsIn(needs), neededBy: map[string]string{}}
 	for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
 		for _, next := range needs[queue[0]] {
 			if _, reached := r.neededBy[next]; !reached && next != "" {

@@ -211,6 +211,9 @@ const buildSource = `while [ $# -gt 0 ]; do
 done
 `
 
+// compileAll takes a folder. Packages' own tests can be a quarter of their code, and hardly anybody imports them.
+const compileAll = `.venv/bin/python -I -S -W ignore -m compileall -qq -f -j 0 -x /tests/ --invalidation-mode unchecked-hash `
+
 // Build builds the source distributions, and compiles the bytecode. The tree is immutable, so that is never checked against its source.
 func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, error) {
 	note, err := ecosystem.ReadNote[environmentNote](tree, noteFile)
@@ -218,8 +221,7 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 		return nil, err
 	}
 	// Many packages ship files that are not meant to compile, and pip ignores those too.
-	script := buildSource + `.venv/bin/python -I -S -W ignore -m compileall -qq -f -j 0 --invalidation-mode unchecked-hash "` + note.Site +
-		`" || true`
+	script := buildSource + compileAll + `"` + note.Site + `" || true`
 	step := &ecosystem.Step{
 		What: "Python's bytecode compiler", Args: []string{"/bin/sh", "-ec", script, "sh"}, Env: []string{"PYTHONDONTWRITEBYTECODE=1"},
 		Toolchains: []string{note.Python.Prefix}, Variant: ecosystem.Identity(note.Python.Executable),
