@@ -9,14 +9,11 @@ import (
 
 // Dependencies reads the plan's graph. A workspace is a package at a file: address, which the project needs.
 func (Ecosystem) Dependencies(raw []byte) (map[string][]string, error) {
-	p, err := parsePlan(raw)
+	p, err := decodePlan(raw)
 	if err != nil || len(p.Entries) == 0 {
 		return nil, err
 	}
-	g, err := p.graph()
-	if err != nil {
-		return nil, err
-	}
+	g := newGraph(p.Entries)
 	identify := func(e *entry) string {
 		if e.PURL == "" && g.bundler(e) != nil {
 			return purlOf(e.packageName(), e.Version)

@@ -118,6 +118,8 @@ func (e *entry) isFolder() bool { return e.installedAs() == "" }
 // outside reports whether the entry lies in a linked folder beyond the project.
 func (e *entry) outside() bool { return e.Path == ".." || strings.HasPrefix(e.Path, "../") }
 
+var binSeparators = strings.NewReplacer(`\`, "/", ":", "/")
+
 // bins returns command names and their files, confined as npm confines them.
 func (e *entry) bins(packageName string) map[string]string {
 	declared := map[string]any{}
@@ -136,7 +138,7 @@ func (e *entry) bins(packageName string) map[string]string {
 	bins := map[string]string{}
 	for name, value := range declared {
 		file, _ := value.(string)
-		name = path.Clean("/" + path.Base(strings.NewReplacer(`\`, "/", ":", "/").Replace(name)))[1:]
+		name = path.Clean("/" + path.Base(binSeparators.Replace(name)))[1:]
 		file = path.Clean("/" + strings.ReplaceAll(file, `\`, "/"))[1:]
 		// Two keys can come to one name, and map order must not choose between them.
 		if other, taken := bins[name]; name != "" && file != "" && (!taken || file < other) {

@@ -4,12 +4,9 @@ import "github.com/provgate/provgate/internal/ecosystem"
 
 // InstalledAs implements ecosystem.Renaming. npm's own plan has every location, and that of another tool the project's aliases.
 func (Ecosystem) InstalledAs(raw []byte) (map[string][]string, error) {
-	p, err := parsePlan(raw)
+	p, err := decodePlan(raw)
 	if err != nil || len(p.Entries) == 0 {
 		return p.InstalledAs, err
-	}
-	if _, err := p.graph(); err != nil {
-		return nil, err
 	}
 	names := map[string][]string{}
 	for _, e := range p.Entries {

@@ -27,7 +27,7 @@ type layout struct {
 
 // Placement picks the entries that this platform installs.
 func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
-	p, err := parsePlan(raw)
+	p, err := decodePlan(raw)
 	if err != nil {
 		return nil, err
 	}
@@ -37,10 +37,7 @@ func (Ecosystem) Placement(raw []byte, _ string) (ecosystem.Placement, error) {
 	if p.Manager != nil {
 		return p.Manager, nil
 	}
-	g, err := p.graph()
-	if err != nil {
-		return nil, err
-	}
+	g := newGraph(p.Entries)
 	l := &layout{graph: g, needed: map[string]bool{}, patches: p.Patches}
 	here := thisPlatform()
 	skipped := g.skipped(here)

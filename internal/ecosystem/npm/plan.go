@@ -32,15 +32,6 @@ type plan struct {
 
 func parsePlan(raw []byte) (plan, error) { return ecosystem.DecodePlan[plan](raw) }
 
-func (p plan) graph() (*graph, error) {
-	for _, e := range p.Entries {
-		if err := e.decode(); err != nil {
-			return nil, err
-		}
-	}
-	return newGraph(p.Entries), nil
-}
-
 // plan runs once the artifacts are at hand.
 func (r *request) plan() ([]byte, error) {
 	if r.sparse {
