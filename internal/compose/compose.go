@@ -23,7 +23,6 @@ import (
 	"github.com/provgate/provgate/internal/ecosystem/all"
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/treestore"
-	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -103,7 +102,7 @@ func (c Composer) describe(
 	var mu sync.Mutex
 	units := map[string]*treestore.Unit{}
 	workers, ctx := errgroup.WithContext(ctx)
-	workers.SetLimit(upstream.Parallel)
+	workers.SetLimit(fetch.Ahead)
 	var scripted []string
 	for _, pkg := range packages {
 		workers.Go(func() error {

@@ -142,7 +142,10 @@ func (f *Fetcher) UnpackWith(
 	}
 	unit, err := unpack()
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err = f.Download(ctx, pkg); err != nil {
+		downloaders <- struct{}{}
+		_, err = f.Download(ctx, pkg)
+		<-downloaders
+		if err != nil {
 			return nil, err
 		}
 		unit, err = unpack()

@@ -5,10 +5,17 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+
+	"github.com/provgate/provgate/internal/upstream"
 )
 
+// Ahead is how many calls of Unpack callers may have under way. Those that wait to unpack leave the network to the others.
+const Ahead = 4 * upstream.Parallel
+
 // Unpacking is bound by the processor, unlike the downloads that feed it.
-var unpackers = &turns{free: runtime.NumCPU()}
+var unpackers = &turns{free: runtime.NumCPU() + 1}
+
+var downloaders = make(chan struct{}, upstream.Parallel)
 
 // turns lets a few goroutines work at a time. The one with the most work goes next, so that no large archive is left
 // to keep one processor busy at the end.

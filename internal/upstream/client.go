@@ -25,7 +25,7 @@ import (
 )
 
 // Parallel is how many requests callers should have under way.
-const Parallel = 48
+const Parallel = 64
 
 const (
 	attempts     = 4
