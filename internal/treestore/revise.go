@@ -28,6 +28,8 @@ const (
 // one of its series, Compose takes that out of the store, as Collect might, and changes it into the new one where nobody sees it.
 func (d *Draft) Follow(series string) { d.series = series }
 
+func (d *Draft) inSeries() bool { return d.series != "" && len(d.nodes) >= worthRevising }
+
 func (s *Store) seriesPath(series string) string {
 	return s.path(refsDir, sumOf([]byte("series "+series)))
 }
@@ -73,7 +75,7 @@ var errNotRevised = errors.New("the last snapshot of the series cannot be revise
 // revise makes root from the last snapshot of a draft's series, whose remains it leaves in the folder remains.
 func (s *Store) revise(draft *Draft, root, remains string) error {
 	nodes := draft.nodes
-	if draft.series == "" || len(nodes) < worthRevising {
+	if !draft.inSeries() {
 		return errNotRevised
 	}
 	last, err := readRef(s.seriesPath(draft.series))

@@ -152,7 +152,7 @@ func (s *Store) compose(refPath string, pins func(manifest.Digest) bool, describ
 	if err != nil {
 		return nil, err
 	}
-	if draft.series != "" {
+	if draft.inSeries() {
 		err = s.writeRef(s.seriesPath(draft.series), r)
 	}
 	if err := cmp.Or(err, s.writeRef(refPath, r)); err != nil {
