@@ -100,7 +100,7 @@ func TestLockfilesPastAFixedLimitAreNamed(t *testing.T) {
 		{"pypi", "requirements.txt", "a==1 ; " + strings.Repeat("(", 100_000), "nested more than 100 deep"},
 		{"pypi", "requirements.txt", "a==1 ; " + strings.Repeat("x", 1_000_000), "is not a marker"},
 		{"cargo", "Cargo.lock", "[" + strings.Repeat("a.", 100_000) + "a]", "nested more than 10000 deep"},
-		{"maven", "pom.xml", "<project>" + strings.Repeat("<a>", 100_000), "a path of 1024 bytes"},
+		{"maven", "pom.xml", "<project>" + strings.Repeat("<a>x", 20_000) + strings.Repeat("</a>", 20_000) + "</project>", "a path of 1024 bytes"},
 	} {
 		before := allocated()
 		_, err := readLockfile(t, c[0], t.TempDir(), c[1:2], c[2])
