@@ -30,8 +30,8 @@ func (d *Draft) Follow(series string) { d.series = series }
 
 func (d *Draft) inSeries() bool { return d.series != "" && len(d.nodes) >= worthRevising }
 
-func (s *Store) seriesPath(series string) string {
-	return s.path(refsDir, sumOf([]byte("series "+series)))
+func (a assembly) seriesPath() string {
+	return a.store.path(refsDir, sumOf([]byte("series "+a.draft.series)))
 }
 
 // Lend is for a snapshot whose folder may be used after it is closed, as by a container. It then stays until it is collected.
@@ -72,17 +72,17 @@ func reviseTo(nodes []*node, old []entry) (r revision) {
 
 var errNotRevised = errors.New("the last snapshot of the series cannot be revised")
 
-// revise makes root from the last snapshot of a draft's series, whose remains it leaves in the folder remains.
-func (s *Store) revise(draft *Draft, root, remains string) error {
-	nodes := draft.nodes
-	if !draft.inSeries() {
+// revise makes root from the last snapshot of the draft's series, whose remains it leaves in the folder remains.
+func (a assembly) revise(root, remains string) error {
+	nodes := a.draft.nodes
+	if !a.draft.inSeries() {
 		return errNotRevised
 	}
-	last, err := readRef(s.seriesPath(draft.series))
+	last, err := readRef(a.seriesPath())
 	if err != nil {
 		return err
 	}
-	dir := s.path(snapshotsDir, last.Digest.Hex())
+	dir := a.store.path(snapshotsDir, last.Digest.Hex())
 	lock, err := durable.Lock(dir, durable.Exclusive|durable.NoWait)
 	if err != nil {
 		return err
@@ -103,12 +103,12 @@ func (s *Store) revise(draft *Draft, root, remains string) error {
 	if len(r.gone)+len(r.added) > len(nodes)/2 {
 		return errNotRevised
 	}
-	s.spareUses(dir, draft)
+	a.spareUses(dir)
 	if err := os.Rename(dir, remains); err != nil {
 		return err
 	}
 	// No change may reach the disk while the tree still has its old name there.
-	if err := durable.SyncDir(s.path(snapshotsDir)); err != nil {
+	if err := durable.SyncDir(a.store.path(snapshotsDir)); err != nil {
 		return err
 	}
 	oldRoot := filepath.Join(remains, rootDir)
@@ -119,12 +119,12 @@ func (s *Store) revise(draft *Draft, root, remains string) error {
 }
 
 // spareUses keeps what only the old snapshot needs for as long as that would have kept it, so that it can be composed again offline.
-func (s *Store) spareUses(old string, draft *Draft) {
+func (a assembly) spareUses(old string) {
 	uses, _ := readFile(filepath.Join(old, usesFile)) // at worst they are collected early
 	now := time.Now()
 	for use := range strings.FieldsSeq(string(uses)) {
-		if !draft.uses[use] {
-			_ = os.Chtimes(s.path(use), now, now)
+		if !a.draft.uses[use] {
+			_ = os.Chtimes(a.store.path(use), now, now)
 		}
 	}
 }

@@ -1,17 +1,12 @@
 package treestore
 
 import (
-	"cmp"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/provgate/provgate/internal/durable"
@@ -136,66 +131,5 @@ func (s *Store) compose(refPath string, pins func(manifest.Digest) bool, describ
 	index := encodeIndex(entries)
 	r := ref{Digest: manifest.Sum(index), Mounts: draft.mounts}
 
-	// One that has been composed before was taken out for its successor, or collected. If two projects kept taking
-	// each other's, neither would ever start warm.
-	_, err = os.Lstat(refPath)
-	mayRevise := errors.Is(err, fs.ErrNotExist)
-	snapshot, err := s.open(r)
-	// Until it is open, another project may take it out again.
-	for errors.Is(err, fs.ErrNotExist) {
-		if err := s.assemble(r, draft, index, mayRevise); err != nil {
-			return nil, err
-		}
-		mayRevise = false
-		snapshot, err = s.open(r)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if draft.inSeries() {
-		err = s.writeRef(s.seriesPath(draft.series), r)
-	}
-	if err := cmp.Or(err, s.writeRef(refPath, r)); err != nil {
-		return nil, errors.Join(err, snapshot.Close())
-	}
-	return snapshot, nil
-}
-
-// assemble publishes the tree of a draft that has been sorted.
-func (s *Store) assemble(r ref, draft *Draft, index []byte, mayRevise bool) error {
-	staged, err := os.MkdirTemp(s.path(tmpDir), "tree-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(staged)
-	dir := filepath.Join(staged, "tree")
-	uses := strings.Join(slices.Sorted(maps.Keys(draft.uses)), "\n")
-	if err := errors.Join(
-		os.Mkdir(dir, 0o755),
-		os.WriteFile(filepath.Join(dir, indexFile), index, 0o600),
-		os.WriteFile(filepath.Join(dir, usesFile), []byte(uses), 0o600),
-	); err != nil {
-		return err
-	}
-	root := filepath.Join(dir, rootDir)
-	// Revising is only a shortcut. If the disk is why it failed, building reports that.
-	if !mayRevise || s.revise(draft, root, filepath.Join(staged, "old")) != nil {
-		if err := build(root, draft.nodes); err != nil {
-			return err
-		}
-	}
-	return publish(dir, s.path(snapshotsDir, r.Digest.Hex()))
-}
-
-func (s *Store) writeRef(path string, r ref) error {
-	raw, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	staged := s.path(tmpDir, "ref-"+rand.Text())
-	defer os.Remove(staged)
-	if err := os.WriteFile(staged, raw, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(staged, path)
+	return assembly{s, draft, r, index}.finish(refPath)
 }

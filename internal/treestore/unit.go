@@ -41,7 +41,12 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 		return nil, err
 	}
 	defer hold.Close()
-	blob, err := s.openToUnpack(d)
+	var blob *os.File
+	if s.holders.takeHashed(d) {
+		blob, err = openFile(s.blobPath(d)) // Put has just done what Examine would
+	} else {
+		blob, err = s.Examine(d)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -79,14 +84,6 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 		return nil, err
 	}
 	return newUnit(dir, d, entries), nil
-}
-
-// openToUnpack is Examine, but does not hash again what Put has just hashed.
-func (s *Store) openToUnpack(d manifest.Digest) (*os.File, error) {
-	if s.holders.takeHashed(d) {
-		return openFile(s.blobPath(d))
-	}
-	return s.Examine(d)
 }
 
 func newUnit(dir string, blob manifest.Digest, entries []entry) *Unit {
