@@ -111,7 +111,7 @@ var teamOperations = []operation{
 			w.host("find", w.state+"/advisories", "-mindepth", "2", "!", "-name", "index").ok().never(w.root)
 		}
 	}},
-	{name: "rebuild", slow: true, crowds: true, prepare: func(w *world) ([]string, func(bool)) {
+	{name: "rebuild", slow: true, vague: true, crowds: true, prepare: func(w *world) ([]string, func(bool)) {
 		testenv.Need(w.T, "git")
 		w.policy("queue {\n location = %q\n}\n", w.root+"/queue")
 		w.mirrorApproves(w.public.Publish(w.hosting().release("acme/left", ".", pkg{Name: "left", Version: "1.0.0"}, "git tag v1.0.0")))

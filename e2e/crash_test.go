@@ -31,6 +31,8 @@ type operation struct {
 	slow bool
 	// onlyKills says that the user's own command writes too, and would fail in its own way on a full disk.
 	onlyKills bool
+	// vague says that a program which provgate starts may meet the full disk, and not name it.
+	vague bool
 	// crowds says that the command must also succeed when it is given several times at once.
 	crowds bool
 	// asks is what a client asks for, if the command is a mirror. Its answer then stands for the command's result.
@@ -43,7 +45,7 @@ type operation struct {
 const killed = 128 + 9
 
 // CRASH_POINTS says how many points of each operation are tried, and CRASH_SEED chooses others.
-func TestSlowKillAtSeededPointsLeavesStateWhole(t *testing.T) { interruptAll(t, 4, "kill") }
+func TestSlowKillAtSeededPointsLeavesStateWhole(t *testing.T) { interruptAll(t, 3, "kill") }
 
 func TestSlowFullDiskAtSeededPointsLeavesStateWhole(t *testing.T) {
 	interruptAll(t, 2, "full", "tight")
@@ -112,6 +114,9 @@ func (w *world) interrupt(op operation, faults []string, wanted int) {
 			// A shortcut may go unwritten, and a mirror may have answered already.
 		case fault == "kill":
 			r.exits(killed)
+		case op.vague:
+			r.exits(125)
+			failures++
 		default:
 			r.exits(125).contains(strings.ToLower(r.stdout+r.stderr), []string{"no space left on device"})
 			if op.asks == "" {

@@ -168,8 +168,8 @@ func (v *surveyor) build(ctx context.Context, t *task, memory *memory, tally Tal
 		t.session.UI.Notice("%s: its build reports %v; make room, and it is tried again next time", t.Package, syscall.ENOSPC)
 		return outcome, nil
 	}
-	// What failed before it had a commit cost no build, and may be the network's fault.
-	if outcome.Commit == "" || t.session.Offline {
+	// What failed before it had a checkout cost no build, and may be the network's fault, or this machine's.
+	if outcome.Commit == "" || t.session.Offline || (rebuilt.Failure != nil && rebuilt.Failure.local) {
 		return outcome, nil
 	}
 	return outcome, memory.keep(outcome, tally.Demand.Source(), tally.Key)

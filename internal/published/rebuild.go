@@ -58,6 +58,8 @@ type Failure struct {
 	// Output is the last lines that the build printed.
 	Output []string `json:"output,omitempty"`
 	Run    string   `json:"run,omitzero"`
+	// local says that a step of provgate's own failed, such as the checkout. That says nothing of the package.
+	local bool
 }
 
 // Matched reports whether it is identical or equivalent.
@@ -188,6 +190,7 @@ func (r *rebuild) tryEach(ctx context.Context, ways []way) error {
 			return cmp.Or(ctx.Err(), err)
 		} else if err != nil {
 			tried = &attempt{failure: failureOf(err)}
+			tried.failure.local = !problem.Refused(err)
 		}
 		if tried.failure != nil {
 			r.report.Failure = cmp.Or(r.report.Failure, tried.failure)
