@@ -6,8 +6,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"sync/atomic"
+	"testing"
 
 	"github.com/provgate/provgate/internal/testenv"
 	reg "github.com/provgate/provgate/internal/testregistry"
@@ -112,9 +114,8 @@ var teamOperations = []operation{
 		}
 	}},
 	{name: "rebuild", slow: true, vague: true, crowds: true, prepare: func(w *world) ([]string, func(bool)) {
-		testenv.Need(w.T, "git")
 		w.policy("queue {\n location = %q\n}\n", w.root+"/queue")
-		w.mirrorApproves(w.public.Publish(w.hosting().release("acme/left", ".", pkg{Name: "left", Version: "1.0.0"}, "git tag v1.0.0")))
+		w.approveRebuildable()
 		all := []string{"rebuild", "--all"}
 		digests := 0
 		return all, func(bool) {
@@ -128,6 +129,24 @@ var teamOperations = []operation{
 			}
 		}
 	}},
+}
+
+func (w *world) approveRebuildable() {
+	testenv.Need(w.T, "git")
+	w.mirrorApproves(w.public.Publish(w.hosting().release("acme/left", ".", pkg{Name: "left", Version: "1.0.0"}, "git tag v1.0.0")))
+}
+
+// Few of a rebuild's calls lie between its links, so a sample of points would miss this.
+func TestLinkThatACrashCutShortIsCompleted(t *testing.T) {
+	w := newWorld(t)
+	w.approveRebuildable()
+	w.pg("rebuild", "--all").ok()
+	for _, link := range w.glob(w.state + "/links/*/*.link") {
+		w.check(os.Remove(link))
+		w.check(os.RemoveAll(w.state + "/verdicts")) // a verdict is written after all the links
+		w.pg("rebuild", "--all").ok()
+		w.read(link)
+	}
 }
 
 // leadQueue has w found a team with a queue, and a member join it.
