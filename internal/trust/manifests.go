@@ -202,7 +202,8 @@ func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verifie
 	if signed := verified.Summary().Key; signed != key {
 		return nil, problem.Refuse("the manifest published as %s: it was approved as %s", key, signed)
 	}
-	if r.Hurried {
+	// The receipt may be that of a newer state than r, whose layout can have other approvers.
+	if r.Hurried && paid.Files[timestampFile] == r.timestamp {
 		paid.Approval = noteOf(verified)
 		paid.unsaved = true
 	}

@@ -99,6 +99,16 @@ func TestWarmRunMeetsTheNextRevocationAndExpiry(t *testing.T) {
 	wantRefusal(t, err, "was revoked")
 }
 
+func TestRunFromBeforeAnApproversRemovalVouchesForNothingAfterIt(t *testing.T) {
+	earlier := hurried(t, must(create(t).Approve(sample("npm-01"))).dir, "npm-01")
+	must(replace(must(Open(earlier.dir)), approverKey))
+	must(earlier.Manifest("npm-01")) // it has not been refreshed yet
+	_, err := must(OpenWith(earlier.dir, Options{Hurried: true})).Manifest("npm-01")
+	if !errors.Is(err, manifest.ErrTooFewApprovers) {
+		t.Fatalf("the next run answers: %v", err)
+	}
+}
+
 func TestEndedReadsASharedPackageOnce(t *testing.T) {
 	r := create(t)
 	for i, names := range [][]string{{"shared"}, {"shared"}, {"shared", "refused"}, {"other"}, {"other"}} {
