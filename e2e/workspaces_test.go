@@ -44,6 +44,7 @@ func TestWorkspaceWithoutPackagesIsMountedOnceItsFolderIsMade(t *testing.T) {
 	w.sh("cd packages/w2 && mkdir -p ./node_modules/.vite/deps && echo cached > node_modules/.vite/deps/a").ok()
 	w.sh(`mkdir -p "$PWD/packages/w2/node_modules/" packages/w3/node_modules && grep -r cached packages/w[23]/node_modules`).
 		ok().prints("w2/node_modules/.vite/deps/a").never("w3/")
+	w.sh("cd packages/w7 && mkdir node_modules && ! mkdir node_modules && ! touch node_modules/planted").ok().says("Read-only file system")
 	w.hasNoMountPoint()
 
 	w.write("packages/w4/node_modules/hosts/index.js", "")
@@ -55,6 +56,7 @@ func TestWorkspaceWithoutPackagesIsMountedOnceItsFolderIsMade(t *testing.T) {
 	w.write("packages/w5/.npmrc", "//registry.test/:_authToken=hunter2\n")
 	w.sh("cat packages/w5/.npmrc").ok().never("hunter2")
 	w.sh("mkdir -p made/planted && mv made packages/w6/node_modules").ok().says("packages/w6/node_modules")
+	w.sh("cd packages/w8 && mkdir -p made/planted && mv made node_modules && mkdir -p node_modules").ok().says("packages/w8/node_modules")
 }
 
 func TestInstallerLeavesNothingInManyWorkspaces(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,23 +20,29 @@ func folderCalls() (calls []uint32) {
 }
 
 // makingFolder tells of an awaited folder before the kernel makes it. The path can still change, so nothing may be granted for it.
-func makingFolder(s *Sandbox, tid int, call systemCall) {
+// It reports whether that has made the folder, in which case the kernel would answer that it exists already.
+func makingFolder(s *Sandbox, tid int, call systemCall) (made bool) {
 	dir := unix.AT_FDCWD
 	address := call.args[0]
 	if call.number == unix.SYS_MKDIRAT {
 		dir = int(int32(call.args[0]))
 		address = call.args[1]
 	}
-	above, name := path.Split(path.Clean(readString(tid, address)))
+	above, name := path.Split(strings.TrimRight(readString(tid, address), "/"))
 	if !slices.Contains(s.spec.Awaited.Names, name) {
-		return
+		return false
 	}
 	parent, err := s.root.openAs(tid, dir, above+".")
 	if err != nil {
-		return // the call fails too
+		return false // the call fails too
 	}
 	defer parent.Close()
+	exists := func() bool {
+		return unix.Fstatat(int(parent.Fd()), name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW) == nil
+	}
+	existed := exists()
 	if real, err := os.Readlink(reopened(parent)); err == nil {
 		s.spec.Awaited.Making(path.Join(real, name))
 	}
+	return !existed && exists()
 }

@@ -207,7 +207,9 @@ func (t *tracer) called(tid int, current *task) {
 	case number == unix.SYS_CONNECT:
 		t.sandbox.owners.connecting(tid, current.chain, call.args)
 	case slices.Contains(folderCalls(), number):
-		makingFolder(t.sandbox, tid, call)
+		if makingFolder(t.sandbox, tid, call) {
+			t.replace(tid, -1, 0)
+		}
 	case number == unix.SYS_EXECVE || number == unix.SYS_EXECVEAT:
 		if program, exists := t.sandbox.root.requested(tid, call); exists && !current.chain.Permits(program) {
 			t.replace(tid, -1, -int64(unix.EACCES))

@@ -49,6 +49,7 @@ func (p awaiting) setAside(t *compose.Tree) []string {
 			return false
 		}
 		p.view.awaited[target] = awaited{t, mount}
+		p.view.everAwaited = append(p.view.everAwaited, target)
 		return true
 	})
 }
@@ -121,8 +122,9 @@ func (v *View) Arrive(targets ...string) ([]sandbox.Mount, error) {
 }
 
 // Unmounted returns the awaited paths at which something has appeared by other means, as by a rename. Call it once the run has ended.
+// It looks at those that have arrived too, since a mount can cover what a command has put there first.
 func (v *View) Unmounted() (paths []string) {
-	for target := range v.awaited {
+	for _, target := range v.everAwaited {
 		// An empty folder is another run's mount point.
 		if info, err := os.Lstat(target); err == nil && (!info.IsDir() || !holdsOnly(target, nil)) {
 			paths = append(paths, v.planner.Project.Relative(target))

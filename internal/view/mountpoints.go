@@ -115,7 +115,7 @@ func (m *mountPoints) hold(base, name string) (present bool, err error) {
 			return false, problem.Fail("cannot mount packages at %s: it is a symbolic link or a file", path).
 				Hint("remove it; provgate needs a folder there, or nothing")
 		}
-		lock, err := durable.Lock(path, durable.Shared)
+		lock, err := lockFolder(root, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // another run has just removed it
 		}
@@ -128,6 +128,21 @@ func (m *mountPoints) hold(base, name string) (present bool, err error) {
 		}
 		return true, nil
 	}
+}
+
+// lockFolder takes a shared lock. A running command may have just swapped the folder for a pipe, or for a link that leads out of root.
+func lockFolder(root *os.Root, name string) (*os.File, error) {
+	lock, err := root.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	err = durable.Relock(lock, durable.Shared)
+	held, heldErr := lock.Stat()
+	found, foundErr := root.Lstat(name)
+	if err = cmp.Or(err, heldErr, foundErr); err == nil && os.SameFile(held, found) {
+		return lock, nil
+	}
+	return nil, errors.Join(cmp.Or(err, fs.ErrNotExist), lock.Close())
 }
 
 // removeMountPoint removes the folder that is held, and nothing that the command has since made its path lead to.

@@ -93,6 +93,8 @@ type View struct {
 	*mountPoints
 	planner *planner
 	awaited map[string]awaited // by path
+	// everAwaited has the paths that were awaited at the start.
+	everAwaited []string
 }
 
 // Mounted is one folder of a tree, on the host and inside.
