@@ -13,7 +13,7 @@ type hoistedFolder struct {
 }
 
 // hoistsAsKeyed replays bun 1.3's hoisting of the rows that follow accepts, and reports whether the installed ones end up at their keys.
-// That bun goes breadth first, and moves a package to the top unless its name is taken on the way there.
+// That bun goes breadth first, and moves a package to the top unless its name is taken on the way there. Needless copies are dropped.
 func (l *bunLayout) hoistsAsKeyed(follow func(*bunRow) bool) bool {
 	top := &hoistedFolder{owner: l.root, holds: map[string]*bunRow{}}
 	placed := map[*bunRow]bool{}
@@ -37,7 +37,16 @@ func (l *bunLayout) hoistsAsKeyed(follow func(*bunRow) bool) bool {
 			queue = append(queue, &hoistedFolder{edge.to, into, map[string]*bunRow{}})
 		}
 	}
-	return !slices.ContainsFunc(l.rows, func(row *bunRow) bool { return !placed[row] })
+	// A lockfile that was converted from npm's can have a second copy below the first, which bun leaves out.
+	// It stays in bun's hands if it has a say in the commands.
+	for _, row := range l.rows {
+		if !placed[row] && (l.direct[row] || len(row.OS) > 0) {
+			return false
+		}
+		l.installs[row] = placed[row]
+	}
+	l.rows = slices.DeleteFunc(l.rows, func(row *bunRow) bool { return !placed[row] })
+	return true
 }
 
 func (f *hoistedFolder) find(name string) *bunRow {

@@ -61,6 +61,7 @@ func TestBunKeepsWhatIsNotReproduced(t *testing.T) {
 		{"", []string{"1.3.11", "1.5.2"}},
 		{"", []string{`"configVersion": 0`, `"configVersion": 1`, "exact = true", `linker = "hoisted"`}},
 		{"", []string{`{"dependencies": {"d": "1"}}`, foreign, "1.3.11", "1.5.0"}},
+		{"", []string{"d@2.0.0", "d@1.0.0"}},
 		{"does not put the packages", []string{`{"dependencies": {"d": "1"}}`, foreign}},
 		{"does not put the packages", []string{`"lockfileVersion": 1`, `"lockfileVersion": 2`}},
 		{"not known", []string{"1.3.11", "1.4.0"}},

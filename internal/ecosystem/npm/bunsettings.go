@@ -26,7 +26,7 @@ var (
 		concurrentScripts ignoreScripts minimumReleaseAge minimumReleaseAgeExcludes`)
 	harmlessToBun = strings.Fields(`registry _auth _authToken _password username email always-auth ca cafile strict-ssl
 		save-exact save-prefix engine-strict legacy-peer-deps strict-peer-dependencies package-lock ignore-scripts
-		fund audit update-notifier loglevel progress provenance access`)
+		fund audit update-notifier loglevel progress provenance access enable-pre-post-scripts`)
 )
 
 // bunRelease returns the version of the bun that would install, or "" if that cannot be told.
