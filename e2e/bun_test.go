@@ -169,15 +169,19 @@ func TestBunLockfilePlacesNothingOutsideItsTree(t *testing.T) {
 
 func TestSealedTreeServesAnotherCheckout(t *testing.T) {
 	eachManager(t, func(w *world, tool, _ string) {
-		if tool == "pnpm" {
-			w.Skip("pnpm writes the checkout's path into its commands")
-		}
 		w.public.Publish(pkg{Name: "left", Fields: JSON{"bin": "index.js"}})
-		w.workspace(JSON{"left": "1", "lib": "1.0.0"}, JSON{"left": "1"}, `node -p "require('left')"`)
+		link := "1.0.0"
+		if tool == "pnpm" {
+			link = "workspace:*"
+		}
+		w.workspace(JSON{"left": "1", "lib": link}, JSON{"left": "1"}, `node -p "require('left')"`)
 		w.write(w.home+"/.yarnrc.yml", "npmRegistryServer: "+w.public.URL+"\nunsafeHttpWhitelist: [127.0.0.1]\nnodeLinker: node-modules\n")
 		w.host("sh", "-ec", tool+" install; rm -rf node_modules packages/lib/node_modules .yarn; cp -r . ../second").ok()
-		w.run("true").ok().says("running " + tool + " install")
-		w.pg("-C", "../second", "run", "--offline", "--", "sh", "-c", tool+" run test && realpath node_modules/lib").
-			ok().prints("left@1.0.0", "/second/packages/lib").never("running")
+		w.run("true").ok()
+		second := w.pg("-C", "../second", "run", "--offline", "--", "sh", "-c", tool+" run test && realpath node_modules/lib")
+		second.ok().prints("left@1.0.0", "/second/packages/lib")
+		if tool != "pnpm" { // which writes the checkout's path into its commands
+			second.never("running")
+		}
 	})
 }

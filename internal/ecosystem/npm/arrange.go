@@ -42,13 +42,16 @@ func pinnedUnit(units map[string]*treestore.Unit, purl, place string) (*treestor
 	return units[purl], nil
 }
 
+// A standIn is the part of Ecosystem that does the work of the other package managers.
+type standIn struct{}
+
 // MayArrange implements ecosystem.Arranger.
-func (Ecosystem) MayArrange(lock ecosystem.Lockfile) bool {
+func (standIn) MayArrange(lock ecosystem.Lockfile) bool {
 	return lock.IsLockfile() && arrangers[toolFor(lock)] != nil
 }
 
 // Outline implements ecosystem.Arranger.
-func (Ecosystem) Outline(raw []byte, tree *treestore.Draft) error {
+func (standIn) Outline(raw []byte, tree *treestore.Draft) error {
 	m, err := parseManaged(raw)
 	if err != nil {
 		return err
@@ -57,7 +60,7 @@ func (Ecosystem) Outline(raw []byte, tree *treestore.Draft) error {
 }
 
 // Arrange implements ecosystem.Arranger.
-func (Ecosystem) Arrange(raw []byte, task ecosystem.Task) (ecosystem.Placement, error) {
+func (standIn) Arrange(raw []byte, task ecosystem.Task) (ecosystem.Placement, error) {
 	m, err := parseManaged(raw)
 	if err != nil {
 		return nil, err

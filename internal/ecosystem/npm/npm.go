@@ -2,7 +2,7 @@
 // the registry protocol, and npm's hoisted node_modules.
 //
 // Other packages reach it through package all. npm's own tree is composed from the lockfile alone. The other
-// managers lay theirs out in ways of their own, so each runs as a sealed step.
+// managers lay theirs out in ways of their own. An arranger reproduces some of those, and for the rest the tool runs as a sealed step.
 package npm
 
 import (
@@ -16,7 +16,10 @@ import (
 )
 
 // Ecosystem implements ecosystem.Ecosystem.
-type Ecosystem struct{ ecosystem.Defaults }
+type Ecosystem struct {
+	ecosystem.Defaults
+	standIn
+}
 
 // Name returns the purl type.
 func (Ecosystem) Name() string { return "npm" }
