@@ -24,7 +24,7 @@ func TestHintNamesTheCauseAndNoOther(t *testing.T) {
 
 	w.sh(telemetry+`node -e "require('native/made')"`).exits(1).
 		says("the install script of native did not run", "allow scripts:pkg:npm/native").never("banner", "stats.test", "read-only")
-	w.sh(telemetry+"git add README").fails().never("did not run", "stats.test").says("allow write:.git")
+	w.sh(telemetry+"git add README").fails().never("did not run", "stats.test").says("allow git:branches")
 	w.sh("echo > node_modules/native/index.js").fails().says("approved packages are read-only").never("did not run")
 	w.sh("touch /usr/lib/x").fails().says("a read-only folder").never("did not run")
 	w.sh(telemetry+"curl -fsS https://api.test || { echo 'api.test is down' >&2; exit 1; }").exits(1).

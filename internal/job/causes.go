@@ -94,7 +94,7 @@ func (j *job) whyReadOnly(file string) error {
 	project := j.session.Project
 	if sandbox.Within(file, filepath.Join(project.Root, ".git")) {
 		return problem.Fail("the command tried to change .git, which is read-only so that nothing is left there for your own git to run").
-			Allow("write:.git")
+			Allow("git:branches")
 	}
 	for _, mounted := range j.view.Packages {
 		below, inside := strings.CutPrefix(file+"/", mounted.Target+"/")

@@ -3,12 +3,19 @@ package policy
 import (
 	"fmt"
 	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
 )
 
-// laterKeys are the blocks, and the keys in blocks, that the first release does not know. It refuses a policy that has one.
+// builtInAgent stands for a project's grants to the agent profile, in a policy that does not define it.
+const builtInAgent = "the built-in profile " + AgentProfile
+
+// laterKeys are the blocks, keys and kinds of grant that the first release does not know. It refuses a policy that has one.
 var laterKeys = []string{
-	"advisories", "approval.admit", "approval.reuse", "approval.reuse_from", "image.unsigned", "package." + byRebuildKey, "plugin.evidence",
-	"queue",
+	"advisories", "approval.admit", "approval.file_hosts", "approval.ignore_last_modified", "approval.reuse", "approval.reuse_from",
+	"approval.undated", "image.unsigned", "package." + byRebuildKey, "plugin.evidence", "queue", Git + ":", Hide + ":", builtInAgent,
 }
 
 // LaterKeys returns those in a policy for which every member needs a later provgate than the first release.
@@ -20,11 +27,36 @@ func LaterKeys(text []byte) (keys []string) {
 	used := map[string]bool{}
 	for _, block := range top.body.Blocks {
 		used[block.Type] = true
-		for name := range block.Body.Attributes {
+		if slices.Contains(block.Labels, AgentProfile) {
+			used[block.Type+" "+AgentProfile] = true
+		}
+		for name, attribute := range block.Body.Attributes {
 			used[block.Type+"."+name] = true
+			if name == "capabilities" || name == "filesystem" {
+				for _, kind := range grantKinds(attribute.Expr) {
+					used[kind+":"] = true
+				}
+			}
 		}
 	}
+	used[builtInAgent] = used["project "+AgentProfile] && !used["profile "+AgentProfile]
 	return slices.DeleteFunc(slices.Clone(laterKeys), func(key string) bool { return !used[key] })
+}
+
+// grantKinds reads only the start of each grant, since the rest may hold a variable.
+func grantKinds(list hcl.Expression) (kinds []string) {
+	items, _ := hcl.ExprList(list) // the parser says what is wrong with it
+	for _, item := range items {
+		template, isText := item.(*hclsyntax.TemplateExpr)
+		if !isText || len(template.Parts) == 0 {
+			continue
+		}
+		if start, isPlain := template.Parts[0].(*hclsyntax.LiteralValueExpr); isPlain && start.Val.Type() == cty.String {
+			kind, _ := cutKind(start.Val.AsString())
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
 }
 
 // WithQueue adds a queue to a policy that has none.
