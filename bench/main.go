@@ -38,32 +38,40 @@ func run(dir string, only []string) error {
 		return err
 	}
 	defer registry.stop()
-	rows = slices.Concat(rows, registry.rows(), scaleRows(dir))
+	var all []measurement
+	for _, r := range slices.Concat(rows, registry.rows(), scaleRows(dir)) {
+		all = append(all, measurement{r.name, r.measure})
+	}
+	for _, name := range serverRows {
+		all = append(all, measurement{name, func() ([]result, error) { return measureServers(name, filepath.Join(dir, name)) }})
+	}
+	all = append(all, measurement{"growth", func() ([]result, error) { return nil, measureGrowth(dir) }})
 	for _, name := range only {
-		if !slices.Contains(serverRows, name) && !slices.ContainsFunc(rows, func(r row) bool { return r.name == name }) {
+		if !slices.ContainsFunc(all, func(m measurement) bool { return m.row == name }) {
 			return fmt.Errorf("there is no row %q", name)
 		}
 	}
+	return measureAll(slices.DeleteFunc(all, func(m measurement) bool { return len(only) > 0 && !slices.Contains(only, m.row) }))
+}
+
+// A measurement prints the lines of one row.
+type measurement struct {
+	row  string
+	take func() ([]result, error)
+}
+
+// measureAll goes on after a row that fails, since the others have taken minutes.
+func measureAll(all []measurement) (failures error) {
 	fmt.Println("| Work | With | Median | Fastest | Against the first | Peak memory |\n|---|---|--:|--:|--:|--:|")
 	results := map[string][]result{}
-	for _, r := range rows {
-		if len(only) > 0 && !slices.Contains(only, r.name) {
-			continue
-		}
-		if results[r.name], err = r.measure(); err != nil {
-			return fmt.Errorf("%s: %w", r.name, err)
-		}
-	}
-	for _, name := range serverRows {
-		if len(only) > 0 && !slices.Contains(only, name) {
-			continue
-		}
-		if results[name], err = measureServers(name, filepath.Join(dir, name)); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+	for _, m := range all {
+		var err error
+		if results[m.row], err = m.take(); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", m.row, err))
 		}
 	}
 	printTargets(results)
-	return nil
+	return failures
 }
 
 func prependPath(dirs ...string) error {
