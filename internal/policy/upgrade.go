@@ -9,13 +9,13 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// builtInAgent stands for a project's grants to the agent profile, in a policy that does not define it.
-const builtInAgent = "the built-in profile " + AgentProfile
+// agentGrants stands for a project's grants to the agent profile, in a policy that does not define it.
+const agentGrants = "the built-in profile " + AgentProfile
 
 // laterKeys are the blocks, keys and kinds of grant that the first release does not know. It refuses a policy that has one.
 var laterKeys = []string{
 	"advisories", "approval.admit", "approval.file_hosts", "approval.ignore_last_modified", "approval.reuse", "approval.reuse_from",
-	"approval.undated", "image.unsigned", "package." + byRebuildKey, "plugin.evidence", "queue", Git + ":", Hide + ":", builtInAgent,
+	"approval.undated", "image.unsigned", "package." + byRebuildKey, "plugin.evidence", "queue", Git + ":", Hide + ":", agentGrants,
 }
 
 // LaterKeys returns those in a policy for which every member needs a later provgate than the first release.
@@ -33,18 +33,18 @@ func LaterKeys(text []byte) (keys []string) {
 		for name, attribute := range block.Body.Attributes {
 			used[block.Type+"."+name] = true
 			if name == "capabilities" || name == "filesystem" {
-				for _, kind := range grantKinds(attribute.Expr) {
+				for _, kind := range kindsIn(attribute.Expr) {
 					used[kind+":"] = true
 				}
 			}
 		}
 	}
-	used[builtInAgent] = used["project "+AgentProfile] && !used["profile "+AgentProfile]
+	used[agentGrants] = used["project "+AgentProfile] && !used["profile "+AgentProfile]
 	return slices.DeleteFunc(slices.Clone(laterKeys), func(key string) bool { return !used[key] })
 }
 
-// grantKinds reads only the start of each grant, since the rest may hold a variable.
-func grantKinds(list hcl.Expression) (kinds []string) {
+// kindsIn reads only the start of each grant, since the rest may hold a variable.
+func kindsIn(list hcl.Expression) (kinds []string) {
 	items, _ := hcl.ExprList(list) // the parser says what is wrong with it
 	for _, item := range items {
 		template, isText := item.(*hclsyntax.TemplateExpr)
