@@ -19,7 +19,11 @@ cd "$BENCH/provgate" && provgate run --approve -- true && cp -r . ../native && p
 
 func setUp(dir string) ([]row, error) {
 	err := errors.Join(
-		prependPath("bin", ".tools/newer/bin", ".tools/bin"), os.Setenv("BENCH", dir), os.Setenv("PROVGATE_HOME", dir+"/state"))
+		prependPath("bin", ".tools/newer/bin", ".tools/bin"),
+		os.Setenv("BENCH", dir),
+		os.Setenv("PROVGATE_HOME", dir+"/state"),
+		os.Setenv("PROVGATE_BACKGROUND", "off"), // it would slow whoever comes next
+	)
 	if err != nil {
 		return nil, err
 	}
