@@ -2,6 +2,7 @@ package npm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -58,9 +59,13 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 		locked  `json:",inline"`
 		Bundled bool `json:"bundled"`
 	}
+	// Otherwise one could call it bundled here, and another have it installed under a name that nobody approved.
+	if first := slices.IndexFunc(fields, isJSONObject); first >= 0 && slices.ContainsFunc(fields[first+1:], isJSONObject) {
+		return errors.New("it describes its package twice")
+	}
 	for _, field := range fields {
 		var text string
-		if field.Kind() == '{' {
+		if isJSONObject(field) {
 			if err := json.Unmarshal(field, &described); err != nil {
 				return err
 			}
@@ -107,6 +112,8 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 	}
 	return nil
 }
+
+func isJSONObject(value jsontext.Value) bool { return value.Kind() == '{' }
 
 // splitBunKey returns the last of the names in an entry's key, and the key of the entry above it.
 func splitBunKey(key string) (above, installedAs string) {

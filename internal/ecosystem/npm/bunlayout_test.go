@@ -129,3 +129,21 @@ func TestBunRowsLieInTheTreeUnderTheirApprovedNames(t *testing.T) {
 		}
 	})
 }
+
+// Approval notes no alias for a bundled entry, so the layout must not take one for a package to install.
+func TestBunEntryIsNotBundledToApprovalAlone(t *testing.T) {
+	for _, fields := range []string{`"", {}, "", {"bundled": true}`, `{"bundled": true}, {}, ""`, `{"bundled": true}, null, ""`} {
+		data := []byte(`{"lockfileVersion": 1, "packages": {"trusted": ["real@1.0.0", ` + fields + `]}}`)
+		approved, err := managers[bunLock].parseLock(data)
+		if err != nil {
+			continue
+		}
+		file, err := parseBunFile(data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if root, err := file.readRows(); err == nil && !root.children["trusted"].Bundled && len(approved.aliases["real"]) == 0 {
+			t.Errorf("with %s, real is installed as trusted, and approval sees no alias", fields)
+		}
+	}
+}

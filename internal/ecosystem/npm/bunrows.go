@@ -107,7 +107,7 @@ func (f *bunFile) describe(row *bunRow, fields []jsontext.Value) error {
 		}
 		return nil
 	}
-	if !validVersion(resolution) || len(fields) < 3 {
+	if !validVersion(resolution) || len(fields) < 3 || !isJSONObject(fields[2]) {
 		return leftToTool("it is not from a registry")
 	}
 	if err := json.Unmarshal(fields[2], &row.bunFields, json.RejectUnknownMembers(true)); err != nil {
