@@ -28,6 +28,8 @@ func (a assembly) finish(refPath string) (*Snapshot, error) {
 	_, err := os.Lstat(refPath)
 	mayRevise := errors.Is(err, fs.ErrNotExist)
 	snapshot, err := a.store.open(a.ref)
+	// One that is there already stays out of the series: an earlier release may have given its path out, and left no mark.
+	isNew := errors.Is(err, fs.ErrNotExist)
 	// Until it is open, another project may take it out again.
 	for errors.Is(err, fs.ErrNotExist) {
 		if err := a.assemble(mayRevise); err != nil {
@@ -39,7 +41,7 @@ func (a assembly) finish(refPath string) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.draft.inSeries() {
+	if isNew && a.draft.inSeries() {
 		err = a.writeRef(a.seriesPath())
 	}
 	if err := cmp.Or(err, a.writeRef(refPath)); err != nil {

@@ -167,3 +167,25 @@ func TestBlobIsHashedAgainUnlessItWasJustWritten(t *testing.T) {
 		t.Fatalf("a damaged blob was unpacked: %v", err)
 	}
 }
+
+// An earlier release gave a snapshot's path out without marking it.
+func TestSnapshotThatWasThereBeforeItsSeriesIsNotMadeIntoASuccessor(t *testing.T) {
+	s := newSeries(t)
+	describe := func(tree *treestore.Draft) error {
+		for i := range 520 {
+			tree.Link(fmt.Sprintf("same/%d/%d", i%3, i), s.unit, "file")
+		}
+		return nil
+	}
+	earlier := must(s.store.Compose(s.verified, "earlier", describe))
+	again := must(s.store.Compose(s.verified, "again", func(tree *treestore.Draft) error {
+		tree.Follow("checkout")
+		return describe(tree)
+	}))
+	if err := errors.Join(earlier.Close(), again.Close(), s.compose(1).Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(earlier.Dir()); err != nil {
+		t.Fatal(err)
+	}
+}
