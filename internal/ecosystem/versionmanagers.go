@@ -119,9 +119,12 @@ func IsShim(program, name string) bool {
 	return filepath.Base(filepath.Dir(program)) == "shims" || !strings.HasPrefix(filepath.Base(program), name)
 }
 
-// AskProgram returns what one of the user's programs prints, or "" if it fails.
+// AskProgram returns what one of the user's programs prints, or "" if it fails or a project could have written it.
 // It starts away from the project and with no variables, so that it loads nothing else.
 func AskProgram(program string, args ...string) string {
+	if !IsUsersOwn(program) {
+		return ""
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	command := exec.CommandContext(ctx, program, args...)
