@@ -33,17 +33,17 @@ func (s *state) listings() (listings []Listing, err error) {
 		return nil, err
 	}
 	for _, name := range bins.GetRoles() {
-		bin, err := s.section(name)
+		bin, err := skim(s, name)
 		if err != nil {
 			return nil, err
 		}
-		for target, listed := range bin.Signed.Targets {
+		for target, listed := range bin.Targets {
 			var listing Listing
 			if listed.Custom != nil {
-				_ = json.Unmarshal(*listed.Custom, &listing) // without it, the manifest is only read later
+				_ = json.Unmarshal(listed.Custom, &listing) // without it, the manifest is only read later
 			}
 			listing.Key = strings.TrimSuffix(path.Base(target), approvalSuffix)
-			listing.Digest = manifest.Digest("sha256:" + listed.Hashes["sha256"].String())
+			listing.Digest = manifest.Digest("sha256:" + listed.Hashes.SHA256)
 			listings = append(listings, listing)
 		}
 	}

@@ -30,7 +30,13 @@ func (s *state) prune(keep time.Duration) {
 		mark(sectionFile(section.Signed.Version, name))
 		for target, listed := range section.Signed.Targets {
 			mark(targetPath(target, listed))
-			mark(filepath.Join(contentsDir, listed.Hashes["sha256"].String()))
+		}
+	}
+	for name, bin := range s.skimmed {
+		mark(sectionFile(s.trusted.Snapshot.Signed.Meta[name+".json"].Version, name))
+		for target, listed := range bin.Targets {
+			mark(hashedPath(target, listed.Hashes.SHA256))
+			mark(filepath.Join(contentsDir, listed.Hashes.SHA256))
 		}
 	}
 	visit := func(path string, entry fs.DirEntry, err error) error {

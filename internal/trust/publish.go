@@ -146,7 +146,17 @@ func (d *draft) renew(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range append(bins.GetRoles(), metadata.TARGETS, revocationsSection, manifestsSection) {
+	for _, name := range bins.GetRoles() {
+		bin, err := skim(d.state, name)
+		if err == nil && due(name, bin.Expires) {
+			_, err = d.edit(name)
+		}
+		if err != nil {
+			return err
+		}
+		d.skimmed[name] = bin
+	}
+	for _, name := range []string{metadata.TARGETS, revocationsSection, manifestsSection} {
 		section, err := d.section(name)
 		if err == nil && due(name, section.Signed.Expires) {
 			_, err = d.edit(name)

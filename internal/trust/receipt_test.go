@@ -140,3 +140,13 @@ func TestEndedReadsASharedPackageOnce(t *testing.T) {
 		os.RemoveAll(filepath.Join(r.dir, contentsDir))
 	}
 }
+
+func TestListingAndPublishingRefuseAChangedBin(t *testing.T) {
+	r := must(create(t).Approve(sample("npm-01")))
+	bin := must(must(r.state()).binOf("npm-01"))
+	overwrite(t, filepath.Join(r.dir, sectionFile(2, bin)), "npm-01", "npm-02")
+	_, err := Listings(must(Open(r.dir)))
+	wantRefusal(t, err, "not what was signed")
+	_, err = Renew(r.dir, Options{})
+	wantRefusal(t, err, "not what was signed")
+}

@@ -60,10 +60,14 @@ type state struct {
 	read    map[string]manifest.Digest
 	// fetched holds the team's files until they are verified, and may be kept.
 	fetched map[string][]byte
+	// skimmed has every bin once a publisher has gone through them, so that pruning knows their files.
+	skimmed map[string]*skimmed
 }
 
 func newState(f *folder, now time.Time) *state {
-	return &state{folder: f, now: now, read: map[string]manifest.Digest{}, fetched: map[string][]byte{}}
+	return &state{
+		folder: f, now: now, read: map[string]manifest.Digest{}, fetched: map[string][]byte{}, skimmed: map[string]*skimmed{},
+	}
 }
 
 func (s *state) settings() policy.Trust {

@@ -64,7 +64,6 @@ func (s *server) place(kind, target string, args []string) (err error) {
 		if err != nil {
 			return err
 		}
-		defer syscall.Close(parent)
 		_, err = call(syscall.SYS_SYMLINKAT, uintptr(text(args[0])), uintptr(parent), uintptr(text(name)))
 		return err
 	case File:
@@ -97,12 +96,16 @@ func (s *server) place(kind, target string, args []string) (err error) {
 // isWritableAlready reports whether a mount is a folder beneath one of those that get a Landlock rule, which then covers it too.
 func isWritableAlready(writable []string, mount int, target string) bool {
 	for _, dir := range writable {
-		if len(target) > len(dir) && target[len(dir)] == '/' && target[:len(dir)] == dir {
+		if isBeneath(target, dir) {
 			var stat syscall.Stat_t
 			return syscall.Fstat(mount, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFDIR
 		}
 	}
 	return false
+}
+
+func isBeneath(path, dir string) bool {
+	return len(path) > len(dir) && path[len(dir)] == '/' && path[:len(dir)] == dir
 }
 
 // clone returns a copy of the mounts at a path, mounted nowhere.
@@ -167,43 +170,73 @@ func (s *server) attach(mount int, target string) error {
 		return err
 	}
 	defer syscall.Close(point)
+	if s.parent.path == target || isBeneath(s.parent.path, target) {
+		s.parent.forget()
+	}
 	const betweenDescriptors = 0x4 | 0x40
 	_, err = call(sysMoveMount, uintptr(mount), uintptr(text("")), uintptr(point), uintptr(text("")), betweenDescriptors)
 	return err
 }
 
 // open opens a path of the sandbox, refusing any symbolic link on the way.
-func (s *server) open(path string) (int, error) {
+func (s *server) open(path string) (int, error) { return openIn(s.root, "."+path) }
+
+func openIn(dir int, path string) (int, error) {
 	const noSymlinks = 0x04
 	how := [3]uint64{oPath | syscall.O_CLOEXEC, 0, noSymlinks}
-	return call(sysOpenat2, uintptr(s.root), uintptr(text("."+path)), uintptr(unsafe.Pointer(&how)), unsafe.Sizeof(how))
+	return call(sysOpenat2, uintptr(dir), uintptr(text(path)), uintptr(unsafe.Pointer(&how)), unsafe.Sizeof(how))
 }
 
 // ensure is open for a folder or file that is created if it is missing.
-func (s *server) ensure(path string, folder bool) (int, error) {
-	fd, err := s.open(path)
-	if !errors.Is(err, syscall.ENOENT) {
-		return fd, err
-	}
+func (s *server) ensure(path string, isFolder bool) (int, error) {
 	parent, name, err := s.parentOf(path)
 	if err != nil {
 		return -1, err
 	}
-	defer syscall.Close(parent)
-	if folder {
-		err = syscall.Mkdirat(parent, name, 0o755)
+	// Most are missing, and a search that fails costs as much as making one.
+	var failed error
+	if isFolder {
+		failed = syscall.Mkdirat(parent, name, 0o755)
 	} else {
-		err = syscall.Mknodat(parent, name, syscall.S_IFREG|0o644, 0)
+		failed = syscall.Mknodat(parent, name, syscall.S_IFREG|0o644, 0)
 	}
-	if err != nil && !errors.Is(err, syscall.EEXIST) { // a concurrent run shares the private home
-		return -1, err
+	fd, err := openIn(parent, name)
+	if errors.Is(err, syscall.ENOENT) && failed != nil {
+		return -1, failed
 	}
-	return s.open(path)
+	return fd, err
 }
 
+// A folder is one of the sandbox's that is kept open while the root is built, since mounts that follow each other often share it.
+type folder struct {
+	path string // "" if there is none
+	fd   int
+}
+
+func (f *folder) forget() {
+	if f.path != "" {
+		_ = syscall.Close(f.fd)
+	}
+	f.path = ""
+}
+
+// parentOf returns a descriptor that lasts until its next call, or the next request that gets a reply.
 func (s *server) parentOf(path string) (parent int, name string, err error) {
 	dir, name, _ := cut(path, '/', true)
-	parent, err = s.ensure(dir, true)
+	if dir == "" {
+		return s.root, name, nil
+	}
+	if dir == s.parent.path {
+		return s.parent.fd, name, nil
+	}
+	parent, err = s.open(dir)
+	if errors.Is(err, syscall.ENOENT) {
+		parent, err = s.ensure(dir, true)
+	}
+	if err == nil {
+		s.parent.forget()
+		s.parent = folder{dir, parent}
+	}
 	return parent, name, err
 }
 
@@ -212,7 +245,6 @@ func (s *server) writeFile(path, content string) error {
 	if err != nil {
 		return err
 	}
-	defer syscall.Close(parent)
 	fd, err := syscall.Openat(parent, name, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL|syscall.O_CLOEXEC, 0o644)
 	if err != nil {
 		return err

@@ -32,6 +32,7 @@ type server struct {
 	root     int // of the sandbox, while it is being built
 	covers   int // how many have been placed
 	writable []string
+	parent   folder
 	ruleset  int
 	terminal int
 	layer    int
@@ -96,6 +97,7 @@ func (s *server) answerAll(failed error) {
 			}
 			continue
 		}
+		s.parent.forget() // once the command runs, it can move any folder
 		attached := -1
 		err = failed
 		if err == nil {
