@@ -25,7 +25,7 @@ func (j *job) namedRepositories() []upstream.Repository {
 }
 
 func (j *job) repositoryOrigins() (origins []string) {
-	for _, repository := range j.namedRepositories() {
+	for _, repository := range j.named() {
 		if ecosystem.IsWeb(string(repository)) {
 			origins = append(origins, ecosystem.Origin(string(repository)))
 		}
@@ -40,7 +40,7 @@ func (j *job) gitVariables() (variables []string) {
 	if j.Sees.StandIn != "" && j.Gate.Serves != NoPackages {
 		prefixes = []string{"ssh://", "git+ssh://", "git://", "git@"}
 	}
-	for _, repository := range j.namedRepositories() {
+	for _, repository := range j.named() {
 		// A rule is for every address that starts so. With its ending, app.git leaves the project's own app-web.git alone.
 		if address := string(repository); !ecosystem.IsWeb(address) {
 			prefixes = append(prefixes, address, "git+"+address)

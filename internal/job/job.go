@@ -17,6 +17,7 @@ import (
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/internal/view"
 )
 
@@ -26,14 +27,16 @@ type job struct {
 	session *session.Session
 	// lockfiles are those of Gate.Approved.
 	lockfiles []ecosystem.Lockfile
-	view      *view.View
-	kept      *home.Home // nil if the home is thrown away
-	home      string     // the private home's folder on the host
-	log       *runlog.Recorder
-	gate      *gate.Gate
-	supply    *supply
-	programs  map[string][]sandbox.FileID // by command grant
-	layered   []ecosystem.Ecosystem
+	// named returns the repositories that those name.
+	named    func() []upstream.Repository
+	view     *view.View
+	kept     *home.Home // nil if the home is thrown away
+	home     string     // the private home's folder on the host
+	log      *runlog.Recorder
+	gate     *gate.Gate
+	supply   *supply
+	programs map[string][]sandbox.FileID // by command grant
+	layered  []ecosystem.Ecosystem
 	// packageStatus is the exit status owed for a package that an installer did not get.
 	packageStatus atomic.Int32
 }
@@ -52,6 +55,7 @@ func Run(s *session.Session, spec Spec) (outcome *Outcome, err error) {
 	for _, a := range spec.Gate.Approved {
 		j.lockfiles = append(j.lockfiles, a.Lockfile)
 	}
+	j.named = sync.OnceValue(j.namedRepositories)
 	if j.Box == nil {
 		j.Box = NewBox(spec.Stdio, spec.Sees.Image != nil || spec.Sees.User != nil)
 	}
@@ -123,16 +127,24 @@ func (j *job) execute(private string, authority *gate.Authority) (_ *Outcome, er
 		go watching()
 	}
 	root := &chain{job: j, rights: j.Profile.Rights(), starts: j.Profile.Rights(), follower: j.Follower}
-	if err := j.enter(root); err != nil {
-		return nil, err
+	// So is the log started.
+	var logErr error
+	var logging sync.WaitGroup
+	logging.Go(func() { j.log, logErr = runlog.Start(j.session.Dirs.Logs(), j.header(), j.view.Secrets) })
+	if err = j.enter(root); err == nil {
+		j.identifyPrograms()
+		err = j.openGate(authority, root)
 	}
-	j.identifyPrograms()
-	if err := j.openGate(authority, root); err != nil {
+	logging.Wait()
+	if err != nil && logErr == nil {
+		j.log.Discard()
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer j.gate.Close()
-	if j.log, err = runlog.Start(j.session.Dirs.Logs(), j.header(), j.view.Secrets); err != nil {
-		return nil, err
+	if logErr != nil {
+		return nil, logErr
 	}
 
 	before := watching()

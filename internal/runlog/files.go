@@ -75,6 +75,12 @@ func (f *logFile) finish(run *Run) error {
 	return nil
 }
 
+func (f *logFile) discard() {
+	<-f.pruned
+	_ = f.Close()
+	_ = os.Remove(f.Name()) // at worst it reads as a run that was killed
+}
+
 // pruningIsDue is true once a minute. Listing a thousand logs would add a millisecond to every run.
 func pruningIsDue(dir string) bool {
 	marker := filepath.Join(dir, "pruned")

@@ -195,6 +195,9 @@ func (r *Recorder) Refused() bool {
 	return r.refusals > 0
 }
 
+// Discard removes the log of a run whose sandbox could not be built.
+func (r *Recorder) Discard() { r.file.discard() }
+
 // Finish writes the log and returns it.
 func (r *Recorder) Finish(status int) (*Run, error) {
 	r.mu.Lock()

@@ -25,7 +25,7 @@ func (s *Sandbox) Run() (result Result, err error) {
 			signal.Notify(signals, relayed)
 		}
 	}
-	defer signal.Stop(signals)
+	defer func() { go signal.Stop(signals) }() // it waits for another thread at each signal
 
 	term, err := openTerminal(s)
 	if err != nil {
