@@ -16,7 +16,7 @@ import (
 func scaleRows(dir string) []row {
 	scale := newGenerated(dir, "scale")
 	sizes := []contender{
-		scale.contender("700 packages, 1 manifest", "usual"),
+		scale.contender("the usual 700 packages", "usual"),
 		scale.contender("7,000 packages, 10,000 manifests, 250,000 revocations", "large"),
 	}
 	cold := row{name: "scale-cold", rounds: 3}
@@ -26,8 +26,8 @@ func scaleRows(dir string) []row {
 		cold.contenders = append(cold.contenders, c)
 	}
 	workspaces := newGenerated(dir, "workspaces")
-	npm := []contender{workspaces.contender("npm, no workspace", "npm-0"), workspaces.contender("npm, 300 workspaces", "npm-300")}
-	pnpm := []contender{workspaces.contender("pnpm, no workspace", "pnpm-0"), workspaces.contender("pnpm, 300 workspaces", "pnpm-300")}
+	npm := []contender{workspaces.contender("no workspace", "npm-0"), workspaces.contender("300 workspaces", "npm-300")}
+	pnpm := []contender{workspaces.contender("no workspace", "pnpm-0"), workspaces.contender("300 workspaces", "pnpm-300")}
 	for i, c := range pnpm {
 		pnpm[i].setUp = "cd '" + c.dir + "'; env " + strings.Join(c.env, " ") + " pnpm install --lockfile-only --config.cache-dir=../cache"
 	}
