@@ -229,7 +229,9 @@ func TestLockfilesOwnPnpmRuns(t *testing.T) {
 	})
 	w.write("package.json", `{"name":"app","packageManager":"pnpm@`+version+`","dependencies":{"left":"1"}}`)
 	w.lockNatively("pnpm install")
-	w.sh("pnpm --version; cat node_modules/.pinned-ran node_modules/left/index.js").ok().prints("pinned", "left@1.0.0").says("pnpm@" + version)
+	w.sh("pnpm --version; cat node_modules/left/index.js").ok().prints("pinned", "left@1.0.0").says("pnpm@" + version).never("running")
+	w.write("pnpm-workspace.yaml", "dedupeDirectDeps: true\n") // which leaves the installation to pnpm
+	w.sh("pnpm --version; cat node_modules/.pinned-ran node_modules/left/index.js").ok().prints("pinned", "left@1.0.0")
 	w.run("pnpm", "--version").ok().prints("pinned")
 
 	// Before the first installation, pnpm has locked only itself.

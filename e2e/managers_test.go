@@ -61,7 +61,9 @@ func TestManagersBuildTheirTreeOnce(t *testing.T) {
 		if inside, outside := w.read(lockfile), w.read("../outside/"+lockfile); inside != outside {
 			w.Fatalf("inside:\n%s\noutside:\n%s", inside, outside)
 		}
-		w.pg("run", "--offline", "--", tool, "run", "test").ok().prints("left@1.0.0right@1.0.0").says("running " + tool + " install")
+		if first := w.pg("run", "--offline", "--", tool, "run", "test").ok().prints("left@1.0.0right@1.0.0"); tool != "pnpm" {
+			first.says("running " + tool + " install")
+		}
 		w.write("package.json", strings.Replace(w.read("package.json"), "node -p", "node  -p", 1))
 		w.pg("-C", "packages/lib", "run", "--", "node", "-p", "require('right')").ok().prints("right@1.0.0").never("running")
 		w.sh("touch node_modules/x").fails().says("Read-only")

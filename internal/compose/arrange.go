@@ -56,6 +56,9 @@ func (c Composer) Lay(ctx context.Context, t *Tree, tools Trees) (*ecosystem.Ste
 	if filetree.Exists(filepath.Join(t.Dir(), arrangedFile)) {
 		return nil, nil
 	}
+	if step.Place != "" && arranger.Portable(task, t.Dir()) {
+		step.Place = ""
+	}
 	return step, nil
 }
 

@@ -15,6 +15,8 @@ type Arranger interface {
 	Outline(plan []byte, tree *treestore.Draft) error
 	// Arrange returns the Placement that makes what the step would. It or its Compose may return ErrLeftToTool.
 	Arrange(plan []byte, task Task) (Placement, error)
+	// Portable reports whether what the tool makes of a composed tree serves every checkout, though its step has a Place.
+	Portable(task Task, tree string) bool
 }
 
 // A Task is a Build step with its surroundings. An arranged tree is kept under the step's inputs and Variant and the

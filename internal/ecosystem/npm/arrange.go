@@ -17,7 +17,8 @@ type placing func(tree *treestore.Draft, units map[string]*treestore.Unit) error
 
 // arrangers has a row for each tool whose tree provgate can make itself.
 var arrangers = map[string]arranger{
-	"bun": arrangeBun,
+	"bun":  arrangeBun,
+	"pnpm": arrangePnpm,
 }
 
 // An arranging is all that such a tree may depend on: the signed plan, and the task of the tool that it stands in for.

@@ -195,8 +195,8 @@ func (g *graph) skipped(p platform) map[*entry]bool {
 }
 
 // reach returns all that can be reached from start without entering barred.
-func reach(start []*entry, next map[*entry][]*entry, barred map[*entry]bool) map[*entry]bool {
-	reached := map[*entry]bool{}
+func reach[Node comparable](start []Node, next map[Node][]Node, barred map[Node]bool) map[Node]bool {
+	reached := map[Node]bool{}
 	for queue := slices.Clone(start); len(queue) > 0; queue = queue[1:] {
 		if e := queue[0]; !reached[e] && !barred[e] {
 			reached[e] = true

@@ -189,6 +189,9 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 			return nil, err
 		}
 	}
+	if tool == "pnpm" {
+		addLinked(step.Inputs, lock, m.Folders)
+	}
 	return step, nil
 }
 
@@ -205,7 +208,7 @@ func (m *managed) installStep(lock ecosystem.Lockfile, tool string) (*ecosystem.
 	program := ""
 	switch {
 	case m.Pnpm != "":
-		step.Args[0] = path.Join(lock.Dir, pinnedCommands, "pnpm")
+		step.Args[0] = path.Join(pinnedCommands, "pnpm")
 	case !slices.Contains(lock.Brought, tool):
 		if program = installed(tool); program == "" {
 			return nil, lock.Unusable(lock.File, problem.Fail("it takes %s to install, which is not on PATH", tool).
@@ -215,7 +218,7 @@ func (m *managed) installStep(lock ecosystem.Lockfile, tool string) (*ecosystem.
 	}
 	step.Variant = ecosystem.Identity(program) + " " + nodeBuild()
 	if tool == "pnpm" {
-		step.Place = lock.Dir // its commands are scripts with that path in them
+		step.Place = lock.Dir // its commands may be scripts with that path in them
 	}
 	if tool == "pnpm" && lock.Declared {
 		step.Args = append(step.Args, "--config.lockfile=true")
