@@ -121,7 +121,8 @@ func (t *pnpmTree) commandsOf(d pnpmDescription, folder string, names []string) 
 		add(owner, file)
 		return commands
 	}
-	if below := path.Join(".", d.Directories["bin"]); d.Directories["bin"] != "" {
+	if d.Directories["bin"] != "" {
+		below := path.Join(".", d.Directories["bin"])
 		prefix := strings.TrimPrefix(path.Join(folder, below)+"/", "./")
 		first, _ := slices.BinarySearch(names, prefix)
 		for _, name := range names[first:] {

@@ -143,10 +143,12 @@ func TestPnpmGraphHasNoNameThatApprovalMisses(t *testing.T) {
 	pieces := strings.Fields("right left 2.0.0 1.0.0 @ / .. ( ) : link: npm: right@2.0.0 left@1.0.0 node_modules")
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 4), func(parts []string) string { return strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
-		alias := rapid.OneOf(rapid.Just("right"), text).Draw(t, "alias")
+		alias := rapid.OneOf(rapid.SampledFrom([]string{"right", "../right"}), text).Draw(t, "alias")
 		locked := rapid.OneOf(rapid.Just("left@1.0.0"), text).Draw(t, "locked")
 		data := strings.Replace(plainPnpmLock, "{right: 2.0.0}", "{'"+alias+"': '"+locked+"'}", 1)
-		data += "  '" + rapid.SampledFrom([]string{"right@2.0.0(", "/right@2.0.0("}).Draw(t, "key") + text.Draw(t, "peers") + ")': {}\n"
+		if rapid.Bool().Draw(t, "hasPeers") {
+			data += "  'right@2.0.0(" + text.Draw(t, "peers") + ")': {}\n"
+		}
 		lock, _, err := readPnpmV9([]byte(data))
 		if err != nil {
 			t.Fatal(err)
