@@ -33,6 +33,7 @@ linters:
         - (net.Conn).Close
         - (*net.conn).Close
         - (net.Listener).Close
+        - (*github.com/provgate/provgate/internal/shim.Folder).Close
         - (*github.com/provgate/provgate/internal/treestore.Snapshot).Close
         - (*github.com/provgate/provgate/snapshots.Snapshot).Close
         - os.Remove
@@ -58,7 +59,7 @@ linters:
             - { pkg: github.com/sigstore/sigstore/pkg/fulcioroots, desc: it fetches roots with the old go-tuf client }
             - { pkg: github.com/sigstore/cosign/v2/cmd, desc: cosign's commands fetch their own roots }
         only-clients-of-the-network-and-servers-speak-http:
-          files: ["!**/internal/upstream/**", "!**/internal/gate/**", "!**/internal/objects/**", "!**/internal/mirror/**", "!**/bench/**", "!**/internal/testregistry/**", "!$test"]
+          files: ["!**/internal/upstream/**", "!**/internal/gate/**", "!**/internal/objects/**", "!**/internal/mirror/**", "!**/internal/queue/**", "!**/internal/webhook/**", "!**/bench/**", "!**/internal/testregistry/**", "!$test"]
           deny:
             - { pkg: net/http$, desc: reach registries through internal/upstream }
     # depguard sees only imports, and these functions share their packages with the verifiers.

@@ -39,9 +39,10 @@ func described(name, version string, fields JSON) (pkg, map[string]string) {
 }
 
 // tagged commits, tags and publishes a package.
-func (f forge) tagged(name, version string) (*pkg, string) {
+func (f forge) tagged(name, version string) {
 	p, files := described(name, version, nil)
-	return f.w.public.Publish(p), f.commit(name, files, "", "git tag -am release v"+version)
+	f.w.public.Publish(p)
+	f.commit(name, files, "", "git tag -am release v"+version)
 }
 
 type publishedReport struct {

@@ -22,7 +22,7 @@ func (w *world) publishMany(prefix, version string, count int) (packages []*pkg)
 	return packages
 }
 
-func (r result) saysInOrder(wanted ...string) result {
+func (r result) saysInOrder(wanted ...string) {
 	r.w.Helper()
 	rest := r.stdout + r.stderr
 	for _, part := range wanted {
@@ -32,7 +32,6 @@ func (r result) saysInOrder(wanted ...string) result {
 		}
 		rest = after
 	}
-	return r
 }
 
 func TestSignerSeesEveryNameAndNoOtherBranchsChanges(t *testing.T) {

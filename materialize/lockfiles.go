@@ -41,6 +41,8 @@ func read(dir string, limits policy.Limits) ([]ecosystem.Lockfile, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A layout may ask node or bun for its version, and the caller's PATH may lead into the project.
+	ecosystem.KeepOutOf(p.Holds)
 	// An optional one counts for a run only once it is approved, which is not looked at here.
 	isOptional := func(lock ecosystem.Lockfile) bool { return lock.Optional() }
 	locks, err := p.Lockfiles(project.Reading{

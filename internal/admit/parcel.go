@@ -144,7 +144,7 @@ func (p *packer) add(file string) error {
 	real, _ := filepath.EvalSymlinks(file)
 	info, err := os.Stat(file)
 	if done || !isPlain(name) || err != nil || !info.Mode().IsRegular() || path.Base(real) != path.Base(file) || p.isOurs(info) {
-		return nil //nolint:nilerr // pack finds out whether it is missed
+		return nil // pack finds out whether it is missed
 	}
 	if p.size += info.Size(); p.size > maxParcelBytes {
 		return errParcelTooLarge

@@ -119,7 +119,8 @@ func New(o Options) (*Checker, error) {
 	}, nil
 }
 
-// historyFor gives none to a checker that only reuses, since that would fetch every manifest. Its pins must have their approved sources anyway.
+// historyFor gives none to a checker that only reuses, since that would fetch every manifest.
+// Its pins must have their approved sources anyway.
 func historyFor(o Options) (*history, error) {
 	if o.OnlyReuses {
 		return &history{readOnly: true}, nil

@@ -72,7 +72,8 @@ func isAliasOf(approved manifest.Package, alias string) bool {
 	if alias == approved.URL || slices.Contains(approved.Aliases, alias) {
 		return true
 	}
-	return approved.Source != "" && slices.Contains([]string{pathOf(approved.URL), strings.TrimPrefix(approved.URL, approved.Source)}, pathOf(alias))
+	paths := []string{pathOf(approved.URL), strings.TrimPrefix(approved.URL, approved.Source)}
+	return approved.Source != "" && slices.Contains(paths, pathOf(alias))
 }
 
 func checkVouched(request *ecosystem.Request) error {
@@ -104,8 +105,8 @@ func unpackAll(ctx context.Context, pins []*ecosystem.Pin) error {
 	workers.SetLimit(upstream.Parallel)
 	for _, pin := range pins {
 		workers.Go(func() error {
-			if pin.Foreign || workCtx.Err() != nil {
-				return nil
+			if err := workCtx.Err(); err != nil || pin.Foreign {
+				return err
 			}
 			_, err := pin.Files()
 			return err

@@ -128,7 +128,8 @@ func (o *owners) sourceOf(name, index string) (source string, specific bool, err
 		return "", false, o.isWorkspace(name, source)
 	}
 	// The project's default registry does not speak for a scope that the user has placed.
-	if wished, wishedAs := proposed(o.Ecosystem.Name(), o.Config.Project, name); wished != "" && wished != source && len(wishedAs) >= len(pattern) {
+	wished, wishedAs := proposed(o.Ecosystem.Name(), o.Config.Project, name)
+	if wished != "" && wished != source && len(wishedAs) >= len(pattern) {
 		// With a variable for an address, the project defers to the user, who must then have placed those names.
 		if strings.Contains(wished, "${") {
 			if wishedAs == pattern {

@@ -123,7 +123,7 @@ func (s *Survey) plan() ([]byte, error) {
 	s.request.Reusable = s.checker.Policy.Approval.Reuse.Packages
 	plan, err := s.request.Plan()
 	if err != nil && !s.Clean() {
-		return nil, nil //nolint:nilerr // it follows from a refusal, which is reported
+		return nil, nil // it follows from a refusal, which is reported
 	}
 	return plan, s.Note(err)
 }

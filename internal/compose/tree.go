@@ -138,7 +138,7 @@ func (trees Trees) WithoutTools() (others Trees) {
 // Lend is for trees whose folders are used after they are closed.
 func (trees Trees) Lend() error {
 	for _, t := range trees {
-		if err := t.Snapshot.Lend(); err != nil {
+		if err := t.Lend(); err != nil {
 			return err
 		}
 	}

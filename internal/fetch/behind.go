@@ -86,7 +86,7 @@ func askSourcing(config *ecosystem.Config, base string) (told ecosystem.Sourcing
 		return told, err
 	}
 	if err != nil || json.Unmarshal(body, &told) != nil {
-		return ecosystem.Sourcing{}, nil //nolint:nilerr // a source that is down is reported when it is asked for a name
+		return ecosystem.Sourcing{}, nil // a source that is down is reported when it is asked for a name
 	}
 	return told, nil
 }

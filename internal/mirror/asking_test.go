@@ -24,7 +24,8 @@ func TestNameAtAnotherHostGoesToNoSource(t *testing.T) {
 	client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), DisableKeepAlives: true}}
 	for name, host := range map[string]string{"secret": "http://private.test", "open": u.Registry.URL} {
 		address := host + "/files/" + name + "-1.0-py3-none-any.whl"
-		response := testuser.Must(client.Do(testuser.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil))))
+		response, err := client.Do(testuser.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)))
+		testuser.Check(t, err)
 		testuser.Check(t, response.Body.Close())
 		if wasAsked(u, name) != (name == "open") {
 			t.Errorf("after %s, the source has been asked for %q", address, u.Registry.Requests())

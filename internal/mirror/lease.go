@@ -43,7 +43,7 @@ func readNote(ctx context.Context, notes objects.Store, path string, into any) (
 	case errors.Is(err, fs.ErrNotExist):
 		return objects.Absent, nil
 	case problem.Refused(err):
-		return objects.Any, nil //nolint:nilerr // it is too large to be a note
+		return objects.Any, nil // it is too large to be a note
 	case err == nil:
 		_ = json.Unmarshal(raw, into) // garbage counts as no note
 	}

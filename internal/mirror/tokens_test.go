@@ -59,7 +59,8 @@ func TestRateIsEachTokensOwnAndOutlastsAReadingOfTheFile(t *testing.T) {
 	request := testuser.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, base+leftTarball, nil))
 	request.Close = true
 	request.SetBasicAuth("token", token)
-	response := testuser.Must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	testuser.Check(t, err)
 	defer response.Body.Close()
 	wait, _ := time.ParseDuration(response.Header.Get("Retry-After") + "s")
 	if response.StatusCode != http.StatusTooManyRequests || wait < time.Minute || wait > 30*time.Minute {

@@ -258,7 +258,7 @@ func (f *Feed) download(ctx context.Context, old *Index, staged string) error {
 		if _, err = io.CopyN(file, body, noticeable); err == nil {
 			f.notice("fetching the advisories at %s", f.place.Location)
 			_, err = io.Copy(file, body)
-		} else if err == io.EOF {
+		} else if err == io.EOF { //nolint:errorlint // an error that wraps it is a stream that broke off
 			err = nil
 		}
 		return errors.Join(err, file.Close())

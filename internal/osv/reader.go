@@ -206,7 +206,7 @@ func (r *reader) readValues() (err error) {
 			err = r.readRecord()
 		}
 	}
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // an error that wraps it is a stream that broke off
 		return nil
 	}
 	return err

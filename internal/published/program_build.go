@@ -53,7 +53,7 @@ func (r *programRebuild) fromRelease(ctx context.Context) (chain.Product, error)
 	r.report.Source = &build.Source{Directory: "."}
 	if a.Checksum != r.origin.Checksum {
 		r.report.Result = r.different([]string{"-" + a.Checksum, "+" + r.origin.Checksum},
-			"it was built from other files than its source has for "+a.Package.String())
+			"it was built from other files than its source has for "+a.String())
 		return chain.Product{}, nil
 	}
 	files, err := fs.Sub(a.Unit, r.origin.Claims.Folder)

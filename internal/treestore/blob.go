@@ -116,13 +116,14 @@ func copyHashed(w io.Writer, r io.Reader, h hash.Hash) error {
 	defer buffers.Put(buffer)
 	for {
 		n, err := readMost(r, buffer[:])
-		if err != nil && err != io.EOF {
+		ended := err == io.EOF //nolint:errorlint // an error that wraps it is a stream that broke off
+		if err != nil && !ended {
 			return err
 		}
 		if h != nil {
 			h.Write(buffer[:n])
 		}
-		if _, writeErr := w.Write(buffer[:n]); writeErr != nil || err == io.EOF {
+		if _, writeErr := w.Write(buffer[:n]); writeErr != nil || ended {
 			return writeErr
 		}
 	}

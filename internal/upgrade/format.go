@@ -37,7 +37,8 @@ var codeFormats = map[string][]string{
 
 // mediaFormats must also have their usual endings.
 var mediaFormats = map[string][]string{
-	".png": {"\x89PNG"}, ".jpg": {"\xff\xd8\xff"}, ".jpeg": {"\xff\xd8\xff"}, ".gif": {"GIF8"}, ".webp": {"RIFF"}, ".ico": {"\x00\x00\x01\x00"},
+	".png": {"\x89PNG"}, ".jpg": {"\xff\xd8\xff"}, ".jpeg": {"\xff\xd8\xff"}, ".gif": {"GIF8"},
+	".webp": {"RIFF"}, ".ico": {"\x00\x00\x01\x00"},
 	".woff": {"wOFF"}, ".woff2": {"wOF2"}, ".ttf": {"\x00\x01\x00\x00"}, ".otf": {"OTTO"}, ".mo": {"\xde\x12\x04\x95", "\x95\x04\x12\xde"},
 }
 

@@ -77,8 +77,8 @@ func noise(seed byte, size int) string {
 	return string(data)
 }
 
-func encoded(seed byte, size int) string {
-	return base64.StdEncoding.EncodeToString([]byte(noise(seed, size)))
+func encoded(size int) string {
+	return base64.StdEncoding.EncodeToString([]byte(noise(1, size)))
 }
 
 func minified(name string, size int) string {
@@ -109,11 +109,11 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 	macro := files{"Cargo.toml": crate + "[lib]\nproc-macro = true\n"}
 	cgo := files{module + "c.go": "// #cgo LDFLAGS: -lm\nimport \"C\"\n"}
 	needs := func(lines string) files { return files{info + "METADATA": metadata + lines} }
-	sourceMap := `{"version":3,"sources":[],"mappings":"` + encoded(1, 3000) + `"}`
+	sourceMap := `{"version":3,"sources":[],"mappings":"` + encoded(3000) + `"}`
 	bundle := files{"bundle.js": minified("a", 20000)}
 	deep := strings.Repeat("d/", 400) + "build.rs"
 	var wrapped string
-	for line := range slices.Chunk([]byte(encoded(1, 600)), 76) {
+	for line := range slices.Chunk([]byte(encoded(600)), 76) {
 		wrapped += "  '" + string(line) + "' +\n"
 	}
 	store := newStore(t)
@@ -176,7 +176,7 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 		"a minified file":     {"npm", nil, bundle, "new blob: bundle.js (20 KiB more in minified or long lines)"},
 		"a line out of sight": {"cargo", nil, files{"src/lib.rs": "//" + strings.Repeat(" ", 1000) + "x"}, "new blob: src/lib.rs (1003 B more in minified or long lines)"},
 		"wrapped base64":      {"pypi wheel", nil, files{"left/__init__.py": wrapped}, "new blob: left/__init__.py (760 B more of encoded text)"},
-		"base64 in a bundle":  {"npm", bundle, files{"bundle.js": "'" + encoded(1, 300) + "';" + minified("b", 20000)}, "new blob: bundle.js (400 B more of encoded text)"},
+		"base64 in a bundle":  {"npm", bundle, files{"bundle.js": "'" + encoded(300) + "';" + minified("b", 20000)}, "new blob: bundle.js (400 B more of encoded text)"},
 		"a rebuilt bundle":    {"npm", bundle, files{"bundle.js": minified("b", 21000)}, ""},
 		"renamed chunks": {
 			"npm", files{"chunk-AB12.js": minified("a", 3000), "chunk-EF56.js": minified("a", 9000), "dep-Bm_ujbhY.js": minified("a", 5000)},
@@ -186,7 +186,7 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 			"npm", files{"chunk-AB12.js": minified("a", 3000)}, files{"chunk-CD34.js": minified("b", 3000), "chunk-EF56.js": minified("c", 2000)},
 			"new blob: chunk-EF56.js (1.9 KiB more in minified or long lines)",
 		},
-		"source maps":             {"npm", nil, files{"a.js.map": sourceMap, "a.js": "//# sourceMappingURL=data:application/json;base64," + encoded(1, 3000)}, ""},
+		"source maps":             {"npm", nil, files{"a.js.map": sourceMap, "a.js": "//# sourceMappingURL=data:application/json;base64," + encoded(3000)}, ""},
 		"code named like a map":   {"npm", nil, files{"a.js.map": minified("a", 2000)}, "new blob: a.js.map (1.9 KiB more in minified or long lines)"},
 		"code behind a map":       {"npm", nil, files{"a.js": "//# sourceMappingURL=data:application/json;base64,e30=\r" + minified("a", 2000)}, "new blob: a.js (2.0 KiB more in minified or long lines)"},
 		"type declarations":       {"npm", nil, files{"a.d.ts": "export { " + strings.Repeat("a as b, ", 500) + "};"}, ""},

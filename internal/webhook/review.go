@@ -54,7 +54,7 @@ type replacement struct {
 func parseRequest(body []byte) (*request, error) {
 	var r review
 	if err := json.Unmarshal(body, &r); err != nil {
-		return nil, fmt.Errorf("this is no %s: %.200v", reviewKind, err)
+		return nil, fmt.Errorf("this is no %s: %.200s", reviewKind, err.Error())
 	}
 	if r.APIVersion != apiVersion || r.Kind != reviewKind || r.Request == nil || r.Request.UID == "" {
 		return nil, fmt.Errorf("this is no %s of %s with a request and its uid", reviewKind, apiVersion)

@@ -41,16 +41,17 @@ var traits = ecosystem.Traits{
 	},
 	Rebuilding: &rebuilding,
 	Stocking:   stocking,
-	Mirror: ecosystem.Mirror{Path: "/cargo", Route: routeMirror, Explain: explain, Told: told, Clients: map[string]ecosystem.Settings{"cargo": {
-		Text: `# .cargo/config.toml
+	Mirror: ecosystem.Mirror{Path: "/cargo", Route: routeMirror, Explain: explain,
+		Told: told, Clients: map[string]ecosystem.Settings{"cargo": {
+			Text: `# .cargo/config.toml
 [source.crates-io]
 replace-with = "provgate"
 
 [registries.provgate]
 index = "sparse+{url}/cargo/"
 `,
-		Token: "credential-provider = \"cargo:token\" # which reads $CARGO_REGISTRIES_PROVGATE_TOKEN\n",
-	}}},
+			Token: "credential-provider = \"cargo:token\" # which reads $CARGO_REGISTRIES_PROVGATE_TOKEN\n",
+		}}},
 
 	Shims: shims,
 

@@ -45,7 +45,8 @@ func inferLibrary(declared table, files crateFiles) (understood bool) {
 type targetKind struct{ key, autoKey, folder string }
 
 var targetKinds = []targetKind{
-	{"bin", "autobins", "src/bin"}, {"example", "autoexamples", "examples"}, {"test", "autotests", "tests"}, {"bench", "autobenches", "benches"},
+	{"bin", "autobins", "src/bin"}, {"example", "autoexamples", "examples"},
+	{"test", "autotests", "tests"}, {"bench", "autobenches", "benches"},
 }
 
 // usual returns the names of the targets that cargo finds by itself, by their paths.

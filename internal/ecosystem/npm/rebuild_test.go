@@ -105,10 +105,10 @@ func TestFoldersThatDeclareAPackage(t *testing.T) {
 	}
 }
 
-func normalised(name, content string) string {
-	file := compare.Member{Name: name, Content: []byte(content)}
+func normalised(content string) string {
+	file := compare.Member{Name: ownPackageJSON, Content: []byte(content)}
 	for _, n := range normalisations {
-		if n.Members == name {
+		if n.Members == file.Name {
 			file.Content = n.Apply(file)
 		}
 	}
@@ -139,13 +139,13 @@ func TestNormalisationsExcuseLayoutAndGitHeadOnly(t *testing.T) {
 		{"text after the object", `"./d.js"}}`, `"./d.js"}} x`, false},
 	} {
 		changed := strings.ReplaceAll(source, change.from, change.to)
-		if same := normalised(ownPackageJSON, changed) == normalised(ownPackageJSON, source); same != change.same || changed == source {
+		if same := normalised(changed) == normalised(source); same != change.same || changed == source {
 			t.Errorf("%s: counts as the same: %v", change.what, same)
 		}
 	}
 	// Sorting must not hide which of two values comes last, and so counts.
 	const repeated = `{"main":"a.js", "main":"b.js"}`
-	if got := normalised(ownPackageJSON, repeated); got != repeated {
+	if got := normalised(repeated); got != repeated {
 		t.Errorf("a repeated key gives %s", got)
 	}
 }
@@ -160,7 +160,7 @@ func TestNormalisationsKeepWhatAParserReads(t *testing.T) {
 			members = append(members, keys[random.IntN(len(keys))]+" :\n"+values[random.IntN(len(values))])
 		}
 		document := "{" + strings.Join(members, ",") + "}"
-		result := normalised(ownPackageJSON, document)
+		result := normalised(document)
 		var before, after any
 		if json.Unmarshal([]byte(document), &before) != nil && result != document {
 			t.Fatalf("%q is not understood, and still becomes %q", document, result)

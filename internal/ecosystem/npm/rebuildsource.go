@@ -151,7 +151,8 @@ func (s *sourceTree) lacksEntryPoints() bool {
 // onlyGenerated reports whether the folder's own package.json cannot be the one that was published.
 func (s *sourceTree) onlyGenerated() bool { return s.own.Name != s.Name || s.Private == true }
 
-var publishesOutput = text.Pattern(`(?m)(publish( -\S+)*|cd|pkgRoot"?:|--contents|working-directory:) +["']?(\./)?(dist|build|lib|out|pkg)\b`)
+var publishesOutput = text.Pattern(
+	`(?m)(publish( -\S+)*|cd|pkgRoot"?:|--contents|working-directory:) +["']?(\./)?(dist|build|lib|out|pkg)\b`)
 
 // mayBeGenerated reports whether there are signs that the build writes a package.json into its output, which is then published.
 func (s *sourceTree) mayBeGenerated() bool {

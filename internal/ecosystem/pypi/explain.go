@@ -2,7 +2,7 @@ package pypi
 
 import (
 	"mime"
-	"net/http"
+	"net/http" //nolint:depguard // only for the names of statuses
 	"net/url"
 	"slices"
 

@@ -63,7 +63,8 @@ func rebuildScripts(c ecosystem.Checkout) ([]ecosystem.BuildScript, error) {
 	}
 	backend := shellescape.QuoteCommand(append([]string{cmp.Or(system.Backend, "setuptools.build_meta:__legacy__")}, system.BackendPath...))
 	if !isWheel(c.File) {
-		return []ecosystem.BuildScript{{What: "build the sdist", Text: prepareBuild(c, system, nil) + `build sdist "$OUT" ` + backend + "\n"}}, nil
+		script := prepareBuild(c, system, nil) + `build sdist "$OUT" ` + backend + "\n"
+		return []ecosystem.BuildScript{{What: "build the sdist", Text: script}}, nil
 	}
 	wheel := `build wheel "$OUT" ` + backend + "\n"
 	// An sdist may leave files out, and has no git history, so its wheel can be another.
