@@ -16,7 +16,11 @@ import (
 func review(t *testing.T, u *testuser.User) (manifest.Manifest, approve.Change, error) {
 	s := u.Open()
 	lock := u.Lockfile(s)
-	checker, request := testuser.Must(admit.NewChecker(s, lock, lock.Dir)), testuser.Must(lock.Request())
+	request, err := lock.Request()
+	if err != nil {
+		return manifest.Manifest{}, approve.Change{}, err
+	}
+	checker := testuser.Must(admit.NewChecker(s, lock, lock.Dir))
 	defer testuser.Must(s.Store.Hold()).Close()
 	if err := checker.Check(t.Context(), request, request.Pins, func(int, int) {}); err != nil {
 		return manifest.Manifest{}, approve.Change{}, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/provgate/provgate/internal/build"
 	"github.com/provgate/provgate/internal/job"
+	_ "github.com/provgate/provgate/internal/sigstore/library"
 	"github.com/provgate/provgate/internal/testenv"
 	"github.com/provgate/provgate/internal/testuser"
 )
