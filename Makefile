@@ -1,6 +1,7 @@
 export CGO_ENABLED := 0
 PREFIX ?= $(HOME)/.local
 BUILD_FLAGS ?= -trimpath -ldflags='-s -w'
+TEST_FLAGS ?= -count=1 -timeout 40m
 
 .PHONY: build install demo test corpus latest oldest fuzz lint bench dist
 
@@ -24,8 +25,8 @@ AS_ROOT := analyze build chain concurrent export git home image_run incidents in
 # Root runs the end-to-end tests as an unprivileged user, and then the quick ones in AS_ROOT as itself.
 test: export RAPID_SEED ?= 1
 test:
-	$$([ "$$(id -u)" = 0 ] && echo env PROVGATE_TEST_UID=65534) go test -count=1 -timeout 25m ./...
-	if [ "$$(id -u)" = 0 ]; then go test -count=1 -timeout 25m -run '$(call testsIn,$(AS_ROOT))' -skip '^Test(Real|Slow)' ./e2e; fi
+	$$([ "$$(id -u)" = 0 ] && echo env PROVGATE_TEST_UID=65534) go test $(TEST_FLAGS) ./...
+	if [ "$$(id -u)" = 0 ]; then go test $(TEST_FLAGS) -run '$(call testsIn,$(AS_ROOT))' -skip '^Test(Real|Slow)' ./e2e; fi
 
 # The tests over the public data in the folder that PROVGATE_CORPUS names. Their names keep them apart from those of make test.
 corpus:

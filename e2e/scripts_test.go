@@ -107,9 +107,9 @@ func TestSlowNativeAddonBuildsConfinedAndLoadsFromTheSnapshot(t *testing.T) {
 	testenv.Need(t, "g++", "make", python)
 	w.useRealRegistry()
 	w.write("package.json", `{"name":"app"}`)
-	w.pg("approve", "--yes", "--", "npm", "install", "better-sqlite3@12").ok()
-	query := `new (require("better-sqlite3"))(":memory:").prepare("select 6 * 7 as answer").get()`
-	w.node(query).fails().says("the install script of better-sqlite3 did not run").followHint("to allow it")
-	w.node(query).ok().prints("answer: 42").says("once and confined")
-	w.pg("run", "--offline", "--", "node", "-p", query).ok().prints("answer: 42").never("confined")
+	w.pg("approve", "--yes", "--", "npm", "install", "unix-dgram@2").ok()
+	query := `socket = require("unix-dgram").createSocket("unix_dgram"); opened = socket.fd > 2; socket.close(); ({opened})`
+	w.node(query).fails().says("the install script of unix-dgram did not run").followHint("to allow it")
+	w.node(query).ok().prints("opened: true").says("once and confined")
+	w.pg("run", "--offline", "--", "node", "-p", query).ok().prints("opened: true").never("confined")
 }
