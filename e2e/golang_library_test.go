@@ -24,13 +24,21 @@ func (w *world) goProject(name string, imports ...string) {
 func (w *world) sealAfter(script string) result {
 	w.Helper()
 	w.pg("run", "--", "true").ok()
+	ran, args := w.leaveBehind(script)
+	w.pg(args...).ok()
+	return ran
+}
+
+// leaveBehind runs a script, ends the process that it leaves behind before that has done anything, and returns its arguments.
+func (w *world) leaveBehind(script string) (result, []string) {
+	w.Helper()
 	w.write(w.state+"/lookups/libraries/held", "")
 	turn, err := durable.LockDir(w.state+"/lookups/libraries", durable.Exclusive)
 	w.check(err)
 	defer turn.Close()
 	ran := w.host("env", "-u", "PROVGATE_BACKGROUND", "provgate", "run", "--", "sh", "-ec", script).ok()
 	var args []string
-	w.eventually("a process is left to seal the library", func() bool {
+	w.eventually("a process is left to seal what the run has not", func() bool {
 		for _, file := range w.glob("/proc/[0-9]*/cmdline") {
 			line, _ := os.ReadFile(file) // it may have ended
 			if strings.Contains(string(line), w.project+"\x00store\x00precompile\x00") {
@@ -42,9 +50,7 @@ func (w *world) sealAfter(script string) result {
 		}
 		return args != nil
 	})
-	w.check(turn.Close())
-	w.pg(args[1:]...).ok()
-	return ran
+	return ran, args[1:]
 }
 
 func TestGoProjectsShareOnlyASealedStandardLibrary(t *testing.T) {

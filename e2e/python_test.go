@@ -82,6 +82,41 @@ func TestPythonEnvironmentEqualsPips(t *testing.T) {
 	w.pg("run", "--", "true").refused("left-pad@1.0.0", "was revoked")
 }
 
+func TestPythonBytecodeIsSealedAfterTheFirstRun(t *testing.T) {
+	w := pythonWorld(t)
+	const script = "python -c 'import left; print(left.WHO)'; find .venv/ -name '*.pyc'; ! touch .venv/x"
+	const compiling = "bytecode compiler"
+	usual := func() result {
+		return w.host("env", "-u", "PROVGATE_BACKGROUND", "provgate", "run", "--", "sh", "-ec", script).ok()
+	}
+	firstRun := func(version string) []string {
+		w.write("requirements.txt", hashed(w.public.Wheel(release{Name: "left", Version: version})))
+		w.pg("approve", "--yes").ok()
+		ran, args := w.leaveBehind(script)
+		ran.prints("left@"+version).says("Read-only").never(".pyc", compiling)
+		return args
+	}
+
+	args := firstRun("1.0.0")
+	usual().never(".pyc", compiling)
+	w.pg(args...).ok().says(compiling)
+	w.pg("log").ok().prints("import left").never("compileall")
+	sealed := len(w.glob(w.state + "/store/trees/*"))
+	usual().prints(".pyc").says("Read-only").never(compiling)
+	if now := len(w.glob(w.state + "/store/trees/*")); now != sealed || now == 0 {
+		t.Errorf("the background left %d snapshots, and after the next run there are %d", sealed, now)
+	}
+
+	// A process that was lost is not waited for forever.
+	firstRun("2.0.0")
+	w.host("sh", "-c", "touch -c -d '1 hour ago' "+w.state+"/lookups/later-*").ok()
+	usual().prints(".pyc").says(compiling)
+
+	args = firstRun("3.0.0")
+	w.pg("revoke", "pkg:pypi/left@3.0.0").ok()
+	w.pg(args...).refused("was revoked").never(compiling)
+}
+
 func TestPythonUnpinnedRequirementsAreResolvedByRecording(t *testing.T) {
 	w := pythonWorld(t)
 	w.public.Wheel(release{Name: "left", Needs: []string{"right>=1", "fancy; extra == 'all'"}})

@@ -49,6 +49,8 @@ type Step struct {
 	Variant string
 	// Place is the folder that it runs in, if its result has that path in it and so serves no other checkout.
 	Place string
+	// Optional says that it only makes the tree faster to use, and gives the same result in any folder.
+	Optional bool
 	// Hint is the next step if it fails.
 	Hint string
 }

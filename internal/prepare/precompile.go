@@ -26,10 +26,16 @@ import (
 const (
 	// libraryRules changes with the way in which a library is sealed, so that old ones are not reused.
 	libraryRules = 1
-	// libraryDir is the project of the sandbox that compiles a library. It is on no host.
+	// libraryDir is the project of a sandbox that compiles in the background. It is on no host.
 	libraryDir     = ecosystem.FilesDir + "/library"
 	precompileTime = time.Hour
 )
+
+// A backlog is what a run leaves to the background.
+type backlog struct {
+	Trees     []treeRequest
+	Libraries []libraryRequest
+}
 
 // A libraryRequest is all that passes from a run to the sealing of a library. It holds names, and no path or content.
 type libraryRequest struct {
@@ -64,22 +70,28 @@ func toolchainsOf(s *session.Session, eco ecosystem.Ecosystem, trees compose.Tre
 	return found
 }
 
-// Complete has what the run compiled added to the sealed libraries. That takes as long as it took the run, so it is left
-// to a process that nobody waits for. A CI job starts none: it may be about to pack up provgate's folders, or to delete them.
-func (l *Libraries) Complete() {
-	requests := l.requests()
-	if len(requests) == 0 || os.Getenv("CI") != "" || os.Getenv("PROVGATE_BACKGROUND") == "off" {
+// mayLeaveProcess is false in a CI job, which may be about to pack up provgate's folders, or to delete them.
+func mayLeaveProcess() bool {
+	return os.Getenv("CI") == "" && os.Getenv("PROVGATE_BACKGROUND") != "off"
+}
+
+// Complete has what the run compiled added to the sealed libraries, and the steps that it went without sealed too.
+// That takes long, so it is left to a process that nobody waits for.
+func (l *Libraries) Complete(later *Later) {
+	left := backlog{later.requests, l.requests()}
+	if len(left.Trees)+len(left.Libraries) == 0 || !mayLeaveProcess() {
 		return
 	}
-	encoded, _ := json.Marshal(requests) // plain values
-	// If this fails, the next project compiles them and asks again.
+	later.mark()
+	encoded, _ := json.Marshal(left) // plain values
+	// If this fails, the next project compiles the libraries and asks again, and a run that is out of patience seals the trees.
 	_ = startIdle("--offline", "-C", l.session.Project.Root, "store", "precompile", string(encoded))
 }
 
 // Precompile is the process that [Libraries.Complete] starts. Such processes take turns.
 func Precompile(ctx context.Context, s *session.Session, encoded string) error {
-	var requests []libraryRequest
-	if err := json.Unmarshal([]byte(encoded), &requests); err != nil {
+	var left backlog
+	if err := json.Unmarshal([]byte(encoded), &left); err != nil {
 		return err
 	}
 	if s.Repo == nil {
@@ -90,7 +102,10 @@ func Precompile(ctx context.Context, s *session.Session, encoded string) error {
 		return err
 	}
 	defer turn.Close()
-	for _, request := range requests {
+	for _, request := range left.Trees {
+		err = errors.Join(err, finishTree(ctx, s, request))
+	}
+	for _, request := range left.Libraries {
 		err = errors.Join(err, precompile(ctx, s, request))
 	}
 	return err

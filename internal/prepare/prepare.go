@@ -32,6 +32,11 @@ type Options struct {
 	Rehash bool
 	// Plain leaves out the stages that run a command, except for a tool's.
 	Plain bool
+	// Later, if set, takes the optional steps that the store has no result of, and the trees go without them.
+	Later *Later
+
+	// background is set in the process that runs those steps.
+	background bool
 }
 
 type preparation struct {
@@ -82,7 +87,7 @@ func (p preparation) build(ctx context.Context, t *compose.Tree, a session.Appro
 	}
 	step, err := p.lay(ctx, t, tools)
 	if err == nil && step != nil {
-		err = t.Advance(p.seal(a, t.Snapshot, tools, job.NoScripts, *step))
+		err = p.finish(a, t, tools, *step)
 	}
 	if err != nil || p.Plain || a.Tool != "" {
 		return err

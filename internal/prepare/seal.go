@@ -19,21 +19,61 @@ import (
 	"github.com/provgate/provgate/internal/trust"
 )
 
+// finish takes a composed tree through its ecosystem's step, unless that can wait.
+func (p preparation) finish(a session.Approval, t *compose.Tree, tools compose.Trees, step ecosystem.Step) error {
+	if !step.Optional {
+		return t.Advance(p.seal(a, t.Snapshot, tools, job.NoScripts, step))
+	}
+	variant := sealedVariant(t.Snapshot, tools, step)
+	if err := t.Advance(p.findSealed(a, variant)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if p.postpone(a, t, tools, variant) {
+		return nil
+	}
+	if p.background {
+		// In the project, this sandbox would take the place of the user's last run in provgate log.
+		p.session = p.session.In(libraryDir, libraryDir)
+		a.Root = libraryDir
+		a.Dir = libraryDir
+		tools = nil
+	}
+	if err := t.Advance(p.makeSealed(a, t.Snapshot, tools, job.NoScripts, variant, step)); err != nil {
+		return err
+	}
+	_ = os.Remove(markOf(p.session, variant)) // there is none unless a run has gone without it
+	return nil
+}
+
+func sealedVariant(base *treestore.Snapshot, tools compose.Trees, steps ...ecosystem.Step) string {
+	return compose.SealedVariant(base, steps...) + tools.Digests()
+}
+
 // seal returns what steps make of a snapshot, and runs them only if the store does not have that.
 func (p preparation) seal(
 	a session.Approval, base *treestore.Snapshot, tools compose.Trees, scripts job.Scripts, steps ...ecosystem.Step,
 ) (*treestore.Snapshot, error) {
-	variant := compose.SealedVariant(base, steps...) + tools.Digests()
+	variant := sealedVariant(base, tools, steps...)
+	sealed, err := p.findSealed(a, variant)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return sealed, err
+	}
+	return p.makeSealed(a, base, tools, scripts, variant, steps...)
+}
+
+func (p preparation) findSealed(a session.Approval, variant string) (*treestore.Snapshot, error) {
 	sealed, err := p.composer.Find(a.Manifest, variant)
 	if err == nil {
 		if err = p.checkDownloads(sealed); err != nil {
 			_ = sealed.Close()
 		}
 	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return sealed, err
-	}
+	return sealed, err
+}
 
+func (p preparation) makeSealed(
+	a session.Approval, base *treestore.Snapshot, tools compose.Trees, scripts job.Scripts, variant string, steps ...ecosystem.Step,
+) (*treestore.Snapshot, error) {
 	w, err := job.NewWorkshop(p.session, a.Dir)
 	if err != nil {
 		return nil, err

@@ -111,7 +111,9 @@ func runIn(ctx context.Context, s *session.Session, o Options, profile policy.Pr
 	}
 	noticePassedTools(s, found.Passed)
 	approvals := found.Approved
-	trees, err := prepare.Trees(ctx, s, approvals, how)
+	hurried := how
+	hurried.Later = &prepare.Later{}
+	trees, err := prepare.Trees(ctx, s, approvals, hurried)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +147,7 @@ func runIn(ctx context.Context, s *session.Session, o Options, profile policy.Pr
 	attendant, done := attend(s, o, own, approvals)
 	defer done()
 	libraries := prepare.NewLibraries(s, mounted, o.Rehash)
-	defer libraries.Complete()
+	defer libraries.Complete(hurried.Later)
 	var follower job.Follower
 	if image == nil { // an image's toolchain is not the host's, wherever it lies
 		follower = libraries

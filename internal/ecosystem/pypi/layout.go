@@ -224,7 +224,7 @@ func (Ecosystem) Build(lock ecosystem.Lockfile, tree string) (*ecosystem.Step, e
 	script := buildSource + compileAll + `"` + note.Site + `" || true`
 	step := &ecosystem.Step{
 		What: "Python's bytecode compiler", Args: []string{"/bin/sh", "-ec", script, "sh"}, Env: []string{"PYTHONDONTWRITEBYTECODE=1"},
-		Toolchains: []string{note.Python.Prefix}, Variant: ecosystem.Identity(note.Python.Executable),
+		Toolchains: []string{note.Python.Prefix}, Variant: ecosystem.Identity(note.Python.Executable), Optional: len(note.Sources) == 0,
 	}
 	var names []string
 	for _, r := range note.Sources {
