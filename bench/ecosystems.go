@@ -47,15 +47,17 @@ func ecosystemRows(dir string) []row {
 	for _, lock := range slices.Concat(webLocks, []lock{uvLock}) {
 		starts = append(starts, lock.provgate(dir, "start", "provgate, "+lock.tool, "run -- true"))
 	}
+	others := slices.Clone(starts[:1])
 	in := map[string]contender{}
 	for _, p := range projects {
 		c := contender{name: "provgate, " + p.name, dir: filepath.Join(dir, "in-"+p.name), command: words("provgate run -- true")}
 		c.setUp = "REPO=$PWD; if mkdir " + c.dir + "; then cd " + c.dir + "; " + p.script + "; provgate run --approve -- true; fi"
-		starts = append(starts, c)
+		others = append(others, c)
 		in[p.name] = c
 	}
 	return []row{
 		{"start", 101, starts},
+		{"start-others", 101, others},
 		runscRow(dir),
 		// make sets CGO_ENABLED, which a sandbox does not inherit: the two would build different packages.
 		secondTest("go-test", 21, in["Go"], in["Go"], "env -u CGO_ENABLED go test -count=1 ./manifest"),

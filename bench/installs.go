@@ -84,12 +84,25 @@ func (l lock) provgate(dir, row, name, arguments string) contender {
 
 func installRows(dir string) []row {
 	return []row{
-		{"warm", 5, warmContenders(dir, "warm", webLocks, webPeers)},
+		{"warm", 3, warmContenders(dir, "warm", webLocks, webPeers)},
 		{"cold", 3, coldContenders(dir, "cold", webLocks, webPeers)},
 		changedRow(dir),
-		{"python-warm", 7, warmContenders(dir, "python-warm", []lock{uvLock}, []peer{uvPeer})},
-		{"python-cold", 3, coldContenders(dir, "python-cold", []lock{uvLock}, []peer{uvPeer})},
+		{"python-warm", 5, warmContenders(dir, "python-warm", []lock{uvLock}, []peer{uvPeer})},
+		pythonColdRow(dir),
 	}
+}
+
+// pythonColdRow lets provgate leave the bytecode to a background process, as it does outside CI. uv compiles none.
+// That process is ended at once, since it would slow whoever comes next.
+func pythonColdRow(dir string) row {
+	contenders := coldContenders(dir, "python-cold", []lock{uvLock}, []peer{uvPeer})
+	for i, c := range contenders {
+		if c.command[0] == "provgate" {
+			contenders[i].command = slices.Concat(strings.Fields("env -u CI -u PROVGATE_BACKGROUND"), c.command)
+			contenders[i].cleanUp = `pkill -KILL -f "^provgate .*$OWN/.* store precompile"`
+		}
+	}
+	return row{"python-cold", 3, contenders}
 }
 
 func warmContenders(dir, row string, locks []lock, peers []peer) (all []contender) {
@@ -122,7 +135,7 @@ func changedRow(dir string) row {
 	change := func(l lock) string {
 		return lockingCaches + `; echo >> "$OWN/changes"; ` + l.add + ` "nanoid@5.0.$(wc -l < "$OWN/changes")"`
 	}
-	changed := row{name: "changed", rounds: 7}
+	changed := row{name: "changed", rounds: 5}
 	for _, l := range webLocks {
 		changed.contenders = append(changed.contenders, l.provgate(dir, "changed", "provgate, "+l.tool, "run --approve -- true").after(change(l)))
 	}

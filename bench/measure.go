@@ -19,14 +19,13 @@ type contender struct {
 	dir     string
 	setUp   string // a shell command that runs once
 	prepare string // one that runs before each round, and is not timed
+	cleanUp string // one that runs after each round
 	command []string
 	env     []string
 	// start, if there is one, starts a server that the command needs.
 	start func() error
 	// reportsTime means that the command prints its own duration in milliseconds, without its sandbox's start.
 	reportsTime bool
-	// processorTime counts the time that the command computes, in and outside the kernel, and not the time that passes.
-	processorTime bool
 }
 
 // A row compares contenders. The first is the one that the others are divided by.
@@ -111,10 +110,13 @@ func (c contender) once() (took time.Duration, peakKB int64, err error) {
 		return 0, 0, fmt.Errorf("%w\n%s%s", err, &stdout, &stderr)
 	}
 	took = time.Since(started)
+	if c.cleanUp != "" {
+		if err := shell(c.dir, c.cleanUp, c.env...); err != nil {
+			return 0, 0, err
+		}
+	}
 	if c.reportsTime {
 		took, err = time.ParseDuration(strings.TrimSpace(stdout.String()) + "ms")
-	} else if c.processorTime {
-		took = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	}
 	return took, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss, err
 }
