@@ -55,6 +55,7 @@ func TestAnotherModuleGetsAManagersRealTreeOrAnError(t *testing.T) {
 	w := newWorld(t)
 	w.publish("left")
 	w.write("package.json", `{"name": "app", "dependencies": {"left": "1.0.0"}}`)
+	w.write("bunfig.toml", "[install]\nlinker = \"isolated\"\n") // which only bun itself lays out
 	w.pg("approve", "--yes", "--", "bun", "install").ok()
 	w.write("node_modules/own/index.js", "the user's")
 	w.otherProgram("-copy").exits(1).says("only a sandbox can install its packages")
