@@ -8,13 +8,15 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/mod/module"
+
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/testenv"
 )
 
 func TestCorpusLockfiles(t *testing.T) {
 	testenv.Lockfiles(t, func(t *testing.T, c testenv.Case, data []byte) {
-		r := &request{pins: map[string]*ecosystem.Pin{}}
+		r := &request{pins: map[string]*ecosystem.Pin{}, replacements: map[module.Version]module.Version{}}
 		read := r.readMod
 		sums := "go.sum.txt"
 		if strings.HasPrefix(c.Name, "gowork") {
