@@ -171,16 +171,19 @@ func TestBlobIsHashedAgainUnlessItWasJustWritten(t *testing.T) {
 // An earlier release gave a snapshot's path out without marking it.
 func TestSnapshotThatWasThereBeforeItsSeriesIsNotMadeIntoASuccessor(t *testing.T) {
 	s := newSeries(t)
-	describe := func(tree *treestore.Draft) error {
+	describe := func(tree *treestore.Draft) {
 		for i := range 520 {
 			tree.Link(fmt.Sprintf("same/%d/%d", i%3, i), s.unit, "file")
 		}
-		return nil
 	}
-	earlier := must(s.store.Compose(s.verified, "earlier", describe))
+	earlier := must(s.store.Compose(s.verified, "earlier", func(tree *treestore.Draft) error {
+		describe(tree)
+		return nil
+	}))
 	again := must(s.store.Compose(s.verified, "again", func(tree *treestore.Draft) error {
 		tree.Follow("checkout")
-		return describe(tree)
+		describe(tree)
+		return nil
 	}))
 	if err := errors.Join(earlier.Close(), again.Close(), s.compose(1).Close()); err != nil {
 		t.Fatal(err)
