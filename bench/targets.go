@@ -33,8 +33,8 @@ var targets = []target{
 	{work: "Ten times the size, warm start", row: "scale-start", subject: "7,000", most: 1.3},
 	{work: "Ten times the size, cold", row: "scale-cold", subject: "7,000", most: 11},
 	{work: "Ten times the size, peak memory", row: "scale-cold", subject: "7,000", most: 11, ofMemory: true},
-	{work: "300 workspaces of npm's, warm start", row: "workspaces", subject: "npm, 300", most: 2},
-	{work: "300 workspaces of pnpm's, warm start", row: "workspaces-pnpm", subject: "pnpm, 300", most: 2},
+	{work: "300 workspaces of npm's, warm start", row: "workspaces", subject: "300", most: 2},
+	{work: "300 workspaces of pnpm's, warm start", row: "workspaces-pnpm", subject: "300", most: 2},
 }
 
 // printTargets leaves out those whose rows were not run.
