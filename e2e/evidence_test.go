@@ -159,13 +159,20 @@ func TestRootsComeThroughSigstoresTUFWhenFirstNeeded(t *testing.T) {
 	n.run("true").ok().says("1 attested")
 }
 
-func TestVerifyChecksAFileAgainstItsSigner(t *testing.T) {
-	n := newWorld(t).notary().trust("")
+// writeAttestedTool writes the file tool with its bundle, and the file other, which nobody has signed.
+func (n *notary) writeAttestedTool() testsigstore.Build {
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte("a tool")))
 	build := testsigstore.Build{Subject: "tool", Digest: map[string]string{"sha256": digest}, PredicateType: testsigstore.Provenance, Predicate: JSON{}, Repository: acme}
 	n.write("tool", "a tool")
 	n.write("other", "another tool")
 	n.write("tool.sigstore.json", string(n.authority.Attest(build)))
+	return build
+}
+
+func TestVerifyChecksAFileAgainstItsSigner(t *testing.T) {
+	n := newWorld(t).notary().trust("")
+	build := n.writeAttestedTool()
+	digest := build.Digest["sha256"]
 	verify := func(subject string, flags ...string) result {
 		return n.pg(append([]string{"verify", "--offline", subject, "--issuer", testsigstore.Issuer}, flags...)...)
 	}

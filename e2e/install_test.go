@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -16,11 +14,7 @@ import (
 // Every other test runs what make install builds. What go install builds differs only in where Sigstore's libraries are.
 func TestEitherBuildChecksSignaturesWithNoOtherFile(t *testing.T) {
 	n := newWorld(t).notary().trust("")
-	digest := fmt.Sprintf("%x", sha256.Sum256([]byte("a tool")))
-	build := testsigstore.Build{Subject: "tool", Digest: map[string]string{"sha256": digest}, PredicateType: testsigstore.Provenance, Predicate: JSON{}, Repository: acme}
-	n.write("tool", "a tool")
-	n.write("other", "another tool")
-	n.write("tool.sigstore.json", string(n.authority.Attest(build)))
+	n.writeAttestedTool()
 
 	// It lies beside both builds, first on PATH, and in the current folder.
 	bin := n.root + "/bin"
