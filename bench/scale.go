@@ -29,7 +29,7 @@ func scaleRows(dir string) []row {
 	npm := []contender{workspaces.contender("no workspace", "npm-0"), workspaces.contender("300 workspaces", "npm-300")}
 	pnpm := []contender{workspaces.contender("no workspace", "pnpm-0"), workspaces.contender("300 workspaces", "pnpm-300")}
 	for i, c := range pnpm {
-		pnpm[i].setUp = "cd '" + c.dir + "'; env " + strings.Join(c.env, " ") + " pnpm install --lockfile-only --config.cache-dir=../cache"
+		pnpm[i].setUp = "cd '" + c.dir + "'; pnpm install --lockfile-only --config.cache-dir=../cache"
 	}
 	return []row{
 		cold,
