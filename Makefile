@@ -54,6 +54,8 @@ fuzz:
 				-test.fuzzminimizetime 10x -test.fuzzcachedir $(CURDIR)/bin/fuzz-corpus) || failed="$$failed $$target"; \
 		done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }; }
 
+# The linters' cache names files by their paths. Shared with another checkout, it reports that one's files, without their exceptions.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go vet ./...
 	GOOS=darwin go vet ./cmd/provgate
