@@ -95,8 +95,10 @@ func (w sharedWeb) List(ctx context.Context, prefix string, limit int) (files []
 			return nil, fmt.Errorf("%s answered with no list of files: %w", w.base.Host, err)
 		}
 		for _, file := range page.Files {
-			file.Name = strings.TrimPrefix(file.Name, w.prefix)
-			files = append(files, file)
+			if strings.HasPrefix(file.Name, w.prefix+prefix) { // a server may ignore what was asked
+				file.Name = file.Name[len(w.prefix):]
+				files = append(files, file)
+			}
 		}
 		if page.Next == "" || len(files) >= limit {
 			break
