@@ -36,6 +36,8 @@ const Folder = "home"
 type Request struct {
 	// Dir is the owner's folder. It need not exist.
 	Dir string
+	// Lookups is a folder for shortcuts, which all owners share.
+	Lookups string
 	// Project is what Identify returned. It is empty if the owner is no project.
 	Project string
 	// HoldsData says that the home has the user's data, as a plugin's does, and not just caches.
@@ -58,6 +60,7 @@ type Home struct {
 
 	owner     string // the owner's folder
 	folder    string // Dir, relative to owner
+	lookups   string
 	holdsData bool
 	lock      *os.File
 	// alone says that the lock is exclusive: no other run is going, and none can start.
@@ -67,7 +70,7 @@ type Home struct {
 // Open returns the owner's home, or an empty one if that may hold what the run must not have.
 // The owner's other runs may wait until Clear or Close is called.
 func Open(r Request) (*Home, error) {
-	h := &Home{owner: r.Dir, holdsData: r.HoldsData}
+	h := &Home{owner: r.Dir, lookups: r.Lookups, holdsData: r.HoldsData}
 	var err error
 	h.lock, err = durable.LockDir(r.Dir, durable.Exclusive|durable.NoWait)
 	h.alone = err == nil
@@ -103,7 +106,7 @@ func (h *Home) Use(m *manifest.Verified) error {
 	if n.Folder != h.folder {
 		return nil // this home has been replaced, and no later run gets it
 	}
-	return n.add(h.owner, []*manifest.Verified{m})
+	return n.add(h.owner, h.lookups, []*manifest.Verified{m})
 }
 
 // choose settles which subfolder is the home, and notes the run's manifests before the run can copy from them.
@@ -128,7 +131,7 @@ func (h *Home) choose(r Request, now time.Time) error {
 	}
 	h.folder = n.Folder
 	h.Dir = filepath.Join(h.owner, n.Folder)
-	return n.add(h.owner, r.Manifests)
+	return n.add(h.owner, h.lookups, r.Manifests)
 }
 
 // removeReplaced deletes the homes that the note no longer names. What it cannot delete, no run mounts.

@@ -31,7 +31,7 @@ type owner struct {
 
 func newOwner(t *testing.T, holdsData bool) *owner {
 	o := &owner{T: t, Repository: must(trust.Create(filepath.Join(t.TempDir(), "trust")))}
-	o.request = Request{Dir: t.TempDir(), HoldsData: holdsData, Trust: func() (Trust, error) { return o, nil }}
+	o.request = Request{Dir: t.TempDir(), Lookups: t.TempDir(), HoldsData: holdsData, Trust: func() (Trust, error) { return o, nil }}
 	return o
 }
 
@@ -125,6 +125,32 @@ func TestWhatCostsAHome(t *testing.T) {
 				if holdsData && !keeps && !strings.Contains(second.Notice, first.Dir+"/home to "+second.Dir+"/home") {
 					t.Errorf("the notice does not say where the data is: %q", second.Notice)
 				}
+			}
+		})
+	}
+}
+
+func TestHomeKnowsItsPackagesFromAnotherHomesList(t *testing.T) {
+	for name, torn := range map[string]bool{"whole": false, "torn": true} {
+		t.Run(name, func(t *testing.T) {
+			o := newOwner(t, false)
+			app := o.approve("app", time.Hour, "left")
+			o.run(o.approve("other", time.Hour, "right"), app)
+			if torn {
+				list := filepath.Join(o.request.Lookups, "packages-"+app.Digest().Hex())
+				if err := os.Truncate(list, 20); err != nil {
+					t.Fatal(err)
+				}
+			}
+			o.request.Dir = t.TempDir()
+			first := o.run(app)
+			o.approve("app", 2*time.Hour, "left")
+			if o.run().Dir != first.Dir {
+				t.Error("a renewal cost the home")
+			}
+			o.approve("app", time.Hour, "right")
+			if o.run().Dir == first.Dir {
+				t.Error("the home outlived the approval of its package")
 			}
 		})
 	}

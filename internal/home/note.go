@@ -21,8 +21,6 @@ const (
 	// noteDir is what is locked, since the file in it is replaced whole.
 	noteDir  = "note"
 	noteFile = noteDir + "/note.json"
-	// packagesDir, in a home, lists the packages of each noted manifest. The trust repository forgets one that is replaced.
-	packagesDir = "manifests"
 	// verdictLasts bounds a remembered verdict, because an upgrade of provgate can change the rules.
 	verdictLasts = time.Hour
 )
@@ -99,20 +97,16 @@ func (n *note) save(owner string) error {
 }
 
 // add notes manifests, and saves the note if it has changed.
-func (n *note) add(owner string, manifests []*manifest.Verified) error {
+func (n *note) add(owner, lookups string, manifests []*manifest.Verified) error {
 	for _, m := range manifests {
 		if slices.ContainsFunc(n.Used, func(u used) bool { return u.Digest == m.Digest() }) {
 			continue
 		}
-		packages, err := m.Packages()
+		list, err := listPackages(lookups, m)
 		if err != nil {
 			return err
 		}
-		raw, err := json.Marshal(packages)
-		if err != nil {
-			return err
-		}
-		durable.Remember(n.packagesFile(owner, m.Digest()), raw)
+		durable.Remember(n.packagesFile(owner, m.Digest()), list)
 		n.Used = append(n.Used, used{Key: m.Summary().Key, Digest: m.Digest(), Name: m.Summary().Name})
 		n.Verdict = verdict{}
 		n.unsaved = true
@@ -121,10 +115,6 @@ func (n *note) add(owner string, manifests []*manifest.Verified) error {
 		return nil
 	}
 	return n.save(owner)
-}
-
-func (n *note) packagesFile(owner string, digest manifest.Digest) string {
-	return filepath.Join(owner, n.Folder, packagesDir, digest.Hex())
 }
 
 // objection returns why the run must not have the noted home, or "" if it may.
@@ -186,14 +176,4 @@ func (n *note) stillAccepted(r Request, trust Trust, u used, current *manifest.V
 		return n.allPackages(r.Dir, u, func(p manifest.Package) bool { return current.Pins(p.Digest) })
 	}
 	return false
-}
-
-// allPackages reports whether each package of a used manifest passes. A list that is torn or missing does not.
-func (n *note) allPackages(owner string, u used, passes func(manifest.Package) bool) bool {
-	var packages []manifest.Package
-	raw, err := os.ReadFile(n.packagesFile(owner, u.Digest))
-	if err != nil || json.Unmarshal(raw, &packages) != nil {
-		return false
-	}
-	return !slices.ContainsFunc(packages, func(p manifest.Package) bool { return !passes(p) })
 }

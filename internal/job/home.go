@@ -18,7 +18,9 @@ func (j *job) openHome() (dir string, release func(), err error) {
 	if j.Home.Owner == "" {
 		return s.Throwaway()
 	}
-	request := home.Request{Dir: s.Dirs.Home(j.Home.Owner), HoldsData: j.Home.Project == "", TrustVersion: s.Repo.Version()}
+	request := home.Request{
+		Dir: s.Dirs.Home(j.Home.Owner), Lookups: s.Dirs.Lookups(), HoldsData: j.Home.Project == "", TrustVersion: s.Repo.Version(),
+	}
 	request.Trust = func() (home.Trust, error) {
 		current, err := s.Repo.Refresh()
 		return homeTrust{current}, err
