@@ -47,6 +47,7 @@ func ecosystemRows(dir string) []row {
 	for _, lock := range slices.Concat(webLocks, []lock{uvLock}) {
 		starts = append(starts, lock.provgate(dir, "start", "provgate, "+lock.tool, "run -- true"))
 	}
+	starts = append(starts, contender{name: "provgate version, which only loads", command: words("provgate version")})
 	others := slices.Clone(starts[:1])
 	in := map[string]contender{}
 	for _, p := range projects {
