@@ -143,10 +143,13 @@ func (l *Lockfile) Files() map[string][]byte {
 	return files
 }
 
+// keyRules changes when a request's key comes to cover more, so that no lockfile keeps the key that was remembered for it.
+const keyRules = "2"
+
 // Fingerprint changes with any byte of the files that Read depends on.
 func (l *Lockfile) Fingerprint() string {
 	h := sha256.New()
-	_, _ = fmt.Fprintf(h, "%s %q %q %d\n", l.Ecosystem.Platform(l.Dir), l.Tool, l.File, len(l.Data))
+	_, _ = fmt.Fprintf(h, "%s %s %q %q %d\n", keyRules, l.Ecosystem.Platform(l.Dir), l.Tool, l.File, len(l.Data))
 	_, _ = h.Write(l.Data)
 	for name, data := range InOrder(l.Others) {
 		_, _ = fmt.Fprintf(h, "%q %d\n", name, len(data))

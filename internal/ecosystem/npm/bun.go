@@ -77,21 +77,20 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 	}
 	texts = append(texts, "", "", "")
 	name, resolution := splitDescriptor(texts[0])
-	p := managedPackage{name: name, OS: described.OS, CPU: described.CPU, Libc: described.Libc}
+	_, installedAs := splitBunKey(key)
+	p := managedPackage{name: name, installedAs: []string{installedAs}, OS: described.OS, CPU: described.CPU, Libc: described.Libc}
 	switch protocol, _, _ := strings.Cut(resolution, ":"); {
-	case described.Bundled || protocol == "workspace" || protocol == "link" || protocol == "root":
+	case protocol == "workspace" || protocol == "link" || protocol == "root":
+		l.noteLink(resolution)
+	case described.Bundled && isOnlyItself(installedAs, name, resolution, texts[1]):
+		l.noteLink(resolution)
 	case resolution == "":
 		return fmt.Errorf("%q names no package", texts[0])
 	case validVersion(resolution):
 		p.version = resolution
 		p.integrity = texts[2]
-		if texts[1] != "" {
-			if p.address = texts[1]; !isTarball(p.address) {
-				p.address = tarballURL(strings.TrimSuffix(p.address, "/"), name, resolution)
-			}
-		}
+		p.address = texts[1] // bun asks for just this, whatever it ends with
 		l.packages = append(l.packages, p)
-		_, installedAs := splitBunKey(key)
 		l.alias(installedAs, name)
 	case protocol == "github":
 		// bun takes the service's tarball, and locks only the start of its commit. The tarball's digest holds it still.
@@ -111,6 +110,16 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 		l.addByAddress(p)
 	}
 	return nil
+}
+
+// isOnlyItself reports whether a bundled entry can stand for no other package. bun installs such an entry after all
+// if another package finds it, and takes its address for every entry of that version. So any other is checked as a package.
+func isOnlyItself(installedAs, name, resolution, address string) bool {
+	if validVersion(resolution) {
+		return installedAs == name && (address == "" || namesPackage(address, name, resolution))
+	}
+	// A path is one in the package that bundles it, where provgate has nothing to pin.
+	return strings.HasPrefix(resolution, "file:") || !strings.Contains(resolution, ":")
 }
 
 func isJSONObject(value jsontext.Value) bool { return value.Kind() == '{' }

@@ -84,12 +84,6 @@ func (p managedPackage) gitPin() (*ecosystem.Pin, error) {
 	return ecosystem.AddressPin("npm", p.name, p.version, "git+"+string(repository)+"#"+commit), nil
 }
 
-// declaresRepository looks for any spelling of a repository among the words of package.json files.
-func declaresRepository(declared, address string) bool {
-	words := strings.FieldsFunc(declared, func(r rune) bool { return strings.ContainsRune("\"' \r\n", r) })
-	return slices.ContainsFunc(words, func(word string) bool { return gitRepository(word) == gitRepository(address) })
-}
-
 // checkPacking deals with the scripts that would build a git dependency. Berry runs them in a shell of its own, where none can be skipped.
 func (r *managedRequest) checkPacking(pin *ecosystem.Pin) error {
 	if !strings.HasPrefix(pin.URL, "git+") || pin.Foreign {

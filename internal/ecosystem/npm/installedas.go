@@ -1,6 +1,11 @@
 package npm
 
-import "github.com/provgate/provgate/internal/ecosystem"
+import (
+	"slices"
+	"strings"
+
+	"github.com/provgate/provgate/internal/ecosystem"
+)
 
 // InstalledAs implements ecosystem.Renaming. npm's own plan has every location, and that of another tool the project's aliases.
 func (Ecosystem) InstalledAs(raw []byte) (map[string][]string, error) {
@@ -29,10 +34,66 @@ func (r *managedRequest) ownAliases(declaredByPackages string) map[string][]stri
 				names[purl] = append(names[purl], installedAs)
 			}
 		}
+		if others := r.aliases[purl]; len(others) > 0 {
+			names[purl] = append(names[purl], others...)
+		}
 		// The lockfile does not tell whether it is installed under its own name too.
 		if len(names[purl]) > 0 {
 			names[purl] = append(names[purl], pin.Name)
 		}
 	}
 	return names
+}
+
+// aliasAddresses notes the other names of what addresses pin. A registry's package may have the same name, and aliases of its own.
+func (r *managedRequest) aliasAddresses() {
+	for purl, names := range r.names {
+		r.names[purl] = ecosystem.Union(names)
+		for _, installedAs := range r.names[purl] {
+			if installedAs != r.pins[purl].Name {
+				r.aliases[purl] = append(r.aliases[purl], installedAs)
+			}
+		}
+	}
+}
+
+// undeclaredNames returns those of a pin's names for which no dependency has its address.
+// The name that the package gives itself needs only the address to be declared, under any name.
+func undeclaredNames(declared string, pin *ecosystem.Pin, names []string) []string {
+	spellings := spellingsIn(declared, pin.URL)
+	if len(spellings) == 0 {
+		return []string{pin.Name}
+	}
+	own := ownName(pin)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return name == own || slices.ContainsFunc(spellings, func(spelling string) bool { return declaresValue(declared, name, spelling, "") })
+	})
+}
+
+// ownName returns the name in a pin's package.json. Of another platform's package there is only the lockfile's word.
+func ownName(pin *ecosystem.Pin) string {
+	if pin.Foreign {
+		return pin.Name
+	}
+	files, err := pin.Files()
+	if err != nil {
+		return ""
+	}
+	actual, err := readPackageJSON(files, "package.json")
+	if err != nil {
+		return ""
+	}
+	return actual.Name
+}
+
+// spellingsIn returns the texts in package.json files that stand for an address. A repository has many.
+func spellingsIn(declared, address string) []string {
+	if strings.HasPrefix(address, "git+") {
+		words := strings.FieldsFunc(declared, func(r rune) bool { return strings.ContainsRune("\"' \r\n", r) })
+		return ecosystem.Union(slices.DeleteFunc(words, func(word string) bool { return gitRepository(word) != gitRepository(address) }))
+	}
+	if mark := addressMark(address); strings.Contains(declared, mark) {
+		return []string{mark}
+	}
+	return nil
 }

@@ -23,8 +23,10 @@ type managedLock struct {
 	// entries counts all that the file lists, packages or not.
 	entries  int
 	packages []managedPackage
-	// aliases maps a real name to the others under which the lockfile installs it.
+	// aliases maps a real name to the others under which the lockfile installs it. What an address pins goes by its purl.
 	aliases map[string][]string
+	// detours are the entries that pin nothing, and could still lead the tool to a package's files.
+	detours []string
 	// folders are the workspaces, and inputs the other paths that an installation reads.
 	folders, inputs []string
 	// rootNeeds has the names that the root's entry locks.
@@ -41,9 +43,11 @@ type managedPackage struct {
 	byAddress bool
 	// aliases are where the tool asks for what address pins.
 	aliases []string
-	OS      words `json:"os,omitempty"`
-	CPU     words `json:"cpu,omitempty"`
-	Libc    words `json:"libc,omitempty"`
+	// installedAs has the names under which the lockfile installs what address pins.
+	installedAs []string
+	OS          words `json:"os,omitempty"`
+	CPU         words `json:"cpu,omitempty"`
+	Libc        words `json:"libc,omitempty"`
 }
 
 func (l *managedLock) alias(installedAs, name string) {
@@ -52,9 +56,23 @@ func (l *managedLock) alias(installedAs, name string) {
 	}
 }
 
+func (l *managedLock) aliasAll(installedAs []string, name string) {
+	for _, other := range installedAs {
+		l.alias(other, name)
+	}
+}
+
+// noteLink takes what a dependency resolved to, which may be a link or a folder.
+func (l *managedLock) noteLink(resolved string) {
+	if strings.Contains(resolved, modules) && linkIntoPackages().MatchString(resolved) {
+		l.detours = append(l.detours, resolved)
+	}
+}
+
 // addByAddress takes a dependency that is no registry's: a URL, a tarball or folder of the project, or one that cannot be pinned.
 func (l *managedLock) addByAddress(p managedPackage) {
 	if local, isLocal := strings.CutPrefix(p.address, "file:"); isLocal {
+		l.noteLink(p.address)
 		l.inputs = append(l.inputs, path.Clean(local))
 		if !isTarball(local) {
 			return
@@ -97,6 +115,7 @@ func (m *manager) parseLock(data []byte) (*managedLock, error) {
 	for name, aliases := range lock.aliases {
 		lock.aliases[name] = ecosystem.Union(aliases)
 	}
+	lock.detours = ecosystem.Union(lock.detours)
 	return lock, err
 }
 
@@ -139,7 +158,7 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &managedRequest{managedLock: lock, file: file, pins: map[string]*ecosystem.Pin{}}
+	r := &managedRequest{managedLock: lock, file: file, pins: map[string]*ecosystem.Pin{}, names: map[string][]string{}}
 	r.Flavour = lock.flavour
 	r.Limited = map[string]managedPackage{}
 	r.Folders = ecosystem.Union(append(lock.folders, "."), slices.Collect(maps.Keys(project.workspaces)))
@@ -168,6 +187,9 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 		if err := merge(kept, pin); err != nil {
 			return nil, err
 		}
+		if p.byAddress {
+			r.names[pin.PURL] = append(r.names[pin.PURL], p.installedAs...)
+		}
 		if len(p.OS)+len(p.CPU)+len(p.Libc) > 0 {
 			r.Limited[pin.PURL] = p
 			kept.Foreign = !p.runsHere()
@@ -182,7 +204,8 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			}
 		}
 	}
-	request.Key = ecosystem.Key("npm", r.managed, lock.aliases, ecosystem.Pinned(request.Pins))
+	r.aliasAddresses()
+	request.Key = r.key()
 	if r.Flavour == "pnpm" {
 		r.choosePnpm() // after the key, which has its pin already: earlier approvals still count
 	}
@@ -200,6 +223,16 @@ type managedRequest struct {
 	request *ecosystem.Request
 	file    ecosystem.Lockfile
 	pins    map[string]*ecosystem.Pin
+	// names has, by purl, all those under which the lockfile installs what an address pins.
+	names map[string][]string
+}
+
+func (r *managedRequest) key() string {
+	said := []any{r.managed, r.aliases, ecosystem.Pinned(r.request.Pins)}
+	if len(r.detours) > 0 { // the usual lockfile keeps the key that it was approved under
+		said = append(said, r.detours)
+	}
+	return ecosystem.Key("npm", said...)
 }
 
 func (r *managedRequest) plan() ([]byte, error) {
@@ -256,11 +289,14 @@ func (r *managedRequest) checkDeclared(declared string) error {
 			Hint("find out who changed the lockfile; to write it anew: %s", Ecosystem{}.Remedy(ecosystem.Want{Lockfile: r.file.File})))
 	}
 	for _, pin := range ecosystem.InOrder(r.pins) {
-		if !pin.Registry && !declaresAddress(declared, pin.URL) {
-			refuse("%s: the lockfile takes it from %s, and no package.json declares that", pin.Name, pin.URL)
+		if !pin.Registry {
+			for _, name := range undeclaredNames(declared, pin, r.names[pin.PURL]) {
+				refuse("%s: the lockfile takes it from %s, and no package.json declares that", name, pin.URL)
+			}
+			continue
 		}
 		for _, installedAs := range r.aliases[pin.Name] {
-			if pin.Registry && !declaresAlias(declared, installedAs, pin.Name) {
+			if !declaresAlias(declared, installedAs, pin.Name) {
 				refuse("%s: the lockfile installs it as %s, and no package.json declares that alias", pin, installedAs)
 			}
 		}
@@ -294,13 +330,6 @@ func declaresValue(declared, installedAs, start, next string) bool {
 		}
 	}
 	return false
-}
-
-func declaresAddress(declared, address string) bool {
-	if strings.HasPrefix(address, "git+") {
-		return declaresRepository(declared, address)
-	}
-	return strings.Contains(declared, addressMark(address))
 }
 
 // addressMark is the part of an address that its declaration must have. A GitHub repository's tarball is declared as owner/name.

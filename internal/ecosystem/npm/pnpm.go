@@ -94,23 +94,47 @@ func parsePnpm(data []byte, lock *managedLock) error {
 	}
 	for _, document := range documents {
 		lock.entries += len(document.Packages)
+		if err := document.checkSnapshots(); err != nil {
+			return err
+		}
+		namedBy := lock.addPnpmGraph(document)
 		for key, entry := range ecosystem.InOrder(document.Packages) {
 			entry.Integrity = cmp.Or(entry.Integrity, entry.Resolution.Integrity)
 			if document.Settings.IntegrityTarget == "tar" {
 				// That is no digest of the artifact's bytes. pnpm checks it as it installs, before anything is mounted.
 				entry.Integrity = ""
 			}
-			if err := lock.addPnpm(key, entry); err != nil {
+			if err := lock.addPnpm(key, entry, document.namesOf(key, namedBy)); err != nil {
 				return err
 			}
 		}
-		lock.addPnpmGraph(document)
 		// Only pnpm checks the digest of a tar, so such a digest cannot pin pnpm itself.
 		if document.Settings.IntegrityTarget != "tar" {
 			lock.lockedPnpm = cmp.Or(lock.lockedPnpm, document.Importers["."].Managers["pnpm"].Version)
 		}
 	}
 	return nil
+}
+
+// checkSnapshots refuses one that says where its package comes from. pnpm would believe it, and only packages are pinned.
+func (d pnpmDocument) checkSnapshots() error {
+	for key, entry := range d.Snapshots {
+		if entry.Name != "" || entry.Version != "" || entry.Resolution != (pnpmPackage{}).Resolution {
+			return fmt.Errorf("the snapshot %s has a name, a version or a resolution of its own", key)
+		}
+	}
+	return nil
+}
+
+// namesOf returns the names under which an entry may be installed: that in its key, and those of the dependencies that give its key.
+func (d pnpmDocument) namesOf(key string, namedBy map[string][]string) []string {
+	names := slices.Clip(namedBy[key])
+	name, _ := splitPnpm(key)
+	// In version 6, a key without a slash at its start is only an address.
+	if name != "" && (d.major() != "6" || key[0] == '/') {
+		names = append(names, name)
+	}
+	return names
 }
 
 // splitPnpm reads name@version, which version 6 starts with a slash and both may end with peers.
@@ -122,7 +146,7 @@ func splitPnpm(key string) (name, version string) {
 	return "", key
 }
 
-func (l *managedLock) addPnpm(key string, entry pnpmPackage) error {
+func (l *managedLock) addPnpm(key string, entry pnpmPackage, installedAs []string) error {
 	name, version := splitPnpm(key)
 	protocol, rest, _ := strings.Cut(version, ":")
 	kind := entry.Resolution.Type
@@ -138,10 +162,11 @@ func (l *managedLock) addPnpm(key string, entry pnpmPackage) error {
 	}
 	p := managedPackage{
 		name: cmp.Or(entry.Name, name), version: cmp.Or(entry.Version, version), integrity: entry.Integrity,
-		address: entry.Resolution.Tarball, OS: entry.OS, CPU: entry.CPU, Libc: entry.Libc,
+		address: entry.Resolution.Tarball, OS: entry.OS, CPU: entry.CPU, Libc: entry.Libc, installedAs: installedAs,
 	}
 	switch {
 	case kind == "directory":
+		l.noteLink("file:" + entry.Resolution.Directory)
 		l.inputs = append(l.inputs, entry.Resolution.Directory)
 	case kind == "git":
 		p.version = entry.Version
@@ -156,15 +181,22 @@ func (l *managedLock) addPnpm(key string, entry pnpmPackage) error {
 		l.addByAddress(p)
 	case kind != "":
 		l.notes = append(l.notes, key+" is no package but a download, and is not approved; pnpm will be refused it")
+		// Its address may be a package's.
+		if entry.Resolution.Type != "" && slices.ContainsFunc(installedAs, isNoRuntime) {
+			l.detours = append(l.detours, key)
+		}
 	case p.address != "" && !validVersion(version):
 		l.addByAddress(p)
 	case entry.Name != "" && name != "" && entry.Name != name:
 		return fmt.Errorf("the entry %s calls itself %s", key, entry.Name)
 	default:
 		l.packages = append(l.packages, p)
+		l.aliasAll(installedAs, p.name)
 	}
 	return nil
 }
+
+func isNoRuntime(name string) bool { return name != "node" && name != "bun" && name != "deno" }
 
 // pnpmTarget returns the name in what a dependency resolved to, if it has one. Version 13 can keep a specifier's protocol before it.
 func pnpmTarget(locked string) string {
@@ -187,8 +219,16 @@ func pnpmTarget(locked string) string {
 }
 
 // addPnpmGraph notes the workspaces, the patches, and each dependency that resolves to another name.
-func (l *managedLock) addPnpmGraph(document pnpmDocument) {
+// It returns the dependencies' names by what they resolved to, unless that is a mere version.
+func (l *managedLock) addPnpmGraph(document pnpmDocument) (namedBy map[string][]string) {
+	namedBy = map[string][]string{}
 	note := func(installedAs, locked string) {
+		if withoutPeers, _, _ := strings.Cut(locked, "("); strings.ContainsAny(withoutPeers, "@:/") {
+			// Only version 6 has the peers in a package's key.
+			namedBy[locked] = append(namedBy[locked], installedAs)
+			namedBy[withoutPeers] = append(namedBy[withoutPeers], installedAs)
+			l.noteLink(locked)
+		}
 		if name := pnpmTarget(locked); validName(name) {
 			l.alias(installedAs, name)
 		}
@@ -233,4 +273,8 @@ func (l *managedLock) addPnpmGraph(document pnpmDocument) {
 		file, _ := described["path"].(string)
 		l.inputs = append(l.inputs, cmp.Or(file, "*patches*"))
 	}
+	for resolved, names := range namedBy {
+		namedBy[resolved] = ecosystem.Union(names)
+	}
+	return namedBy
 }

@@ -59,12 +59,12 @@ func declaredBins(pin *ecosystem.Pin, packageName string) (func(name, file strin
 	}, nil
 }
 
-var linkIntoPackages = text.Pattern(`\b(link|file|portal|workspace):[^\s"]*node_modules[^\s"]*`)
+var linkIntoPackages = text.Pattern(`\b(link|file|portal|workspace):(?s:.*)node_modules`)
 
 // unvouched is the same for another tool's lockfile. Those tools take commands from the packages themselves.
 func (r *managedRequest) unvouched() (string, error) {
-	if link := linkIntoPackages().Find(r.file.Data); link != nil {
-		return "the dependency " + string(link), nil
+	if len(r.detours) > 0 {
+		return "the dependency " + r.detours[0], nil
 	}
 	return "", nil
 }

@@ -38,6 +38,14 @@ func splitDescriptor(descriptor string) (name, spec string) {
 	return descriptor, ""
 }
 
+func namesIn(descriptors []string) (names []string) {
+	for _, descriptor := range descriptors {
+		name, _ := splitDescriptor(descriptor)
+		names = append(names, name)
+	}
+	return names
+}
+
 // parseClassic reads yarn 1's own format: an unindented list of descriptors, and that entry's fields below it.
 func parseClassic(data []byte, lock *managedLock) error {
 	type classicEntry struct {
@@ -96,11 +104,12 @@ func (l *managedLock) addClassic(descriptors []string, fields map[string]string)
 			p.address = spec
 		}
 	}
-	for _, descriptor := range descriptors {
-		installedAs, _ := splitDescriptor(descriptor)
-		if !byAddress {
-			l.alias(installedAs, p.name)
-		}
+	p.installedAs = namesIn(descriptors)
+	if name := fields["name"]; name != "" {
+		p.installedAs = append(p.installedAs, name) // yarn names the folder after it
+	}
+	if !byAddress {
+		l.aliasAll(p.installedAs, p.name)
 	}
 	if byAddress && isGit(address) {
 		p.address += "#" + fragment
@@ -111,6 +120,7 @@ func (l *managedLock) addClassic(descriptors []string, fields map[string]string)
 	case p.version == "":
 		return fmt.Errorf("the entry %s has no version", descriptors[0])
 	case strings.HasPrefix(p.address, "link:"):
+		l.noteLink(p.address)
 	case byAddress:
 		l.addByAddress(p)
 	default:
@@ -141,18 +151,16 @@ func parseBerry(data []byte, lock *managedLock) error {
 		name, reference := splitDescriptor(entry.Resolution)
 		reference, parameters, _ := strings.Cut(reference, "::")
 		protocol, rest, _ := strings.Cut(reference, ":")
-		p := managedPackage{name: name, version: entry.Version, address: reference}
+		p := managedPackage{name: name, version: entry.Version, address: reference, installedAs: namesIn(strings.Split(key, ", "))}
 		p.limitTo(entry.Conditions)
+		lock.noteLink(reference)
 		switch protocol {
 		case "npm":
 			query, _ := url.ParseQuery(parameters) // what cannot be read names no address
 			p.version = rest
 			p.address = query.Get("__archiveUrl")
 			lock.packages = append(lock.packages, p)
-			for descriptor := range strings.SplitSeq(key, ", ") {
-				installedAs, _ := splitDescriptor(descriptor)
-				lock.alias(installedAs, name)
-			}
+			lock.aliasAll(p.installedAs, name)
 		case "workspace":
 			lock.folders = append(lock.folders, rest)
 			for needed := range entry.Dependencies {
@@ -160,6 +168,11 @@ func parseBerry(data []byte, lock *managedLock) error {
 			}
 		case "patch":
 			// What is patched has an entry of its own.
+			patched, err := patchedName(rest)
+			if err != nil {
+				return fmt.Errorf("the entry %s: %w", key, err)
+			}
+			lock.aliasAll(p.installedAs, patched)
 			_, files, _ := strings.Cut(rest, "#")
 			for file := range strings.SplitSeq(files, "&") {
 				if !strings.Contains(file, "builtin<") {
@@ -179,6 +192,21 @@ func parseBerry(data []byte, lock *managedLock) error {
 		}
 	}
 	return nil
+}
+
+// patchedName returns the package of what follows patch:, which may be a patch in turn.
+func patchedName(reference string) (string, error) {
+	const mostNested = 8
+	for range mostNested {
+		escaped, _, _ := strings.Cut(reference, "#")
+		source, err := url.PathUnescape(escaped)
+		name, inner := splitDescriptor(source)
+		if !strings.HasPrefix(inner, "patch:") {
+			return name, err
+		}
+		reference = strings.TrimPrefix(inner, "patch:")
+	}
+	return "", fmt.Errorf("it has more than %d patches in one another", mostNested)
 }
 
 // limitTo reads conditions like "(os=darwin | os=linux) & cpu=arm64".
