@@ -146,7 +146,8 @@ func TestTreeEqualsPnpmForEveryKindOfEntry(t *testing.T) {
 		}
 
 		// pnpm takes the tree for its own, and installs nothing again.
-		w.sh("pnpm install --ignore-scripts && do-cli").ok().prints("up to date", "@acme/cli/cli").never("Packages: ")
+		w.sh("pnpm install --offline --frozen-lockfile --ignore-scripts && pnpm install --offline --ignore-scripts && pnpm exec do-cli").
+			ok().prints("up to date", "@acme/cli/cli").never("Packages: ")
 		w.pg("allow", "scripts:pkg:npm/native").ok()
 		w.sh("cat node_modules/native/made; do-native 'a %s' binary").ok().prints("tool/bin/env", "a binary")
 	})

@@ -149,6 +149,10 @@ func (Ecosystem) Use(dir, tree string) ecosystem.Use {
 	use := ecosystem.Use{Last: []string{dir + "/" + modules + "/.bin"}}
 	if m, err := ecosystem.ReadNote[managed](tree, managedNote); err == nil {
 		use.Env = m.env(dir)
+		if m.Flavour == "pnpm" {
+			// The lockfile was judged when the tree was made. pnpm keeps no cache here, so it would ask for every date again.
+			use.Env = append(use.Env, "pnpm_config_trust_lockfile=true")
+		}
 		// The note decides, since an installation can make any folder, but cannot change that.
 		if m.Pnpm != "" {
 			use.First = []string{path.Join(dir, pinnedCommands)}
