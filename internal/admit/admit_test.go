@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/provgate/provgate/internal/admit"
+	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/testregistry"
 	"github.com/provgate/provgate/internal/testuser"
@@ -66,5 +67,22 @@ func TestProposalIsSignedOnlyIfItsDatesAndFactsHold(t *testing.T) {
 				t.Errorf("want nothing signed, got %v", lookup)
 			}
 		})
+	}
+}
+
+func TestFoldersLastApprovalCoversNothingOnceItIsRevoked(t *testing.T) {
+	u := testuser.New(t)
+	left := u.Publish("left")
+	right := u.Publish("right")
+	s, approval := u.Approve(left, right)
+	u.Lock(left)
+	_, _, err := admit.Lookup(t.Context(), s, u.Lockfile(s))
+	testuser.Check(t, err)
+
+	u.Revoke(s, string(approval.Manifest.Digest()))
+	u.Lock(right)
+	_, _, err = admit.Lookup(t.Context(), s, u.Lockfile(s))
+	if !errors.Is(admit.ReasonUncovered(err), approve.ErrUncovered) {
+		t.Errorf("want it uncovered, got %v", err)
 	}
 }

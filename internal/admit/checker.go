@@ -3,12 +3,14 @@ package admit
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/provgate/provgate/internal/approve"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/session"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -69,6 +71,9 @@ func newChecker(s *session.Session, lock ecosystem.Lockfile, kind approve.Option
 		if o.Config, err = s.Sources.ForApproval(lock.Ecosystem, lock.Dir); err != nil {
 			return nil, err
 		}
+	}
+	if !s.Offline && strings.HasPrefix(o.Config.User[ecosystem.EveryName], "https:") {
+		upstream.LoadRoots()
 	}
 	o.Feed = session.Feed(s)
 	if o.OnlyReuses {

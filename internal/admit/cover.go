@@ -18,11 +18,12 @@ var errUnpinned = fmt.Errorf("%w the versions that it leaves open", approve.ErrU
 // Covered returns the manifest of a lockfile that has no approval of its own, if all its packages stand in other approvals.
 // It signs nothing and asks nothing. The error says why the lockfile is not covered. The lockfile belongs in dir.
 func Covered(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir string) (*manifest.Verified, error) {
-	return cover(ctx, s, lock, dir, approve.Options{})
+	return cover(ctx, s, &reading{lock: lock}, dir, approve.Options{})
 }
 
-func cover(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir string, kind approve.Options) (*manifest.Verified, error) {
-	request, err := lock.Request()
+func cover(ctx context.Context, s *session.Session, read *reading, dir string, kind approve.Options) (*manifest.Verified, error) {
+	lock := read.lock
+	request, err := read.peek()
 	if err != nil {
 		return nil, err
 	}
@@ -34,11 +35,7 @@ func cover(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir
 	kind.FilesDir = lock.Dir
 	kind.OnlyReuses = true
 	err = checkLocally(s, place, kind, func(checker *approve.Checker) error {
-		candidate, err := admission{session: s}.examine(ctx, checker, request)
-		if err != nil {
-			return err
-		}
-		return approve.KeepCover(checker, candidate.manifest)
+		return coverWith(ctx, s, read, checker)
 	})
 	if err != nil {
 		return nil, err
@@ -50,6 +47,26 @@ func cover(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, dir
 	return verified, err
 }
 
+// coverWith leaves the request to the approval that follows, if it is plain that there is no cover.
+func coverWith(ctx context.Context, s *session.Session, read *reading, checker *approve.Checker) error {
+	request, err := read.peek()
+	if err != nil {
+		return err
+	}
+	read.tried = checker
+	if err := approve.TryCover(ctx, checker, request); err != nil {
+		return err
+	}
+	if request, err = read.take(); err != nil {
+		return err
+	}
+	candidate, err := admission{session: s}.examine(ctx, checker, request)
+	if err != nil {
+		return err
+	}
+	return approve.KeepCover(checker, candidate.manifest)
+}
+
 // Coverable reports whether a lockfile that a lookup has failed for may rest on other approvals.
 func Coverable(s *session.Session, lock ecosystem.Lockfile, lookup error) bool {
 	pinsAll := lock.IsLockfile() && !lock.Declared && !lock.Ecosystem.Traits().Recorded
@@ -59,15 +76,24 @@ func Coverable(s *session.Session, lock ecosystem.Lockfile, lookup error) bool {
 // Lookup is the session's, and covers a lockfile if that takes none of the project's code.
 // If it cannot, the error matches the lookup's, and is worded as the reason.
 func Lookup(ctx context.Context, s *session.Session, lock ecosystem.Lockfile) (key string, verified *manifest.Verified, err error) {
-	return lookUp(ctx, s, lock, approve.Options{RunsNoProjectCode: true})
+	return lookUp(ctx, s, &reading{lock: lock}, approve.Options{RunsNoProjectCode: true})
 }
 
-func lookUp(ctx context.Context, s *session.Session, lock ecosystem.Lockfile, kind approve.Options) (string, *manifest.Verified, error) {
-	key, verified, err := s.Lookup(lock)
+func lookUp(ctx context.Context, s *session.Session, read *reading, kind approve.Options) (string, *manifest.Verified, error) {
+	lock := read.lock
+	key, verified, err := session.LookupWith(s, lock, func() (*ecosystem.Request, error) {
+		// Parsing takes one processor. A team's repository is left alone, since reading it may take a connection.
+		if s.Repo != nil && !s.Repo.Team() && lock.IsLockfile() {
+			folder := approve.Options{Repo: s.Repo, Policy: s.Policy, Ecosystem: lock.Ecosystem, Dir: lock.Dir, HistoryDir: s.Dirs.History()}
+			wait := approve.ReadAhead(folder)
+			defer wait()
+		}
+		return read.peek()
+	})
 	if !Coverable(s, lock, err) {
 		return key, verified, err
 	}
-	verified, reason := cover(ctx, s, lock, lock.Dir, kind)
+	verified, reason := cover(ctx, s, read, lock.Dir, kind)
 	if reason != nil {
 		return key, nil, &Uncovered{Reason: reason, lookup: err}
 	}

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -18,6 +19,9 @@ type Lockfile struct {
 	Notes []string
 	// Label is what a proposal calls the project. It counts if no file names that, so that its earlier approvals are found.
 	Label string
+
+	// read is set if it has been looked up.
+	read *reading
 }
 
 func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error) {
@@ -41,7 +45,8 @@ func (l Lockfile) establish(ctx context.Context, a admission) (*Candidate, error
 
 // pinned returns the request, with the versions chosen that its files leave open. It gives l a checker if it has none.
 func (l *Lockfile) pinned(ctx context.Context, a admission) (*ecosystem.Request, error) {
-	request, err := l.Request()
+	read := cmp.Or(l.read, &reading{lock: l.Lockfile})
+	request, err := read.take()
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +57,7 @@ func (l *Lockfile) pinned(ctx context.Context, a admission) (*ecosystem.Request,
 		if l.Checker, err = a.checker(l.Lockfile, l.Dir); err != nil {
 			return nil, err
 		}
+		approve.ShareHoldings(read.tried, l.Checker)
 	}
 	l.Checker.Contacts().Consent = a.consent
 	if request.Locking != nil {

@@ -74,7 +74,8 @@ func Project(ctx context.Context, s *session.Session, lockfiles []ecosystem.Lock
 func (r *round) consider(ctx context.Context, slot int) error {
 	s := r.session
 	lock := r.slots[slot].Lockfile
-	key, verified, err := r.lookup(ctx, lock)
+	read := &reading{lock: lock}
+	key, verified, err := r.lookup(ctx, read)
 	r.slots[slot].Manifest = verified
 	afresh := err == nil && (r.Afresh && (lock.Declared || lock.Standalone) || r.Own && trust.IsCovered(s.Repo, key))
 	afresh = afresh || (r.Afresh && lacksRebuilds(s, key, err))
@@ -96,7 +97,7 @@ func (r *round) consider(ctx context.Context, slot int) error {
 	}
 	candidate := r.builtFor(key)
 	if candidate == nil {
-		if candidate, err = Build(ctx, s, Lockfile{Lockfile: lock}, r.Consent); err != nil {
+		if candidate, err = Build(ctx, s, Lockfile{Lockfile: lock, read: read}, r.Consent); err != nil {
 			return err
 		}
 	}
@@ -105,11 +106,11 @@ func (r *round) consider(ctx context.Context, slot int) error {
 }
 
 // lookup covers only what the command may use, since that fetches its packages.
-func (r *round) lookup(ctx context.Context, lock ecosystem.Lockfile) (string, *manifest.Verified, error) {
-	if r.Own || lock.Need == ecosystem.Unneeded {
-		return r.session.Lookup(lock)
+func (r *round) lookup(ctx context.Context, read *reading) (string, *manifest.Verified, error) {
+	if r.Own || read.lock.Need == ecosystem.Unneeded {
+		return session.LookupWith(r.session, read.lock, read.peek)
 	}
-	return lookUp(ctx, r.session, lock, approve.Options{})
+	return lookUp(ctx, r.session, read, approve.Options{})
 }
 
 // keepsEarlier lets a run go on with the approval that a lockfile had when less of its project was read.

@@ -195,7 +195,7 @@ func (c *Checker) NoteApproved(key string) error {
 	if IsNamed(key) || IsReleaseKey(key) {
 		return nil
 	}
-	return durable.WriteFile(c.history.lastKeyPath(c.Dir, key), []byte(key), 0o600)
+	return durable.WriteFile(lastKeyPath(c.HistoryDir, c.Dir, ecosystemOf(key)), []byte(key), 0o600)
 }
 
 // ScriptsIn returns the install scripts that an artifact really has.

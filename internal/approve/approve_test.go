@@ -2,6 +2,7 @@ package approve_test
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 	"time"
 
@@ -84,5 +85,40 @@ func TestPrivateNameIsNotSentToThePublicRegistry(t *testing.T) {
 	testuser.Refused(t, err, "owns that name")
 	if asked := u.Registry.Requests(); len(asked) > 0 {
 		t.Errorf("the public registry was asked for %q", asked)
+	}
+}
+
+func TestClosestApprovalIsComparedWithThoughAnotherIsNewer(t *testing.T) {
+	u := testuser.New(t)
+	left := u.Publish("left")
+	right := u.Publish("right")
+	u.Approve(left, right)
+	u.Approve(left, u.Publish("other"))
+	u.Lock(left, right, u.Publish("new"))
+	_, change, err := review(t, u)
+	testuser.Check(t, err)
+	if got := fmt.Sprint(change.Added, change.Removed); got != "[new@1.0.0] []" {
+		t.Errorf("added and removed are %s", got)
+	}
+}
+
+func TestTryingACoverWritesNoFactIntoTheRequest(t *testing.T) {
+	u := testuser.New(t)
+	left := u.Publish("left")
+	s, _ := u.Approve(left)
+	u.Lock(left, u.Publish("new"))
+	lock := u.Lockfile(s)
+	checker := testuser.Must(approve.New(approve.Options{
+		Repo: s.Repo, Policy: s.Policy, Store: s.Store, Ecosystem: lock.Ecosystem, Dir: lock.Dir, FilesDir: lock.Dir,
+		Config: testuser.Must(s.Sources.Config(lock.Ecosystem, lock.Dir)), CacheDir: t.TempDir(), OnlyReuses: true,
+	}))
+	request := testuser.Must(lock.Request())
+	if err := approve.TryCover(t.Context(), checker, request); fmt.Sprint(err) != "no approval holds new@1.0.0" {
+		t.Fatalf("the cover answers: %v", err)
+	}
+	for i, read := range testuser.Must(lock.Request()).Pins {
+		if !reflect.DeepEqual(request.Pins[i], read) {
+			t.Errorf("a pin has become %#v", request.Pins[i].Package)
+		}
 	}
 }

@@ -3,7 +3,6 @@ package approve
 import (
 	"cmp"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -52,6 +51,7 @@ func (b byRelease) distance(pins []*ecosystem.Pin) (differing int, related bool)
 func (b *basis) baseline(request *ecosystem.Request) (*manifest.Manifest, error) {
 	closest := &manifest.Manifest{}
 	least := 0
+	leastPossible := b.history.countNew(request.Pins)
 	own, namesakes := b.history.approvalsOf(b.Dir, request)
 	for _, key := range slices.Concat(own, namesakes) {
 		candidate, err := b.Repo.Approved(key)
@@ -67,11 +67,25 @@ func (b *basis) baseline(request *ecosystem.Request) (*manifest.Manifest, error)
 			closest = candidate
 			least = differing
 		}
-		if closest.Key != "" && least == 0 {
+		if closest.Key != "" && least <= leastPossible {
 			break
 		}
 	}
 	return closest, nil
+}
+
+// countNew returns how many of the pins' releases no approval has had. Every baseline differs by that many or more.
+func (h *history) countNew(pins []*ecosystem.Pin) int {
+	releases := map[string]bool{}
+	for _, pin := range pins {
+		if !pin.Metadata {
+			releases[pin.Release()] = true
+		}
+	}
+	for _, past := range h.Packages {
+		delete(releases, past.Release())
+	}
+	return len(releases)
 }
 
 // approvalsOf returns the keys of the manifests that are surely a request's project's, and of those that only have its name.
@@ -82,8 +96,8 @@ func (h *history) approvalsOf(lockDir string, request *ecosystem.Request) (own, 
 	if IsNamed(request.Key) || IsReleaseKey(request.Key) {
 		return own, nil
 	}
-	if last, err := os.ReadFile(h.lastKeyPath(lockDir, request.Key)); err == nil && h.Manifests[string(last)].Digest != "" {
-		own = append(own, string(last))
+	if last := lastKey(h.dir, lockDir, ecosystemOf(request.Key)); h.Manifests[last].Digest != "" {
+		own = append(own, last)
 	}
 	for key, m := range h.Manifests {
 		if m.Name == request.Name && ecosystemOf(key) == ecosystemOf(request.Key) && !slices.Contains(own, key) {

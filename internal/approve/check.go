@@ -16,6 +16,7 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/upstream"
+	"github.com/provgate/provgate/manifest"
 )
 
 // An inspector finds out the facts about pins from their sources, and holds them against the policy and the history.
@@ -47,12 +48,13 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 	if i.OnlyReuses {
 		return i.reuseAll(ctx, pins)
 	}
+	defer i.useTheWait(ctx, pins)()
 	var mu sync.Mutex
 	var refusals problem.List
 	done := 0
 	workers, workCtx := errgroup.WithContext(ctx)
 	workers.SetLimit(upstream.Parallel)
-	for _, group := range groups {
+	for _, group := range i.newFirst(groups) {
 		workers.Go(func() error {
 			problems := i.checkGroup(workCtx, group)
 			for _, err := range problems {
@@ -76,6 +78,38 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 	})
 	// A refusal of a whole source reads the same for each of its packages.
 	return slices.CompactFunc(refusals, func(a, b error) bool { return a.Error() == b.Error() }).Err()
+}
+
+// newFirst puts the groups that a source must be asked about before those that only need the processor.
+func (i *inspector) newFirst(groups [][]*ecosystem.Pin) (ordered [][]*ecosystem.Pin) {
+	var known [][]*ecosystem.Pin
+	for _, group := range groups {
+		if slices.ContainsFunc(group, func(pin *ecosystem.Pin) bool { return i.history.Packages[pin.PURL].PURL == "" }) {
+			ordered = append(ordered, group)
+		} else {
+			known = append(known, group)
+		}
+	}
+	return append(ordered, known...)
+}
+
+// useTheWait does, while sources are being asked about the new pins, what would else follow: it saves the history, and
+// opens the packages that the store has from earlier approvals. It returns a function to call when the wait is over.
+func (i *inspector) useTheWait(ctx context.Context, pins []*ecosystem.Pin) (end func()) {
+	var known []manifest.Package
+	for _, pin := range pins {
+		if past, approved := i.history.Packages[pin.PURL]; approved && !pin.Foreign {
+			known = append(known, past.Package)
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var chores sync.WaitGroup
+	chores.Go(func() { _ = i.history.save() }) // Check saves it again, and reports a failure
+	chores.Go(func() { i.fetcher.OpenAhead(ctx, known) })
+	return func() {
+		cancel()
+		chores.Wait()
+	}
 }
 
 func (i *inspector) checkGroup(ctx context.Context, group []*ecosystem.Pin) (problems []error) {

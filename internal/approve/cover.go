@@ -24,9 +24,41 @@ func uncovered(names []string) error {
 	return fmt.Errorf("%w %s", ErrUncovered, text.Few(ecosystem.Union(names), 5))
 }
 
-// reuseAll takes the place of checkAll in a checker that only reuses. It gives each pin the facts that were approved for it,
-// and asks no source about any.
+// TryCover returns the error with which a checker that only reuses would turn a request's pins down. Unlike Check, it writes
+// nothing into them, so an approval can still establish their facts for itself.
+func TryCover(ctx context.Context, c *Checker, request *ecosystem.Request) error {
+	trial := *request
+	trial.Pins = nil
+	for _, pin := range request.Pins {
+		trial.Pins = append(trial.Pins, new(*pin))
+	}
+	if err := c.owners.checkSources(&trial); err != nil {
+		return err
+	}
+	c.Holdings.setProject(request.Name)
+	return c.inspector.reuse(ctx, trial.Pins)
+}
+
+// ShareHoldings spares a checker from reading the approvals that an earlier one, if any, has read for the same lockfile.
+func ShareHoldings(earlier, c *Checker) {
+	if earlier != nil && earlier.Repo == c.Repo {
+		c.Holdings = earlier.Holdings
+	}
+}
+
+// reuseAll takes the place of checkAll in a checker that only reuses.
 func (i *inspector) reuseAll(ctx context.Context, pins []*ecosystem.Pin) error {
+	if err := i.reuse(ctx, pins); err != nil {
+		return err
+	}
+	if i.Offline {
+		return nil // the plan may need none of what the store lacks
+	}
+	return unpackAll(ctx, pins)
+}
+
+// reuse gives each pin the facts that were approved for it, and asks no source about any.
+func (i *inspector) reuse(ctx context.Context, pins []*ecosystem.Pin) error {
 	var lacking []string
 	var refusals problem.List
 	defer i.Holdings.save()
@@ -56,10 +88,7 @@ func (i *inspector) reuseAll(ctx context.Context, pins []*ecosystem.Pin) error {
 	if len(lacking) > 0 {
 		return uncovered(lacking)
 	}
-	if i.Offline {
-		return nil // the plan may need none of what the store lacks
-	}
-	return unpackAll(ctx, pins)
+	return nil
 }
 
 // isAliasOf reports whether an address is an approved one of a package, or the same on another host.

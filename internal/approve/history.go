@@ -121,8 +121,9 @@ func (h *history) save() error {
 	if err != nil {
 		return err
 	}
-	h.dirty = false
-	return durable.WriteFile(h.path(), raw, 0o600)
+	err = durable.WriteFile(h.path(), raw, 0o600)
+	h.dirty = err != nil
+	return err
 }
 
 // versions returns the approved registry releases of a name.
@@ -144,7 +145,13 @@ func ecosystemOf(key string) string {
 	return name
 }
 
-// lastKeyPath notes the last approval in a folder, for the ecosystem of key.
-func (h *history) lastKeyPath(lockDir, key string) string {
-	return filepath.Join(h.dir, "last", ecosystemOf(key)+"-"+statedir.Name(lockDir))
+// lastKeyPath notes the last approval in a folder, among those whose keys have that ecosystem.
+func lastKeyPath(historyDir, lockDir, ecosystem string) string {
+	return filepath.Join(historyDir, "last", ecosystem+"-"+statedir.Name(lockDir))
+}
+
+// lastKey returns what is noted there, or "".
+func lastKey(historyDir, lockDir, ecosystem string) string {
+	key, _ := os.ReadFile(lastKeyPath(historyDir, lockDir, ecosystem)) // it is only a hint
+	return string(key)
 }

@@ -52,6 +52,9 @@ type Holdings struct {
 	unreached error
 	// used are the holders in which something has been found.
 	used []*holder
+	// last is the folder's last approval, if that is a holder. It is read once, before any search.
+	last      *holder
+	triedLast bool
 }
 
 func (h *Holdings) setProject(name string) {
@@ -148,6 +151,12 @@ func (h *Holdings) find(name string, fits func(holding) bool) (holding, *holder,
 			return used.byName[name][at], used, nil
 		}
 	}
+	if last := h.readLast(); last != nil {
+		if at := slices.IndexFunc(last.byName[name], fits); at >= 0 {
+			h.used = append(h.used, last)
+			return last.byName[name][at], last, nil
+		}
+	}
 	key, err := h.search(name, fits)
 	if err != nil || key == "" {
 		return holding{}, nil, err
@@ -163,6 +172,27 @@ func (h *Holdings) find(name string, fits func(holding) bool) (holding, *holder,
 		}
 	}
 	return holding{}, nil, errStaleIndex
+}
+
+// readLast returns the likeliest holder of all, which a changed lockfile's approval must read anyway.
+func (h *Holdings) readLast() *holder {
+	if h.triedLast {
+		return h.last
+	}
+	h.triedLast = true
+	if key := lastKey(h.HistoryDir, h.Dir, h.Ecosystem.Name()); key != "" {
+		if found, err := h.read(key); err == nil { // a search meets the same error, if that matters
+			h.last = found
+		}
+	}
+	return h.last
+}
+
+// ReadAhead starts to read a folder's last approval, since its lockfile has changed. Only the repository's memory keeps the result.
+func ReadAhead(o Options) (wait func()) {
+	var reading sync.WaitGroup
+	reading.Go(func() { (&Holdings{Options: o}).readLast() })
+	return reading.Wait
 }
 
 var errStaleIndex = errors.New("the index of approved packages is out of date")

@@ -15,14 +15,13 @@ import (
 // twins finds the approved names that a new one could be mistaken for.
 type twins struct {
 	*basis
-	known map[string]string
 	// inherited has the releases that only other packages ask for. A slip of the user's cannot have brought those in.
 	inherited map[string]bool
 }
 
 // twinsIn suspects every package if it is not told who needs what.
 func (c *Checker) twinsIn(needs map[string][]string) twins {
-	t := twins{basis: c.basis, known: c.history.approvedNames(c.Ecosystem.Name()), inherited: map[string]bool{}}
+	t := twins{basis: c.basis, inherited: map[string]bool{}}
 	for _, needed := range needs {
 		for _, release := range needed {
 			t.inherited[release] = true
@@ -46,7 +45,7 @@ func (t twins) of(pin *ecosystem.Pin) string {
 	if !isNew || !isYoung || pin.Inherited || t.inherited[pin.Release()] {
 		return ""
 	}
-	return lookalike(pin.Name, t.known)
+	return lookalike(pin.Name, t.history.approvedNames(t.Ecosystem.Name()))
 }
 
 // approvedNames indexes each approved name under itself and under every way of

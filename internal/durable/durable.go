@@ -30,6 +30,7 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 // Remember writes a shortcut. Its reader must treat a torn or missing one as absent, so it is not synced and cannot fail.
 func Remember(path string, data []byte) {
 	if os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+		_ = os.Remove(path) // ext4 writes out at once a file that was cut short and written again
 		_ = os.WriteFile(path, data, 0o600)
 	}
 }

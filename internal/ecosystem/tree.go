@@ -2,7 +2,6 @@ package ecosystem
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -123,10 +122,5 @@ const maxDescription = 64 << 20
 
 // ReadUnitFile reads a file in which a package describes itself.
 func ReadUnitFile(files *treestore.Unit, name string) ([]byte, error) {
-	f, err := files.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxDescription))
+	return files.ReadFile(name, maxDescription)
 }

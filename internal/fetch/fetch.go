@@ -119,7 +119,7 @@ func (f *Fetcher) readFile(name string, consume func(io.Reader) error) error {
 
 // Unpack fetches a pinned artifact if need be, and returns its files and its install scripts.
 func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*treestore.Unit, []string, error) {
-	unit, err := f.UnpackWith(ctx, pkg, f.Ecosystem.Name()+unpackRules, func(packed *io.SectionReader, add archive.AddFile) error {
+	unit, err := f.UnpackWith(ctx, pkg, f.rules(), func(packed *io.SectionReader, add archive.AddFile) error {
 		return f.Ecosystem.Unpack(pkg, packed, archive.NewBudget(f.Limits, packed.Size()), add)
 	})
 	if err != nil {
@@ -128,6 +128,20 @@ func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*treestore.
 	scripts, err := f.Ecosystem.Inspect(pkg, unit)
 	return unit, scripts, About(pkg, err)
 }
+
+// OpenAhead makes a later Unpack quicker, if the store keeps its units. It fetches and unpacks nothing.
+func (f *Fetcher) OpenAhead(ctx context.Context, packages []manifest.Package) {
+	for _, pkg := range packages {
+		if !f.Store.Units.Keep || ctx.Err() != nil {
+			return
+		}
+		if unit, err := f.Store.Units.Find(pkg.Digest, f.rules()); err == nil {
+			_, _ = f.Ecosystem.Inspect(pkg, unit) // only so that the unit has read its description
+		}
+	}
+}
+
+func (f *Fetcher) rules() string { return f.Ecosystem.Name() + unpackRules }
 
 // UnpackWith is Unpack under the caller's own rules.
 func (f *Fetcher) UnpackWith(

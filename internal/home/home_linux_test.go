@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,7 +27,7 @@ type owner struct {
 	*trust.Repository
 	request Request
 	answer  error
-	asked   int
+	asked   atomic.Int64
 }
 
 func newOwner(t *testing.T, holdsData bool) *owner {
@@ -36,7 +37,7 @@ func newOwner(t *testing.T, holdsData bool) *owner {
 }
 
 func (o *owner) Manifest(key string) (*manifest.Verified, error) {
-	o.asked++
+	o.asked.Add(1)
 	if o.answer != nil {
 		return nil, o.answer
 	}
@@ -161,10 +162,10 @@ func TestVerdictLastsUntilSomethingChanges(t *testing.T) {
 	o.request.TrustVersion = "1"
 	wantAsked := func(when string, want int, manifests ...*manifest.Verified) {
 		t.Helper()
-		o.asked = 0
+		o.asked.Store(0)
 		o.run(manifests...)
-		if o.asked != want {
-			t.Errorf("%s: %d manifests were verified, want %d", when, o.asked, want)
+		if int(o.asked.Load()) != want {
+			t.Errorf("%s: %d manifests were verified, want %d", when, o.asked.Load(), want)
 		}
 	}
 	old := o.approve("old", time.Minute, "left")

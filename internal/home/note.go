@@ -7,10 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/filetree"
@@ -28,7 +31,7 @@ const (
 // ErrUnchecked means that a manifest that the home has used could not be checked. The home is left as it was.
 var ErrUnchecked = errors.New("cannot check the packages that the private home may hold")
 
-// Trust is what a home asks of the trust repository.
+// Trust is what a home asks of the trust repository. Calls may overlap.
 type Trust interface {
 	// Manifest returns the accepted manifest with that key, or nil if none is published.
 	Manifest(key string) (*manifest.Verified, error)
@@ -96,10 +99,14 @@ func (n *note) save(owner string) error {
 	return durable.WriteFile(filepath.Join(owner, noteFile), raw, 0o600)
 }
 
+func (n *note) lacks(m *manifest.Verified) bool {
+	return !slices.ContainsFunc(n.Used, func(u used) bool { return u.Digest == m.Digest() })
+}
+
 // add notes manifests, and saves the note if it has changed.
 func (n *note) add(owner, lookups string, manifests []*manifest.Verified) error {
 	for _, m := range manifests {
-		if slices.ContainsFunc(n.Used, func(u used) bool { return u.Digest == m.Digest() }) {
+		if !n.lacks(m) {
 			continue
 		}
 		list, err := listPackages(lookups, m)
@@ -132,8 +139,9 @@ func (n *note) objection(r Request, now time.Time) (string, error) {
 		return "", fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
 	until := now.Add(verdictLasts)
-	for _, u := range n.Used {
-		current, err := trust.Manifest(u.Key)
+	found := lookUp(trust, n.Used)
+	for i, u := range n.Used {
+		current, err := found[i]()
 		if err != nil && !errors.Is(err, manifest.ErrRefused) {
 			return "", fmt.Errorf("%w: %w", ErrUnchecked, err)
 		}
@@ -145,8 +153,27 @@ func (n *note) objection(r Request, now time.Time) (string, error) {
 		}
 	}
 	n.Verdict = verdict{TrustVersion: r.TrustVersion, Until: until}
-	_ = n.save(r.Dir) // without it, the next run checks again
+	// Noting another manifest would void it at once.
+	if !slices.ContainsFunc(r.Manifests, n.lacks) {
+		_ = n.save(r.Dir) // without it, the next run checks again
+	}
 	return "", nil
+}
+
+// lookUp asks for all the manifests side by side, since each approval adds one. Each function returns one answer.
+func lookUp(trust Trust, manifests []used) (answers []func() (*manifest.Verified, error)) {
+	var lookups errgroup.Group
+	lookups.SetLimit(runtime.NumCPU())
+	for _, u := range manifests {
+		answer := sync.OnceValues(func() (*manifest.Verified, error) { return trust.Manifest(u.Key) })
+		answers = append(answers, answer)
+		lookups.Go(func() error {
+			_, err := answer()
+			return err
+		})
+	}
+	_ = lookups.Wait() // each answer has its own error
+	return answers
 }
 
 // usedOnly reports whether the home has used no manifests but these.

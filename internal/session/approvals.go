@@ -10,6 +10,7 @@ import (
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/ecosystem/all"
+	"github.com/provgate/provgate/internal/heap/huge"
 	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/trust"
@@ -88,6 +89,14 @@ func (s *Session) Unapproved(lookup error) bool {
 
 // Lookup returns the key of a lockfile, and its manifest if that is approved and acceptable.
 func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifest.Verified, err error) {
+	return LookupWith(s, lock, lock.Request)
+}
+
+// largeLockfile is the size from which a run that must parse one goes on to fill tens of megabytes.
+const largeLockfile = 64 << 10
+
+// LookupWith is [Session.Lookup] for a caller that may need the request too. read returns that, and is called only if need be.
+func LookupWith(s *Session, lock ecosystem.Lockfile, read func() (*ecosystem.Request, error)) (string, *manifest.Verified, error) {
 	shortcut := filepath.Join(s.Dirs.Lookups(), lock.Fingerprint())
 	if s.Repo != nil {
 		// Hashing a lockfile takes a small part of the time that parsing it does.
@@ -97,7 +106,10 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 			}
 		}
 	}
-	request, err := lock.Request()
+	if s.Hurried && len(lock.Data) > largeLockfile {
+		huge.Reserve()
+	}
+	request, err := read()
 	if err != nil {
 		return "", nil, err
 	}
@@ -110,7 +122,7 @@ func (s *Session) Lookup(lock ecosystem.Lockfile) (key string, verified *manifes
 	}
 	// Also for one that is not approved yet, which spares parsing it again once it is.
 	durable.Remember(shortcut, []byte(request.Key))
-	verified, err = find(request.Key)
+	verified, err := find(request.Key)
 	return request.Key, verified, err
 }
 

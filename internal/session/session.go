@@ -104,7 +104,9 @@ func Bare(o Options) (s *Session, err error) {
 	ecosystem.KeepOutOf(s.Project.Holds)
 	s.Keys = keyring.NewRing(s.Dirs.Keys(), o.KeyFiles)
 	s.Trust = trust.Options{Offline: o.Offline, Hurried: o.Hurried && !o.Rehash, Notice: o.UI.Notice, Keys: s.Keys.Signers}
-	s.Store, err = treestore.Open(s.Dirs.Store())
+	if s.Store, err = treestore.Open(s.Dirs.Store()); err == nil {
+		s.Store.Units.Keep = s.Trust.Hurried
+	}
 	// The policy is empty until the trust repository has been read, which not every command does.
 	s.Sources = &fetch.Sources{Store: s.Store, Policy: &policy.Policy{}, Offline: o.Offline, Notice: o.UI.Notice}
 	return s, err

@@ -173,7 +173,12 @@ func (d *Draft) sorted() ([]*node, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	checked := "" // neighbours have one parent
 	for _, child := range d.nodes {
+		if parentOf(child.path) == checked {
+			continue
+		}
+		checked = parentOf(child.path)
 		for dir := parentOf(child.path); dir != ""; dir = parentOf(dir) {
 			parent, exists := d.at[dir]
 			if exists && parent.kind != kindDir {

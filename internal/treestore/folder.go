@@ -6,6 +6,7 @@ import (
 	"hash"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -113,7 +114,9 @@ func openFile(name string) (*os.File, error) {
 }
 
 // readFile is os.ReadFile for a file of the store, whose size never changes.
-func readFile(name string) ([]byte, error) {
+func readFile(name string) ([]byte, error) { return readUpTo(name, math.MaxInt64) }
+
+func readUpTo(name string, limit int64) ([]byte, error) {
 	f, err := openFile(name)
 	if err != nil {
 		return nil, err
@@ -123,7 +126,7 @@ func readFile(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	content := make([]byte, info.Size())
+	content := make([]byte, min(info.Size(), limit))
 	_, err = io.ReadFull(f, content)
 	return content, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -48,13 +49,15 @@ func sumOf(data []byte) string { return manifest.Sum(data).Hex() }
 
 func byPath(a, b entry) int { return strings.Compare(a.path, b.path) }
 
-func encodeIndex(entries []entry) []byte {
+func encodeIndex(entries []entry) []byte { return encodeEach(slices.Values(entries)) }
+
+func encodeEach(entries iter.Seq[entry]) []byte {
 	size := len(indexHeader)
-	for _, e := range entries {
+	for e := range entries {
 		size += len("f 644  \x00") + len(e.sum) + len(e.path)
 	}
 	index := append(make([]byte, 0, size), indexHeader...)
-	for _, e := range entries {
+	for e := range entries {
 		index = append(append(index, e.kind...), ' ')
 		index = append(strconv.AppendUint(index, uint64(e.mode), 8), ' ')
 		index = append(append(index, e.sum...), ' ')

@@ -47,10 +47,12 @@ func (s *Snapshot) Lend() error {
 	return err
 }
 
-// A revision is what turns one tree into another. Both lists are sorted.
+// A revision is what turns one tree into another. The lists are sorted.
 type revision struct {
 	gone  []entry
 	added []*node
+	// touched are the written files that stay. Each must be newer than the folders.
+	touched []string
 }
 
 func reviseTo(nodes []*node, old []entry) (r revision) {
@@ -59,11 +61,13 @@ func reviseTo(nodes []*node, old []entry) (r revision) {
 			r.gone = append(r.gone, old[0])
 			old = old[1:]
 		}
-		// A written file must be newer than the folders, so it is always written again.
-		if len(old) > 0 && old[0] == n.entry && !n.isWritten() {
-			old = old[1:]
-		} else {
+		if len(old) == 0 || old[0] != n.entry {
 			r.added = append(r.added, n)
+			continue
+		}
+		old = old[1:]
+		if n.isWritten() {
+			r.touched = append(r.touched, n.path)
 		}
 	}
 	r.gone = append(r.gone, old...)
@@ -144,5 +148,13 @@ func (r revision) apply(root string) error {
 			return f.failed("remove", e.path, err)
 		}
 	}
-	return f.fill(r.added)
+	if err := f.fill(r.added); err != nil {
+		return err
+	}
+	for _, path := range r.touched {
+		if err := unix.UtimesNanoAt(f.fd, path, nil, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return f.failed("touch", path, err)
+		}
+	}
+	return nil
 }

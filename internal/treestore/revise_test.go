@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
@@ -78,17 +79,19 @@ func (s series) isWhole(t *testing.T, trees int) {
 func TestSuccessorIsMadeOfTheLastSnapshotAndMatchesItsName(t *testing.T) {
 	s := newSeries(t)
 	defer syscall.Umask(syscall.Umask(0o027))
-	var folder, record fs.FileInfo
+	var folder fs.FileInfo
+	longAgo := time.Now().Add(-time.Hour)
 	for number := range 12 {
 		snapshot := s.compose(number)
 		if number == 0 {
 			folder = must(os.Stat(snapshot.Dir() + "/same"))
-			record = must(os.Stat(snapshot.Dir() + "/record"))
-			defer must(os.Open(snapshot.Dir() + "/record")).Close() // so that its inode is not used again
 		} else if !os.SameFile(folder, must(os.Stat(snapshot.Dir()+"/same"))) || s.has(number-1) {
 			t.Fatalf("tree %d was built anew", number)
-		} else if os.SameFile(record, must(os.Stat(snapshot.Dir()+"/record"))) {
+		} else if must(os.Stat(snapshot.Dir() + "/record")).ModTime().Before(must(os.Stat(snapshot.Dir())).ModTime()) {
 			t.Fatalf("tree %d has a written file that is older than its folders", number)
+		}
+		if err := os.Chtimes(snapshot.Dir()+"/record", longAgo, longAgo); err != nil {
+			t.Fatal(err)
 		}
 		snapshot.Close()
 		s.isWhole(t, 1)

@@ -124,11 +124,13 @@ func (s *Store) compose(refPath string, pins func(manifest.Digest) bool, describ
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]entry, len(nodes))
-	for i, n := range nodes {
-		entries[i] = n.entry
-	}
-	index := encodeIndex(entries)
+	index := encodeEach(func(yield func(entry) bool) {
+		for _, n := range nodes {
+			if !yield(n.entry) {
+				return
+			}
+		}
+	})
 	r := ref{Digest: manifest.Sum(index), Mounts: draft.mounts}
 
 	return assembly{s, draft, r, index}.finish(refPath)

@@ -46,6 +46,7 @@ const (
 
 // A Store may be used by several goroutines and processes at once.
 type Store struct {
+	Units   *Units
 	dir     string
 	holders *holders
 }
@@ -55,7 +56,7 @@ func Open(dir string) (*Store, error) {
 	if err := durable.Format(dir, formatVersion); err != nil {
 		return nil, err
 	}
-	s := &Store{dir, &holders{}}
+	s := &Store{Units: &Units{dir: filepath.Join(dir, unitsDir)}, dir: dir, holders: &holders{}}
 	markers, err := os.ReadDir(s.path(unsyncedDir))
 	if errors.Is(err, fs.ErrNotExist) {
 		for _, sub := range []string{blobsDir, unitsDir, snapshotsDir, refsDir, tmpDir, unsyncedDir} {

@@ -107,3 +107,32 @@ func TestDigestCoversPathsContentsModesAndLinksAndNothingElse(t *testing.T) {
 		t.Fatalf("%+v", report)
 	}
 }
+
+func TestKeptUnitIsUnpackedAgainOnceItHasBeenCollected(t *testing.T) {
+	store, _ := approve(t)
+	store.Units.Keep = true
+	first := must(unit(store, "pinned", "file"))
+	if must(unit(store, "pinned", "file")) != first {
+		t.Error("its index was read again")
+	}
+	must(store.Collect(0))
+	if content, err := must(unit(store, "pinned", "file")).ReadFile("file", 100); string(content) != "pinned" {
+		t.Errorf("it holds %q: %v", content, err)
+	}
+}
+
+func TestUnitGivesEachReaderItsOwnBytesWithinItsLimit(t *testing.T) {
+	store, _ := approve(t)
+	files := must(unit(store, "pinned", "file"))
+	for _, want := range []string{"pin", "pinned", "pinned", "pin"} {
+		limit := map[string]int64{"pin": 3, "pinned": 100}[want]
+		content := must(files.ReadFile("file", limit))
+		if string(content) != want {
+			t.Errorf("read %q, want %q", content, want)
+		}
+		clear(content)
+	}
+	if _, err := files.ReadFile("other", 100); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a file that it lacks: %v", err)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/provgate/provgate/manifest"
 )
@@ -23,6 +24,13 @@ type Unit struct {
 	blob    manifest.Digest
 	entries []entry
 	numbers map[string]int // of the last entry with each name
+	// lastRead is usually the file in which a package describes itself, which several checks read.
+	lastRead atomic.Pointer[smallFile]
+}
+
+type smallFile struct {
+	name    string
+	content []byte
 }
 
 // An Unpacker reads an archive and calls add for each file in it.
@@ -32,9 +40,8 @@ type Unpacker func(archive *io.SectionReader, add func(name string, mode fs.File
 // Unpack returns the files of a blob, unpacking it unless that has been done
 // under the same rules, a short word. The unit is usable while the store is held.
 func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit, error) {
-	dir := s.path(unitsDir, fileName(d+"."+manifest.Digest(rules)))
-	if entries, err := readIndex(dir); err == nil {
-		return newUnit(dir, d, entries), nil
+	if unit, err := s.Units.Find(d, rules); err == nil {
+		return unit, nil
 	}
 	hold, err := s.write()
 	if err != nil {
@@ -80,18 +87,11 @@ func (s *Store) Unpack(d manifest.Digest, rules string, unpack Unpacker) (*Unit,
 	if err := folder.create(indexFile, 0o600, bytes.NewReader(encodeIndex(entries)), nil); err != nil {
 		return nil, err
 	}
+	dir := s.Units.path(d, rules)
 	if err := publish(staged, dir); err != nil {
 		return nil, err
 	}
-	return newUnit(dir, d, entries), nil
-}
-
-func newUnit(dir string, blob manifest.Digest, entries []entry) *Unit {
-	u := &Unit{dir, blob, entries, make(map[string]int, len(entries))}
-	for i, e := range entries {
-		u.numbers[e.path] = i
-	}
-	return u
+	return s.Units.opened(dir, d, entries), nil
 }
 
 // Names yields the name of each file once.
@@ -124,6 +124,23 @@ func (u *Unit) Open(name string) (fs.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
 	return openFile(u.location(number))
+}
+
+// ReadFile returns the first bytes of one file, up to limit.
+func (u *Unit) ReadFile(name string, limit int64) ([]byte, error) {
+	const small = 16 << 10
+	if last := u.lastRead.Load(); last != nil && last.name == name && int64(len(last.content)) <= limit {
+		return bytes.Clone(last.content), nil
+	}
+	number, ok := u.numbers[name]
+	if !ok {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	}
+	content, err := readUpTo(u.location(number), limit)
+	if err == nil && int64(len(content)) < min(limit, small) {
+		u.lastRead.Store(&smallFile{name, bytes.Clone(content)})
+	}
+	return content, err
 }
 
 func (u *Unit) location(number int) string { return u.dir + "/" + strconv.Itoa(number) }

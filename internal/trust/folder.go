@@ -49,6 +49,7 @@ type folder struct {
 	keys   func() ([]crypto.Signer, error)
 	// revoked is the list that was last read. Most states have that of the one before, and it can be long.
 	revoked atomic.Pointer[revocationList]
+	recent  recent
 }
 
 func openFolder(dir string, o Options) (*folder, error) {

@@ -181,10 +181,11 @@ func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verifie
 	defer paid.save()
 	read := paid.readers[approvalTarget(key)]
 	if note := paid.Approval; r.Hurried && note != nil && note.Summary.Key == key && !now.After(note.Summary.Expires) {
-		return unsigned.Remembered(note.Summary, string(note.Digest), note.Approvers, func() ([]byte, error) {
+		remembered := unsigned.Remembered(note.Summary, string(note.Digest), note.Approvers, func() ([]byte, error) {
 			encoded, _, err := splitApproval(key, read)
 			return encoded, err
-		}).(*manifest.Verified), nil
+		})
+		return r.recent.share(remembered.(*manifest.Verified)), nil
 	}
 	encoded, links, err := splitApproval(key, read)
 	if err != nil {
@@ -207,7 +208,7 @@ func verifyApproval(r *Repository, key string, now time.Time) (*manifest.Verifie
 		paid.Approval = noteOf(verified)
 		paid.unsaved = true
 	}
-	return verified, nil
+	return r.recent.share(verified), nil
 }
 
 func readApproval(r *Repository, key string) (encoded []byte, links [][]byte, err error) {

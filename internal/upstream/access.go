@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -51,6 +52,11 @@ func Origin(address string) string {
 	}
 	return u.Scheme + "://" + strings.ToLower(u.Host)
 }
+
+// LoadRoots starts to read the system's root certificates, which takes about as long as a request.
+var LoadRoots = sync.OnceFunc(func() {
+	go func() { _, _ = x509.SystemCertPool() }() // package x509 keeps the result, and any failure
+})
 
 // roots returns nil for the system's, which are then read only when a certificate is checked.
 func (a Access) roots() *x509.CertPool {

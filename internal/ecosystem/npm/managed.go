@@ -7,8 +7,10 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -235,22 +237,49 @@ func (r *managedRequest) key() string {
 	return ecosystem.Key("npm", said...)
 }
 
+// describeAll returns the description of each purl. It works side by side, since each takes the package's files.
+func (r *managedRequest) describeAll() (map[string]jsontext.Value, error) {
+	purls := slices.Sorted(maps.Keys(r.pins))
+	descriptions := make([]jsontext.Value, len(purls))
+	errs := make([]error, len(purls))
+	var workers sync.WaitGroup
+	share := len(purls)/runtime.NumCPU() + 1
+	for start := 0; start < len(purls); start += share {
+		workers.Go(func() {
+			for i := start; i < min(start+share, len(purls)); i++ {
+				if descriptions[i], errs[i] = r.describe(purls[i]); errs[i] != nil {
+					return
+				}
+			}
+		})
+	}
+	workers.Wait()
+	described := map[string]jsontext.Value{}
+	for i, purl := range purls {
+		described[purl] = descriptions[i]
+	}
+	return described, cmp.Or(errs...)
+}
+
+func (r *managedRequest) describe(purl string) (jsontext.Value, error) {
+	pin := r.pins[purl]
+	if err := r.checkPacking(pin); err != nil {
+		return nil, err
+	}
+	if pin.Foreign {
+		return ecosystem.EncodePlan(r.Limited[purl])
+	}
+	return describe(pin)
+}
+
 func (r *managedRequest) plan() ([]byte, error) {
-	result := plan{Managed: &r.managed, Described: map[string]jsontext.Value{}}
+	described, err := r.describeAll()
+	if err != nil {
+		return nil, err
+	}
+	result := plan{Managed: &r.managed, Described: described}
 	var declared strings.Builder
 	for purl, pin := range ecosystem.InOrder(r.pins) {
-		err := r.checkPacking(pin)
-		if err != nil {
-			return nil, err
-		}
-		if pin.Foreign {
-			result.Described[purl], err = ecosystem.EncodePlan(r.Limited[purl])
-		} else {
-			result.Described[purl], err = describe(pin)
-		}
-		if err != nil {
-			return nil, err
-		}
 		// Of another platform's package there is only the lockfile's word.
 		if !pin.Foreign {
 			declared.Write(result.Described[purl])
