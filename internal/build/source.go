@@ -20,6 +20,7 @@ import (
 	"github.com/provgate/provgate/internal/project"
 	"github.com/provgate/provgate/internal/session"
 	"github.com/provgate/provgate/internal/text"
+	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
 
@@ -96,7 +97,8 @@ func (source *Source) checkOut(ctx context.Context, s *session.Session, reposito
 		return err
 	}
 	defer root.Close()
-	return s.Sources.Downloads().Client.Revision(ctx, repository, revision, s.Policy.Limits.Unpacked, func(packed io.Reader) error {
+	limits := upstream.ArchiveLimits{Fetched: s.Policy.Limits.Unpacked, Entries: s.Policy.Limits.Entries, Unpacked: s.Policy.Limits.Unpacked}
+	return s.Sources.Downloads().Client.Revision(ctx, repository, revision, limits, func(packed io.Reader) error {
 		budget := archive.NewBudget(s.Policy.Limits, s.Policy.Limits.Unpacked)
 		for files := tar.NewReader(packed); ; {
 			header, err := files.Next()

@@ -74,7 +74,7 @@ func (f *Fetcher) DownloadDated(ctx context.Context, pkg manifest.Package) (mani
 			return f.readFile(name, store)
 		}
 		if FromGit(pkg) {
-			_, err := f.Client.Commit(ctx, pkg.URL, approvedSubmodules(pkg), f.Limits.Artifact, store)
+			_, err := f.Client.Commit(ctx, pkg.URL, approvedSubmodules(pkg), f.archiveLimits(), store)
 			return err
 		}
 		request := upstream.Request{URL: pkg.URL, Limit: f.Limits.Artifact, ByAddress: pkg.Source == "", Source: pkg.Source, Reply: &reply}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/provgate/provgate/internal/policy"
 	"github.com/provgate/provgate/internal/upstream"
 	"github.com/provgate/provgate/manifest"
 )
@@ -17,7 +18,7 @@ func FromGit(pkg manifest.Package) bool { return strings.HasPrefix(pkg.URL, "git
 func (f *Fetcher) CheckOut(ctx context.Context, pkg *manifest.Package, submodules upstream.Submodules) error {
 	var checkout upstream.Checkout
 	digest, err := f.store(*pkg, func(store func(io.Reader) error) (err error) {
-		checkout, err = f.Client.Commit(ctx, pkg.URL, submodules, f.Limits.Artifact, store)
+		checkout, err = f.Client.Commit(ctx, pkg.URL, submodules, f.archiveLimits(), store)
 		return err
 	})
 	if err == nil {
@@ -25,6 +26,12 @@ func (f *Fetcher) CheckOut(ctx context.Context, pkg *manifest.Package, submodule
 		pkg.Listing = checkout.String()
 	}
 	return err
+}
+
+func (f *Fetcher) archiveLimits() upstream.ArchiveLimits {
+	return upstream.ArchiveLimits{
+		Fetched: f.Limits.Artifact, Entries: f.Limits.Entries, Unpacked: f.Limits.Unpacked, Ratio: f.Limits.Ratio, RatioFloor: policy.RatioFloor,
+	}
 }
 
 // approvedSubmodules fetches again just those that the digest covers. An approval without a listing covers none.

@@ -59,15 +59,17 @@ func (c Checkout) String() string {
 // package/. It uses the user's git and its credentials. Nothing is checked out,
 // so no hook or filter of the repository runs. With no submodules, their folders stay empty.
 func (c *Client) Commit(
-	ctx context.Context, address string, submodules Submodules, limit int64, consume func(io.Reader) error,
+	ctx context.Context, address string, submodules Submodules, limits ArchiveLimits, consume func(io.Reader) error,
 ) (Checkout, error) {
 	_, commit, _ := strings.Cut(address, "#")
-	return c.archive(ctx, &checkingOut{protocols: remoteProtocols, submodules: submodules}, RepositoryOf(address), commit, limit, consume)
+	work := &checkingOut{protocols: remoteProtocols, submodules: submodules, tally: tally{limits: limits}}
+	return c.archive(ctx, work, RepositoryOf(address), commit, consume)
 }
 
 // Revision is Commit for what a user has named, which may be a folder, and a tag or a branch.
-func (c *Client) Revision(ctx context.Context, repository, revision string, limit int64, consume func(io.Reader) error) error {
-	_, err := c.archive(ctx, &checkingOut{protocols: remoteProtocols + ":file"}, Repository(repository), revision, limit, consume)
+func (c *Client) Revision(ctx context.Context, repository, revision string, limits ArchiveLimits, consume func(io.Reader) error) error {
+	work := &checkingOut{protocols: remoteProtocols + ":file", tally: tally{limits: limits}}
+	_, err := c.archive(ctx, work, Repository(repository), revision, consume)
 	return err
 }
 
@@ -76,12 +78,13 @@ type checkingOut struct {
 	dir, protocols string
 	submodules     Submodules
 	checkout       Checkout
+	tally          tally
 	// fetched has the repository of each Path that is not left out.
 	fetched map[string]*bareGit
 }
 
 func (c *Client) archive(
-	ctx context.Context, work *checkingOut, repository Repository, commit string, limit int64, consume func(io.Reader) error,
+	ctx context.Context, work *checkingOut, repository Repository, commit string, consume func(io.Reader) error,
 ) (_ Checkout, err error) {
 	// git would take these for an option or a refspec.
 	if commit == "" || strings.ContainsAny(commit[:1], "-+^") || strings.ContainsAny(commit, ":*") {
@@ -94,10 +97,14 @@ func (c *Client) archive(
 		return nil, err
 	}
 	defer os.RemoveAll(work.dir)
-	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
-	defer cancel()
+	limit := work.tally.limits.Fetched
+	ctx, stop := bounded(ctx, work.dir, limit)
+	defer stop()
 	work.fetched = map[string]*bareGit{}
 	if err := work.add(ctx, "", repository, commit); err != nil {
+		if outgrown := context.Cause(ctx); problem.Refused(outgrown) {
+			return nil, outgrown
+		}
 		return nil, err
 	}
 	reader, writer := io.Pipe()
@@ -115,6 +122,9 @@ func (c *checkingOut) add(ctx context.Context, folder string, repository Reposit
 	own, err := git.fetchCommit(ctx, repository, commit)
 	if err != nil {
 		return git.explain(err, "commit %.12s of %s", commit, shown(string(repository)))
+	}
+	if err := c.tally.fetch(sizeOf(dir)); err != nil {
+		return err
 	}
 	own.Path = folder
 	c.checkout = append(c.checkout, own)

@@ -19,23 +19,52 @@ func discard(r io.Reader) error {
 	return err
 }
 
-func TestACommitOverTheLimitIsRefused(t *testing.T) {
+var ample = ArchiveLimits{Fetched: 1 << 20, Entries: 1000, Unpacked: 1 << 30}
+
+// Its few objects make ten folders of ten files, each of 20 kB. On the branch endless, they make a billion folders.
+func TestACommitIsCountedBeforeItsArchiveIsWritten(t *testing.T) {
 	testenv.Need(t, "git")
 	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
-	commit := exec.Command("sh", "-ec", "git init -q; echo text > file; git add file; git -c user.name=t -c user.email=t@acme.test commit -qm first")
-	commit.Dir = t.TempDir()
-	if output, err := commit.CombinedOutput(); err != nil {
+	setup := exec.Command("sh", "-ec", `git init -q
+		tenfold() { for i in 0 1 2 3 4 5 6 7 8 9; do printf '%s %s\t%s\n' "$1" "$2" $i; done | git mktree; }
+		branch() { git branch "$1" "$(git -c user.name=t -c user.email=t@acme.test commit-tree -m first "$2")"; }
+		branch files "$(tenfold '040000 tree' "$(tenfold '100644 blob' "$(head -c 20000 /dev/zero | git hash-object -w --stdin)")")"
+		tree=$(git mktree </dev/null)
+		for level in 1 2 3 4 5 6 7 8 9; do tree=$(tenfold '040000 tree' "$tree"); done
+		branch endless "$tree"`)
+	setup.Dir = t.TempDir()
+	if output, err := setup.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	err := New(Access{}, true).Revision(t.Context(), commit.Dir, "HEAD", 100, discard)
-	if !problem.Refused(err) || !strings.Contains(err.Error(), "limit of 100 bytes") {
-		t.Fatal(err)
+	const much = 1 << 30
+	for _, c := range []struct {
+		branch, refusal string
+		limits          ArchiveLimits
+		isWritten       bool
+	}{
+		{"files", "", ArchiveLimits{Fetched: much, Entries: 110, Unpacked: much, Ratio: 2, RatioFloor: much}, true},
+		{"files", "limit of 1048576 bytes", ample, true},
+		{"files", "the repository: it is over the limit of 100 bytes", ArchiveLimits{Fetched: 100, Entries: much, Unpacked: much}, false},
+		{"files", "more than 109 entries", ArchiveLimits{Fetched: much, Entries: 109, Unpacked: much}, false},
+		{"files", "more than 2000000 bytes", ArchiveLimits{Fetched: much, Entries: much, Unpacked: 2_000_000}, false},
+		{"files", "more than 2 times its size", ArchiveLimits{Fetched: much, Entries: much, Unpacked: much, Ratio: 2}, false},
+		{"endless", "more than 1000 entries", ample, false},
+	} {
+		isWritten := false
+		err := New(Access{}, true).Revision(t.Context(), setup.Dir, c.branch, c.limits, func(r io.Reader) error {
+			isWritten = true
+			return discard(r)
+		})
+		isRefused := problem.Refused(err) && strings.Contains(err.Error(), c.refusal)
+		if isWritten != c.isWritten || (c.refusal == "" && err != nil) || (c.refusal != "" && !isRefused) {
+			t.Fatalf("%s within %+v: %v; written: %t", c.branch, c.limits, err, isWritten)
+		}
 	}
 }
 
 func TestALoginInARepositorysAddressIsNeverShown(t *testing.T) {
 	for _, login := range []string{"ada:secret", "secret"} {
-		err := New(Access{}, true).Revision(t.Context(), "https://"+login+"@git.acme.test/app", "HEAD", 100, discard)
+		err := New(Access{}, true).Revision(t.Context(), "https://"+login+"@git.acme.test/app", "HEAD", ample, discard)
 		if !errors.Is(err, ErrOffline) || strings.Contains(err.Error(), "secret") {
 			t.Error(err)
 		}
@@ -43,7 +72,7 @@ func TestALoginInARepositorysAddressIsNeverShown(t *testing.T) {
 }
 
 func TestGitIsGivenNoOptionAsACommit(t *testing.T) {
-	_, err := New(Access{}, true).Commit(t.Context(), "git+https://git.acme.test/app#--list", nil, 100, discard)
+	_, err := New(Access{}, true).Commit(t.Context(), "git+https://git.acme.test/app#--list", nil, ample, discard)
 	if err == nil || !strings.Contains(err.Error(), "is no commit") {
 		t.Fatal(err)
 	}
@@ -63,7 +92,7 @@ func TestARepositoryThatHasMovedIsFollowed(t *testing.T) {
 	mux.Handle("/old/", http.RedirectHandler("/new/info/refs?service=git-upload-pack", http.StatusMovedPermanently))
 	server := httptest.NewServer(mux)
 	defer server.Close()
-	if err := New(Access{}, false).Revision(t.Context(), server.URL+"/old", "HEAD", 1<<20, discard); err != nil {
+	if err := New(Access{}, false).Revision(t.Context(), server.URL+"/old", "HEAD", ample, discard); err != nil {
 		t.Fatal(err)
 	}
 }

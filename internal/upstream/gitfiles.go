@@ -55,9 +55,9 @@ func (e *commitEntry) Sys() any           { return nil }
 func (c *Clone) Files(ctx context.Context, commit string, limits CommitLimits) (*CommitFiles, error) {
 	files := &CommitFiles{entries: map[string]*commitEntry{".": {name: ".", mode: fs.ModeDir}}, limit: limits.Read}
 	git := c.local()
-	err := git.stream(ctx, func(listing io.Reader) error { return files.list(listing, limits) }, "ls-tree", "-r", "-t", "-l", "-z", commit)
+	err := git.listTree(ctx, commit, func(listing io.Reader) error { return files.list(listing, limits) })
 	if err != nil {
-		return nil, git.explain(err, "the files of commit %.12s", commit)
+		return nil, err
 	}
 	files.reader = git.command(ctx, "cat-file", "--batch")
 	answers, outErr := files.reader.StdoutPipe()
@@ -69,23 +69,15 @@ func (c *Clone) Files(ctx context.Context, commit string, limits CommitLimits) (
 func (f *CommitFiles) list(listing io.Reader, limits CommitLimits) error {
 	modes := map[string]fs.FileMode{fileMode: 0o644, programMode: 0o755, symlinkMode: fs.ModeSymlink}
 	var total int64
-	for records := bufio.NewReaderSize(listing, 8<<10); ; {
-		record, err := records.ReadSlice(0)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		facts, name, _ := strings.Cut(string(record[:len(record)-1]), "\t")
+	return eachRecord(listing, func(record treeRecord) error {
+		name := record.name
 		parent := f.entries[path.Dir(name)]
 		if !fs.ValidPath(name) || f.entries[name] != nil || parent == nil || !parent.IsDir() {
 			return fmt.Errorf("no folder could hold its file %q", name)
 		}
-		var mode, kind string
-		entry := &commitEntry{name: path.Base(name), mode: fs.ModeDir}
-		_, _ = fmt.Sscan(facts, &mode, &kind, &entry.id, &entry.size) // a folder has no size
-		if kind == "blob" {
-			entry.mode = modes[mode]
+		entry := &commitEntry{name: path.Base(name), mode: fs.ModeDir, id: record.id, size: record.size}
+		if record.kind == "blob" {
+			entry.mode = modes[record.mode]
 		}
 		f.entries[name] = entry
 		parent.children = append(parent.children, fs.FileInfoToDirEntry(entry))
@@ -95,7 +87,8 @@ func (f *CommitFiles) list(listing io.Reader, limits CommitLimits) error {
 		if int64(len(f.entries)) > limits.Entries {
 			return fmt.Errorf("it has more than %d files, which is the limit", limits.Entries)
 		}
-	}
+		return nil
+	})
 }
 
 // Close ends the git that reads the files.

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"io"
 	"path"
 	"strings"
 
@@ -24,7 +25,7 @@ func (e *UnagreedError) Error() string {
 
 // addSubmodules fetches each by the commit that its superproject records. A branch in .gitmodules plays no part.
 func (c *checkingOut) addSubmodules(ctx context.Context, git *bareGit, super CheckedOut) error {
-	links, err := git.links(ctx, super.ID)
+	links, err := git.links(ctx, super.ID, &c.tally)
 	if err != nil || len(links) == 0 {
 		return err
 	}
@@ -64,21 +65,19 @@ func (c *checkingOut) addSubmodules(ctx context.Context, git *bareGit, super Che
 	return nil
 }
 
-// links returns the folders of a commit that stand for other commits.
-func (g *bareGit) links(ctx context.Context, commit string) (links []CheckedOut, err error) {
-	listed, err := g.command(ctx, "ls-tree", "-r", "-d", "-z", commit).Output()
-	if err != nil {
-		return nil, g.explain(err, "the folders of commit %.12s", commit)
+// links returns the folders of a commit that stand for other commits. It counts all of the commit's entries on the way.
+func (g *bareGit) links(ctx context.Context, commit string, counted *tally) (links []CheckedOut, err error) {
+	take := func(entry treeRecord) error {
+		if entry.mode == linkMode && (path.Clean("/"+entry.name) != "/"+entry.name || entry.name == "") {
+			return problem.Refuse("the submodule %q: that is no folder of the repository", entry.name)
+		}
+		if entry.mode == linkMode {
+			links = append(links, CheckedOut{Path: entry.name, ID: entry.id})
+		}
+		return counted.add(entry)
 	}
-	for entry := range strings.SplitSeq(string(listed), "\x00") {
-		described, folder, _ := strings.Cut(entry, "\t")
-		id, isLink := strings.CutPrefix(described, linkMode+" commit ")
-		if isLink && (path.Clean("/"+folder) != "/"+folder || folder == "") {
-			return nil, problem.Refuse("the submodule %q: that is no folder of the repository", folder)
-		}
-		if isLink {
-			links = append(links, CheckedOut{Path: folder, ID: id})
-		}
+	if err := g.listTree(ctx, commit, func(listing io.Reader) error { return eachRecord(listing, take) }); err != nil {
+		return nil, err
 	}
 	return links, nil
 }

@@ -32,7 +32,7 @@ func TestArchiveOfACommitAndItsSubmodule(t *testing.T) {
 		&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1"}})
 	defer server.Close()
 	fetch := func(submodules Submodules) (checkout Checkout, archive []byte) {
-		checkout, err := New(Access{}, false).Commit(t.Context(), "git+"+server.URL+"/outer#20240101", submodules, 1<<20,
+		checkout, err := New(Access{}, false).Commit(t.Context(), "git+"+server.URL+"/outer#20240101", submodules, ample,
 			func(r io.Reader) (err error) { archive, err = io.ReadAll(r); return err })
 		if err != nil {
 			t.Fatal(err)
