@@ -133,6 +133,17 @@ func TestBuildSeesOnlyItsSourceAndInputs(t *testing.T) {
 	}
 }
 
+func TestBuildWithTheStateFolderInAFolderOnPath(t *testing.T) {
+	w := newWorld(t)
+	tools := w.root + "/tools"
+	w.write(tools+"/note", "")
+	w.env = append(w.env, "PROVGATE_HOME="+tools+"/state")
+	w.recipe("find "+tools+" ! -type d > out/seen", "")
+	w.commit()
+	w.host("sh", "-c", "PATH=$PATH:"+tools+" provgate build").ok()
+	w.host("cat", "dist/seen").prints("tools/note").never("state/trust", "state/store")
+}
+
 func TestBuildInAnImage(t *testing.T) {
 	s := newShipyard(t)
 	s.demand(s.keyLine("ci"))

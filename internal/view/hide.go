@@ -39,9 +39,21 @@ func (p *planner) hideState() error {
 		for _, place := range p.table.placesOf(dir) {
 			p.table.pinParents(place)
 			p.table.add(sandbox.Mount{Kind: sandbox.Memory, Target: place, Guarded: true})
+			p.stateCovers = append(p.stateCovers, place)
 		}
 	}
 	return nil
+}
+
+// makeRoomIn makes each empty folder writable in which something is to be mounted, or no mount point could be made there.
+// A build needs that, since it knows its source by a path in the state folder. What the folder covers stays hidden.
+func (t *table) makeRoomIn(covers []string) {
+	for i, cover := range t.mounts {
+		isInside := func(m sandbox.Mount) bool { return m.Target != cover.Target && sandbox.Within(m.Target, cover.Target) }
+		if cover.Kind == sandbox.Memory && slices.Contains(covers, cover.Target) && slices.ContainsFunc(t.mounts, isInside) {
+			t.mounts[i].Writable = true
+		}
+	}
 }
 
 // hideSecrets covers the signing keys that lie outside the state folder, the logins for image registries, and what is Hidden.

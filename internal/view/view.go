@@ -111,6 +111,8 @@ type planner struct {
 	variables map[string]string
 	// watched are the paths that the host's git opens.
 	watched []string
+	// stateCovers are the places at which an empty folder hides provgate's state.
+	stateCovers []string
 }
 
 // Plan works out a view. The order of its steps matters: each protects or hides something within what the earlier ones show.
@@ -144,6 +146,7 @@ func Plan(spec Spec) (*View, error) {
 
 func (p *planner) finish() (err error) {
 	p.table.add(p.Mounts...)
+	p.table.makeRoomIn(p.stateCovers)
 	p.view.Unasked = p.loadedUnasked()
 	p.view.Notices = p.table.notices
 	if p.table.shownAs(p.Project.Root).Writable || p.table.showsWritableIn(p.Project.Root) {
