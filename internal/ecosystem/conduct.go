@@ -22,6 +22,8 @@ type Conduct struct {
 	InstallScripts map[string]Trigger
 	// AtStart runs when an interpreter or a tool starts, and AtBuild when a dependent is compiled.
 	AtStart, AtBuild map[string]Trigger
+	// Lockfiles are its own, which an installer follows in place of the ranges that it declares.
+	Lockfiles map[string]Trigger
 	// Dependencies has each demand for a name. It leaves out those that only its own developers install.
 	Dependencies map[string][]Dependency
 }

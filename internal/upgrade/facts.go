@@ -61,6 +61,9 @@ func (c *Comparison) Facts() ([]Fact, error) {
 		},
 		c.contentFacts,
 		func() ([]Fact, error) { return dependencyFacts(before.Dependencies, after.Dependencies), nil },
+		func() ([]Fact, error) {
+			return c.triggerFacts(kindDependency, "pins", before.Lockfiles, after.Lockfiles)
+		},
 		c.sizeFacts,
 	} {
 		found, err := find()

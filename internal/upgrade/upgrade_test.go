@@ -109,6 +109,9 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 	macro := files{"Cargo.toml": crate + "[lib]\nproc-macro = true\n"}
 	cgo := files{module + "c.go": "// #cgo LDFLAGS: -lm\nimport \"C\"\n"}
 	needs := func(lines string) files { return files{info + "METADATA": metadata + lines} }
+	pinning := func(version string) files {
+		return files{"npm-shrinkwrap.json": `{"version": "VERSION", "packages": {"node_modules/right": {"version": "` + version + `"}}}`}
+	}
 	sourceMap := `{"version":3,"sources":[],"mappings":"` + encoded(3000) + `"}`
 	bundle := files{"bundle.js": minified("a", 20000)}
 	deep := strings.Repeat("d/", 400) + "build.rs"
@@ -127,6 +130,10 @@ func TestEachFactIsFlaggedAndNothingElse(t *testing.T) {
 		"a plain sdist patch": {"pypi sdist", setup, with(setup, "tools/other.py", "2"), ""},
 		"a plain crate patch": {"cargo", build, with(build, "src/more.rs", "2"), ""},
 		"a plain Go patch":    {"golang", cgo, with(nil, module+"c.go", cgo[module+"c.go"]+"// more"), ""},
+
+		"a shrinkwrap":              {"npm", nil, pinning("2.0.0"), "new pins: its own dependencies (npm-shrinkwrap.json)"},
+		"another pin in it":         {"npm", pinning("2.0.0"), pinning("2.0.1"), "changed pins: its own dependencies (in npm-shrinkwrap.json)"},
+		"only its version in there": {"npm", pinning("2.0.0"), pinning("2.0.0"), ""},
 
 		"an install script":       {"npm", nil, script, "new install script: postinstall (npm run setup; node setup)"},
 		"another command":         {"npm", described(`"scripts": {"install": "a"}`), described(`"scripts": {"install": "b"}`), "changed install script: install (now b)"},

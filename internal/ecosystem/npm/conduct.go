@@ -22,8 +22,8 @@ func conductOf(files *treestore.Unit, _ []string) (conduct ecosystem.Conduct, er
 		return conduct, err
 	}
 	noteDependencies(&conduct, own)
-	if files.Has("npm-shrinkwrap.json") {
-		conduct.Depend("whatever npm-shrinkwrap.json pins", ecosystem.Dependency{})
+	if shrinkwrap := "npm-shrinkwrap.json"; files.Has(shrinkwrap) {
+		conduct.Lockfiles = map[string]ecosystem.Trigger{"its own dependencies": {Text: shrinkwrap, Files: []string{shrinkwrap}}}
 	}
 	conduct.InstallScripts = map[string]ecosystem.Trigger{}
 	trail := &ecosystem.Trail{Files: files, Next: tryNamed}
