@@ -21,6 +21,7 @@ var (
 	ErrConflict = errors.New("somebody else wrote it first")
 	ErrReadOnly = errors.New("a web server cannot be written to")
 	ErrDenied   = errors.New("access was denied")
+	ErrNoRoom   = errors.New("it has no room for a file of that size")
 )
 
 // A Tag names one version of a file.

@@ -168,6 +168,8 @@ func (w *web) try(
 		return nil, false, ErrConflict
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return nil, false, ErrDenied
+	case http.StatusRequestEntityTooLarge:
+		return nil, false, ErrNoRoom
 	default:
 		again = code >= http.StatusInternalServerError || code == http.StatusTooManyRequests
 		return nil, again, fmt.Errorf("it answered %d %s", code, http.StatusText(code))

@@ -306,6 +306,9 @@ func (q *Queue) failed(err error) error {
 		return failure.Hint("put a token of that mirror in $%s", TokenVariable)
 	case errors.Is(err, fs.ErrNotExist) && AtMirror(q.location):
 		return failure.Hint("a mirror keeps a queue if it is started with: provgate serve --queue LOCATION")
+	case errors.Is(err, objects.ErrNoRoom) && AtMirror(q.location):
+		return failure.Hint("a mirror's queue is full at %d MiB or %d files of proposals; to see what waits: provgate trust pending",
+			fullBytes>>20, fullFiles)
 	case errors.Is(err, fs.ErrPermission):
 		return failure.Hint("every member must be able to write that folder; give it their group, and mode 2770")
 	}

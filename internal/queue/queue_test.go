@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/provgate/provgate/internal/problem"
 )
 
 func must[T any](value T, err error) T {
@@ -145,6 +147,13 @@ func TestFullQueueTakesOnlyWhatIsSigned(t *testing.T) {
 	}
 	put(ID([]byte("second"))+proposalSuffix, "second", http.StatusRequestEntityTooLarge)
 	put(ID([]byte("signed"))+proposalSuffix, "signed", http.StatusOK)
+
+	server := httptest.NewServer(handler)
+	defer server.Close()
+	_, err := must(Open(server.URL)).Add(t.Context(), []byte("third"))
+	if hints := strings.Join(problem.Hints(err), ""); !strings.Contains(hints, "full at 256 MiB or 20000 files") {
+		t.Errorf("a client is told: %v; %s", err, hints)
+	}
 }
 
 // A pieceWriter notes the largest piece that it is handed.
