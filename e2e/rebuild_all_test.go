@@ -94,3 +94,25 @@ func TestRebuildAllTakesNoPackagesWord(t *testing.T) {
 		w.pg("rebuild", "--all").exits(125).prints("1 equivalent, 1 could not build", "may be a fork's").never(hostingAddress + "acme/left")
 	}
 }
+
+func TestRebuildAllGoesOnWithoutTheQueue(t *testing.T) {
+	w := newWorld(t)
+	w.lock(w.public.Publish(w.hosting().release("acme/left", ".", pkg{Name: "left", Version: "1.0.0"}, "git tag v1.0.0")))
+	w.policy("queue {\nlocation = %q\n}\n", w.root+"/shared/queue")
+	w.write(w.root+"/shared", "a file, where the queue's folder should be")
+	w.pg("rebuild", "--all").exits(125).prints("1 equivalent", "not sent").says("1 signed rebuild could not be sent", "not a directory")
+	var report struct {
+		Errors   []struct{ Refused bool }
+		Rebuilds struct{ Packages []struct{ Unsent bool } }
+	}
+	w.pg("rebuild", "--all", "--json").exits(125).prints(`"knownBy": "link"`).decode(&report)
+	if len(report.Errors) != 1 || len(report.Rebuilds.Packages) != 1 || !report.Rebuilds.Packages[0].Unsent {
+		t.Errorf("it reports %+v", report)
+	}
+
+	w.check(os.Remove(w.root + "/shared"))
+	w.pg("rebuild", "--all").ok().prints("known by its link").never("not sent")
+	if sent, _ := filepath.Glob(w.root + "/shared/queue/rebuild.*"); len(sent) == 0 {
+		t.Error("the match has not reached the queue")
+	}
+}

@@ -27,7 +27,16 @@ func rebuildAll(ctx context.Context, a *app, s *session.Session, retry bool) err
 	if err != nil {
 		return err
 	}
-	return cmp.Or(a.report("rebuilds", survey, func() { showSurvey(a, survey) }), statusOfVerdict(survey.Verdict()))
+	status := statusOfVerdict(survey.Verdict())
+	if survey.QueueFailure == nil {
+		return cmp.Or(a.report("rebuilds", survey, func() { showSurvey(a, survey) }), status)
+	}
+	if a.json {
+		a.printError(partlyDone{survey.QueueFailure, "rebuilds", survey})
+	} else {
+		showSurvey(a, survey)
+	}
+	return cmp.Or(status, afterReport(a.ui, survey.QueueFailure)) // which is shown whatever the status
 }
 
 func showSurvey(a *app, survey *published.Survey) {
@@ -64,6 +73,9 @@ func describeOutcome(o published.Outcome) string {
 	}
 	if o.Lacks != "" {
 		described += "; the policy demands " + o.Lacks
+	}
+	if o.Unsent {
+		described += "; not sent to the team"
 	}
 	return described
 }

@@ -59,11 +59,18 @@ func fetchRebuilds(ctx context.Context, s *session.Session, artifact manifest.Di
 	return err
 }
 
-// ShareRebuilds leaves this machine's links for an artifact in the team's queue, if there is one.
-// The builder's goes too, since it shows whose rebuild is not independent. A failure is only a warning: the links count here anyway.
+// ShareRebuilds is SendRebuilds where a failure is only a warning: the links count here anyway.
 func ShareRebuilds(ctx context.Context, s *session.Session, artifact manifest.Digest) {
+	if err := SendRebuilds(ctx, s, artifact); err != nil {
+		s.UI.Notice("warning: a rebuild could not be shared with the team: %v", err)
+	}
+}
+
+// SendRebuilds leaves this machine's links for an artifact in the team's queue, if there is one.
+// The builder's goes too, since it shows whose rebuild is not independent.
+func SendRebuilds(ctx context.Context, s *session.Session, artifact manifest.Digest) error {
 	if !sharesRebuilds(s) {
-		return
+		return nil
 	}
 	q, openErr := OpenQueue(s)
 	links, readErr := verify.KeptLinks(s, artifact)
@@ -73,9 +80,7 @@ func ShareRebuilds(ctx context.Context, s *session.Session, artifact manifest.Di
 			err = q.AddRebuild(ctx, link.Raw, link.Digests)
 		}
 	}
-	if err != nil {
-		s.UI.Notice("warning: a rebuild could not be shared with the team: %v", err)
-	}
+	return err
 }
 
 // VetRebuild is a [queue.VetRebuild]. It takes a link only as provgate writes it, so that nobody can make many of one signature.

@@ -24,6 +24,8 @@ const mostAtOnce = 8
 type Survey struct {
 	Packages []Outcome `json:"packages"`
 	LeftOut  []LeftOut `json:"leftOut"`
+	// QueueFailure says what was left undone for want of the team's queue.
+	QueueFailure error `json:"-"`
 }
 
 // An Outcome is the verdict on one artifact.
@@ -41,6 +43,8 @@ type Outcome struct {
 	Cause string   `json:"cause,omitzero"`
 	// Lacks says what the policy still demands of one that matches.
 	Lacks string `json:"lacks,omitzero"`
+	// Unsent marks a signed match that has not reached the team's queue.
+	Unsent bool `json:"unsent,omitzero"`
 }
 
 // Verdict returns the gravest of the verdicts, or "" if all match.
@@ -56,6 +60,7 @@ func (s *Survey) Verdict() string {
 // A surveyor goes through the packages of one project.
 type surveyor struct {
 	repositories Repositories
+	queue        teamQueue
 	// retry passes over the verdicts that are remembered, though not over links.
 	retry bool
 }
@@ -91,6 +96,7 @@ func RebuildAll(ctx context.Context, s *session.Session, retry bool) (*Survey, e
 		})
 	}
 	err = workers.Wait()
+	survey.QueueFailure = v.queue.err()
 	if errors.Is(err, context.Canceled) {
 		err = errInterrupted
 	}
@@ -118,11 +124,12 @@ func (v *surveyor) settle(ctx context.Context, t *task) (Outcome, error) {
 	}
 	defer memory.Close()
 	demand := policy.RebuildDemandOf(t.session.Policy, t.PURL)
-	tally, err := Count(ctx, t.session, t.Package, policy.RebuildDemand{Count: max(demand.Count, 1), Repository: demand.Repository})
+	tally, err := v.queue.count(ctx, t, policy.RebuildDemand{Count: max(demand.Count, 1), Repository: demand.Repository})
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome, known := t.byEvidence(ctx, tally)
+	outcome, known := t.byEvidence(tally)
+	isColleagues := known && !tally.hasOwn()
 	if !known && !v.retry {
 		outcome, known = memory.recall(demand.Source(), tally.Key)
 	}
@@ -133,8 +140,12 @@ func (v *surveyor) settle(ctx context.Context, t *task) (Outcome, error) {
 	}
 	outcome.PURL = policy.ArtifactPURL(t.Package)
 	outcome.Digest = t.Digest
+	// One that is known goes too, since an earlier run may not have reached the queue.
+	if outcome.matches() && !isColleagues {
+		outcome.Unsent = v.queue.send(ctx, t)
+	}
 	if outcome.matches() && demand.Count > 0 {
-		tally, err = Count(ctx, t.session, t.Package, demand)
+		tally, err = v.queue.count(ctx, t, demand)
 		outcome.Lacks = tally.Lacks()
 	}
 	return outcome, err
@@ -146,7 +157,7 @@ func (v *surveyor) build(ctx context.Context, t *task, memory *memory, tally Tal
 	if err := t.fetch(ctx); err != nil {
 		return t.unfetched(err), ctx.Err()
 	}
-	rebuilt, err := RebuildArtifact(ctx, t.session, t.artifact, Options{Silent: true, Repositories: &v.repositories})
+	rebuilt, err := RebuildArtifact(ctx, t.session, t.artifact, Options{Silent: true, Unshared: true, Repositories: &v.repositories})
 	if err != nil {
 		return Outcome{}, err
 	}

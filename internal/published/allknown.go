@@ -80,13 +80,10 @@ func (t Tally) Lacks() string {
 }
 
 // byEvidence returns a match that somebody has signed, unless the user's own is still wanted.
-func (t *task) byEvidence(ctx context.Context, tally Tally) (outcome Outcome, known bool) {
+func (t *task) byEvidence(tally Tally) (outcome Outcome, known bool) {
 	counted := tally.counted()
 	if len(counted) == 0 || tally.WantsOwn() {
 		return outcome, false
-	}
-	if tally.hasOwn() {
-		admit.ShareRebuilds(ctx, t.session, t.Digest) // an earlier run may not have reached the queue
 	}
 	isFetched := func(e manifest.Evidence) bool { return e.PredicateType == chain.FetchedRebuild }
 	best := counted[max(slices.IndexFunc(counted, isFetched), 0)]

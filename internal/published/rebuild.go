@@ -31,6 +31,8 @@ type Options struct {
 	Recipe string
 	// Silent leaves out the notices on what is being done.
 	Silent bool
+	// Unshared leaves it to the caller to send a signed match to the team.
+	Unshared bool
 	// Repositories may be shared among rebuilds.
 	Repositories *Repositories
 }
@@ -236,7 +238,7 @@ func (r *rebuild) sign(ctx context.Context, match *attempt) (err error) {
 	}
 	match.product.Fetched = r.report.Origin.Fetched
 	r.report.Link, err = build.Vouch(r.session, match.product)
-	if r.report.Link != "" {
+	if r.report.Link != "" && !r.Unshared {
 		admit.ShareRebuilds(ctx, r.session, r.report.Digest)
 	}
 	return err
