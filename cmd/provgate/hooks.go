@@ -15,7 +15,13 @@ func hooksCommand(a *app) *cobra.Command {
 		Example: `  provgate hooks -- npm install
   provgate hooks -- uv run pre-commit install`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: a.looking(func(_ *cobra.Command, s *session.Session, args []string) error { return run.RequireHooks(s, args) }),
+		RunE: a.looking(func(_ *cobra.Command, s *session.Session, args []string) error {
+			hooks, err := run.RequireHooks(s, args)
+			if err != nil {
+				return err
+			}
+			return a.report("hooks", hooks, func() {})
+		}),
 	}
 	command.Flags().SetInterspersed(false)
 	return command

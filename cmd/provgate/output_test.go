@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -20,10 +21,12 @@ import (
 	"github.com/provgate/provgate/internal/published"
 	"github.com/provgate/provgate/internal/report"
 	"github.com/provgate/provgate/internal/review"
+	"github.com/provgate/provgate/internal/run"
 	"github.com/provgate/provgate/internal/runlog"
 	"github.com/provgate/provgate/internal/sandbox"
 	"github.com/provgate/provgate/internal/shim"
 	"github.com/provgate/provgate/internal/team"
+	"github.com/provgate/provgate/internal/testenv"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/trust"
 )
@@ -43,6 +46,7 @@ var reports = map[string][]any{
 	"audit":  {report.Audit{}},
 
 	"rebuilds": {published.Survey{}},
+	"hooks":    {run.ConfinedHooks{}}, "config": nil, "pem": nil, "stopped": nil,
 }
 
 // addFields notes the JSON names in a type, at any depth.
@@ -120,6 +124,29 @@ func TestFailureIsTheOnlyJSONObject(t *testing.T) {
 		var report struct{ Errors []errorReport }
 		if _, stdout, _ := typed(t, "--json "+line); json.Unmarshal([]byte(stdout), &report) != nil || len(report.Errors) != 1 {
 			t.Errorf("%s printed %s", line, stdout)
+		}
+	}
+}
+
+func TestCommandsWithLittleToSayReportAsJSONToo(t *testing.T) {
+	testenv.Need(t, "git")
+	newUser(t)
+	const project = `git init -q; mkdir .husky; echo true > .husky/pre-commit
+		echo '{"scripts": {"prepare": "husky"}, "devDependencies": {"husky": "9"}}' > package.json`
+	if output, err := exec.Command("sh", "-ec", project).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	for _, c := range []struct{ line, name, holds string }{
+		{"hooks -- npm install", "hooks", "pre-commit"},
+		{"trust status --pem artifact", "pem", "BEGIN PUBLIC KEY"},
+		{"serve --print-config npm", "config", "registry="},
+		{"trust init " + t.TempDir(), "trust", "root"},
+		{"trust follow --stop", "stopped", "true"},
+	} {
+		var report map[string]json.RawMessage
+		status, stdout, stderr := typed(t, "--json "+c.line)
+		if status != 0 || json.Unmarshal([]byte(stdout), &report) != nil || !strings.Contains(string(report[c.name]), c.holds) {
+			t.Errorf("%s: status %d, and it printed %q; %s", c.line, status, stdout, stderr)
 		}
 	}
 }

@@ -40,7 +40,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 			}
 			if client != "" {
 				return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error {
-					return printConfig(s, client, o)
+					return printConfig(a, s, client, o)
 				})(cmd, args)
 			}
 			return a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
@@ -69,7 +69,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 	return command
 }
 
-func printConfig(s *session.Session, client string, o mirror.Options) error {
+func printConfig(a *app, s *session.Session, client string, o mirror.Options) error {
 	scheme := "http://"
 	address := o.Listen
 	if o.Cert != "" {
@@ -82,6 +82,5 @@ func printConfig(s *session.Session, client string, o mirror.Options) error {
 	if err != nil {
 		return usageError{err}
 	}
-	fmt.Print(settings)
-	return nil
+	return a.report("config", settings, func() { fmt.Print(settings) })
 }

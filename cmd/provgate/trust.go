@@ -94,11 +94,10 @@ func trustFollow(a *app) *cobra.Command {
 			}
 			return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, args []string) error {
 				if stop {
-					err := team.Leave(s)
-					if err == nil {
-						a.ui.Notice("your personal approvals and policy count again")
+					if err := team.Leave(s); err != nil {
+						return err
 					}
-					return err
+					return a.report("stopped", true, func() { a.ui.Notice("your personal approvals and policy count again") })
 				}
 				digest, err := manifest.ParseDigest(root)
 				if err != nil {

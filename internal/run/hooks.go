@@ -21,15 +21,21 @@ import (
 	"github.com/provgate/provgate/internal/statedir"
 )
 
+// ConfinedHooks says which git hooks run confined.
+type ConfinedHooks struct {
+	Manager string   `json:"manager"`
+	Names   []string `json:"names"`
+}
+
 // RequireHooks sets up the git hooks that a command would have, had .git been writable. It fails if there are none.
-func RequireHooks(s *session.Session, args []string) error {
+func RequireHooks(s *session.Session, args []string) (ConfinedHooks, error) {
 	hooks := hooksOf(s.Project.Root, args)
 	if hooks == nil {
-		return problem.Fail("%s sets up no git hook in this project", shellescape.QuoteCommand(args)).
+		return ConfinedHooks{}, problem.Fail("%s sets up no git hook in this project", shellescape.QuoteCommand(args)).
 			Hint("name the install of a project that has husky and a hook in .husky, or: pre-commit install")
 	}
 	hooks.Alone = true
-	return installHooks(s, hooks)
+	return ConfinedHooks{Manager: hooks.Manager, Names: slices.Sorted(maps.Keys(hooks.Commands))}, installHooks(s, hooks)
 }
 
 // installHooks has each hook run under the agent profile.
