@@ -46,7 +46,7 @@ var reports = map[string][]any{
 	"audit":  {report.Audit{}},
 
 	"rebuilds": {published.Survey{}},
-	"hooks":    {run.ConfinedHooks{}}, "config": nil, "pem": nil, "stopped": nil,
+	"hooks":    {run.ConfinedHooks{}}, "stopped": nil,
 }
 
 // addFields notes the JSON names in a type, at any depth.
@@ -138,8 +138,6 @@ func TestCommandsWithLittleToSayReportAsJSONToo(t *testing.T) {
 	}
 	for _, c := range []struct{ line, name, holds string }{
 		{"hooks -- npm install", "hooks", "pre-commit"},
-		{"trust status --pem artifact", "pem", "BEGIN PUBLIC KEY"},
-		{"serve --print-config npm", "config", "registry="},
 		{"trust init " + t.TempDir(), "trust", "root"},
 		{"trust follow --stop", "stopped", "true"},
 	} {
@@ -147,6 +145,18 @@ func TestCommandsWithLittleToSayReportAsJSONToo(t *testing.T) {
 		status, stdout, stderr := typed(t, "--json "+c.line)
 		if status != 0 || json.Unmarshal([]byte(stdout), &report) != nil || !strings.Contains(string(report[c.name]), c.holds) {
 			t.Errorf("%s: status %d, and it printed %q; %s", c.line, status, stdout, stderr)
+		}
+	}
+}
+
+// Their output is a file for another program, and the first release promised that the flag leaves it alone.
+func TestKeysAndClientSettingsAreNeverJSON(t *testing.T) {
+	newUser(t)
+	for _, line := range []string{"trust status --pem artifact", "serve --print-config npm"} {
+		_, plain, _ := typed(t, line)
+		status, stdout, stderr := typed(t, "--json "+line)
+		if status != 0 || plain == "" || stdout != plain {
+			t.Errorf("%s: status %d, and it printed %q; %s", line, status, stdout, stderr)
 		}
 	}
 }

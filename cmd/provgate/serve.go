@@ -40,7 +40,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 			}
 			if client != "" {
 				return a.with(session.Bare, func(_ *cobra.Command, s *session.Session, _ []string) error {
-					return printConfig(a, s, client, o)
+					return printConfig(s, client, o)
 				})(cmd, args)
 			}
 			return a.signing(func(cmd *cobra.Command, s *session.Session, _ []string) error {
@@ -69,7 +69,7 @@ Standard output is the access log. / shows what is approved; /healthz, /readyz a
 	return command
 }
 
-func printConfig(a *app, s *session.Session, client string, o mirror.Options) error {
+func printConfig(s *session.Session, client string, o mirror.Options) error {
 	scheme := "http://"
 	address := o.Listen
 	if o.Cert != "" {
@@ -82,5 +82,6 @@ func printConfig(a *app, s *session.Session, client string, o mirror.Options) er
 	if err != nil {
 		return usageError{err}
 	}
-	return a.report("config", settings, func() { fmt.Print(settings) })
+	fmt.Print(settings)
+	return nil
 }

@@ -32,23 +32,19 @@ func trustStatus(a *app) *cobra.Command {
 				return usageError{fmt.Errorf("the roles are %s", strings.Join(team.Roles, ", "))}
 			}
 			// Whoever asks for a key means to hand it out, perhaps before it has signed anything. So it is made if need be.
-			return a.signing(func(_ *cobra.Command, s *session.Session, _ []string) error { return printKeys(a, s, role) })(cmd, args)
+			return a.signing(func(_ *cobra.Command, s *session.Session, _ []string) error { return printKeys(s, role) })(cmd, args)
 		},
 	}
 	command.Flags().StringVar(&role, "pem", "", "print only the public keys of this `ROLE` as PEM, making yours if you have none")
 	return command
 }
 
-func printKeys(a *app, s *session.Session, role string) error {
+func printKeys(s *session.Session, role string) error {
 	status, err := s.Repo.Status()
-	if err != nil {
-		return err
-	}
-	var keys []string
 	for _, key := range status.Holders[role].Keys {
-		keys = append(keys, string(keyring.PEM(key)))
+		fmt.Printf("%s", keyring.PEM(key))
 	}
-	return a.report("pem", keys, func() { fmt.Print(strings.Join(keys, "")) })
+	return err
 }
 
 type trustReport struct {
