@@ -81,9 +81,13 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 	p := managedPackage{name: name, installedAs: []string{installedAs}, OS: described.OS, CPU: described.CPU, Libc: described.Libc}
 	switch protocol, _, _ := strings.Cut(resolution, ":"); {
 	case protocol == "workspace" || protocol == "link" || protocol == "root":
-		l.noteLink(resolution)
+		l.noteLink(resolution, installedAs)
 	case described.Bundled && isOnlyItself(installedAs, name, resolution, texts[1]):
-		l.noteLink(resolution)
+		l.noteLink(resolution, installedAs)
+		// bun follows a path from the folder of the package that finds it, beside which the others lie.
+		if strings.Contains(resolution, "..") && resolution != "file:../"+installedAs {
+			l.noteDetour(resolution, installedAs)
+		}
 	case resolution == "":
 		return fmt.Errorf("%q names no package", texts[0])
 	case validVersion(resolution):
@@ -116,10 +120,30 @@ func (l *managedLock) addBun(key string, fields []jsontext.Value) error {
 // if another package finds it, and takes its address for every entry of that version. So any other is checked as a package.
 func isOnlyItself(installedAs, name, resolution, address string) bool {
 	if validVersion(resolution) {
-		return installedAs == name && (address == "" || namesPackage(address, name, resolution))
+		return installedAs == name && (address == "" || namesPackage(address, name, resolution) || isGitHubDownload(address, name, resolution))
 	}
 	// A path is one in the package that bundles it, where provgate has nothing to pin.
 	return strings.HasPrefix(resolution, "file:") || !strings.Contains(resolution, ":")
+}
+
+// isGitHubDownload reports whether an address is a release's in the form of GitHub Packages, which ends with a hash.
+func isGitHubDownload(address, name, version string) bool {
+	hash, found := strings.CutPrefix(address, ecosystem.Origin(address)+"/download/"+name+"/"+version+"/")
+	return found && ecosystem.Only(hash, "-")
+}
+
+// asFirstKeyed returns pins for a key under which earlier approvals still count. The first release took an address of
+// GitHub Packages for a registry's, and added the archive's path. Both forms name the same release, so they may share a key.
+func asFirstKeyed(pins []*ecosystem.Pin) []*ecosystem.Pin {
+	keyed := slices.Clone(pins)
+	for i, pin := range pins {
+		if pin.Registry && len(pin.Aliases) == 1 && isGitHubDownload(pin.Aliases[0], pin.Name, pin.Version) {
+			copied := *pin
+			copied.Aliases = []string{tarballURL(pin.Aliases[0], pin.Name, pin.Version)}
+			keyed[i] = &copied
+		}
+	}
+	return keyed
 }
 
 func isJSONObject(value jsontext.Value) bool { return value.Kind() == '{' }

@@ -47,10 +47,20 @@ func (r *managedRequest) ownAliases(declaredByPackages string) map[string][]stri
 
 // aliasAddresses notes the other names of what addresses pin. A registry's package may have the same name, and aliases of its own.
 func (r *managedRequest) aliasAddresses() {
+	pinsNamed := map[string]int{}
+	for _, pin := range r.pins {
+		pinsNamed[pin.Name]++
+	}
 	for purl, names := range r.names {
-		r.names[purl] = ecosystem.Union(names)
+		name := r.pins[purl].Name
+		// Where no other pin has the name, its aliases are this one's. The key has those already, and earlier approvals still count.
+		var keyed []string
+		if pinsNamed[name] == 1 {
+			keyed = r.aliases[name]
+		}
+		r.names[purl] = ecosystem.Union(names, keyed)
 		for _, installedAs := range r.names[purl] {
-			if installedAs != r.pins[purl].Name {
+			if installedAs != name && !slices.Contains(keyed, installedAs) {
 				r.aliases[purl] = append(r.aliases[purl], installedAs)
 			}
 		}

@@ -97,6 +97,7 @@ func TestNoLockfileOfAManagerPutsAnApprovedPackageUnderAnotherName(t *testing.T)
 		{"bun", left, `["right@1.0.0", "", {"bundled": true}, ""]`, asLeft},
 		{"bun", left, `["left@1.0.0", "https://npm.test/right/-/right-1.0.0", {}, ""]`, "the address of left"},
 		{"bun", ` }}`, `"foo/left": ["left@link:node_modules/right"]}}`, "link:node_modules/right"},
+		{"bun", ` }}`, `"foo/left": ["left@file:../right", {"bundled": true}]}}`, "file:../right"},
 		{"pnpm 9", inFoo, `{left: far@FAR}`, fromFar},
 		{"pnpm 9", "packages:\n", "packages:\n  left@FAR: {name: far, version: 1.0.0, resolution: {tarball: FAR}}\n", fromFar},
 		{"pnpm 9", inFoo, `{left: "link:node\x5fmodules/right"}`, "link:node_modules/right"},
@@ -110,6 +111,8 @@ func TestNoLockfileOfAManagerPutsAnApprovedPackageUnderAnotherName(t *testing.T)
 		{"berry", `"far@FAR": `, `"far@FAR, left@npm:1.0": `, fromFar},
 		{"berry", "8}\n", "8}\n\"left@npm:1.0\": {resolution: \"left@patch:right@npm%3A1.0.0#builtin<x>\"}\n", asLeft},
 		{"berry", "8}\n", "8}\n\"left@npm:1.0\": {resolution: \"left@link:node_modules/right\"}\n", "link:node_modules/right"},
+		{"berry", "8}\n", "8}\n\"left@npm:1.0\": {resolution: \"left@link:node%5Fmodules/right\"}\n", "link:node_modules/right"},
+		{"berry", "8}\n", "8}\n\"left@npm:1.0\": {resolution: \"left@patch:far@FAR#builtin<x>\"}\n", fromFar},
 	} {
 		honest, err := readEdited(t, c.tool)
 		if err != nil || objectionTo(honest) != "" {
@@ -149,5 +152,48 @@ func TestWhatBunFindsBundledUnderItsOwnNameIsNotPinned(t *testing.T) {
 		"foo/own": ["own@1.0.0", "", {"bundled": true}, ""], "foo/local": ["local@file:../local", {"bundled": true}]}}`)
 	if err != nil || bundling.Key != honest.Key {
 		t.Errorf("it takes another approval: %v", err)
+	}
+}
+
+func TestAnApprovedDetourCannotBeGivenAnotherName(t *testing.T) {
+	const berryLink = `"NAME@link:node_modules/right": {resolution: "NAME@link:node_modules/right"}`
+	for _, c := range []struct{ tool, old, edited string }{
+		{"bun", ` }}`, `"foo/NAME": ["other@link:node_modules/right"]}}`},
+		{"pnpm 9", `{left: 1.0.0}`, `{NAME: "link:node_modules/right"}`},
+		{"yarn 1", "left@1:\n", "\"NAME@link:node_modules/right\":\n  version \"0.0.0\"\nleft@1:\n"},
+		{"berry", "8}\n", "8}\n" + berryLink + "\n"},
+		// A registry's package of the same name has the alias already.
+		{"pnpm 9", "snapshots:\n", "  far@2.0.0: {dependencies: {left: far@2.0.0}}\nsnapshots:\n  a@1.0.0: {dependencies: {NAME: far@FAR}}\n"},
+	} {
+		key := func(name string) string {
+			return keyOfEdited(t, c.tool, c.old, strings.ReplaceAll(c.edited, "NAME", name))
+		}
+		if key("far") == key("left") {
+			t.Errorf("%s with %q keeps its approval under another name", c.tool, c.edited)
+		}
+	}
+}
+
+func keyOfEdited(t *testing.T, tool, old, edited string) string {
+	request, err := readEdited(t, tool, old, edited)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return request.Key
+}
+
+// The keys are those that the first release gave, under which people have approvals.
+func TestHonestLockfilesKeepTheirReleasedKeys(t *testing.T) {
+	const onGitHub = `["@acme/ui@1.0.0", "https://packages.test/download/@acme/ui/1.0.0/0a1b2c3d", `
+	for _, c := range []struct{ tool, old, edited, key string }{
+		{"pnpm 9", `{left: 1.0.0}`, `{renamed: far@FAR}`, "npm-be5f1b0ac0f3861b"},
+		{"pnpm 9", `{left: 1.0.0}`, `{left: "link:tools/find_node_modules"}`, "npm-a3dc165321b9e722"},
+		{"berry", "8}\n", "8}\n\"a@link:node_modules-tools\": {resolution: \"a@link:node_modules-tools\"}\n", "npm-e9259ca87c1ce49f"},
+		{"bun", ` }}`, `"@acme/ui": ` + onGitHub + `{}, ""]}}`, "npm-6536ee38b2ed4eb5"},
+		{"bun", ` }}`, `"foo/@acme/ui": ` + onGitHub + `{"bundled": true}, ""]}}`, "npm-40d73d066614ceb4"},
+	} {
+		if key := keyOfEdited(t, c.tool, c.old, c.edited); !strings.HasPrefix(key, c.key) {
+			t.Errorf("%s with %q has the key %s", c.tool, c.edited, key)
+		}
 	}
 }

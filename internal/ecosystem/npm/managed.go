@@ -65,16 +65,21 @@ func (l *managedLock) aliasAll(installedAs []string, name string) {
 }
 
 // noteLink takes what a dependency resolved to, which may be a link or a folder.
-func (l *managedLock) noteLink(resolved string) {
+func (l *managedLock) noteLink(resolved string, installedAs ...string) {
 	if strings.Contains(resolved, modules) && linkIntoPackages().MatchString(resolved) {
-		l.detours = append(l.detours, resolved)
+		l.noteDetour(resolved, installedAs...)
 	}
+}
+
+// noteDetour keeps the names too, or a detour that is approved for one would serve any.
+func (l *managedLock) noteDetour(resolved string, installedAs ...string) {
+	l.detours = append(l.detours, strings.Join(ecosystem.Union(installedAs), ", ")+" at "+resolved)
 }
 
 // addByAddress takes a dependency that is no registry's: a URL, a tarball or folder of the project, or one that cannot be pinned.
 func (l *managedLock) addByAddress(p managedPackage) {
 	if local, isLocal := strings.CutPrefix(p.address, "file:"); isLocal {
-		l.noteLink(p.address)
+		l.noteLink(p.address, p.installedAs...)
 		l.inputs = append(l.inputs, path.Clean(local))
 		if !isTarball(local) {
 			return
@@ -230,7 +235,11 @@ type managedRequest struct {
 }
 
 func (r *managedRequest) key() string {
-	said := []any{r.managed, r.aliases, ecosystem.Pinned(r.request.Pins)}
+	pins := r.request.Pins
+	if r.Flavour == "bun" {
+		pins = asFirstKeyed(pins)
+	}
+	said := []any{r.managed, r.aliases, ecosystem.Pinned(pins)}
 	if len(r.detours) > 0 { // the usual lockfile keeps the key that it was approved under
 		said = append(said, r.detours)
 	}

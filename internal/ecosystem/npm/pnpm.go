@@ -166,7 +166,7 @@ func (l *managedLock) addPnpm(key string, entry pnpmPackage, installedAs []strin
 	}
 	switch {
 	case kind == "directory":
-		l.noteLink("file:" + entry.Resolution.Directory)
+		l.noteLink("file:"+entry.Resolution.Directory, installedAs...)
 		l.inputs = append(l.inputs, entry.Resolution.Directory)
 	case kind == "git":
 		p.version = entry.Version
@@ -183,7 +183,7 @@ func (l *managedLock) addPnpm(key string, entry pnpmPackage, installedAs []strin
 		l.notes = append(l.notes, key+" is no package but a download, and is not approved; pnpm will be refused it")
 		// Its address may be a package's.
 		if entry.Resolution.Type != "" && slices.ContainsFunc(installedAs, isNoRuntime) {
-			l.detours = append(l.detours, key)
+			l.noteDetour(key, installedAs...)
 		}
 	case p.address != "" && !validVersion(version):
 		l.addByAddress(p)
@@ -227,7 +227,7 @@ func (l *managedLock) addPnpmGraph(document pnpmDocument) (namedBy map[string][]
 			// Only version 6 has the peers in a package's key.
 			namedBy[locked] = append(namedBy[locked], installedAs)
 			namedBy[withoutPeers] = append(namedBy[withoutPeers], installedAs)
-			l.noteLink(locked)
+			l.noteLink(locked, installedAs)
 		}
 		if name := pnpmTarget(locked); validName(name) {
 			l.alias(installedAs, name)

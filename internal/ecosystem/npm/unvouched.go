@@ -59,7 +59,8 @@ func declaredBins(pin *ecosystem.Pin, packageName string) (func(name, file strin
 	}, nil
 }
 
-var linkIntoPackages = text.Pattern(`\b(link|file|portal|workspace):(?s:.*)node_modules`)
+// linkIntoPackages passes over a folder that only has node_modules as a part of its name.
+var linkIntoPackages = text.Pattern(`\b(link|file|portal|workspace):(?s:.*[^\w.-])?node_modules([^\w.-]|$)`)
 
 // unvouched is the same for another tool's lockfile. Those tools take commands from the packages themselves.
 func (r *managedRequest) unvouched() (string, error) {

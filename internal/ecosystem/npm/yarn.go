@@ -120,7 +120,7 @@ func (l *managedLock) addClassic(descriptors []string, fields map[string]string)
 	case p.version == "":
 		return fmt.Errorf("the entry %s has no version", descriptors[0])
 	case strings.HasPrefix(p.address, "link:"):
-		l.noteLink(p.address)
+		l.noteLink(p.address, p.installedAs...)
 	case byAddress:
 		l.addByAddress(p)
 	default:
@@ -153,7 +153,9 @@ func parseBerry(data []byte, lock *managedLock) error {
 		protocol, rest, _ := strings.Cut(reference, ":")
 		p := managedPackage{name: name, version: entry.Version, address: reference, installedAs: namesIn(strings.Split(key, ", "))}
 		p.limitTo(entry.Conditions)
-		lock.noteLink(reference)
+		if protocol != "patch" { // what is patched is noted at its own entry
+			lock.noteLink(unescapeBerry(reference), p.installedAs...)
+		}
 		switch protocol {
 		case "npm":
 			query, _ := url.ParseQuery(parameters) // what cannot be read names no address
@@ -192,6 +194,15 @@ func parseBerry(data []byte, lock *managedLock) error {
 		}
 	}
 	return nil
+}
+
+// unescapeBerry reads a reference as yarn does. One with a wrong escape, on which yarn fails, stays as it is.
+func unescapeBerry(escaped string) string {
+	plain, err := url.PathUnescape(escaped)
+	if err != nil {
+		return escaped
+	}
+	return plain
 }
 
 // patchedName returns the package of what follows patch:, which may be a patch in turn.
