@@ -153,15 +153,17 @@ func (d *delivery) write(w http.ResponseWriter, r *http.Request, contentType str
 		contentType = ecosystem.PlainText
 		content = strings.NewReader(fmt.Sprintf("%x", h.Sum(nil)))
 	}
-	w.Header().Set("Content-Type", contentType)
+	// These names are canonical already, which Set would check for each reply.
+	header := w.Header()
+	header["Content-Type"] = []string{contentType}
 	if tagged, has := content.(interface{ ETag() string }); has {
-		w.Header().Set("Etag", tagged.ETag())
+		header["Etag"] = []string{tagged.ETag()}
 	}
 	// ServeContent would copy it in pieces.
 	wantsWhole := r.Method == http.MethodGet && r.Header["Range"] == nil && r.Header["If-None-Match"] == nil
 	if held, inMemory := content.(heldContent); inMemory && wantsWhole {
-		w.Header().Set("Content-Length", strconv.FormatInt(held.Size(), 10))
-		w.Header().Set("Accept-Ranges", "bytes")
+		header["Content-Length"] = []string{strconv.FormatInt(held.Size(), 10)}
+		header["Accept-Ranges"] = []string{"bytes"}
 		held.Send(w)
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/provgate/provgate/internal/fetch"
 	"github.com/provgate/provgate/internal/objects"
 	"github.com/provgate/provgate/internal/oci"
+	"github.com/provgate/provgate/internal/stamp"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/manifest"
 )
@@ -52,20 +53,15 @@ type verified struct {
 	content []byte
 	pages   *pages
 	path    string
-	state   fileState
+	stamp   string
 	// shareAt is when to repeat its upload, or nil.
 	shareAt atomic.Pointer[time.Time]
 }
 
-type fileState struct {
-	inode   uint64
-	changed unix.Timespec // unlike the modification time, it cannot be set back
-}
-
-func stateOf(file *os.File) fileState {
+func stampOf(file *os.File) (string, error) {
 	var stat unix.Stat_t
-	_ = unix.Fstat(int(file.Fd()), &stat) // the zero state matches no file
-	return fileState{stat.Ino, stat.Ctim}
+	err := unix.Fstat(int(file.Fd()), &stat)
+	return stamp.Of(&stat), err
 }
 
 type inMemory struct {
@@ -103,7 +99,7 @@ func (v *verified) open() io.ReadSeekCloser {
 	if err != nil {
 		return nil
 	}
-	if stateOf(file) != v.state {
+	if now, err := stampOf(file); err != nil || now != v.stamp {
 		_ = file.Close()
 		return nil
 	}
@@ -169,7 +165,10 @@ func (b *blobs) load(ctx context.Context, fetcher *fetch.Fetcher, pinning proof,
 	if err != nil {
 		return nil, err
 	}
-	v := &verified{etag: `"` + string(p.Digest) + `"`, path: file.Name(), state: stateOf(file)}
+	v := &verified{etag: `"` + string(p.Digest) + `"`, path: file.Name()}
+	if v.stamp, err = stampOf(file); err != nil {
+		return nil, err
+	}
 	if info.Size() <= maxHeld {
 		v.path = ""
 		v.size = int(info.Size())

@@ -2,8 +2,10 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
+	"syscall"
 )
 
 // firstWrite is the size of net/http's buffer, whose content it writes by itself before the rest of a reply.
@@ -24,12 +26,18 @@ func (l plainListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &plainConn{TCPConn: conn.(*net.TCPConn)}, nil
+	tcp := conn.(*net.TCPConn)
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, tcp.Close())
+	}
+	return &plainConn{TCPConn: tcp, raw: raw}, nil
 }
 
 // A plainConn sends a reply with as little copying, and in as few packets, as net/http allows.
 type plainConn struct {
 	*net.TCPConn
+	raw syscall.RawConn
 	// more says that the next write, if it is only net/http's buffer, is followed at once by another.
 	// The kernel then holds it back, so that the client is not woken twice.
 	more bool
@@ -41,7 +49,7 @@ func (c *plainConn) Write(p []byte) (int, error) {
 	if !more {
 		return c.TCPConn.Write(p)
 	}
-	sent := sendAhead(c.TCPConn, p)
+	sent := sendAhead(c.raw, p)
 	if sent == len(p) {
 		return sent, nil
 	}
@@ -52,7 +60,7 @@ func (c *plainConn) Write(p []byte) (int, error) {
 // ReadFrom is how net/http passes on a body.
 func (c *plainConn) ReadFrom(r io.Reader) (int64, error) {
 	if body, is := r.(*inPages); is {
-		return body.sendTo(c.TCPConn)
+		return body.sendTo(c.raw)
 	}
 	return c.TCPConn.ReadFrom(r)
 }

@@ -21,6 +21,9 @@ import (
 // A client that takes less than this is cut off.
 const slowestBytesPerSecond = 16 << 10
 
+// All replies share this value, which nothing changes in place.
+var noSniffing = []string{"nosniff"}
+
 // An exchange is one request and what became of it. It is the gate's Client.
 type exchange struct {
 	http.ResponseWriter
@@ -121,7 +124,7 @@ func (m *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	sender := cmp.Or(m.tokens.Load().holder(r), m.stranger)
 	e := &exchange{ResponseWriter: w, client: sender.name, holder: sender, status: http.StatusOK}
 	e.conn, _ = r.Context().Value(connKey{}).(*plainConn)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header()["X-Content-Type-Options"] = noSniffing
 	switch {
 	case e.client == "" && !m.Anonymous && r.Method == http.MethodConnect:
 		e.Header().Set("Proxy-Authenticate", `Basic realm="provgate"`)

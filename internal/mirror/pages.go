@@ -1,9 +1,12 @@
 package mirror
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"sync/atomic"
+
+	"github.com/provgate/provgate/internal/memfile"
 )
 
 // minPaged is the size from which copying an artifact into a socket costs more than sendfile does.
@@ -19,7 +22,7 @@ type pages struct {
 
 // newPages returns nil where no such file can be made.
 func newPages(content []byte) *pages {
-	file, err := sealedFile(content)
+	file, err := memfile.Data("artifact", bytes.NewReader(content))
 	if err != nil {
 		return nil
 	}

@@ -2,10 +2,8 @@ package mirror
 
 import (
 	"cmp"
-	"errors"
 	"io"
-	"net"
-	"os"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,45 +12,24 @@ import (
 // Neither a socket nor a file in memory can block a call here, so they are raw: Go's scheduler need not hear of them.
 
 // sendAhead sends as much as the socket takes at once, and has the kernel wait for more. A plain write reports any error.
-func sendAhead(conn *net.TCPConn, p []byte) (sent int) {
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Write(func(socket uintptr) bool {
-			const flags = unix.MSG_MORE | unix.MSG_NOSIGNAL
-			n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, socket, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
-			if errno == 0 {
-				sent = int(n)
-			}
-			return true
-		})
-	}
+func sendAhead(raw syscall.RawConn, p []byte) (sent int) {
+	_ = raw.Write(func(socket uintptr) bool {
+		const flags = unix.MSG_MORE | unix.MSG_NOSIGNAL
+		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, socket, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+		if errno == 0 {
+			sent = int(n)
+		}
+		return true
+	})
 	return sent
 }
 
-func sealedFile(content []byte) (*os.File, error) {
-	fd, err := unix.MemfdCreate("artifact", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), "artifact")
-	if _, err = file.Write(content); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
 // sendTo sends what has not been read. Go's own sendfile moves the file's offset, which all replies share.
-func (p *inPages) sendTo(conn *net.TCPConn) (int64, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
+func (p *inPages) sendTo(raw syscall.RawConn) (int64, error) {
 	start, _ := p.Seek(0, io.SeekCurrent) // a section knows where it is
 	offset := start
 	var failure error
-	err = raw.Write(func(socket uintptr) (done bool) {
+	err := raw.Write(func(socket uintptr) (done bool) {
 		for offset < p.Size() && failure == nil {
 			left := uintptr(p.Size() - offset)
 			n, _, errno := unix.RawSyscall6(unix.SYS_SENDFILE, socket, p.pages.file.Fd(), uintptr(unsafe.Pointer(&offset)), left, 0, 0)

@@ -4,13 +4,10 @@ package mirror
 
 import (
 	"errors"
-	"net"
-	"os"
+	"syscall"
 )
 
-func sendAhead(*net.TCPConn, []byte) int { return 0 }
-
-func sealedFile([]byte) (*os.File, error) { return nil, errors.ErrUnsupported }
+func sendAhead(syscall.RawConn, []byte) int { return 0 }
 
 // sendTo is never called where there are no pages.
-func (*inPages) sendTo(*net.TCPConn) (int64, error) { return 0, errors.ErrUnsupported }
+func (*inPages) sendTo(syscall.RawConn) (int64, error) { return 0, errors.ErrUnsupported }

@@ -131,6 +131,9 @@ func (e *exchange) may(needed scope) bool { return e.holder.scope >= needed }
 
 // holder returns the sender, or nil. Tools send a token as a bearer's, as a password, or bare.
 func (t tokens) holder(r *http.Request) *holder {
+	if len(t) == 0 {
+		return nil
+	}
 	token := r.Header.Get("Authorization")
 	if user, password, basic := r.BasicAuth(); basic {
 		token = cmp.Or(password, user)

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/provgate/provgate/internal/memfile"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -35,25 +35,11 @@ func (r *Runsc) load() error {
 		return err
 	}
 	defer original.Close()
-	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
-	fd, err := unix.MemfdCreate("runsc", flags|unix.MFD_EXEC)
-	if errors.Is(err, unix.EINVAL) { // before Linux 6.3, all are executable
-		fd, err = unix.MemfdCreate("runsc", flags)
-	}
-	if err != nil {
-		return err
-	}
-	r.sealed = os.NewFile(uintptr(fd), "runsc")
-	size, err := io.Copy(r.sealed, original)
-	if err != nil {
-		return err
-	}
-	const immutable = unix.F_SEAL_WRITE | unix.F_SEAL_GROW | unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, immutable); err != nil {
+	if r.sealed, err = memfile.Program("runsc", original); err != nil {
 		return err
 	}
 	hash := sha256.New()
-	_, err = io.Copy(hash, io.NewSectionReader(r.sealed, 0, size))
+	_, err = io.Copy(hash, io.NewSectionReader(r.sealed, 0, math.MaxInt64))
 	r.Digest = fmt.Sprintf("sha256:%x", hash.Sum(nil))
 	return err
 }

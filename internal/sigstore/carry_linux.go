@@ -10,12 +10,14 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/provgate/provgate/internal/memfile"
 	"github.com/provgate/provgate/internal/problem"
 )
 
@@ -110,7 +112,7 @@ func (c *child) hand(socket *os.File) error {
 }
 
 func (c *child) start() error {
-	executable, err := inMemory(c.executable)
+	executable, err := memfile.Program(programName, strings.NewReader(c.executable))
 	if err != nil {
 		return cannotStart(err)
 	}
@@ -149,22 +151,6 @@ func (c *child) start() error {
 func cannotStart(err error) error {
 	return problem.Fail("cannot start %s from memory: %w", programName, err).
 		Hint("if this machine forbids that, as vm.memfd_noexec=2 does, build provgate with: go install ./cmd/provgate")
-}
-
-func inMemory(content string) (*os.File, error) {
-	fd, err := unix.MemfdCreate(programName, unix.MFD_CLOEXEC|unix.MFD_EXEC)
-	if errors.Is(err, unix.EINVAL) {
-		// Before Linux 6.3 there is no such flag, and every one of these files can be executed.
-		fd, err = unix.MemfdCreate(programName, unix.MFD_CLOEXEC)
-	}
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), programName)
-	if _, err := file.WriteString(content); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
