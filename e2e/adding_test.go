@@ -145,6 +145,7 @@ func TestRequestIsSettledOutsideWhileTheSandboxRuns(t *testing.T) {
 }
 
 func TestSandboxedShellAddsWithUVCargoAndGo(t *testing.T) {
+	t.Parallel()
 	adds := func(w *world, add, use, want string) {
 		w.pg("approve", "--yes").ok()
 		s := w.screen()

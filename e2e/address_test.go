@@ -16,6 +16,7 @@ func (w *world) lockAddress(address string) {
 }
 
 func TestAddressInALockfileIsContactedOnlyAfterConsent(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"url", "git"} {
 		t.Run(kind, func(t *testing.T) {
 			w := newWorld(t)

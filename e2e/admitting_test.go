@@ -48,6 +48,7 @@ func (r result) queuedAs() string {
 }
 
 func TestAdmittingServesEachClientAtItsFirstTry(t *testing.T) {
+	t.Parallel()
 	npm := func(r *reg.Registry, p release) {
 		needs := JSON{}
 		for _, name := range p.Needs {

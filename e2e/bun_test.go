@@ -17,6 +17,7 @@ const bunInstall = "bun install --frozen-lockfile --ignore-scripts && find . -pa
 
 // eachBun runs a test with bun 1.3 and with bun 1.5.
 func eachBun(t *testing.T, test func(w *world)) {
+	t.Parallel()
 	for _, release := range []string{"1.3", "1.5"} {
 		t.Run(release, func(t *testing.T) {
 			testenv.Need(t, "bun")

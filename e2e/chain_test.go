@@ -173,6 +173,7 @@ func TestImportedPolicyIsEnforced(t *testing.T) {
 }
 
 func TestLimitsEndTheRun(t *testing.T) {
+	t.Parallel()
 	for limit, script := range map[string]string{
 		`time = "200ms"`:   "sleep 600",
 		`processes = 5`:    "for i in 1 2 3 4 5 6; do sleep 600 & done; wait",

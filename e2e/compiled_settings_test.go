@@ -146,7 +146,7 @@ func (w *world) mavenSettings(mirror, more string) {
 // mavenNatively leaves Java's home, which does not follow HOME, out of it.
 func (w *world) mavenNatively(args ...string) result {
 	w.Helper()
-	return w.host("env", append([]string{"MAVEN_OPTS=-XX:TieredStopAtLevel=1 -Duser.home=" + w.home, "mvn", "-B"}, args...)...)
+	return w.host("env", append([]string{"MAVEN_OPTS=-Duser.home=" + w.home, "mvn", "-B"}, args...)...)
 }
 
 func TestMavenUsesItsProxyAndNamesEncryptedPasswords(t *testing.T) {
@@ -225,7 +225,8 @@ func TestGradlePropertiesGiveAProxyAndALogin(t *testing.T) {
 		configurations { used }
 		dependencies { used "com.acme:lib:1.0" }
 		println configurations.used.files`)
-	w.host("gradle", "--no-daemon", "--gradle-user-home", w.home+"/.gradle", "-q", "help").ok().prints("lib-1.0.jar")
+	w.write("gradle.properties", "org.gradle.jvmargs="+briefJVM)
+	w.host("env", "GRADLE_OPTS="+briefJVM, "gradle", "--no-daemon", "--gradle-user-home", w.home+"/.gradle", "-q", "help").ok().prints("lib-1.0.jar")
 	w.pg("allow", "source:maven/acme:com.acme*="+repository+reg.Maven).ok()
 	w.pg("approve", "--yes", "--", "curl", "-sSfo", "/dev/null", strings.Replace(jar.URL, w.public.URL, repository, 1)).ok().
 		says("+ com.acme/lib@1.0", "ours.gradle are not used")

@@ -195,6 +195,7 @@ var pages = map[string]func(*reader){
 }
 
 func TestManual(t *testing.T) {
+	t.Parallel()
 	for _, page := range append(manualPages(t), "../README.md") {
 		setScene := pages[filepath.Base(page)]
 		if setScene == nil {

@@ -80,6 +80,7 @@ func TestEvidenceIsVerifiedAndNeverOverstated(t *testing.T) {
 }
 
 func TestWrongEvidenceRefuses(t *testing.T) {
+	t.Parallel()
 	spoil := func(change func(*testsigstore.Build)) func(*notary) *pkg {
 		return func(n *notary) *pkg { return n.release("left", "1.0.0", acme, change) }
 	}

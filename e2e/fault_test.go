@@ -111,7 +111,7 @@ func TestFaultyImageRegistry(t *testing.T) {
 		program := imageFile("probe", w.read(binDir+"/probe"))
 		program.Mode = 0o755
 		own := uniqueLayer()
-		app := s.signed("acme/app:1", reg.NewImage(nil, reg.Layer(program), own))
+		app := s.signed("acme/app:1", reg.NewImage(nil, reg.PlainLayer(program), own))
 		s.approveImage(app.ref).ok().keepsSecret()
 		return s.images, s.images.Host, own.Digest(), func() result { return s.pg("run", "--image", app.ref, "--", "/probe", "nothing") }
 	})

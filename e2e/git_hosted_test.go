@@ -96,6 +96,6 @@ func TestHostedGitDependencies(t *testing.T) {
 		}
 		pg("run", "--offline", "--", "sh", "-c", load).ok().prints("lib@1.0.0").never("refused")
 	}
-	t.Run("npm", func(t *testing.T) { test(newWorld(t), "npm", "") })
 	eachManager(t, test)
+	t.Run("npm", func(t *testing.T) { test(newWorld(t), "npm", "") })
 }

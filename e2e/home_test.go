@@ -34,6 +34,7 @@ func (w *world) losesHome(reason string) {
 }
 
 func TestHomeDoesNotPassToAnotherProjectAtItsPath(t *testing.T) {
+	t.Parallel()
 	testenv.Need(t, "git")
 	for name, change := range map[string]struct{ first, second string }{
 		"cloned again":      {"git init -q", "cd ..; rm -rf app; git clone -q other app"},
@@ -53,6 +54,7 @@ func TestHomeDoesNotPassToAnotherProjectAtItsPath(t *testing.T) {
 }
 
 func TestNodeLoadsNothingThatAnEarlierRunLeft(t *testing.T) {
+	t.Parallel()
 	for name, plant := range map[string]string{
 		"home":      "mkdir ~/node_modules && cp -r $left ~/node_modules/copy",
 		"between":   "mkdir ../node_modules && cp -r $left ../node_modules/copy",

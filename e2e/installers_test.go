@@ -163,6 +163,7 @@ func (w *world) worksAndHidesLogins() {
 }
 
 func TestToolchainsWorkAsTheirInstallersLayThemOut(t *testing.T) {
+	t.Parallel()
 	for name, installed := range installations {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -198,6 +199,7 @@ func TestMavenRunsUnderSDKMAN(t *testing.T) {
 }
 
 func TestHomebrewProgramsFindTheirLibraries(t *testing.T) {
+	t.Parallel()
 	testenv.Need(t, "cc")
 	for name, path := range map[string]string{"linked": "~/.linuxbrew/bin", "keg-only": "~/.linuxbrew/opt/tool/bin"} {
 		t.Run(name, func(t *testing.T) {

@@ -94,11 +94,11 @@ func TestWorkspacesScriptsRunAsTheirManagerRunsThem(t *testing.T) {
 			w.Fatalf("confined:\n%s\nnative:\n%s", got, want)
 		}
 	}
+	eachManager(t, compare)
 	t.Run("npm", func(t *testing.T) {
 		testenv.Need(t, "npm")
 		compare(newWorld(t), "npm", "")
 	})
-	eachManager(t, compare)
 }
 
 func TestGitDependencyIsBuiltOnlyWithAGrant(t *testing.T) {

@@ -27,6 +27,7 @@ func TestLimitOnAPolicyFromAPipe(t *testing.T) {
 }
 
 func TestLimitsOnUnpacking(t *testing.T) {
+	t.Parallel()
 	for reason, size := range map[string]int64{"more than 16 GiB": 16<<30 + 1, "more than 500 times": 64<<20 + 1} {
 		t.Run(reason, func(t *testing.T) {
 			w := newWorld(t)

@@ -31,6 +31,7 @@ func (w *world) replaceIn(name, old, changed string) {
 }
 
 func TestLockfilesOfCurrentBun(t *testing.T) {
+	t.Parallel()
 	for version, overrides := range map[string]JSON{"2": {"inner": "2.0.0"}, "3": {"left": JSON{"inner": "2.0.0"}}} {
 		t.Run(version, func(t *testing.T) {
 			w := newWorld(t)
@@ -134,6 +135,7 @@ func TestLockfileWithAPatchThatAddsAScript(t *testing.T) {
 }
 
 func TestLockfilesOfCurrentPnpm(t *testing.T) {
+	t.Parallel()
 	for name, settings := range map[string]string{"v9": "", "v13": "format: v13", "tar": "integrityTarget: tar"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -260,6 +262,7 @@ func TestLockfileWithoutTheNamedPnpmRunsWithTheUsers(t *testing.T) {
 }
 
 func TestLockfileOddities(t *testing.T) {
+	t.Parallel()
 	t.Run("a dependency by URL with no integrity", func(t *testing.T) {
 		testenv.Need(t, "pnpm")
 		w := newWorld(t)

@@ -14,6 +14,7 @@ import (
 
 // eachManager runs a test for each JavaScript manager, in a project that has a workspace.
 func eachManager(t *testing.T, test func(w *world, tool, lockfile string)) {
+	t.Parallel()
 	for program, lockfile := range map[string]string{"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock", "yarn1": "yarn.lock", "bun": "bun.lock"} {
 		t.Run(program, func(t *testing.T) {
 			testenv.Need(t, program)

@@ -13,9 +13,15 @@ import (
 	"github.com/provgate/provgate/internal/testsigstore"
 )
 
+// briefJVM keeps Java from optimising a program that will have ended before that pays.
+const briefJVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 func mavenWorld(t *testing.T, tool string) *world {
 	testenv.Need(t, tool)
 	w := newWorld(t)
+	if tool == "mvn" {
+		w.write(".mvn/jvm.config", briefJVM)
+	}
 	w.write(w.home+"/.m2/settings.xml", "<settings><mirrors><mirror><id>ours</id><mirrorOf>central</mirrorOf><url>"+w.public.URL+reg.Maven+"</url></mirror></mirrors></settings>")
 	return w
 }

@@ -43,6 +43,7 @@ func (w *world) mirrorsBothWays(purl string, use func(m *servedMirror), args ...
 }
 
 func TestMirrorServesJavaScript(t *testing.T) {
+	t.Parallel()
 	for tool, c := range map[string]struct{ lockfile, install, settings string }{
 		"npm":  {"package-lock.json", "ci", ".npmrc"},
 		"pnpm": {"pnpm-lock.yaml", "install --frozen-lockfile", ".npmrc"},
@@ -87,6 +88,7 @@ func TestMirrorServesNpmWithoutALockfile(t *testing.T) {
 }
 
 func TestMirrorServesPython(t *testing.T) {
+	t.Parallel()
 	for tool, install := range map[string]string{"pip": "/usr/bin/pip install", "uv": "uv pip install --python /usr/bin/python3"} {
 		t.Run(tool, func(t *testing.T) {
 			w := pythonWorld(t)
@@ -150,7 +152,7 @@ func TestMirrorServesMaven(t *testing.T) {
 	w.mirrorsBothWays("pkg:maven/org.left/base@1.0", func(m *servedMirror) {
 		client := m.client("maven", ".m2/settings.xml", "pom.xml")
 		// Java takes its home from the user database.
-		client.env = append(client.env, "MAVEN_OPTS=-XX:TieredStopAtLevel=1 -Duser.home="+client.home)
+		client.env = append(client.env, "MAVEN_OPTS="+briefJVM+" -Duser.home="+client.home)
 		client.host("mvn", validate[1:]...).ok().prints("Downloaded from provgate")
 		client.inherit("org.stranger", "1.0", "")
 		client.host("mvn", validate[1:]...).fails().prints("provgate: refused org.stranger/base")

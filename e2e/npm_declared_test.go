@@ -49,6 +49,7 @@ func TestPackageJSONAloneChoosesNoRegistry(t *testing.T) {
 }
 
 func TestPackageJSONAloneIsResolvedByItsOwnManager(t *testing.T) {
+	t.Parallel()
 	for tool, file := range map[string][2]string{
 		"pnpm": {"pnpm-workspace.yaml", "packages: [packages/*]\n"},
 		"bun":  {"bunfig.toml", ""},

@@ -106,6 +106,7 @@ func TestScopeSetWithPnpmConfigIsAskedOfItsRegistryAlone(t *testing.T) {
 }
 
 func TestLoginsWhereJavaScriptManagersKeepThem(t *testing.T) {
+	t.Parallel()
 	const scope = "@acme:registry={url}\n"
 	const berryScope = "npmScopes:\n  acme:\n    npmRegistryServer: {url}\n"
 	type files = map[string]string
@@ -257,6 +258,7 @@ func (w *world) certifiedRegistry() string {
 }
 
 func TestClientCertificateOfAnNpmRegistry(t *testing.T) {
+	t.Parallel()
 	for _, tool := range []string{"npm", "yarn"} {
 		t.Run(tool, func(t *testing.T) {
 			w := newWorld(t)

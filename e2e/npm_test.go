@@ -86,6 +86,7 @@ func TestTreeEqualsNpmForEveryKindOfEntry(t *testing.T) {
 }
 
 func TestEveryLockfileVersionGivesNpmsTree(t *testing.T) {
+	t.Parallel()
 	for _, version := range []string{"1", "2", "shrinkwrap"} {
 		t.Run(version, func(t *testing.T) {
 			w := newWorld(t)
@@ -212,6 +213,7 @@ func TestHostProxyIsUsed(t *testing.T) {
 }
 
 func TestBadInputLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	entry := func(name, content string) []reg.Entry {
 		return []reg.Entry{{Header: tar.Header{Name: name}, Content: content}}
 	}

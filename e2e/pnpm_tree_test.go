@@ -15,6 +15,7 @@ import (
 )
 
 func eachPnpm(t *testing.T, test func(w *world, release string)) {
+	t.Parallel()
 	for _, release := range []string{"10", "12"} {
 		t.Run(release, func(t *testing.T) {
 			testenv.Need(t, "pnpm")

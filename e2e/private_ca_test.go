@@ -50,6 +50,7 @@ func (w *world) serverWithKeyInItsCAFile() *api {
 }
 
 func TestTheHostsPrivateCAHoldsWhereTLSPassesThrough(t *testing.T) {
+	t.Parallel()
 	testenv.Need(t, "curl", "node")
 	for _, grant := range []string{"net:tcp://localhost:", "host_port:"} {
 		t.Run(grant, func(t *testing.T) {

@@ -17,6 +17,7 @@ func TestWorkloadLoadsAndEqualsNpm(t *testing.T) {
 }
 
 func TestExamplesBuildAndTest(t *testing.T) {
+	t.Parallel()
 	for _, example := range []string{"vite", "jest", "workspaces"} {
 		t.Run(example, func(t *testing.T) {
 			w := newWorld(t)

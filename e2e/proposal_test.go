@@ -139,6 +139,7 @@ func (w *world) signsOnlyAsProposed(proposals []string, args ...string) {
 }
 
 func TestSignerRefusesEveryChangeToAProposal(t *testing.T) {
+	t.Parallel()
 	t.Run("lockfile", func(t *testing.T) {
 		team := newTeam(newWorld(t), overHTTP)
 		team.admin.lock(team.admin.public.Publish(scripted("left", "true")))
@@ -182,6 +183,7 @@ func TestSignerRefusesEveryChangeToAProposal(t *testing.T) {
 
 // Each signature of a plugin's packages runs npm.
 func TestSlowSignerRefusesEveryChangeToAPluginsPackages(t *testing.T) {
+	t.Parallel()
 	testenv.Need(t, "npm")
 	for _, kind := range []string{"release", "archive"} {
 		t.Run(kind, func(t *testing.T) {
@@ -298,6 +300,7 @@ func TestHonestProposalSurvivesAnotherApprovalOfItsPackage(t *testing.T) {
 }
 
 func TestRecordedToolOfEveryEcosystemCanBeSigned(t *testing.T) {
+	t.Parallel()
 	sign := func(w *world, command ...string) {
 		team := newTeam(w, overHTTP)
 		proposal := team.member.pg(append([]string{"approve", "--yes", "--manifest", "tool", "--"}, command...)...).proposals()[0]

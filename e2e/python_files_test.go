@@ -50,6 +50,7 @@ func TestPythonHashesOfOneReleaseCountOnce(t *testing.T) {
 }
 
 func TestPythonGitRevisionIsPinnedAtApproval(t *testing.T) {
+	t.Parallel()
 	for _, revision := range []string{"v1.0", "short commit"} {
 		t.Run(revision, func(t *testing.T) {
 			w := pythonWorld(t)
@@ -84,6 +85,7 @@ func TestPythonGitRevisionIsPinnedAtApproval(t *testing.T) {
 }
 
 func TestUVGroupsChooseAmongReleases(t *testing.T) {
+	t.Parallel()
 	for name, project := range map[string]string{
 		"groups that conflict": appProject + "[dependency-groups]\ndev = ['left', 'middle']\nold = ['left', 'right==1.0.0']\n" +
 			"[tool.uv]\nconflicts = [[{group = 'dev'}, {group = 'old'}]]\n",

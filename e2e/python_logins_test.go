@@ -71,6 +71,7 @@ func TestPythonNetrcCoversAnIndexOnAPort(t *testing.T) {
 }
 
 func TestPythonLoginGoesToThePolicysSourceOfItsName(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ tool, variable, authFile string }{
 		"uv":        {tool: "uv", variable: "UV_INDEX_ACME_CORP"},
 		"poetry":    {tool: "poetry", variable: "POETRY_HTTP_BASIC_ACME_CORP"},
@@ -186,6 +187,7 @@ func (w *world) indexWithClientCertificate() string {
 }
 
 func TestPythonClientCertificates(t *testing.T) {
+	t.Parallel()
 	for _, tool := range []string{"pip", "uv", "poetry"} {
 		t.Run(tool, func(t *testing.T) {
 			w := pythonWorld(t)

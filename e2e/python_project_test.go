@@ -61,6 +61,7 @@ func TestPythonBackendRunsConfinedWithApprovedRequirements(t *testing.T) {
 }
 
 func TestPythonWithoutALockfile(t *testing.T) {
+	t.Parallel()
 	for _, resolver := range []string{"uv", "pip"} {
 		t.Run(resolver, func(t *testing.T) {
 			w := pythonWorld(t)

@@ -49,11 +49,11 @@ func hashed(releases ...*release) (lines string) {
 
 // listVenv leaves out the documented differences from pip: launchers, bytecode, and who installed what.
 const listVenv = `cd "$1" && find bin lib include share -type f ! -name '*.pyc' ! -name INSTALLER ! -name REQUESTED ! -name '_provgate*' ! -name '[aA]ctivate*' ! -name 'pip*' 2>/dev/null |
-	LC_ALL=C sort | while read -r f; do case $f in
-		bin/*) echo "$f";;
-		*/RECORD) grep -v -e '^\.\./\.\./\.\./bin/' -e INSTALLER -e REQUESTED "$f";;
-		*) stat -c '%n %a' "$f"; sha256sum "$f";;
-	esac; done`
+	LC_ALL=C sort | { files=$(cat)
+	named() { printf '%s\n' "$files" | grep "$@"; }
+	named ^bin/
+	named '/RECORD$' | xargs -rd '\n' grep -v -e '^\.\./\.\./\.\./bin/' -e INSTALLER -e REQUESTED
+	named -v -e ^bin/ -e '/RECORD$' | xargs -d '\n' sh -ec 'stat -c "%n %a" "$@"; sha256sum "$@"' sh; }`
 
 func (w *world) sameTreeAsPip() {
 	w.Helper()
@@ -141,6 +141,7 @@ func TestPythonUnpinnedRequirementsAreResolvedByRecording(t *testing.T) {
 }
 
 func TestPythonLockfilesOfEveryTool(t *testing.T) {
+	t.Parallel()
 	for lockfile, lock := range map[string]string{
 		"uv.lock":     "uv lock",
 		"pylock.toml": "uv export -q -o pylock.toml && rm uv.lock",

@@ -79,6 +79,7 @@ func (t *team) signTogether(ids ...string) {
 }
 
 func TestQueueTakesOneCommandFromEachPerson(t *testing.T) {
+	t.Parallel()
 	for name, place := range map[string]func(*world) string{
 		"folder": func(w *world) string { return w.root + "/queue" },
 		"s3":     func(w *world) string { location, _ := overS3(w); return location },
@@ -284,6 +285,7 @@ func TestQueueAtAMirrorPublishesByItself(t *testing.T) {
 }
 
 func TestApproverNeedsNoCheckoutOfAWorkspace(t *testing.T) {
+	t.Parallel()
 	signed := func(w *world, command ...string) {
 		team := newQueueTeam(w, w.root+"/queue")
 		proposed := team.member.pg(append([]string{"approve", "--yes", "--"}, command...)...).never("checkout")

@@ -110,6 +110,7 @@ const javaTest = "public class SumTest { @org.junit.Test public void adds() { or
 
 func TestRealMaven(t *testing.T) {
 	w := realWorld(t, "mvn", "javac")
+	w.write(".mvn/jvm.config", briefJVM)
 	w.write("src/test/java/SumTest.java", javaTest)
 	w.write("pom.xml", `<project><modelVersion>4.0.0</modelVersion><groupId>test.app</groupId><artifactId>app</artifactId><version>1</version>
 <properties><maven.compiler.source>17</maven.compiler.source><maven.compiler.target>17</maven.compiler.target></properties>
@@ -121,6 +122,7 @@ func TestRealMaven(t *testing.T) {
 
 func TestRealGradle(t *testing.T) {
 	w := realWorld(t, "gradle", "javac")
+	w.write("gradle.properties", "org.gradle.jvmargs="+briefJVM)
 	w.write("src/test/java/SumTest.java", javaTest)
 	w.write("build.gradle", `plugins { id 'java' }
 repositories { mavenCentral() }

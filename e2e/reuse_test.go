@@ -144,13 +144,13 @@ func TestACoverFallsWithWhatItRestsOn(t *testing.T) {
 	w.policy("approval {\n min_age = \"1h\"\n}\n")
 	w.unasked().refused("it is not approved")
 
-	w.policy("approval {\n reuse = \"packages\"\n valid_for = \"3s\"\n}\n")
+	w.policy("approval {\n reuse = \"packages\"\n valid_for = \"6s\"\n}\n")
 	brief := w.publish("brief")
 	w.lock(left, brief)
 	w.run("true").ok()
 	w.lock(brief)
 	w.unasked().ok()
-	time.Sleep(3 * time.Second)
+	time.Sleep(6 * time.Second)
 	w.unasked().refused("it is not approved")
 }
 
@@ -199,6 +199,7 @@ func TestRemovingAPackageTakesNoSignature(t *testing.T) {
 }
 
 func TestOtherEcosystemsAreCovered(t *testing.T) {
+	t.Parallel()
 	t.Run("go", func(t *testing.T) {
 		w := goWorld(t)
 		left, right := w.public.Module(release{Name: "lib.test/left"}), w.public.Module(release{Name: "lib.test/right"})

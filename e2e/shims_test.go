@@ -185,6 +185,7 @@ func TestShimPublishesWithNoScriptOnTheHost(t *testing.T) {
 }
 
 func TestShimsStayFirstInEachShell(t *testing.T) {
+	t.Parallel()
 	for shell, ahead := range map[string]string{"bash": `PATH=$HOME/nvm:$PATH`, "zsh": `PATH=$HOME/nvm:$PATH`, "fish": `set PATH $HOME/nvm $PATH`} {
 		t.Run(shell, func(t *testing.T) {
 			w := newWorld(t)

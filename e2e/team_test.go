@@ -55,6 +55,7 @@ func overS3(w *world) (published, shared string) {
 }
 
 func eachTransport(t *testing.T, test func(*world, func(*world) (string, string))) {
+	t.Parallel()
 	t.Run("http", func(t *testing.T) { test(newWorld(t), overHTTP) })
 	t.Run("s3", func(t *testing.T) { test(newWorld(t), overS3) })
 }

@@ -61,6 +61,7 @@ func TestPipUnderPyenvLeavesTheShimsAlone(t *testing.T) {
 }
 
 func TestCachesOutsideTheScratchFoldersAreWritable(t *testing.T) {
+	t.Parallel()
 	check := func(w *world) {
 		const state = "node_modules/vitest/dist/vendor/tsconfig.tmp.tsbuildinfo"
 		w.sh("mkdir -p node_modules/.vitest/deps && echo kept > " + state).ok()

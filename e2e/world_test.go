@@ -8,12 +8,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +43,8 @@ func TestMain(m *testing.M) {
 	if uid, err := strconv.Atoi(os.Getenv("PROVGATE_TEST_UID")); err == nil {
 		testUser = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
 	}
+	// Tests also wait, for a registry or a clock, so one more keeps the cores busy. The command line is read later, and wins.
+	flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+1))
 	binDir, _ = os.MkdirTemp("", "provgate-bin-")
 	// provgate is built as make install does it.
 	build := exec.Command("sh", "-ec", `sh release/compile.sh "$0/provgate"
@@ -89,12 +93,14 @@ func TestSmokeTestsExist(t *testing.T) {
 	}
 }
 
+// newWorld makes its test parallel. A test that makes worlds only in its subtests calls t.Parallel itself, or all others wait for it.
+// Worlds lie in the folder that PROVGATE_TEST_WORLDS names, or else in the usual temporary one.
 func newWorld(t *testing.T) *world {
 	if name, _, _ := strings.Cut(t.Name(), "/"); testing.Short() && !slices.Contains(smokeTests, name) {
 		t.Skip("not in the smoke set")
 	}
 	t.Parallel()
-	root, err := os.MkdirTemp("", "provgate-e2e-")
+	root, err := os.MkdirTemp(os.Getenv("PROVGATE_TEST_WORLDS"), "provgate-e2e-")
 	if err != nil {
 		t.Fatal(err)
 	}
