@@ -1,7 +1,8 @@
 export CGO_ENABLED := 0
 PREFIX ?= $(HOME)/.local
 BUILD_FLAGS ?= -trimpath -ldflags='-s -w'
-TEST_FLAGS ?= -count=1 -timeout 40m
+# make lint runs all of go vet. The part that go test would run reads every library again.
+TEST_FLAGS ?= -count=1 -timeout 40m -vet=off
 
 .PHONY: build install demo test corpus latest oldest fuzz lint bench dist
 
@@ -22,15 +23,16 @@ AS_ROOT := analyze build chain concurrent export git home image_run incidents in
 	runsc sandbox scripts state storage store summary terminal tools trust
 
 # Go's test cache cannot see the binary that e2e builds, hence -count=1. Property tests start from a fixed seed.
-# Root runs the end-to-end tests as an unprivileged user, and then the quick ones in AS_ROOT as itself.
+# Root runs the end-to-end tests as an unprivileged user, and then the quick ones in AS_ROOT as itself, always on the disk.
 test: export RAPID_SEED ?= 1
 test:
 	$$([ "$$(id -u)" = 0 ] && echo env PROVGATE_TEST_UID=65534) go test $(TEST_FLAGS) ./...
-	if [ "$$(id -u)" = 0 ]; then go test $(TEST_FLAGS) -run '$(call testsIn,$(AS_ROOT))' -skip '^Test(Real|Slow)' ./e2e; fi
+	if [ "$$(id -u)" = 0 ]; then \
+		PROVGATE_TEST_WORLDS= go test $(TEST_FLAGS) -run '$(call testsIn,$(AS_ROOT))' -skip '^Test(Real|Slow)' ./e2e; fi
 
 # The tests over the public data in the folder that PROVGATE_CORPUS names. Their names keep them apart from those of make test.
 corpus:
-	go test -count=1 -timeout 25m -tags corpus -run '^TestCorpus' \
+	go test -count=1 -timeout 25m -vet=off -tags corpus -run '^TestCorpus' \
 		$$(grep -rl --include='*_test.go' '^func TestCorpus' . | xargs -n1 dirname | sort -u)
 
 # The ecosystems' tests, against whatever is newest today, or against the oldest releases that are supported.
@@ -58,8 +60,8 @@ fuzz:
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go vet ./...
-	GOOS=darwin go vet ./cmd/provgate
-	GOARCH=arm64 go vet ./internal/sandbox/...
+	go run ./internal/structure/typecheck darwin arm64 ./cmd/provgate
+	go run ./internal/structure/typecheck linux arm64 ./cmd/provgate ./internal/sandbox/...
 	golangci-lint run
 
 bench: build
