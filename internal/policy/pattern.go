@@ -63,7 +63,6 @@ func (p Pattern) isRange() bool {
 }
 
 func parsePURL(s string) (p Pattern, err error) {
-	bad := problem.Fail("%q is not a purl", s).Hint(`write it like "pkg:npm/left-pad", "pkg:npm/left-pad@1.3.0" or "pkg:npm/@acme/*"`)
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(s), ":")
 	rest, p.Address, _ = strings.Cut(rest, "?")
 	if !strings.Contains(p.Address, "_url=") {
@@ -74,20 +73,24 @@ func parsePURL(s string) (p Pattern, err error) {
 	if at := strings.LastIndex(name, "@"); at > 0 {
 		name, version = name[:at], name[at+1:]
 		if version == "" {
-			return p, bad
+			return p, notAPURL(s)
 		}
 	}
 	p.Ecosystem = strings.ToLower(ecosystem)
 	if p.Name, err = url.PathUnescape(name); err != nil {
-		return p, bad
+		return p, notAPURL(s)
 	}
 	if p.Version, err = url.PathUnescape(version); err != nil {
-		return p, bad
+		return p, notAPURL(s)
 	}
 	if !strings.EqualFold(scheme, "pkg") || ecosystem == "" || p.Name == "" || strings.ContainsAny(rest, " \t") {
-		return p, bad
+		return p, notAPURL(s)
 	}
 	return p, nil
+}
+
+func notAPURL(s string) error {
+	return problem.Fail("%q is not a purl", s).Hint(`write it like "pkg:npm/left-pad", "pkg:npm/left-pad@1.3.0" or "pkg:npm/@acme/*"`)
 }
 
 // separators would be read as part of a purl's syntax.

@@ -40,7 +40,7 @@ type Revocations struct {
 
 type revokedPattern struct {
 	Pattern
-	entry Revocation
+	entry *Revocation
 }
 
 // anyName indexes the patterns whose name holds a *.
@@ -48,14 +48,15 @@ const anyName = "*"
 
 // ParseRevocations reads what Encode wrote.
 func ParseRevocations(raw []byte) (*Revocations, error) {
-	r := &Revocations{exact: map[string]Revocation{}, byName: map[string][]revokedPattern{}}
+	r := &Revocations{exact: map[string]Revocation{}}
 	if err := json.Unmarshal(raw, r); err != nil && r.Version <= revocationsVersion {
 		return nil, fmt.Errorf("reading revocations: %w", err)
 	}
 	if r.Version != revocationsVersion {
 		return nil, fmt.Errorf("the revocations have format %d, which this provgate does not know: upgrade it", r.Version)
 	}
-	for _, entry := range r.Entries {
+	r.byName = make(map[string][]revokedPattern, len(r.Entries))
+	for i, entry := range r.Entries {
 		pattern, err := parsePURL(entry.What)
 		if err != nil {
 			r.exact[entry.What] = entry
@@ -65,7 +66,7 @@ func ParseRevocations(raw []byte) (*Revocations, error) {
 		if strings.Contains(name, "*") {
 			name = anyName
 		}
-		r.byName[name] = append(r.byName[name], revokedPattern{pattern, entry})
+		r.byName[name] = append(r.byName[name], revokedPattern{pattern, &r.Entries[i]})
 	}
 	return r, nil
 }
