@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // An assembly brings a sorted draft into the store, which is held meanwhile.
@@ -19,6 +20,8 @@ type assembly struct {
 	draft *Draft
 	ref   ref
 	index []byte
+	// tidying deletes what is left over, while the snapshot is in use already.
+	tidying *sync.WaitGroup
 }
 
 // finish opens the snapshot, after making it if the store lacks it, and records it at refPath.
@@ -52,11 +55,18 @@ func (a assembly) finish(refPath string) (*Snapshot, error) {
 
 // assemble makes the tree, and publishes it.
 func (a assembly) assemble(mayRevise bool) error {
-	staged, err := os.MkdirTemp(a.store.path(tmpDir), "tree-")
+	hold, err := a.store.Hold()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(staged)
+	staged, err := os.MkdirTemp(a.store.path(tmpDir), "tree-")
+	if err != nil {
+		return errors.Join(err, hold.Close())
+	}
+	defer a.tidying.Go(func() {
+		defer hold.Close()
+		_ = os.RemoveAll(staged) // Collect sweeps what this misses
+	})
 	dir := filepath.Join(staged, "tree")
 	uses := strings.Join(slices.Sorted(maps.Keys(a.draft.uses)), "\n")
 	if err := errors.Join(

@@ -5,7 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -116,7 +116,7 @@ func (a assembly) revise(root, remains string) error {
 		return err
 	}
 	oldRoot := filepath.Join(remains, rootDir)
-	if err := r.apply(oldRoot); err != nil {
+	if err := r.apply(oldRoot, remains); err != nil {
 		return err
 	}
 	return os.Rename(oldRoot, root)
@@ -133,18 +133,20 @@ func (a assembly) spareUses(old string) {
 	}
 }
 
-func (r revision) apply(root string) error {
+// apply moves what is gone to remains. Deleting it can wait, and takes the disk's time for each file and folder.
+func (r revision) apply(root, remains string) error {
 	f, err := openFolder(root)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	for _, e := range slices.Backward(r.gone) {
-		flags := 0
-		if e.kind == kindDir {
-			flags = unix.AT_REMOVEDIR
+	moved := map[string]bool{}
+	for i, e := range r.gone {
+		moved[e.path] = true
+		if moved[parentOf(e.path)] {
+			continue
 		}
-		if err := unix.Unlinkat(f.fd, e.path, flags); err != nil {
+		if err := unix.Renameat(f.fd, e.path, unix.AT_FDCWD, filepath.Join(remains, strconv.Itoa(i))); err != nil {
 			return f.failed("remove", e.path, err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/provgate/provgate/internal/durable"
@@ -23,6 +24,8 @@ type Snapshot struct {
 	ref  ref
 	dir  string
 	lock *os.File
+	// tidying is that of its assembly, if it has just had one.
+	tidying *sync.WaitGroup
 }
 
 type ref struct {
@@ -41,7 +44,10 @@ func (s *Snapshot) Dir() string { return filepath.Join(s.dir, rootDir) }
 func (s *Snapshot) Mounts() []string { return slices.Clone(s.ref.Mounts) }
 
 // Close releases the snapshot.
-func (s *Snapshot) Close() error { return s.lock.Close() }
+func (s *Snapshot) Close() error {
+	s.tidying.Wait()
+	return s.lock.Close()
+}
 
 func (s *Store) refPath(m *manifest.Verified, variant string) (string, error) {
 	if m == nil || m.Digest() == "" {
@@ -92,7 +98,7 @@ func (s *Store) open(r ref) (*Snapshot, error) {
 	}
 	now := time.Now()
 	_ = os.Chtimes(filepath.Join(dir, usesFile), now, now) // at worst it is collected early
-	return &Snapshot{ref: r, dir: dir, lock: lock}, nil
+	return &Snapshot{ref: r, dir: dir, lock: lock, tidying: new(sync.WaitGroup)}, nil
 }
 
 // Compose builds the snapshot that describe fills in and records it for m and
@@ -133,5 +139,12 @@ func (s *Store) compose(refPath string, pins func(manifest.Digest) bool, describ
 	})
 	r := ref{Digest: manifest.Sum(index), Mounts: draft.mounts}
 
-	return assembly{s, draft, r, index}.finish(refPath)
+	tidying := new(sync.WaitGroup)
+	snapshot, err := assembly{s, draft, r, index, tidying}.finish(refPath)
+	if err != nil {
+		tidying.Wait()
+		return nil, err
+	}
+	snapshot.tidying = tidying
+	return snapshot, nil
 }

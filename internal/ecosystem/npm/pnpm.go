@@ -72,10 +72,12 @@ type pnpmPackage struct {
 func parsePnpm(data []byte, lock *managedLock) error {
 	lock.flavour = "pnpm"
 	var documents []pnpmDocument
+	var nodes []*yaml.Node
 	for node, err := range decode.YAMLDocuments(data) {
 		if err != nil {
 			return err
 		}
+		nodes = append(nodes, node)
 		var document *pnpmDocument
 		if err := decode.YAMLNode(node, &document); err != nil {
 			return err
@@ -92,6 +94,7 @@ func parsePnpm(data []byte, lock *managedLock) error {
 	if len(documents) == 0 {
 		return errors.New("it has no lockfileVersion")
 	}
+	keepPnpm(data, nodes[0])
 	for _, document := range documents {
 		lock.entries += len(document.Packages)
 		if err := document.checkSnapshots(); err != nil {

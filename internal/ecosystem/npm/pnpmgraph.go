@@ -13,7 +13,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/provgate/provgate/internal/decode"
 	"github.com/provgate/provgate/internal/ecosystem"
 )
 
@@ -67,7 +66,7 @@ func readPnpmV9(data []byte) (*pnpmV9, []byte, error) {
 		_, data, _ = bytes.Cut(rest, []byte("\n---\n"))
 	}
 	lock := &pnpmV9{}
-	switch err := decode.YAML(data, lock); {
+	switch err := decodePnpm(data, lock); {
 	case err != nil:
 		return nil, nil, leftToTool("%v", err)
 	case lock.Version != "9.0", bytes.Contains(data, []byte("\n---")):
