@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,7 +17,6 @@ import (
 	"github.com/provgate/provgate/internal/problem"
 	"github.com/provgate/provgate/internal/treestore"
 	"github.com/provgate/provgate/internal/upstream"
-	"github.com/provgate/provgate/manifest"
 )
 
 // An inspector finds out the facts about pins from their sources, and holds them against the policy and the history.
@@ -48,7 +48,9 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 	if i.OnlyReuses {
 		return i.reuseAll(ctx, pins)
 	}
-	defer i.useTheWait(ctx, pins)()
+	passed := make(chan []*ecosystem.Pin, len(groups))
+	endWait := i.useTheWait(passed)
+	defer endWait()
 	var mu sync.Mutex
 	var refusals problem.List
 	done := 0
@@ -61,6 +63,9 @@ func (i *inspector) checkAll(ctx context.Context, pins []*ecosystem.Pin, progres
 				if !problem.Refused(err) {
 					return err
 				}
+			}
+			if len(problems) == 0 {
+				passed <- group
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -93,22 +98,40 @@ func (i *inspector) newFirst(groups [][]*ecosystem.Pin) (ordered [][]*ecosystem.
 	return append(ordered, known...)
 }
 
-// useTheWait does, while sources are being asked about the new pins, what would else follow: it saves the history, and
-// opens the packages that the store has from earlier approvals. It returns a function to call when the wait is over.
-func (i *inspector) useTheWait(ctx context.Context, pins []*ecosystem.Pin) (end func()) {
-	var known []manifest.Package
-	for _, pin := range pins {
-		if past, approved := i.history.Packages[pin.PURL]; approved && !pin.Foreign {
-			known = append(known, past.Package)
-		}
-	}
-	ctx, cancel := context.WithCancel(ctx)
+// useTheWait does, while sources are being asked about the new pins, what would else follow: it saves the history, and opens the
+// pins that have passed. That takes one goroutine, so that answers are not kept waiting. end is called when the wait is over.
+func (i *inspector) useTheWait(passed chan []*ecosystem.Pin) (end func()) {
+	var over atomic.Bool
 	var chores sync.WaitGroup
 	chores.Go(func() { _ = i.history.save() }) // Check saves it again, and reports a failure
-	chores.Go(func() { i.fetcher.OpenAhead(ctx, known) })
+	chores.Go(func() {
+		for group := range passed {
+			for _, pin := range group {
+				if !over.Load() {
+					i.openAhead(pin)
+				}
+			}
+		}
+	})
 	return func() {
-		cancel()
+		over.Store(true)
+		close(passed)
 		chores.Wait()
+	}
+}
+
+// openAhead is for a run, whose store keeps the units for its tree. It leaves alone a package that would have to be fetched.
+func (i *inspector) openAhead(pin *ecosystem.Pin) {
+	if !i.Store.Units.Keep || !pin.Checked || pin.Foreign {
+		return
+	}
+	unit, err := i.fetcher.Unpacked(pin.Package)
+	switch {
+	case err != nil:
+	case pin.PlanAhead != nil:
+		pin.PlanAhead()
+	default:
+		_, _ = i.Ecosystem.Inspect(pin.Package, unit) // only so that the unit has read its description
 	}
 }
 

@@ -286,6 +286,8 @@ type Pin struct {
 	Listed *Listing
 	// Files returns the artifact unpacked, fetching it if need be.
 	Files func() (*treestore.Unit, error)
+	// PlanAhead, if set, does the pin's share of the request's Plan. It may be called once the pin has passed its checks.
+	PlanAhead func()
 }
 
 // A Listing is what a source's metadata says about one artifact.

@@ -129,16 +129,9 @@ func (f *Fetcher) Unpack(ctx context.Context, pkg manifest.Package) (*treestore.
 	return unit, scripts, About(pkg, err)
 }
 
-// OpenAhead makes a later Unpack quicker, if the store keeps its units. It fetches and unpacks nothing.
-func (f *Fetcher) OpenAhead(ctx context.Context, packages []manifest.Package) {
-	for _, pkg := range packages {
-		if !f.Store.Units.Keep || ctx.Err() != nil {
-			return
-		}
-		if unit, err := f.Store.Units.Find(pkg.Digest, f.rules()); err == nil {
-			_, _ = f.Ecosystem.Inspect(pkg, unit) // only so that the unit has read its description
-		}
-	}
+// Unpacked returns the files of an artifact if the store has them. It fetches and inspects nothing.
+func (f *Fetcher) Unpacked(pkg manifest.Package) (*treestore.Unit, error) {
+	return f.Store.Units.Find(pkg.Digest, f.rules())
 }
 
 func (f *Fetcher) rules() string { return f.Ecosystem.Name() + unpackRules }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -202,6 +201,10 @@ func (m *manager) read(file ecosystem.Lockfile) (*ecosystem.Request, error) {
 			kept.Foreign = !p.runsHere()
 		}
 	}
+	r.descriptions = map[*ecosystem.Pin]func() (jsontext.Value, error){}
+	for _, pin := range r.pins {
+		r.describeOnce(pin)
+	}
 	workspaces := project.workspaceNames()
 	for _, list := range []specs{project.root.Dependencies, project.root.DevDependencies} {
 		for name := range ecosystem.InOrder(list) {
@@ -230,6 +233,8 @@ type managedRequest struct {
 	request *ecosystem.Request
 	file    ecosystem.Lockfile
 	pins    map[string]*ecosystem.Pin
+	// descriptions has one for each of those pins.
+	descriptions map[*ecosystem.Pin]func() (jsontext.Value, error)
 	// names has, by purl, all those under which the lockfile installs what an address pins.
 	names map[string][]string
 }
@@ -246,49 +251,29 @@ func (r *managedRequest) key() string {
 	return ecosystem.Key("npm", said...)
 }
 
-// describeAll returns the description of each purl. It works side by side, since each takes the package's files.
-func (r *managedRequest) describeAll() (map[string]jsontext.Value, error) {
-	purls := slices.Sorted(maps.Keys(r.pins))
-	descriptions := make([]jsontext.Value, len(purls))
-	errs := make([]error, len(purls))
-	var workers sync.WaitGroup
-	share := len(purls)/runtime.NumCPU() + 1
-	for start := 0; start < len(purls); start += share {
-		workers.Go(func() {
-			for i := start; i < min(start+share, len(purls)); i++ {
-				if descriptions[i], errs[i] = r.describe(purls[i]); errs[i] != nil {
-					return
-				}
-			}
-		})
-	}
-	workers.Wait()
-	described := map[string]jsontext.Value{}
-	for i, purl := range purls {
-		described[purl] = descriptions[i]
-	}
-	return described, cmp.Or(errs...)
-}
-
-func (r *managedRequest) describe(purl string) (jsontext.Value, error) {
-	pin := r.pins[purl]
-	if err := r.checkPacking(pin); err != nil {
-		return nil, err
-	}
-	if pin.Foreign {
-		return ecosystem.EncodePlan(r.Limited[purl])
-	}
-	return describe(pin)
+// describeOnce lets a pin be described while others are still being checked.
+func (r *managedRequest) describeOnce(pin *ecosystem.Pin) {
+	description := sync.OnceValues(func() (jsontext.Value, error) { return describe(pin) })
+	r.descriptions[pin] = description
+	pin.PlanAhead = func() { _, _ = description() } // plan reports a failure
 }
 
 func (r *managedRequest) plan() ([]byte, error) {
-	described, err := r.describeAll()
-	if err != nil {
-		return nil, err
-	}
-	result := plan{Managed: &r.managed, Described: described}
+	result := plan{Managed: &r.managed, Described: map[string]jsontext.Value{}}
 	var declared strings.Builder
 	for purl, pin := range ecosystem.InOrder(r.pins) {
+		err := r.checkPacking(pin)
+		if err != nil {
+			return nil, err
+		}
+		if pin.Foreign {
+			result.Described[purl], err = ecosystem.EncodePlan(r.Limited[purl])
+		} else {
+			result.Described[purl], err = r.descriptions[pin]()
+		}
+		if err != nil {
+			return nil, err
+		}
 		// Of another platform's package there is only the lockfile's word.
 		if !pin.Foreign {
 			declared.Write(result.Described[purl])
