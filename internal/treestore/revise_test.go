@@ -94,6 +94,9 @@ func TestSuccessorIsMadeOfTheLastSnapshotAndMatchesItsName(t *testing.T) {
 			t.Fatal(err)
 		}
 		snapshot.Close()
+		if left := must(os.ReadDir(filepath.Join(snapshot.Dir(), "../../../tmp"))); len(left) > 0 {
+			t.Fatalf("tree %d has left %v behind", number, left)
+		}
 		s.isWhole(t, 1)
 	}
 }
