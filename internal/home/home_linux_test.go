@@ -247,3 +247,15 @@ func TestIdentityIgnoresWorkAndNoticesANewRepository(t *testing.T) {
 		t.Error("a new .git has the old identity")
 	}
 }
+
+func TestNoMoreManifestsAreAskedForOnceOneCannotBeChecked(t *testing.T) {
+	o := newOwner(t, false)
+	o.answer = errors.New("the team's repository does not answer")
+	n := &note{Used: make([]used, 100)}
+	if _, err := n.objection(o.request, time.Now()); !errors.Is(err, ErrUnchecked) {
+		t.Fatalf("want it unchecked, got %v", err)
+	}
+	if asked := o.asked.Load(); asked > 10 {
+		t.Errorf("%d manifests were waited for", asked)
+	}
+}

@@ -5,15 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/provgate/provgate/internal/durable"
 	"github.com/provgate/provgate/internal/filetree"
@@ -139,9 +138,9 @@ func (n *note) objection(r Request, now time.Time) (string, error) {
 		return "", fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
 	until := now.Add(verdictLasts)
-	found := lookUp(trust, n.Used)
-	for i, u := range n.Used {
-		current, err := found[i]()
+	for u, found := range lookUp(trust, n.Used) {
+		current := found.current
+		err := found.err
 		if err != nil && !errors.Is(err, manifest.ErrRefused) {
 			return "", fmt.Errorf("%w: %w", ErrUnchecked, err)
 		}
@@ -160,20 +159,32 @@ func (n *note) objection(r Request, now time.Time) (string, error) {
 	return "", nil
 }
 
-// lookUp asks for all the manifests side by side, since each approval adds one. Each function returns one answer.
-func lookUp(trust Trust, manifests []used) (answers []func() (*manifest.Verified, error)) {
-	var lookups errgroup.Group
-	lookups.SetLimit(runtime.NumCPU())
-	for _, u := range manifests {
-		answer := sync.OnceValues(func() (*manifest.Verified, error) { return trust.Manifest(u.Key) })
-		answers = append(answers, answer)
-		lookups.Go(func() error {
-			_, err := answer()
-			return err
-		})
+// lookUpAtOnce bounds how many decoded manifests are in memory, and how many are waited for in vain after an objection.
+const lookUpAtOnce = 8
+
+// An answer is what stands under a used manifest's key today.
+type answer struct {
+	current *manifest.Verified
+	err     error
+}
+
+// lookUp yields the manifests in order. It asks for a few side by side, since each approval adds one.
+func lookUp(trust Trust, manifests []used) iter.Seq2[used, answer] {
+	return func(yield func(used, answer) bool) {
+		for batch := range slices.Chunk(manifests, lookUpAtOnce) {
+			answers := make([]answer, len(batch))
+			var lookups sync.WaitGroup
+			for i, u := range batch {
+				lookups.Go(func() { answers[i].current, answers[i].err = trust.Manifest(u.Key) })
+			}
+			lookups.Wait()
+			for i, u := range batch {
+				if !yield(u, answers[i]) {
+					return
+				}
+			}
+		}
 	}
-	_ = lookups.Wait() // each answer has its own error
-	return answers
 }
 
 // usedOnly reports whether the home has used no manifests but these.
