@@ -154,9 +154,21 @@ func (r revision) apply(root, remains string) error {
 		return err
 	}
 	for _, path := range r.touched {
-		if err := unix.UtimesNanoAt(f.fd, path, nil, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		if err := f.touch(path); err != nil {
 			return f.failed("touch", path, err)
 		}
 	}
 	return nil
+}
+
+// touch leaves alone a file that the last snapshot had linked with the same bytes, since others share it. The tree is then built anew.
+func (f *folder) touch(path string) error {
+	var stat unix.Stat_t
+	if err := unix.Fstatat(f.fd, path, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return err
+	}
+	if stat.Nlink > 1 {
+		return errNotRevised
+	}
+	return unix.UtimesNanoAt(f.fd, path, nil, unix.AT_SYMLINK_NOFOLLOW)
 }

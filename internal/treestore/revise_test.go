@@ -198,3 +198,34 @@ func TestSnapshotThatWasThereBeforeItsSeriesIsNotMadeIntoASuccessor(t *testing.T
 		t.Fatal(err)
 	}
 }
+
+func TestRevisingTouchesNoFileThatOtherSnapshotsShare(t *testing.T) {
+	s := newSeries(t)
+	shared := s.compose(0)
+	defer shared.Close()
+	file := shared.Dir() + "/same/0/0"
+	longAgo := time.Now().Add(-time.Hour).Truncate(time.Second)
+	if err := errors.Join(os.Chtimes(file, longAgo, longAgo), s.compose(1).Close()); err != nil {
+		t.Fatal(err)
+	}
+	_, mode := s.unit.Indexed("file")
+	successor := must(s.store.Compose(s.verified, "written", func(tree *treestore.Draft) error {
+		tree.Follow("checkout")
+		for i := range 520 {
+			tree.Link(fmt.Sprintf("same/%d/%d", i%3, i), s.unit, "file")
+		}
+		tree.Write("same/0/0", mode, must(os.ReadFile(file)))
+		return nil
+	}))
+	defer successor.Close()
+	if s.has(1) {
+		t.Fatal("the last tree was not taken for revising")
+	}
+	if changed := must(os.Stat(file)).ModTime(); !changed.Equal(longAgo) {
+		t.Errorf("a file of a snapshot in use was changed at %v", changed)
+	}
+	if !must(os.Stat(successor.Dir() + "/same/0/0")).ModTime().After(longAgo) {
+		t.Error("the written file is older than its folders")
+	}
+	s.isWhole(t, 2)
+}
