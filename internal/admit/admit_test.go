@@ -2,6 +2,10 @@ package admit_test
 
 import (
 	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,4 +89,32 @@ func TestFoldersLastApprovalCoversNothingOnceItIsRevoked(t *testing.T) {
 	if !errors.Is(admit.ReasonUncovered(err), approve.ErrUncovered) {
 		t.Errorf("want it uncovered, got %v", err)
 	}
+}
+
+func TestApprovalStopsAtADamagedManifestThoughACoverMetItFirst(t *testing.T) {
+	u := testuser.New(t)
+	_, damaged := u.Approve(u.Publish("other"))
+	left := u.Publish("left")
+	s, _ := u.Approve(left)
+	for _, file := range filesNamed(t, u.State, damaged.Manifest.Summary().Key+".jsonl") {
+		testuser.Check(t, os.Remove(file))
+		testuser.Check(t, os.WriteFile(file, []byte("damaged"), 0o600))
+	}
+	testuser.Check(t, os.RemoveAll(s.Dirs.Indexes("npm")))
+
+	u.Lock(left, u.Publish("new"))
+	s = u.Open()
+	_, err := admit.Project(t.Context(), s, []ecosystem.Lockfile{u.Lockfile(s)}, admit.Wish{Consent: true})
+	testuser.Refused(t, err, damaged.Manifest.Summary().Key)
+}
+
+func filesNamed(t *testing.T, root, suffix string) (files []string) {
+	t.Helper()
+	testuser.Check(t, filepath.WalkDir(root, func(file string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(file, suffix) {
+			files = append(files, file)
+		}
+		return err
+	}))
+	return files
 }

@@ -35,7 +35,12 @@ func cover(ctx context.Context, s *session.Session, read *reading, dir string, k
 	kind.FilesDir = lock.Dir
 	kind.OnlyReuses = true
 	err = checkLocally(s, place, kind, func(checker *approve.Checker) error {
-		return coverWith(ctx, s, read, checker)
+		err := coverWith(ctx, s, read, checker)
+		// A search that has failed does not go back to the approvals that it could not read.
+		if errors.Is(err, approve.ErrUncovered) {
+			read.tried = checker
+		}
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -53,7 +58,6 @@ func coverWith(ctx context.Context, s *session.Session, read *reading, checker *
 	if err != nil {
 		return err
 	}
-	read.tried = checker
 	if err := approve.TryCover(ctx, checker, request); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ type reading struct {
 	lock ecosystem.Lockfile
 	// untouched is a request that holds nothing but the lockfile's own words.
 	untouched *ecosystem.Request
-	// tried is the checker that has looked for a cover, if one has.
+	// tried is the checker that has looked for a cover and found none, if one has.
 	tried *approve.Checker
 }
 
