@@ -104,18 +104,20 @@ func (i *inspector) useTheWait(passed chan []*ecosystem.Pin) (end func()) {
 	var over atomic.Bool
 	var chores sync.WaitGroup
 	chores.Go(func() { _ = i.history.save() }) // Check saves it again, and reports a failure
-	chores.Go(func() {
+	open := func() {
 		for group := range passed {
 			for _, pin := range group {
-				if !over.Load() {
+				if pin.PlanAhead != nil || !over.Load() {
 					i.openAhead(pin)
 				}
 			}
 		}
-	})
+	}
+	chores.Go(open)
 	return func() {
 		over.Store(true)
 		close(passed)
+		open() // the plan would do the rest on one processor
 		chores.Wait()
 	}
 }
