@@ -35,10 +35,11 @@ func cover(ctx context.Context, s *session.Session, read *reading, dir string, k
 	kind.FilesDir = lock.Dir
 	kind.OnlyReuses = true
 	err = checkLocally(s, place, kind, func(checker *approve.Checker) error {
+		read.shareHoldings(checker)
 		err := coverWith(ctx, s, read, checker)
 		// A search that has failed does not go back to the approvals that it could not read.
-		if errors.Is(err, approve.ErrUncovered) {
-			read.tried = checker
+		if !errors.Is(err, approve.ErrUncovered) {
+			read.holdings = nil
 		}
 		return err
 	})
@@ -85,15 +86,7 @@ func Lookup(ctx context.Context, s *session.Session, lock ecosystem.Lockfile) (k
 
 func lookUp(ctx context.Context, s *session.Session, read *reading, kind approve.Options) (string, *manifest.Verified, error) {
 	lock := read.lock
-	key, verified, err := session.LookupWith(s, lock, func() (*ecosystem.Request, error) {
-		// Parsing takes one processor. A team's repository is left alone, since reading it may take a connection.
-		if s.Repo != nil && !s.Repo.Team() && lock.IsLockfile() {
-			folder := approve.Options{Repo: s.Repo, Policy: s.Policy, Ecosystem: lock.Ecosystem, Dir: lock.Dir, HistoryDir: s.Dirs.History()}
-			wait := approve.ReadAhead(folder)
-			defer wait()
-		}
-		return read.peek()
-	})
+	key, verified, err := session.LookupWith(s, lock, func() (*ecosystem.Request, error) { return read.peekAndReadAhead(s) })
 	if !Coverable(s, lock, err) {
 		return key, verified, err
 	}

@@ -57,7 +57,7 @@ func (l *Lockfile) pinned(ctx context.Context, a admission) (*ecosystem.Request,
 		if l.Checker, err = a.checker(l.Lockfile, l.Dir); err != nil {
 			return nil, err
 		}
-		approve.ShareHoldings(read.tried, l.Checker)
+		read.shareHoldings(l.Checker)
 	}
 	l.Checker.Contacts().Consent = a.consent
 	if request.Locking != nil {

@@ -39,13 +39,6 @@ func TryCover(ctx context.Context, c *Checker, request *ecosystem.Request) error
 	return c.inspector.reuse(ctx, trial.Pins)
 }
 
-// ShareHoldings spares a checker from reading the approvals that an earlier one, if any, has read for the same lockfile.
-func ShareHoldings(earlier, c *Checker) {
-	if earlier != nil && earlier.Repo == c.Repo {
-		c.Holdings = earlier.Holdings
-	}
-}
-
 // reuseAll takes the place of checkAll in a checker that only reuses.
 func (i *inspector) reuseAll(ctx context.Context, pins []*ecosystem.Pin) error {
 	if err := i.reuse(ctx, pins); err != nil {

@@ -188,11 +188,21 @@ func (h *Holdings) readLast() *holder {
 	return h.last
 }
 
-// ReadAhead starts to read a folder's last approval, since its lockfile has changed. Only the repository's memory keeps the result.
-func ReadAhead(o Options) (wait func()) {
-	var reading sync.WaitGroup
-	reading.Go(func() { (&Holdings{Options: o}).readLast() })
-	return reading.Wait
+// ReadAhead reads the folder's last approval, if it has one, and adds the newest approvals to the index. It is for a
+// lockfile that has changed, while that is being parsed. A search meets any failure again.
+func (h *Holdings) ReadAhead() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.readLast() == nil || !h.Policy.Approval.Reuse.Packages || h.index != nil {
+		return
+	}
+	h.index = loadHoldingIndex(h.Options)
+	if h.listUnread() != nil {
+		h.index = nil
+	} else if len(h.unread) <= readAtOnce && h.fold(h.unread) == nil {
+		h.unread = nil
+		h.index.save()
+	}
 }
 
 var errStaleIndex = errors.New("the index of approved packages is out of date")
