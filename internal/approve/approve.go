@@ -154,7 +154,11 @@ func (c *Checker) Check(ctx context.Context, request *ecosystem.Request, pins []
 		return err
 	}
 	c.Holdings.setProject(request.Name)
+	// What the history has learnt from the last approval is written while sources are being asked.
+	var saving sync.WaitGroup
+	saving.Go(func() { _ = c.history.save() }) // a failure is met again below
 	err := c.inspector.checkAll(ctx, pins, progress)
+	saving.Wait()
 	// First-seen clocks must start even though, and because, their packages are refused.
 	if err := cmp.Or(err, c.history.save()); err != nil {
 		return err

@@ -98,12 +98,10 @@ func (i *inspector) newFirst(groups [][]*ecosystem.Pin) (ordered [][]*ecosystem.
 	return append(ordered, known...)
 }
 
-// useTheWait does, while sources are being asked about the new pins, what would else follow: it saves the history, and opens the
-// pins that have passed. That takes one goroutine, so that answers are not kept waiting. end is called when the wait is over.
+// useTheWait opens the pins that have passed, while sources are being asked about the others. It takes one goroutine, so
+// that their answers are not kept waiting. end is called when the wait is over.
 func (i *inspector) useTheWait(passed chan []*ecosystem.Pin) (end func()) {
 	var over atomic.Bool
-	var chores sync.WaitGroup
-	chores.Go(func() { _ = i.history.save() }) // Check saves it again, and reports a failure
 	open := func() {
 		for group := range passed {
 			for _, pin := range group {
@@ -113,12 +111,13 @@ func (i *inspector) useTheWait(passed chan []*ecosystem.Pin) (end func()) {
 			}
 		}
 	}
-	chores.Go(open)
+	var opening sync.WaitGroup
+	opening.Go(open)
 	return func() {
 		over.Store(true)
 		close(passed)
 		open() // the plan would do the rest on one processor
-		chores.Wait()
+		opening.Wait()
 	}
 }
 
