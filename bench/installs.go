@@ -84,7 +84,7 @@ func (l lock) provgate(dir, row, name, arguments string) contender {
 
 func installRows(dir string) []row {
 	return []row{
-		{"warm", 3, warmContenders(dir, "warm", webLocks, webPeers)},
+		{"warm", 7, warmContenders(dir, "warm", webLocks, webPeers)},
 		{"cold", 3, coldContenders(dir, "cold", webLocks, webPeers)},
 		changedRow(dir),
 		{"python-warm", 5, warmContenders(dir, "python-warm", []lock{uvLock}, []peer{uvPeer})},
@@ -102,7 +102,7 @@ func pythonColdRow(dir string) row {
 			contenders[i].cleanUp = `pkill -KILL -f "^provgate .*$OWN/.* store precompile"`
 		}
 	}
-	return row{"python-cold", 3, contenders}
+	return row{"python-cold", 5, contenders}
 }
 
 func warmContenders(dir, row string, locks []lock, peers []peer) (all []contender) {
@@ -135,7 +135,7 @@ func changedRow(dir string) row {
 	change := func(l lock) string {
 		return lockingCaches + `; echo >> "$OWN/changes"; ` + l.add + ` "nanoid@5.0.$(wc -l < "$OWN/changes")"`
 	}
-	changed := row{name: "changed", rounds: 5}
+	changed := row{name: "changed", rounds: 7}
 	for _, l := range webLocks {
 		changed.contenders = append(changed.contenders, l.provgate(dir, "changed", "provgate, "+l.tool, "run --approve -- true").after(change(l)))
 	}

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -63,8 +64,11 @@ func (r row) measure() (results []result, err error) {
 	}
 	times := make([][]time.Duration, len(contenders))
 	peaks := make([]int64, len(contenders))
+	// In a fixed order, the same contender would always find the caches as the heaviest one left them.
+	order := rand.New(rand.NewPCG(1, 1))
 	for round := range r.rounds + 1 {
-		for i, c := range contenders {
+		for _, i := range order.Perm(len(contenders)) {
+			c := contenders[i]
 			took, peak, err := c.once()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
