@@ -11,7 +11,8 @@ import (
 
 // projects has the commands that make and approve one for each ecosystem without a workload, in its own folder. REPO is this repository.
 var projects = []struct{ name, script string }{
-	{"Go", `git -C "$REPO" archive HEAD go.mod go.sum manifest internal/metablock | tar x`},
+	{"Go", `own=$(go list -C "$REPO" -deps -test -f '{{if and .Module .Module.Main}}{{.Dir}}{{end}}' ./manifest)
+		git -C "$REPO" archive HEAD go.mod go.sum $own | tar x`},
 	{"Cargo", `cargo init --name app --vcs none && provgate approve --yes -- cargo add serde_json regex clap`},
 	{"Maven", `echo '<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId>
 		<artifactId>app</artifactId><version>1</version></project>' > pom.xml
