@@ -153,3 +153,12 @@ func TestWhatARunLeftOnPathCountsInNoOtherProject(t *testing.T) {
 	w.pg("-C", w.home+"/lib", "run", "--", "cat", w.home+"/secret/key").exits(1).says("No such file")
 	w.absent(w.root + "/ran")
 }
+
+func TestCommandDoesNotStartUnlessItsProjectIsNotedAsWritten(t *testing.T) {
+	w := newWorld(t)
+	w.sh("true").ok()
+	os.RemoveAll(w.state + "/written")
+	w.write(w.state+"/written", "a file in the way of the notes")
+	w.sh("touch ran").exits(125).says("written: not a directory")
+	w.absent(w.path("ran"))
+}

@@ -157,6 +157,17 @@ func TestHomeKnowsItsPackagesFromAnotherHomesList(t *testing.T) {
 	}
 }
 
+func TestHomeWhoseNoteACrashTookIsNotUsedAgain(t *testing.T) {
+	o := newOwner(t, false)
+	first := o.run(o.approve("app", time.Hour, "left"))
+	if err := os.Remove(filepath.Join(o.request.Dir, noteFile)); err != nil {
+		t.Fatal(err)
+	}
+	if second := o.run(); second.Dir == first.Dir || exists(first.Dir) {
+		t.Errorf("%s is still there, though nothing says what it holds", first.Dir)
+	}
+}
+
 func TestVerdictLastsUntilSomethingChanges(t *testing.T) {
 	o := newOwner(t, false)
 	o.request.TrustVersion = "1"

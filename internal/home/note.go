@@ -48,6 +48,8 @@ type note struct {
 
 	lost    bool // there is a home, and no telling what it has used
 	unsaved bool
+	// dispensable says that this is the first note of a home of caches. If a crash takes or tears it, no run gets that home.
+	dispensable bool
 }
 
 // A used manifest is one whose packages a run could read.
@@ -87,7 +89,9 @@ func readNote(r Request) *note {
 	if filetree.Exists(filepath.Join(r.Dir, Folder)) {
 		return &note{lost: true}
 	}
-	return newNote(r, rand.Text())
+	first := newNote(r, rand.Text())
+	first.dispensable = true
+	return first
 }
 
 func (n *note) save(owner string) error {
@@ -95,7 +99,12 @@ func (n *note) save(owner string) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(owner, noteFile), raw, 0o600)
+	path := filepath.Join(owner, noteFile)
+	if n.dispensable {
+		durable.Remember(path, raw)
+		return nil
+	}
+	return durable.WriteFile(path, raw, 0o600)
 }
 
 func (n *note) lacks(m *manifest.Verified) bool {

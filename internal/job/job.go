@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -131,7 +132,7 @@ func (j *job) execute(private string, authority *gate.Authority) (_ *Outcome, er
 	var logErr error
 	var logging sync.WaitGroup
 	logging.Go(func() { j.log, logErr = runlog.Start(j.session.Dirs.Logs(), j.header(), j.view.Secrets) })
-	if err = j.enter(root); err == nil {
+	if err = cmp.Or(j.enter(root), j.view.Noted()); err == nil {
 		j.identifyPrograms()
 		err = j.openGate(authority, root)
 	}

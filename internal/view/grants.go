@@ -58,11 +58,20 @@ func (p *planner) addGrants() error {
 		p.table.notice("the project belongs to user %d, and root has no special rights in the sandbox; to write there, run provgate as that user",
 			stat.Uid)
 	}
-	if !p.table.showsWritableIn(p.Project.Root) || p.Project.HoldsHome(p.Project.Root) {
-		return nil
+	if p.table.showsWritableIn(p.Project.Root) && !p.Project.HoldsHome(p.Project.Root) {
+		p.view.noteWritten(p.Project, p.Dirs.Written())
 	}
-	return p.Project.NoteWritten(p.Dirs.Written())
+	return nil
 }
+
+// noteWritten has the note written while the sandbox is being built, since it waits for the disk.
+func (v *View) noteWritten(written project.Project, dir string) {
+	v.noting.Go(func() error { return written.NoteWritten(dir) })
+	v.releases = append(v.releases, func() { _ = v.noting.Wait() })
+}
+
+// Noted waits until later runs know that this one may write to the project. The command must not start unless it succeeds.
+func (v *View) Noted() error { return v.noting.Wait() }
 
 func matches(grant policy.PathGrant, in project.Project) []string {
 	path := policy.Expand(grant.Path, in.Root, in.Home)

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/provgate/provgate/internal/compose"
 	"github.com/provgate/provgate/internal/ecosystem"
 	"github.com/provgate/provgate/internal/fetch"
@@ -95,6 +97,7 @@ type View struct {
 	awaited map[string]awaited // by path
 	// everAwaited has the paths that were awaited at the start.
 	everAwaited []string
+	noting      errgroup.Group
 }
 
 // Mounted is one folder of a tree, on the host and inside.
